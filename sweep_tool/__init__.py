@@ -1,0 +1,22 @@
+"""Scaling-law sweeps from one YAML file. The names in `__all__` are public; every module is private."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sweep_tool.api import SweepError, curves, launch, plan, results
+
+__version__ = "0.1.0"
+__all__ = ["SweepError", "curves", "launch", "plan", "results"]
+
+
+def __getattr__(name: str) -> Any:
+    # Workers and trainers import this package too, and should not pay for the API's imports.
+    if name in __all__:
+        from sweep_tool import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'sweep_tool' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

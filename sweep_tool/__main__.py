@@ -1,0 +1,3 @@
+from sweep_tool.cli.main import main
+
+main()

@@ -1,0 +1,75 @@
+"""The public functions. Each takes a sweep file, and overrides spelt as on the command line."""
+
+import warnings
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from sweep_tool.errors import SweepError
+from sweep_tool.execution import launch as launching
+from sweep_tool.execution import preview, watch
+from sweep_tool.execution.view import View, open_view
+from sweep_tool.frames.results import curves_frame, results_frame, to_frame
+
+__all__ = ["SweepError", "curves", "launch", "plan", "results"]
+
+File = str | PathLike[str]
+
+
+def _view(path: File, overrides: Sequence[str], where: str | None, **options: bool) -> View:
+    return open_view(Path(path), [overrides] if isinstance(overrides, str) else overrides, where, **options)
+
+
+def _warn(messages: Sequence[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=3)
+
+
+def plan(path: File, overrides: Sequence[str] = (), *, where: str | None = None) -> pd.DataFrame:
+    """Check a sweep and list its points: `run_id`, `state`, the parameters and `command`. Writes nothing."""
+    view = _view(path, overrides, where, read_only=True)
+    _warn(preview.cautions(view))
+    rows = [{"run_id": row.id, "state": row.status.state.value, **row.params} for row in view.rows]
+    return to_frame(
+        [values | {"command": preview.command(view, row)} for values, row in zip(rows, view.rows, strict=True)]
+    )
+
+
+def launch(
+    path: File,
+    overrides: Sequence[str] = (),
+    *,
+    where: str | None = None,
+    retry: bool = False,
+    limit: int | None = None,
+    wait: bool | None = None,
+) -> pd.DataFrame:
+    """Start the runs that are not finished, and return the results as they stand afterwards.
+
+    `retry` includes failed and cancelled runs, and `limit` starts only the first so many. Unless `wait` says
+    otherwise, this waits for local runs and returns as soon as Slurm has the jobs. A run that fails is a row with
+    the state `failed`, not an exception.
+    """
+    if limit is not None and limit < 1:
+        raise SweepError("limit must be 1 or more")
+    view = _view(path, overrides, where)
+    if rows := launching.to_start(view, retry, limit):
+        _warn(preview.cautions(view) + launching.check(view, rows))
+        launched = launching.start(view, rows)
+        _warn(launched.notes)
+        if launched.executor.waits if wait is None else wait:
+            watch.wait(view, launched)
+        view.refresh()
+    return results_frame(view)
+
+
+def results(path: File, overrides: Sequence[str] = (), *, where: str | None = None, all: bool = False) -> pd.DataFrame:
+    """A row for each point. `all` adds the other runs once launched under the sweep's name."""
+    return results_frame(_view(path, overrides, where, everything=all))
+
+
+def curves(path: File, overrides: Sequence[str] = (), *, where: str | None = None, all: bool = False) -> pd.DataFrame:
+    """A row for each point and `step`, with every metric reported at that step."""
+    return curves_frame(_view(path, overrides, where, everything=all))

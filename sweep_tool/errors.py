@@ -1,0 +1,74 @@
+"""The one exception that bad input raises."""
+
+import difflib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+MAX_SHOWN = 20
+
+
+class SweepError(Exception):
+    """Bad input. Each of `problems` says where, why and what to do about it."""
+
+    def __init__(self, *problems: str) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        if len(self.problems) == 1:
+            return self.problems[0]
+        lines = [f"{len(self.problems)} problems:", *(f"  {problem}" for problem in self.problems[:MAX_SHOWN])]
+        if len(self.problems) > MAX_SHOWN:
+            lines.append(f"  and {len(self.problems) - MAX_SHOWN} more")
+        return "\n".join(lines)
+
+
+class Origin(NamedTuple):
+    """Where a value was written."""
+
+    file: str
+    line: int | None = None
+    key: str = ""
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}:{self.line}"
+        return f"{place}: {self.key}" if self.key else place
+
+    def error(self, message: str) -> SweepError:
+        return SweepError(f"{self}: {message}")
+
+
+class Problems:
+    """Gathers errors, so that one message can list them all."""
+
+    def __init__(self) -> None:
+        self.found: dict[str, None] = {}
+
+    def add(self, error: SweepError) -> None:
+        self.found.update(dict.fromkeys(error.problems))
+
+    @contextmanager
+    def collect(self) -> Iterator[None]:
+        try:
+            yield
+        except SweepError as error:
+            self.add(error)
+
+    def check(self) -> None:
+        if self.found:
+            raise SweepError(*self.found)
+
+
+def closest(word: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
+    by_lowercase = {name.lower(): name for name in known if name != word}
+    matches = difflib.get_close_matches(word.lower(), by_lowercase, n=1, cutoff=cutoff)
+    return by_lowercase[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the likely one, or else the choices."""
+    names = sorted(known)
+    if match := closest(word, names):
+        return f"; did you mean '{match}'?"
+    return f"; choose from {', '.join(names[:30])}{', ...' * (len(names) > 30)}" if names else ""

@@ -1,0 +1,1 @@
+"""Launching, workers, trainer processes, and the local and Slurm executors."""

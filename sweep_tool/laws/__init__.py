@@ -1,0 +1,1 @@
+"""Scaling laws fitted to a DataFrame. Knows nothing of sweeps."""

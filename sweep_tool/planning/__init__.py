@@ -1,0 +1,1 @@
+"""From a sweep file and conf/ to points and runs. Reads files, writes none."""

@@ -1,0 +1,82 @@
+"""A run: what a trainer is asked to do, and the id that names it."""
+
+import hashlib
+import json
+import math
+from typing import Any
+
+from sweep_tool.planning.schema import Model, Resources, Trainer
+from sweep_tool.planning.values import flatten
+
+
+class Run(Model):
+    id: str
+    trainer: Trainer  # with its args filled in; text holds placeholders
+    resources: Resources
+    digests: list[str] = []  # noqa: RUF012  # of trainer.inputs, in order
+    metric: str | None = None  # must be reported for the run to be done
+
+
+def processes_per_node(trainer: Trainer, resources: Resources) -> int:
+    if trainer.launcher.kind != "torchrun":
+        return 1
+    return trainer.launcher.processes or max(1, math.ceil(resources.gpus or 0))
+
+
+def world_size(trainer: Trainer, resources: Resources) -> int:
+    return 1 if trainer.launcher.kind == "none" else resources.nodes * processes_per_node(trainer, resources)
+
+
+def run_id(trainer: Trainer, resources: Resources, digests: list[str]) -> str:
+    """16 hex digits. The first is a letter, so that no spreadsheet or YAML file takes an id for a number."""
+    digest = hashlib.sha256(_ENCODER.encode(recipe(trainer, resources, digests)).encode()).hexdigest()
+    return "abcdef"[int(digest[-8:], 16) % 6] + digest[:15]
+
+
+def recipe(trainer: Trainer, resources: Resources, digests: list[str]) -> dict[str, Any]:
+    """What the trainer receives. Stored runs are found by the hash of this, so it can never change.
+
+    A part that is empty, or has its neutral value, is left out; a new part can be added on the same terms.
+    """
+    defaults = flatten(trainer.defaults)
+    volatile = frozenset(trainer.volatile)
+    under_volatile = tuple(f"{name}." for name in volatile)
+    args = {}
+    for key, value in flatten(trainer.args or {}).items():
+        if value is not None and key not in volatile and not key.startswith(under_volatile):
+            value = _canonical(value)
+            if key not in defaults or not _same(value, _canonical(defaults[key])):
+                args[key] = value
+    env = {
+        name: str(value).removesuffix(".0") if str(value).removesuffix(".0").isdigit() else str(value)
+        for name, value in trainer.env.items()
+        if value is not None and name not in volatile
+    }
+    size = world_size(trainer, resources)
+    parts = {
+        "command": trainer.command,
+        "args": args or None,
+        "env": env or None,
+        "world_size": size if size > 1 else None,
+        "inputs": digests or None,
+        "version": _canonical(trainer.version),
+    }
+    return {part: value for part, value in parts.items() if value is not None}
+
+
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _canonical(item) for key, item in value.items()}
+    return value
+
+
+def _same(first: Any, second: Any) -> bool:
+    """Equal, and not only in the way that True equals 1."""
+    return first == second and (first is second or _ENCODER.encode(first) == _ENCODER.encode(second))

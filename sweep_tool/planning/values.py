@@ -1,0 +1,155 @@
+"""Plain values: numbers, durations, sizes, nested mappings, and text with placeholders.
+
+A placeholder stands for something that is known only when an attempt starts, or that must not enter a run's id:
+`${run.dir}`, `${root}`, `${paths.data}`, `${python}`. During planning it is marked by NUL characters, which no
+user's text can hold. In a planned run it is written `${name}`, and a literal `${` is written `${$}{`.
+"""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from typing import Any, TypeGuard
+
+Key = tuple[str, ...]
+
+COUNT_KEYS = frozenset({"tokens", "n_params", "flops"})
+
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*(_[0-9]+)*)")
+_FLOAT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.[0-9]*|\.[0-9]+)")
+_EXPONENT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]{1,3}")
+_COUNT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?([kKmMbBgGtT])")
+_POWERS = {"k": 3, "m": 6, "b": 9, "g": 9, "t": 12}
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_MARKED = re.compile("\0([^\0]*)\0")
+_PLACEHOLDER = re.compile(r"\$\{([^}]*)\}")
+
+
+def parse_number(text: str) -> int | float | None:
+    """`1e-5` is a float and `2e9` an integer. None if the text is not a number."""
+    if len(text) > 400:
+        return None
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _EXPONENT.fullmatch(text):
+        return _exact(Decimal(text))
+    return float(text) if _FLOAT.fullmatch(text) else None
+
+
+def _exact(number: Decimal) -> int | float:
+    return int(number) if number == number.to_integral_value() and math.isfinite(number) else float(number)
+
+
+def parse_counts(value: Any) -> Any:
+    """`82k` or `3B` as a number, also inside a list. Anything else is returned as it is."""
+    if isinstance(value, list):
+        return [parse_counts(item) for item in value]
+    if isinstance(value, str) and (match := _COUNT.fullmatch(value)):
+        return _exact(Decimal(match[1]).scaleb(_POWERS[match[2].lower()]))
+    return value
+
+
+def is_number(value: Any) -> TypeGuard[float]:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def rounded(number: float, digits: int) -> int | float:
+    """Rounded to significant digits; a whole number becomes an integer, which every trainer's parser accepts."""
+    return _exact(Decimal(f"{number:.{digits}g}")) if math.isfinite(number) else number
+
+
+def parse_duration(value: Any) -> float:
+    """Seconds in `90m`, `2d`, `1h30m`, `1:30:00` or `2-12:00:00`."""
+    text = value.replace(" ", "") if isinstance(value, str) else ""
+    seconds = 0.0
+    if match := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,6}):([0-5]\d):([0-5]\d)", text):
+        seconds = sum(int(part or 0) * unit for part, unit in zip(match.groups(), _SECONDS.values(), strict=True))
+    elif re.fullmatch(r"(\d{1,9}(\.\d+)?[dhms]){1,4}", text):
+        seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(r"([\d.]+)([dhms])", text))
+    if seconds <= 0:
+        raise ValueError(f"{value!r} is not a duration; write it with a unit, as in 90m, 2d or '1:30:00' (in quotes)")
+    return seconds
+
+
+def parse_megabytes(value: Any) -> int:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([MGT])(?:i?B)?", value.upper()) if isinstance(value, str) else None
+    if not match:
+        raise ValueError(f"{value!r} is not an amount of memory; write it with a unit, as in 500M or 64G")
+    return math.ceil(float(match[1]) * 1024 ** "MGT".index(match[2]))
+
+
+def flatten(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested mappings as one, with dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in mapping.items():
+        if isinstance(value, dict):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def map_text(function: Callable[[str], Any], value: Any) -> Any:
+    """A copy of a nested value with `function` applied to all its text."""
+    if isinstance(value, str):
+        return function(value)
+    if isinstance(value, dict):
+        return {key: map_text(function, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_text(function, item) for item in value]
+    return value
+
+
+def mark(name: str) -> str:
+    return f"\0{name}\0"
+
+
+def to_template(text: str) -> str:
+    """Marked text in the form that a planned run holds."""
+    text = text.replace("${", "${$}{")
+    return _MARKED.sub(r"${\1}", text) if "\0" in text else text
+
+
+def to_display(text: str) -> str:
+    """Marked text for people to read."""
+    return _MARKED.sub(r"${\1}", text) if "\0" in text else text
+
+
+def fill(template: str, values: Mapping[str, Any]) -> str:
+    """Replace placeholders by their values. One that `values` lacks stays as written."""
+    if "${" not in template:
+        return template
+    return _PLACEHOLDER.sub(lambda match: "$" if match[1] == "$" else str(values.get(match[1], match[0])), template)
+
+
+def placeholders(template: str) -> list[str]:
+    return _PLACEHOLDER.findall(template)
+
+
+class Choice(dict[str, Any]):
+    """The values of a file picked from conf/. It also stands for the file's name, so that `model == '7k'` works."""
+
+    name: str
+
+    def __eq__(self, other: object) -> bool:
+        return self.name == other if isinstance(other, str) else super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def merge_values(base: Any, over: Any) -> Any:
+    """Merge plain mappings, and nest their dotted keys on the way."""
+    if not isinstance(over, dict) or (not over and not isinstance(base, dict)):
+        return over
+    merged = dict(base) if isinstance(base, dict) else {}
+    for key, value in over.items():
+        head, dot, rest = key.partition(".")
+        merged[head] = merge_values(merged.get(head), {rest: value} if dot else value)
+    return merged

@@ -1,0 +1,1 @@
+"""Manifests, runs and attempts on disk."""

@@ -1,0 +1,1 @@
+"""Strategies that choose runs from results: plain records in, parameters out."""
