@@ -1,0 +1,86 @@
+"""Writes that are whole or absent, on a local disk or NFS."""
+
+import dataclasses
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Damaged(Exception):
+    """A file that exists but does not hold its record. The argument is its path."""
+
+
+def _write_temporary(path: Path, text: str) -> Path:
+    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}")
+    try:
+        with temporary.open("x", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError:
+        temporary.unlink(missing_ok=True)
+        raise
+    return temporary
+
+
+def replace(path: Path, text: str) -> None:
+    _write_temporary(path, text).replace(path)
+
+
+def create_once(path: Path, text: str) -> bool:
+    """Create the file, complete, unless it exists. Of any number of callers on any hosts, one gets True."""
+    temporary = _write_temporary(path, text)
+    try:
+        os.link(temporary, path)
+    except FileExistsError:
+        return temporary.stat().st_nlink == 2  # over NFS, a repeated request fails although the first succeeded
+    finally:
+        temporary.unlink()
+    return True
+
+
+def encode(record: Any) -> str:
+    return json.dumps(vars(record) if dataclasses.is_dataclass(record) else record) + "\n"
+
+
+def read_record(kind: type[T], path: Path | str) -> T | None:
+    """None if there is no such file. Fields that a later version added are ignored."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            data = json.loads(file.read())
+        try:
+            return kind(**data)
+        except TypeError:
+            return kind(**{name: data[name] for name in data if name in kind.__annotations__})
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, TypeError, OSError):
+        raise Damaged(str(path)) from None
+
+
+def names_in(folder: Path) -> list[str]:
+    """Listing a folder also makes an NFS client notice files that it had taken to be absent."""
+    try:
+        return [name for name in os.listdir(folder) if name[0] != "."]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def modified(path: Path) -> float | None:
+    """When the file server last saw it change. Opening it gets past the client's cache of attributes."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            return os.fstat(file.fileno()).st_mtime
+    except OSError:
+        return None
+
+
+def tail(path: Path, size: int = 16_384) -> str:
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+        return file.read(size).decode(errors="replace")
+    return ""

@@ -1,0 +1,66 @@
+"""What is written down about an attempt."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+
+class State(StrEnum):
+    NEW = "new"
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    DIVERGED = "diverged"
+    PRUNED = "pruned"
+    INTERRUPTED = "interrupted"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+FINISHED = frozenset({State.DONE, State.DIVERGED})  # no attempt ever follows these
+LIVE = frozenset({State.QUEUED, State.RUNNING})
+
+
+@dataclass
+class Claim:
+    worker: str
+    lease: float  # seconds; see workers.py
+    host: str = ""
+    started: float = 0.0
+    sweep: str = ""
+    launch: str = ""
+    code: str = ""  # the version of the code that it runs
+    gpus: float = 0.0  # on all nodes together
+    job: str | None = None  # Slurm's id for the worker
+
+
+@dataclass
+class StopNote:
+    """Why a worker is stopping a trainer. Written at once, in case the worker does not live to record the end."""
+
+    state: State
+    reason: str
+    is_loss: bool = False  # counts towards giving up on a run that makes no progress
+
+    def __post_init__(self) -> None:
+        self.state = State(self.state)
+
+
+@dataclass
+class Ending:
+    """How an attempt ended. The totals cover the attempts before it too, so the last ending describes the run."""
+
+    state: State
+    attempt: int
+    reason: str | None = None
+    exit_code: int | None = None
+    ended: float = 0.0
+    seconds: float = 0.0
+    gpu_seconds: float = 0.0
+    code: list[str] = field(default_factory=list)  # each version that it ran
+    metrics: dict[str, list[Any]] = field(default_factory=dict)  # name: [last value, its step]
+    furthest: float | None = None  # the highest step that any attempt reached
+    losses: int = 0  # attempts in a row that were lost without progress
+
+    def __post_init__(self) -> None:
+        self.state = State(self.state)

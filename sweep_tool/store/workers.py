@@ -1,0 +1,56 @@
+"""Workers' heartbeats.
+
+A worker holds its attempts on a lease of T seconds, which it renews by touching its file. One that cannot renew
+for T ends its trainers; others wait for proof of its death, or for 2T of silence on the file server's clock.
+"""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sweep_tool.store.files import Damaged, encode, modified, names_in, read_record, replace
+
+DEFAULT_LEASE = 120.0
+
+
+@dataclass
+class WorkerRecord:
+    id: str
+    sweep: str
+    pool: str
+    lease: float
+    since: float  # on the file server's clock
+    job: str | None = None
+
+
+@dataclass(frozen=True)
+class Workers:
+    folder: Path
+
+    def register(self, record: WorkerRecord) -> None:
+        self.folder.mkdir(exist_ok=True)
+        replace(self.folder / f"{record.id}.json", encode(record))
+
+    def beat(self, worker: str) -> None:
+        os.utime(self.folder / f"{worker}.json")  # with no time given, NFS uses the server's
+
+    def last_beat(self, worker: str) -> float | None:
+        return modified(self.folder / f"{worker}.json")
+
+    def retire(self, worker: str) -> None:
+        """Record that it holds nothing any more. If it is still alive, its next heartbeat fails."""
+        with suppress(OSError):
+            (self.folder / f"{worker}.json").rename(self.folder / f"{worker}.retired")
+
+    def is_retired(self, worker: str) -> bool:
+        return (self.folder / f"{worker}.retired").exists()
+
+    def registered(self, sweep: str) -> list[WorkerRecord]:
+        """Those that have not retired, whether they live or not; oldest first."""
+        records = []
+        for name in names_in(self.folder):
+            with suppress(Damaged):
+                if name.endswith(".json") and (record := read_record(WorkerRecord, self.folder / name)):
+                    records.append(record)
+        return sorted((record for record in records if record.sweep == sweep), key=lambda r: (r.since, r.id))
