@@ -1,0 +1,75 @@
+# @package trainer
+# What torch_llama and jax_llama both receive. Set any of these under params, or sweep it.
+flags: none
+args:
+  model:
+    n_layers: ${model.n_layers}
+    width: ${model.width}
+    n_heads: ${model.n_heads}
+    mlp_multiple: ${model.mlp_multiple}
+    hadamard_block: ${model.hadamard_block}
+    init: ${model.init}
+  n_params: ${oc.select:n_params,${oc.select:model.n_params}}
+  data: ${data}
+  steps: ${steps}
+  lr: ${lr}
+  batch_size: ${batch_size}
+  seq_len: ${seq_len}
+  seed: ${seed}
+  bits: ${bits}
+  w_bits: ${w_bits}
+  a_bits: ${a_bits}
+  quantizer: ${quantizer}
+  optimizer: ${optimizer}
+  beta1: ${beta1}
+  beta2: ${beta2}
+  weight_decay: ${weight_decay}
+  grad_clip: ${grad_clip}
+  z_loss: ${z_loss}
+  schedule: ${schedule}
+  warmup_steps: ${warmup_steps}
+  decay_steps: ${decay_steps}
+  final_lr_ratio: ${final_lr_ratio}
+  tie_embeddings: ${tie_embeddings}
+  init_from: ${init_from}
+  train_only: ${train_only}
+  eval_tokens: ${eval_tokens}
+  precision: ${precision}
+  grad_accum: ${grad_accum}
+  device: ${device}
+  log_every: ${log_every}
+  eval_every: ${eval_every}
+  checkpoint_seconds: ${checkpoint_seconds}
+
+defaults:
+  model: {mlp_multiple: 256, hadamard_block: 128, init: normal}
+  data: {kind: stdlib}
+  batch_size: 16
+  seq_len: 32
+  seed: 0
+  bits: 16
+  w_bits: null
+  a_bits: null
+  quantizer: half_hadamard_trust
+  optimizer: adamw
+  beta1: 0.9
+  beta2: null
+  weight_decay: 0.1
+  grad_clip: 1
+  z_loss: 0
+  schedule: cosine
+  warmup_steps: null
+  decay_steps: null
+  final_lr_ratio: 0.1
+  tie_embeddings: false
+  init_from: null
+  train_only: null
+  eval_tokens: 16384
+  precision: auto
+  grad_accum: 1
+  device: auto
+  log_every: null
+  eval_every: null
+  checkpoint_seconds: 600
+
+volatile: [n_params, grad_accum, device, log_every, eval_every, checkpoint_seconds, compile, activation_checkpointing, fsdp, mesh]

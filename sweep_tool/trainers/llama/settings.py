@@ -1,0 +1,155 @@
+"""The built-in Llama trainers' settings. A default here is part of stored runs' meaning, so it never changes."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sweep_tool.trainers.protocol import Strict
+
+FULL_PRECISION = 16
+
+Positive = Annotated[int, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Bits = Literal[1, 2, 3, 4, 5, 6, 7, 8, 16]
+Quantizer = Literal["ste", "clip", "trust", "hadamard_trust", "half_hadamard_trust", "lsq"]
+
+
+class Shape(Strict):
+    n_layers: Positive
+    width: Positive
+    n_heads: Positive
+    mlp_multiple: Positive = 256
+    hadamard_block: Positive = 128
+    init: Literal["normal", "fan_in"] = "normal"
+
+    @property
+    def mlp_width(self) -> int:
+        return -(-(8 * self.width // 3) // self.mlp_multiple) * self.mlp_multiple
+
+    @property
+    def n_params(self) -> int:
+        """Without the embedding and the output head."""
+        width = self.width
+        return self.n_layers * (4 * width**2 + 3 * width * self.mlp_width + 2 * width) + width
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> "Shape":
+        if self.width % (2 * self.n_heads):
+            raise ValueError(f"width {self.width} does not split into {self.n_heads} heads of an even size")
+        return self
+
+
+class Source(Strict):
+    path: str
+    weight: Annotated[float, Field(gt=0)] | None = None  # left out everywhere: in proportion to size
+
+
+def _sources(value: Any) -> Any:
+    items = value if isinstance(value, list) else [value]
+    return [{"path": item} if isinstance(item, str) else item for item in items]
+
+
+class Data(Strict):
+    kind: Literal["stdlib", "tokens"]
+    train: Annotated[list[Source], BeforeValidator(_sources)] = Field(default_factory=list)
+    val: Annotated[list[Source], BeforeValidator(_sources)] = Field(default_factory=list)
+    dtype: Literal["uint16", "uint32"] = "uint16"
+    vocab_size: Positive = 256
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Data":
+        if self.kind == "stdlib" and self.model_fields_set != {"kind"}:
+            raise ValueError("the stdlib text takes no other setting")
+        if self.kind == "tokens" and not (self.train and self.val and "vocab_size" in self.model_fields_set):
+            raise ValueError("token files need train, val and vocab_size")
+        if any(len({source.weight is None for source in sources}) > 1 for sources in (self.train, self.val)):
+            raise ValueError("give every source a weight, or none")
+        return self
+
+
+class Settings(Strict):
+    model: Shape
+    n_params: Positive | None = None  # the label that the results will carry, checked against the model
+    data: Data
+    steps: Positive
+    lr: Annotated[float, Field(gt=0)]
+    batch_size: Positive = 16  # sequences in a step, over all processes
+    seq_len: Positive = 32
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    bits: Bits = 16
+    w_bits: Bits | None = None
+    a_bits: Bits | None = None
+    quantizer: Quantizer = "half_hadamard_trust"
+
+    optimizer: Literal["adamw", "lion"] = "adamw"
+    beta1: Share = 0.9
+    beta2: Share | None = None  # 0.95 for AdamW, 0.99 for Lion
+    weight_decay: Annotated[float, Field(ge=0)] = 0.1
+    grad_clip: Annotated[float, Field(ge=0)] = 1.0  # 0: none
+    z_loss: Annotated[float, Field(ge=0)] = 0.0
+    schedule: Literal["cosine", "constant", "wsd"] = "cosine"
+    warmup_steps: Annotated[int, Field(ge=0)] | None = None  # a tenth of the steps
+    decay_steps: Annotated[int, Field(ge=0)] | None = None  # under wsd; a fifth of the steps
+    final_lr_ratio: Share = 0.1
+    tie_embeddings: bool = False
+    init_from: str | None = None  # a run's folder, whose weights this run starts from
+    train_only: Literal["embeddings"] | None = None
+    eval_tokens: Positive = 16384
+    precision: Literal["auto", "bf16", "fp32"] = "auto"  # bf16 on an accelerator
+
+    # These change how the result is reached, but not the result, beyond rounding.
+    grad_accum: Positive = 1
+    device: Literal["auto", "cpu"] = "auto"
+    log_every: Positive | None = None
+    eval_every: Positive | None = None
+    checkpoint_seconds: Annotated[float, Field(ge=0)] = 600.0
+    continue_from: str | None = None  # the folder of a trunk, whose training this run continues
+    stop_at: Positive | None = None  # makes this run a trunk: it saves at this step and ends
+
+    @property
+    def weight_bits(self) -> int:
+        return self.w_bits or self.bits
+
+    @property
+    def activation_bits(self) -> int:
+        return self.a_bits or self.bits
+
+    @property
+    def is_quantized(self) -> bool:
+        return min(self.weight_bits, self.activation_bits) < FULL_PRECISION
+
+    @property
+    def betas(self) -> tuple[float, float]:
+        return self.beta1, {"adamw": 0.95, "lion": 0.99}[self.optimizer] if self.beta2 is None else self.beta2
+
+    @property
+    def warmup(self) -> int:
+        return self.steps // 10 if self.warmup_steps is None else self.warmup_steps
+
+    @property
+    def decay_start(self) -> int:
+        if self.schedule == "wsd":
+            return self.steps - (self.steps // 5 if self.decay_steps is None else self.decay_steps)
+        return self.warmup if self.schedule == "cosine" else self.steps
+
+    @model_validator(mode="after")
+    def _can_be_honoured(self) -> "Settings":
+        shape, block = self.model, self.model.hadamard_block
+        if self.n_params is not None and abs(self.n_params / shape.n_params - 1) > 0.005:
+            raise ValueError(f"n_params is {self.n_params:,}, but this model has {shape.n_params:,}; correct the label")
+        rotates = self.is_quantized and "hadamard" in self.quantizer
+        if rotates and (block & (block - 1) or shape.width % block or shape.mlp_width % block):
+            raise ValueError(
+                f"model.hadamard_block is {block}; it must be a power of two "
+                f"that divides the widths {shape.width} and {shape.mlp_width}"
+            )
+        if self.quantizer == "lsq" and 1 in (self.weight_bits, self.activation_bits):
+            raise ValueError("lsq is not defined at 1 bit; use another quantizer")
+        if self.decay_steps is not None and self.schedule != "wsd":
+            raise ValueError("decay_steps applies only to schedule: wsd")
+        if not self.warmup <= self.decay_start <= self.steps:
+            raise ValueError(f"{self.steps} steps are too few for the warm-up of {self.warmup} and the decay")
+        if self.train_only and not self.init_from:
+            raise ValueError("train_only would leave the other weights random; set init_from")
+        return self

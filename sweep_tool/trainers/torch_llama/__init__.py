@@ -1,0 +1,1 @@
+"""A Llama with quantization-aware training, in PyTorch."""

@@ -1,0 +1,51 @@
+"""AdamW and Lion on named parameters. torch.optim's classes would add seconds of imports to every run."""
+
+import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
+
+from sweep_tool.trainers.llama.settings import Settings
+from sweep_tool.trainers.llama.weights import decays
+
+
+class Optimizer:
+    def __init__(self, settings: Settings, parameters: dict[str, Tensor]) -> None:
+        self.settings = settings
+        self.parameters = {name: value for name, value in parameters.items() if value.requires_grad}
+        kinds = ("first", "second") if settings.optimizer == "adamw" else ("first",)
+        self.moments = {f"{name}:{kind}": torch.zeros_like(p) for name, p in self.parameters.items() for kind in kinds}
+        self.steps = 0
+
+    @torch.no_grad()
+    def step(self, lr: float) -> Tensor:
+        """Clip, update and clear the gradients. Returns their norm before clipping."""
+        everything = list(self.parameters.values())
+        norm = torch.nn.utils.clip_grad_norm_(everything, self.settings.grad_clip or float("inf"), foreach=True)
+        for decayed in (True, False):
+            if names := [name for name in self.parameters if decays(name) == decayed]:
+                update = self._adamw if self.settings.optimizer == "adamw" else self._lion
+                update(names, lr, self.settings.weight_decay * decayed)
+        for parameter in everything:
+            parameter.grad = None
+        self.steps += 1
+        return norm
+
+    def _parts(self, names: list[str]) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
+        values = [self.parameters[name] for name in names]
+        gradients = [value.grad for value in values if value.grad is not None]
+        return values, gradients, [self.moments[f"{name}:first"] for name in names]
+
+    def _adamw(self, names: list[str], lr: float, weight_decay: float) -> None:
+        values, gradients, first = self._parts(names)
+        second = [self.moments[f"{name}:second"] for name in names]
+        counts = list(torch.full((len(names),), float(self.steps), device=values[0].device).unbind())
+        beta1, beta2 = self.settings.betas
+        options = {"beta1": beta1, "beta2": beta2, "lr": lr, "weight_decay": weight_decay, "eps": 1e-8}
+        adamw(values, gradients, first, second, [], counts, fused=True, amsgrad=False, maximize=False, **options)  # type: ignore[arg-type]
+
+    def _lion(self, names: list[str], lr: float, weight_decay: float) -> None:
+        """Chen et al. 2023, algorithm 2."""
+        beta1, beta2 = self.settings.betas
+        for value, gradient, moment in zip(*self._parts(names), strict=True):
+            value.mul_(1 - lr * weight_decay).sub_(moment.lerp(gradient, 1 - beta1).sign_(), alpha=lr)
+            moment.lerp_(gradient, 1 - beta2)
