@@ -1,0 +1,97 @@
+"""What `sweep launch` asks and prints."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from sweep_tool.cli import summaries
+from sweep_tool.cli.live import display
+from sweep_tool.cli.planning import cost
+from sweep_tool.cli.printing import again, emit, notes, plural, printable
+from sweep_tool.execution import launch, preview, watch
+from sweep_tool.execution.view import Row, open_view
+from sweep_tool.store.records import State
+
+INTERRUPTED = 130
+
+
+class Launching:
+    def __init__(self, file: Path, overrides: tuple[str, ...], where: str | None, as_json: bool) -> None:
+        self.file = file
+        self.words = (*overrides, *(("--where", where) if where else ()))
+        self.as_json = as_json
+        self.view = open_view(file, overrides, where)
+
+    def say(self, text: str) -> None:
+        click.echo(text, err=self.as_json)
+
+    def command(self, verb: str, *more: str) -> str:
+        return again(verb, self.file, self.words, *more)
+
+    def run(self, retry: bool, limit: int | None, wait: bool | None, yes: bool) -> int:
+        view = self.view
+        rows = launch.to_start(view, retry, limit)
+        if not rows:
+            self.say("Nothing to launch.")
+            return self.finish()
+        notes(preview.cautions(view) + launch.check(view, rows), "warning")
+        if not yes and not self.confirm(rows):
+            self.say("Nothing was started.")
+            return 0
+        launched = launch.start(view, rows)
+        notes(launched.notes)
+        where = "on this machine" if launched.executor.waits else f"on Slurm, {plural(launched.workers, 'new job')}"
+        self.say(f"{printable(view.name)}: {cost(view, rows)}, {where}")
+        if not (launched.executor.waits if wait is None else wait):
+            self.say(f"Follow it with: {self.command('status')}")
+            return self.leave(0)
+        try:
+            with display(view, launched.ids, launched.launch.is_stopped, self.as_json) as show:
+                watch.wait(view, launched, show)
+        except KeyboardInterrupt:
+            self.say(f"\n{summaries.counts(view.rows)}")
+            if any(row.status.served for row in view.rows):
+                self.say(f"Some runs go on in the background. To stop them: {self.command('cancel')}")
+            else:
+                self.say(f"To resume: {self.command('launch')}")
+            return self.leave(INTERRUPTED)
+        view.notes += filter(None, [launched.launch.closing_reason()])
+        return self.finish()
+
+    def confirm(self, rows: list[Row]) -> bool:
+        unstarted = [row for row in rows if not row.status.wanted]
+        if not (sys.stdin.isatty() and sys.stderr.isatty() and preview.is_costly(unstarted)):
+            return True
+        return click.confirm(f"Launch {cost(self.view, unstarted)}?", err=True)
+
+    def leave(self, status: int) -> int:
+        if self.as_json:
+            self.view.refresh()
+            emit(summaries.status_json(self.view))
+        return status
+
+    def finish(self) -> int:
+        view = self.view
+        states = {row.status.state for row in view.rows}
+        unwell = State.FAILED in states or any(row.status.wanted and not row.status.served for row in view.rows)
+        if not self.as_json:
+            if states & {State.DONE, State.DIVERGED}:
+                click.echo()
+                summaries.print_results(view)
+            click.echo(f"\n{printable(view.name)}: {summaries.counts(view.rows)}")
+            summaries.print_failures(view, lines=6)
+            self.advise(states)
+        summaries.print_notes(view)
+        return self.leave(int(unwell))
+
+    def advise(self, states: set[State]) -> None:
+        steps = []
+        if states & {State.FAILED, State.CANCELLED}:
+            steps.append((self.command("launch", "--retry"), "start failed and cancelled runs again"))
+        elif states & {State.NEW, State.INTERRUPTED, State.QUEUED}:
+            steps.append((self.command("launch"), "the remaining runs"))
+        if State.DONE in states:
+            steps.append((self.command("results", "-o", "results.csv"), "every column"))
+        width = max((len(command) for command, _ in steps), default=0)
+        click.echo("\nNext:\n" * bool(steps) + "".join(f"  {c:{width}}  # {why}\n" for c, why in steps), nl=False)

@@ -1,0 +1,61 @@
+"""The `sweep` command. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+
+import click
+
+import sweep_tool
+from sweep_tool.cli import inspecting, running, setting_up
+from sweep_tool.errors import SweepError
+
+INTERRUPTED = 130
+
+
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(sweep_tool.__version__, prog_name="sweep", message="%(prog)s %(version)s")
+def sweep() -> None:
+    """Scaling-law sweeps from one YAML file, on Slurm or local GPUs.
+
+    \b
+    Example:
+      sweep init
+      sweep launch sweeps/quant_scaling.yaml
+    """
+
+
+for command in (
+    setting_up.init,
+    running.plan,
+    running.launch,
+    inspecting.status,
+    inspecting.logs,
+    running.cancel,
+    inspecting.results,
+):
+    sweep.add_command(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status = sweep.main(prog_name="sweep", standalone_mode=False)
+        sys.stdout.flush()
+    except SweepError as error:
+        click.echo(f"error: {error}", err=True)
+        status = 2
+    except click.ClickException as error:
+        error.show()
+        status = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        status = INTERRUPTED
+    except BrokenPipeError:  # as in `sweep results | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    sys.exit(status or 0)

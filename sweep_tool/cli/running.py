@@ -1,0 +1,80 @@
+"""plan, launch and cancel."""
+
+from pathlib import Path
+
+import click
+
+from sweep_tool.cli import options
+
+
+@click.command()
+@options.sweep_file()
+@options.as_json
+@click.option("--script", is_flag=True, help="Show the Slurm batch script for each shape of resources.")
+@click.option("--commands", is_flag=True, help="Show each run's command line.")
+def plan(
+    file: Path, overrides: tuple[str, ...], where: str | None, as_json: bool, script: bool, commands: bool
+) -> None:
+    """Check a sweep and show its points, their states and the cost. Writes nothing.
+
+    \b
+    Example:
+      sweep plan sweeps/quant_scaling.yaml bits=3,4 executor=slurm
+    """
+    from sweep_tool.cli import planning
+    from sweep_tool.execution.view import open_view
+
+    planning.show(open_view(file, overrides, where, read_only=True), as_json, script, commands)
+
+
+@click.command()
+@options.sweep_file()
+@options.as_json
+@click.option("--retry", is_flag=True, help="Also start failed and cancelled runs.")
+@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Start only the first N.")
+@click.option("--wait/--detach", default=None, help="Stay until the runs end. Default: locally yes, on Slurm no.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before a costly launch.")
+def launch(
+    file: Path,
+    overrides: tuple[str, ...],
+    where: str | None,
+    as_json: bool,
+    retry: bool,
+    limit: int | None,
+    wait: bool | None,
+    yes: bool,
+) -> int:
+    """Start the runs that are not finished. Always safe to repeat.
+
+    \b
+    Example:
+      sweep launch sweeps/quant_scaling.yaml --where 'bits == 4'
+    """
+    from sweep_tool.cli.launching import Launching
+
+    return Launching(file, overrides, where, as_json).run(retry, limit, wait, yes)
+
+
+@click.command()
+@options.sweep_file()
+@options.as_json
+def cancel(file: Path, overrides: tuple[str, ...], where: str | None, as_json: bool) -> None:
+    """Cancel running and queued runs. Running ones may save a checkpoint first.
+
+    \b
+    Example:
+      sweep cancel sweeps/quant_scaling.yaml --where 'lr > 0.01'
+    """
+    from sweep_tool.cli import printing, summaries
+    from sweep_tool.execution import watch
+    from sweep_tool.execution.view import open_view
+
+    view = open_view(file, overrides, where, live=True)
+    count = watch.cancel(view)
+    if as_json:
+        printing.emit(summaries.status_json(view))
+    elif count:
+        click.echo(f"Cancelled {printing.plural(count, 'run')}. Now: {summaries.counts(view.rows)}.")
+        click.echo(f"To go on with them: {printing.again('launch', file, overrides, '--retry')}")
+    else:
+        click.echo(f"Nothing to cancel: {summaries.counts(view.rows)}.")

@@ -1,0 +1,35 @@
+"""Stops a launch whose first runs all fail alike, before the same fault spends the rest."""
+
+import re
+from contextlib import suppress
+
+from sweep_tool.store.files import create_once, tail
+from sweep_tool.store.launches import Launch
+from sweep_tool.store.records import State
+from sweep_tool.store.store import Store
+
+
+def signature(reason: str) -> str:
+    """A reason without what differs from run to run."""
+    return re.sub(r"\b[0-9a-f]{16}\b|\d+", "#", reason)
+
+
+def note_start(launch: Launch, run_id: str, limit: int) -> None:
+    """The first to start count, not the first to end: quick failures say nothing against runs that are going well."""
+    with suppress(OSError):
+        for place in range(limit):
+            path = launch.path / f"first-{place}"
+            if tail(path) == run_id or (not path.exists() and create_once(path, run_id)):
+                return
+
+
+def check_first_runs(store: Store, launch: Launch, limit: int) -> None:
+    reasons = []
+    for place in range(limit):
+        run_id = tail(launch.path / f"first-{place}")
+        ending = store.read(run_id).ending if run_id else None
+        if not ending or ending.state != State.FAILED:
+            return
+        reasons.append(ending.reason or "")
+    if len(set(map(signature, reasons))) == 1:
+        launch.close(f"the first {limit} runs failed alike, so no more were started")

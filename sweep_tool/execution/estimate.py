@@ -1,0 +1,92 @@
+"""How far runs have got and how long they will take, judged by those that have finished."""
+
+import bisect
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sweep_tool.execution.outcome import LOSS_NAMES
+from sweep_tool.execution.view import Row, View
+from sweep_tool.planning.points import flops
+from sweep_tool.store.metrics import latest
+from sweep_tool.store.records import State
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: float | None = None
+    share: float | None = None  # of its steps
+    loss: float | None = None
+
+
+def progress(view: View, row: Row) -> Progress:
+    """Of a running run."""
+    rows = latest(view.store.attempt(row.id, row.status.record.attempts))
+    if not rows:
+        return Progress()
+    step, total = rows[-1][0], row.run.trainer.steps if row.run else None
+    names = (*LOSS_NAMES, row.run.metric if row.run else None)
+    losses = (values[name] for name in names for _, values in reversed(rows) if name in values)
+    share = min(1.0, max(0.0, step / total)) if step is not None and total else None
+    return Progress(step, share, next((loss for loss in losses if not isinstance(loss, str)), None))
+
+
+def _work(row: Row) -> float:
+    """The log of its FLOPs, or of its steps."""
+    return math.log(max(flops(row.params) or (row.run and row.run.trainer.steps) or 1.0, 1.0))
+
+
+def _kind(row: Row) -> tuple[object, ...]:
+    """Runs of one kind are alike in speed."""
+    assert row.run
+    resources = row.run.resources
+    return *row.run.trainer.command, resources.nodes, resources.gpus, resources.cpus
+
+
+class Durations:
+    """Scales the time of the finished run that is nearest in work, by how time has grown with work so far."""
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        seen: dict[tuple[object, ...], dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
+        for row in rows:
+            ending = row.status.record.ending
+            if row.run and ending and ending.state == State.DONE and ending.seconds > 0:
+                seen[_kind(row)][_work(row)].append(math.log(ending.seconds))
+        self.known: dict[tuple[object, ...], tuple[list[float], list[float], float]] = {}
+        for kind, times in seen.items():
+            works = sorted(times)
+            logs = [statistics.fmean(times[work]) for work in works]
+            slope = statistics.linear_regression(works, logs).slope if works[-1] - works[0] > 0.5 else 1.0
+            self.known[kind] = works, logs, min(1.0, max(0.0, slope))
+
+    def seconds(self, row: Row) -> float | None:
+        if not row.run or _kind(row) not in self.known:
+            return None
+        works, logs, slope = self.known[_kind(row)]
+        work = _work(row)
+        above = min(bisect.bisect(works, work), len(works) - 1)
+        nearest = min(above, max(0, above - 1), key=lambda index: abs(works[index] - work))
+        gap = work - works[nearest]
+        # Small runs are mostly start-up. Far beyond them, time grows in proportion to work.
+        return math.exp(logs[nearest] + slope * gap + (1 - slope) * max(0.0, gap - math.log(30)))
+
+
+def time_left(view: View, running: list[tuple[Row, Progress]], waiting: list[Row], now: float) -> float | None:
+    """For these runs, if they go on as many at a time as now."""
+    durations = Durations(view.rows)
+    left, paces = [], []
+    for row, reached in running:
+        claim = row.status.record.claim
+        elapsed = now - claim.started if claim else 0.0
+        whole = durations.seconds(row)
+        if whole is None and reached.share:
+            whole = elapsed / reached.share
+            paces.append(whole / math.exp(_work(row)))
+        if whole is not None:
+            left.append(whole * (1 - reached.share) if reached.share else max(0.0, whole - elapsed))
+    queued = [durations.seconds(row) or (max(paces) * math.exp(_work(row)) if paces else None) for row in waiting]
+    if not left or None in queued:
+        return None
+    return max(*left, (sum(left) + sum(filter(None, queued))) / len(running))

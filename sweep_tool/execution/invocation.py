@@ -1,0 +1,148 @@
+"""From a planned run to the exact command, environment and files of an attempt."""
+
+import glob
+import json
+import os
+import re
+import shlex
+import socket
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sweep_tool.execution.trainer_process import ProcessSpec, inherited
+from sweep_tool.planning.command import command_line, filled_args, uses_launcher
+from sweep_tool.planning.references import SECRET_NAME
+from sweep_tool.planning.run import Run, processes_per_node
+from sweep_tool.planning.values import fill, map_text, parse_duration
+from sweep_tool.store.runs import Attempt
+
+WANDB_LOG = "wandb.jsonl"
+
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+_WORTH_RECORDING = re.compile(
+    r"(LD_LIBRARY_PATH|VIRTUAL_ENV|CONDA_PREFIX|(PYTHON|CUDA_|NCCL_|TORCH|PYTORCH_|XLA_|JAX_|HF_|WANDB_|TPU_)\w*)"
+)
+
+
+@dataclass(frozen=True)
+class Grant:
+    """The part of a machine or an allocation that an attempt gets."""
+
+    gpus: float = 0.0  # on each node
+    env: dict[str, str] = field(default_factory=dict)
+    master: str = "127.0.0.1"  # the first node's address
+    prefix: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+
+
+def placeholder_values(run: Run, sweep: str, locations: dict[str, str], attempt: Attempt) -> dict[str, Any]:
+    """The placeholders that are known before an attempt starts."""
+    return {
+        **locations,
+        "run.dir": str(attempt.work),
+        "run.id": run.id,
+        "run.sweep": sweep,
+        "run.cpus": run.resources.cpus,
+        "run.nodes": run.resources.nodes,
+    }
+
+
+def matches(template: str, values: dict[str, Any]) -> list[str]:
+    """What a path with wildcards matches, in natural order, so that `step-1000` follows `step-900`."""
+    escaped = {name: glob.escape(str(value)) for name, value in values.items()}
+    found = glob.glob(os.path.join(escaped["root"], fill(template, escaped)))
+    return sorted(found, key=lambda path: [int(x) if x.isdecimal() else x for x in re.split(r"(\d+)", path)])
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("", 0))  # it never listens; the port must be free on every address that the ranks may use
+        return probe.getsockname()[1]
+
+
+def prepare(
+    run: Run, attempt: Attempt, values: dict[str, Any], cwd: Path, grant: Grant, worker: str
+) -> list[ProcessSpec]:
+    """Write the attempt's config.json and command.sh, and describe the process for each node."""
+    trainer = run.trainer
+    attempt.work.mkdir(exist_ok=True)
+    values = {**values, "run.master": grant.master, "run.port": _free_port()}
+    extra: dict[str, Any] = {}
+    if trainer.resume and (found := matches(trainer.resume.if_exists, values)):
+        values["run.checkpoint"] = os.path.dirname(found[-1])
+        extra = trainer.resume.args
+
+    def frozen(text: str) -> str:
+        """`${root}/train.py` means the snapshot's copy, where it has one."""
+        if not text.startswith(values["root"] + "/"):
+            return text
+        copy = f"{cwd}{text.removeprefix(values['root'])}"
+        return copy if os.path.isfile(copy) and os.path.realpath(copy) == copy else text
+
+    specs = []
+    for node in range(run.resources.nodes):
+        values["run.node"] = node
+        args = map_text(frozen, filled_args(run, values, extra))
+        attempt.file("config.json", node).write_text(json.dumps(args, indent=1) + "\n")
+        spec = ProcessSpec(
+            words=[*(fill(word, values) for word in grant.prefix), *map(frozen, command_line(run, args, values))],
+            env=_environment(run, attempt, values, cwd, grant),
+            cwd=str(cwd),
+            stdout=str(attempt.file("stdout.log", node)),
+            stderr=str(attempt.file("stderr.log", node)),
+            marker=f"{worker}/{run.id}/{attempt.number}/",
+            signal=trainer.stop.signal,
+            grace=parse_duration(trainer.stop.grace),
+        )
+        _write_script(attempt.file("command.sh", node), spec)
+        specs.append(spec)
+    return specs
+
+
+def search_path(python: str) -> str:
+    """The user's PATH comes first, so `python` is theirs if they have one."""
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(python)])
+
+
+def _environment(run: Run, attempt: Attempt, values: dict[str, Any], cwd: Path, grant: Grant) -> dict[str, str]:
+    node = values["run.node"]
+    threads = max(1, run.resources.cpus // processes_per_node(run.trainer, run.resources))
+    # Ahead of an editable install of the project, which would otherwise supply today's code.
+    modules = [str(folder) for folder in (cwd / "src", cwd) if folder.is_dir()]
+    env = {
+        "SWEEP_CONFIG": str(attempt.file("config.json", node)),
+        "SWEEP_RUN_DIR": str(attempt.work),
+        "SWEEP_METRICS": str(attempt.file("metrics.jsonl", node)),
+        "PATH": search_path(values["python"]),
+        "PYTHONPATH": os.pathsep.join(filter(None, [*modules, os.environ.get("PYTHONPATH")])),
+        "PYTHONUNBUFFERED": "1",
+        "PWD": str(cwd),
+        **dict.fromkeys(_THREAD_LIMITS, str(threads)),
+        **grant.env,
+    }
+    if uses_launcher(run) and run.trainer.launcher.kind == "jax":
+        env["JAX_COORDINATOR_ADDRESS"] = f"{grant.master}:{values['run.port']}"
+        env["JAX_NUM_PROCESSES"], env["JAX_PROCESS_ID"] = str(run.resources.nodes), str(node)
+    elif uses_launcher(run):  # torchrun would kill its ranks 30 s into a save
+        env["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"] = str(round(parse_duration(run.trainer.stop.grace)))
+    return env | {name: fill(str(value), values) for name, value in run.trainer.env.items() if value is not None}
+
+
+def _write_script(path: Path, spec: ProcessSpec) -> None:
+    recorded = {
+        name: value
+        for name, value in inherited().items()
+        if _WORTH_RECORDING.fullmatch(name) and not SECRET_NAME.search(name) and "@" not in value
+    }
+    env = {**recorded, **spec.env, "SWEEP_METRICS": str(path.with_name("by-hand.jsonl"))}
+    lines = [
+        "#!/bin/sh",
+        "# What this attempt ran. Secrets and unrelated variables come from your shell.",
+        "# Run by hand, it uses the run's checkpoints but reports to a file that is not part of the results.",
+        f"cd {shlex.quote(spec.cwd)} || exit",
+        *(f"export {shlex.quote(f'{name}={value}')}" for name, value in env.items()),
+        f"exec {shlex.join(spec.words)}\n",
+    ]
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o777), "wb") as file:
+        file.write(os.fsencode("\n".join(lines)))

@@ -1,0 +1,166 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from hypothesis import settings
+
+REPOSITORY = Path(__file__).parent.parent
+SWEEP = [sys.executable, "-m", "sweep_tool"]
+TOY = """
+trainer:
+  command: ["${python}", -S, toy.py]
+  env: {EVENTS: "${root}/events"}
+  stop: {grace: 10s}
+metric: loss
+"""
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=200, database=None)
+settings.load_profile("quick")
+os.environ.update(
+    WANDB_ERROR_REPORTING="false",
+    WANDB_MODE="offline",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    CUDA_VISIBLE_DEVICES="",
+    JAX_PLATFORMS="cpu",
+)
+os.environ.pop("SWEEP_STORE", None)
+
+
+def until(condition, seconds=60):
+    """The first true value that `condition()` gives."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value
+
+
+def outside(name):
+    """Other people's data, which lies beside the checkout and is never part of it."""
+    path = Path(os.environ.get("SWEEP_TEST_DATA", REPOSITORY.parent / "shared")) / name
+    if not path.exists():
+        pytest.skip(f"{name} is not in $SWEEP_TEST_DATA")
+    return path
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Project:
+    """A user's project, driven through the real command."""
+
+    def __init__(self, root):
+        self.root = root
+        self.file = root / "sweep.yaml"
+        self.store = root / "runs"
+        self.extra = []  # overrides for every command that takes the sweep file
+        self.started = []
+        (root / "conf").mkdir(parents=True)
+        shutil.copy(REPOSITORY / "tests" / "toy.py", root)
+
+    def write(self, name, text):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(text).lstrip("\n"))
+        return path
+
+    def toy(self, text):
+        return self.write("sweep.yaml", TOY + textwrap.dedent(text))
+
+    def run(self, *words, status=0, env=None):
+        done = subprocess.run(
+            [*SWEEP, *map(str, words)],
+            cwd=self.root,
+            env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert done.returncode == status, done.stdout + done.stderr + self.worker_logs()
+        assert status != 2 or "Traceback" not in done.stderr
+        return done
+
+    def sweep(self, verb, *words, **options):
+        return self.run(verb, "sweep.yaml", *self.extra, *words, **options)
+
+    def launch(self, *words, **options):
+        return self.sweep("launch", "--wait", *words, **options)
+
+    def background(self, *words, env=None):
+        process = subprocess.Popen(
+            [*SWEEP, "launch", "sweep.yaml", "--wait", *self.extra, *words],
+            cwd=self.root,
+            env=os.environ | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        self.started.append(process)
+        return process
+
+    def json(self, verb, *words, **options):
+        return json.loads(self.sweep(verb, "--json", *words, **options).stdout)
+
+    def status(self, *words):
+        return self.json("status", *words)["runs"]
+
+    def states(self, *words):
+        return [run["state"] for run in self.status(*words)]
+
+    def rows(self, *words):
+        return self.json("results", *words)["rows"]
+
+    def events(self, kind):
+        path = self.root / "events"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [event for event in map(json.loads, lines) if event["kind"] == kind]
+
+    def await_starts(self, count, seconds=60):
+        until(lambda: len(self.events("start")) >= count, seconds)
+        return self.events("start")
+
+    def release(self):
+        """Let the toy trainers go past `hold_at`."""
+        (self.root / "events.go").touch()
+
+    def most_at_once(self):
+        moments = [(e["time"], 1) for e in self.events("start")] + [(e["time"], -1) for e in self.events("end")]
+        return max(sum(change for time, change in moments if time <= moment) for moment, _ in moments)
+
+    def worker_pids(self):
+        pids = [int(path.name.split("-")[1]) for path in self.store.glob("workers/*.json")]
+        return [pid for pid in pids if is_running(pid)]
+
+    def worker_logs(self):
+        return "".join(path.read_text()[-2000:] for path in sorted(self.store.glob("sweeps/*/*/jobs/**/*log*"))[-3:])
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.communicate()
+        for pid in self.worker_pids():
+            os.kill(pid, signal.SIGKILL)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    made = Project(tmp_path / "my project")
+    monkeypatch.chdir(made.root)
+    yield made
+    made.close()
