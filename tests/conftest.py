@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from cluster import Cluster, on_cluster
 from hypothesis import settings
 
 REPOSITORY = Path(__file__).parent.parent
@@ -164,3 +165,34 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(made.root)
     yield made
     made.close()
+
+
+def lacking(what):
+    """CI provides everything, so nothing may skip there."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    """With the default options; a test that needs others calls `up` with them."""
+    folder = os.environ.get("SWEEP_TESTBED")
+    if not folder:
+        lacking("no cluster: as root, run `tests/slurm-testbed up DIR` and set SWEEP_TESTBED=DIR")
+    made = Cluster(folder, tmp_path)
+    monkeypatch.setenv("SLURM_CONF", f"{folder}/etc/slurm.conf")
+    monkeypatch.setenv("PATH", f"{made.bin}:{os.environ['PATH']}")
+    made.up()
+    yield made
+    made.clear()
+
+
+@pytest.fixture
+def on_slurm(project, cluster):
+    project.extra = ["executor=slurm"]
+    return project
+
+
+@pytest.fixture(params=["local", pytest.param("slurm", marks=on_cluster)])
+def anywhere(request, project):
+    """The project on each executor in turn."""
+    return request.getfixturevalue("on_slurm") if request.param == "slurm" else project

@@ -191,7 +191,10 @@ def work(path: str) -> None:
     store = Store(launch.path.parents[2])
     node = int(os.environ.get("SLURM_PROCID", "0"))
     if node == 0:
-        Worker(store, launch.manifest, InAllocation(store, launch, folder)).serve()
+        worker = Worker(store, launch.manifest, InAllocation(store, launch, folder))
+        worker.serve()
+        if worker.failures:  # so that sacct and Slurm's mail show it too
+            raise SystemExit(f"{worker.failures} of this job's runs failed")
     else:
         Signals()  # the first node decides what a signal means
         nodes.follow(store, _orders(folder), node, parse_duration(launch.manifest.executor["lease"]))

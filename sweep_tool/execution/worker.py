@@ -55,6 +55,7 @@ class Worker:
         self.census = Census()
         self.active: list[Supervisor] = []
         self.stopping: StopNote | None = None
+        self.failures = 0
 
     def serve(self, on_registering: Callable[[], None] = lambda: None) -> None:
         seconds = parse_duration(self.manifest.executor["lease"])
@@ -151,6 +152,7 @@ class Worker:
         if ending.state == State.INTERRUPTED:
             self.backlog.put_back(task)
         elif ending.state == State.FAILED:
+            self.failures += 1
             check_first_runs(self.store, task.launch, self.manifest.executor["stop_after_failures"])
         if not self.stopping:
             with suppress(OSError):

@@ -9,9 +9,7 @@ import pytest
 from conftest import is_running, until
 
 
-@pytest.fixture(params=["local"])
-def project(project, request):
-    return project
+pytestmark = pytest.mark.usefixtures("anywhere")
 
 
 def test_a_sweep_runs_once_and_a_second_launch_does_nothing(project):

@@ -1,0 +1,55 @@
+"""Several processes of one run, under the real torchrun."""
+
+import os
+import re
+import signal
+
+import pytest
+from conftest import until
+
+import sweep_tool
+
+LLAMA = """
+trainer: torch_llama
+params: {model: 7k, steps: 30, lr: 0.01, log_every: 1, eval_tokens: 1000}
+metric: val_loss
+executor: {slots: 2}
+"""
+
+
+def ranks(count):
+    return f"trainer.launcher.processes={count}"
+
+
+def test_two_runs_of_two_ranks_share_a_host(project):
+    project.write("sweep.yaml", LLAMA)
+    project.launch(ranks(2), "lr=0.01,0.02")
+    scripts = [path.read_text() for path in project.store.glob("*/*/command.sh")]
+    assert len({re.search(r"master_port=(\d+)", script)[1] for script in scripts}) == 2
+
+
+@pytest.mark.parametrize(
+    ("count", "settings", "parallel"),
+    [(4, [], ["grad_accum=2"]), (2, ["optimizer=lion", "lr=0.001", "quantizer=lsq", "bits=8"], ["+fsdp=true"])],
+)
+def test_the_world_size_changes_only_rounding(project, count, settings, parallel):
+    project.write("sweep.yaml", LLAMA)
+    many = [*settings, *parallel, ranks(count)]
+    alone, together = (sweep_tool.launch(project.file, words) for words in (settings, many))
+    assert together.val_loss.item() == pytest.approx(alone.val_loss.item(), abs=2e-3)
+    metrics = project.store / together.run_id.item() / "attempt-1/metrics.jsonl"
+    assert metrics.read_text().count('"loss"') == 30
+
+
+def test_ranks_stop_at_one_step_and_resume_from_one_sharded_checkpoint(project):
+    project.write("sweep.yaml", LLAMA)
+    words = [ranks(2), "steps=150", "+fsdp=true", "eval_every=20"]
+    launch = project.background(*words)
+    until(lambda: any(path.stat().st_size for path in project.store.glob("*/*/metrics.jsonl")), 120)
+    os.killpg(launch.pid, signal.SIGINT)
+    assert launch.wait(60) == 130
+    stops = re.findall(r"stopped at step (\d+)", next(project.store.glob("*/*/stdout.log")).read_text())
+    assert stops == stops[:1] * 2 != []
+    assert [path.name for path in project.store.glob("*/work/*")] == ["checkpoint.pt"]
+    resumed, alone = (sweep_tool.launch(project.file, each) for each in (words, ["steps=150"]))
+    assert resumed.val_loss.item() == pytest.approx(alone.val_loss.item(), abs=2e-3)
