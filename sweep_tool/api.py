@@ -1,9 +1,10 @@
 """The public functions. Each takes a sweep file, and overrides spelt as on the command line."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -11,9 +12,14 @@ from sweep_tool.errors import SweepError
 from sweep_tool.execution import launch as launching
 from sweep_tool.execution import preview, watch
 from sweep_tool.execution.view import View, open_view
+from sweep_tool.frames import fitting
 from sweep_tool.frames.results import curves_frame, results_frame, to_frame
+from sweep_tool.laws.result import Fit
 
-__all__ = ["SweepError", "curves", "launch", "plan", "results"]
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["Fit", "SweepError", "curves", "fit", "launch", "plan", "plot", "results"]
 
 File = str | PathLike[str]
 
@@ -73,3 +79,41 @@ def results(path: File, overrides: Sequence[str] = (), *, where: str | None = No
 def curves(path: File, overrides: Sequence[str] = (), *, where: str | None = None, all: bool = False) -> pd.DataFrame:
     """A row for each point and `step`, with every metric reported at that step."""
     return curves_frame(_view(path, overrides, where, everything=all))
+
+
+def fit(
+    data: pd.DataFrame | File,
+    law: str | None = None,
+    *,
+    params: Mapping[str, Any] | None = None,
+    where: str | None = None,
+    n: str | None = None,
+    d: str | None = None,
+    loss: str | None = None,
+    by: str | None = None,
+    reference: str | float | None = None,
+    lr: str | None = None,
+    batch: str | None = None,
+    run: str | None = None,
+    objective: str | None = None,
+    delta: float | None = None,
+    draws: int | None = None,
+) -> Fit:
+    """Fit a law to a DataFrame, a table file, or a sweep file's finished runs.
+
+    `law` is a name, or a formula whose `params` each have a range, a value or a definition. `n`, `d`, `loss`, `by`,
+    `lr`, `batch` and `run` name columns; obvious ones are found. `draws` is the size of the bootstrap, 1,000.
+    """
+    given = {name: value for name, value in locals().items() if value is not None and name not in ("data", "where")}
+    if isinstance(data, pd.DataFrame):
+        return fitting.fit_frame(data, where, given)
+    if fitting.is_sweep_file(Path(data)):
+        return fitting.fit_sweep(_view(data, (), where), given)
+    return fitting.fit_table(Path(data), where, given)
+
+
+def plot(fit: Fit, path: File | None = None) -> "Figure":
+    """Draw a fit with matplotlib, and save it if `path` names a .png, .pdf or .svg file."""
+    from sweep_tool.report.figures import draw
+
+    return draw(fit, None if path is None else Path(path))

@@ -8,9 +8,9 @@ params:
 
 grid:
   model: [7k, 28k, 111k]
-  tokens: [41k, 123k, 369k]
-  bits: [2, 4, 16]
-  lr_scale: [0.5, 1]
+  tokens: [82k, 164k, 328k]
+  bits: [2, 3, 16]
+  lr_scale: [1, 2]
 
 derive:
   n_params: model.n_params
@@ -19,3 +19,4 @@ derive:
 
 resources: {cpus: 1, time: 10m}
 metric: val_loss
+fit: {law: precision}

@@ -9,9 +9,10 @@ from sweep_tool.cli import summaries
 from sweep_tool.cli.live import display
 from sweep_tool.cli.planning import cost
 from sweep_tool.cli.printing import again, emit, notes, plural, printable
+from sweep_tool.errors import SweepError
 from sweep_tool.execution import launch, preview, watch
 from sweep_tool.execution.view import Row, open_view
-from sweep_tool.store.records import State
+from sweep_tool.store.records import FINISHED, State
 
 INTERRUPTED = 130
 
@@ -81,9 +82,19 @@ class Launching:
                 summaries.print_results(view)
             click.echo(f"\n{printable(view.name)}: {summaries.counts(view.rows)}")
             summaries.print_failures(view, lines=6)
+            if view.plan.sweep.spec.fit and State.DONE in states and states <= FINISHED | {State.PRUNED}:
+                self.print_law()
             self.advise(states)
         summaries.print_notes(view)
         return self.leave(int(unwell))
+
+    def print_law(self) -> None:
+        from sweep_tool.frames.fitting import fit_sweep
+
+        try:
+            click.echo(f"\n{fit_sweep(self.view, {})}")
+        except SweepError as error:
+            self.view.notes.append(f"no law was fitted: {error}")
 
     def advise(self, states: set[State]) -> None:
         steps = []
@@ -93,5 +104,7 @@ class Launching:
             steps.append((self.command("launch"), "the remaining runs"))
         if State.DONE in states:
             steps.append((self.command("results", "-o", "results.csv"), "every column"))
+            if self.view.plan.sweep.spec.fit:
+                steps.append((self.command("fit", "--plot", "law.png"), "the law in figures"))
         width = max((len(command) for command, _ in steps), default=0)
         click.echo("\nNext:\n" * bool(steps) + "".join(f"  {c:{width}}  # {why}\n" for c, why in steps), nl=False)

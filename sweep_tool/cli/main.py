@@ -6,7 +6,7 @@ import sys
 import click
 
 import sweep_tool
-from sweep_tool.cli import inspecting, running, setting_up
+from sweep_tool.cli import fitting, inspecting, running, setting_up
 from sweep_tool.errors import SweepError
 
 INTERRUPTED = 130
@@ -37,6 +37,7 @@ for command in (
     inspecting.logs,
     running.cancel,
     inspecting.results,
+    fitting.fit,
 ):
     sweep.add_command(command)
 

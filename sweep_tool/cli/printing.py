@@ -48,6 +48,11 @@ def shown(value: Any) -> str:
     return printable(str(value))
 
 
+def count(value: Any) -> Any:
+    """An estimate of a large number, rounded so that it is shown as 1.23B."""
+    return int(float(f"{value:.3g}")) if isinstance(value, float) and 1e4 <= value < 1e15 else value
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

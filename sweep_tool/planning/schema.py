@@ -228,6 +228,23 @@ class Metric(Model):
     goal: Literal["min", "max"] = "min"
 
 
+class FitSection(Model):
+    law: str | None = Field(default=None, description="A law's name, or a formula over columns and params.")
+    params: dict[str, list[float] | float | str] | None = Field(
+        default=None, description="For a formula: each name's range [low, high], value or definition."
+    )
+    where: Texts = Field(default=[], description="Fit only the rows for which all of these hold.")
+    n: str | None = Field(default=None, description="The column of model sizes.")
+    d: str | None = Field(default=None, description="The column of tokens.")
+    loss: str | None = Field(default=None, description="Left out: the sweep's metric.")
+    by: str | None = Field(default=None, description="The column of precisions.")
+    reference: str | float | None = Field(default=None, description="The precision whose efficiency is 1.")
+    lr: str | None = None
+    batch: str | None = None
+    objective: Literal["huber", "log-squares", "squares"] | None = None
+    delta: float | None = Field(default=None, gt=0, description="Huber's threshold.")
+
+
 def _known_format(number: int) -> int:
     if number != FORMAT:
         raise ValueError(f"this version of sweep reads format {FORMAT}; upgrade it")
@@ -250,6 +267,8 @@ class SweepFile(Model):
     metric: Annotated[Metric, shorthand("name")] | None = Field(
         default=None, description="What a finished run must report."
     )
+
+    fit: Annotated[FitSection, shorthand("law")] | None = Field(default=None, description="Defaults for `sweep fit`.")
 
 
 M = TypeVar("M", bound=BaseModel)

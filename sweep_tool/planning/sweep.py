@@ -18,7 +18,8 @@ from sweep_tool.planning.yaml_file import YamlFile, load_yaml
 
 COMMAND_LINE = "command line"
 _PRECEDENCE = {"params": 0, COMMAND_LINE: 2}  # every other section lies between
-_OPTIONS = ("name", "metric", "where")  # an override of these changes the file, not a parameter
+_OPTIONS = ("name", "metric", "where", "fit")  # an override of these changes the file, not a parameter
+_SHORTHANDS = {"metric": "name", "fit": "law"}
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,8 @@ def _validate(file: YamlFile, changes: dict[Key, Change], problems: Problems) ->
             if len(change.values) > 1:
                 problems.add(change.origin.error("takes one value"))
             changed[key] = change.origin
-            if key == ("metric", "goal") and isinstance(data.get("metric"), str):
-                data["metric"] = {"name": data["metric"]}
+            if key[1:] and key[0] in _SHORTHANDS and isinstance(data.get(key[0]), str):
+                data[key[0]] = {_SHORTHANDS[key[0]]: data[key[0]]}
             data = merge(data, nest(key, change.values[0] if change.values else None))
 
     def origin(*location: Any) -> Origin:

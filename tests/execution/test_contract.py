@@ -8,7 +8,6 @@ import signal
 import pytest
 from conftest import is_running, until
 
-
 pytestmark = pytest.mark.usefixtures("anywhere")
 
 

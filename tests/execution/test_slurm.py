@@ -94,7 +94,9 @@ def test_small_runs_are_packed_under_a_cap_across_shapes(project, cluster):
 
 def test_it_goes_on_where_compute_nodes_cannot_submit(project, cluster):
     cluster.wrap("sbatch", '[ -z "$SWEEP_ON_NODE" ] || exit 1\nexec $REAL "$@"')
-    project.toy(grid(2) + "resources: {time: 5m}\nexecutor: {kind: slurm, max_running: 1, setup: export SWEEP_ON_NODE=1}")
+    project.toy(
+        grid(2) + "resources: {time: 5m}\nexecutor: {kind: slurm, max_running: 1, setup: export SWEEP_ON_NODE=1}"
+    )
     project.launch()
     assert project.states() == ["done"] * 2
 
@@ -193,9 +195,21 @@ def test_a_launcher_killed_after_sbatch_loses_nothing(project, cluster):
 
 
 def test_launching_from_inside_an_allocation(project, cluster):
-    project.toy("resources: {cpus: 2, time: 5m}\nparams: {show: [SLURM_JOB_PARTITION]}\nexecutor: {kind: slurm, partition: low}")
+    project.toy(
+        "resources: {cpus: 2, time: 5m}\nparams: {show: [SLURM_JOB_PARTITION]}\nexecutor: {kind: slurm, partition: low}"
+    )
     cluster.wrap("sbatch", f'env > {cluster.bin}/seen\nexec $REAL "$@"')
-    inside = ["srun", "--cpu-bind=none", "--mem=500", sys.executable, "-m", "sweep_tool", "launch", "sweep.yaml", "--wait"]
+    inside = [
+        "srun",
+        "--cpu-bind=none",
+        "--mem=500",
+        sys.executable,
+        "-m",
+        "sweep_tool",
+        "launch",
+        "sweep.yaml",
+        "--wait",
+    ]
     subprocess.run(inside, check=True, env=os.environ | {"SBATCH_PARTITION": "high"}, timeout=120)
     assert re.findall(r"^(?:SLURM|SBATCH)\w+", (cluster.bin / "seen").read_text(), re.M) == ["SLURM_CONF"]
     assert project.events("start")[0]["env"]["SLURM_JOB_PARTITION"] == "low"
@@ -248,7 +262,9 @@ def test_without_sbatch_the_message_says_so(project):
 
 
 def test_two_nodes_train_as_one_process_does_and_stop_together(project, cluster):
-    project.write("sweep.yaml", LLAMA.replace("1500", "300").replace("bits: 4", "bits: 16").replace("cpus: 8", "cpus: 1"))
+    project.write(
+        "sweep.yaml", LLAMA.replace("1500", "300").replace("bits: 4", "bits: 16").replace("cpus: 8", "cpus: 1")
+    )
     launch = project.background("resources.nodes=2")
     until(lambda: has_reported(project), 120)
     preempt(cluster)
@@ -260,7 +276,9 @@ def test_two_nodes_train_as_one_process_does_and_stop_together(project, cluster)
 
 
 def test_a_failed_rank_on_another_node_ends_the_attempt(project, cluster):
-    project.write("rank.py", "import os, runpy\nassert os.environ['RANK'] == '0', 'rank broke'\nrunpy.run_path('toy.py')")
+    project.write(
+        "rank.py", "import os, runpy\nassert os.environ['RANK'] == '0', 'rank broke'\nrunpy.run_path('toy.py')"
+    )
     project.toy(
         "resources: {nodes: 2, time: 5m}\n"
         "params: {hold_at: 1, trainer.launcher: torchrun, trainer.command: ['${python}', rank.py]}"

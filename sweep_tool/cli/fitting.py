@@ -1,0 +1,124 @@
+"""fit."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sweep_tool.cli import options
+from sweep_tool.errors import SweepError
+
+if TYPE_CHECKING:
+    from sweep_tool.laws.result import Fit
+
+
+@click.command()
+@options.sweep_file()
+@options.everything
+@options.as_json
+@click.option(
+    "--law",
+    metavar="NAME",
+    help="chinchilla, tied, outer, power, precision, precision-smooth, isoflop, hyperparameters, auto, or a formula.",
+)
+@click.option("--param", "params", multiple=True, metavar="NAME=LOW:HIGH", help="A formula's parameter, or NAME=VALUE.")
+@click.option("--n", metavar="COL", help="The column of model sizes.")
+@click.option("--d", metavar="COL", help="The column of tokens.")
+@click.option("--loss", metavar="COL", help="The column of losses.")
+@click.option("--by", metavar="COL", help="The column of precisions. Default: bits.")
+@click.option("--reference", metavar="VALUE", help="The precision whose efficiency is 1. Default: the highest.")
+@click.option("--lr", metavar="COL", help="The column of learning rates.")
+@click.option("--batch", metavar="COL", help="The column of batch sizes.")
+@click.option("--run", metavar="COL", help="The column that names the run, where rows are checkpoints.")
+@click.option("--objective", type=click.Choice(["huber", "log-squares", "squares"]), help="Default: huber.")
+@click.option("--delta", type=float, help="Huber's threshold. Default: 1e-3.")
+@click.option("--predict", multiple=True, metavar="N=1B,D=20B", help="Predict here; add bits=4 for a precision.")
+@click.option("--flops", multiple=True, metavar="C", help="Show the best N and D for this compute.")
+@click.option("--memory", metavar="BYTES", help="Show the best bit width for weights of this size, as in 16G.")
+@click.option("--plot", type=options.PATH, help="Draw the fit in a .png, .pdf or .svg file.")
+@click.option("--output", "-o", type=options.PATH, help="Save the fit as JSON; give that file as FILE to ask it more.")
+def fit(
+    file: Path,
+    overrides: tuple[str, ...],
+    where: str | None,
+    everything: bool,
+    as_json: bool,
+    predict: tuple[str, ...],
+    flops: tuple[str, ...],
+    memory: str | None,
+    plot: Path | None,
+    output: Path | None,
+    **given: Any,
+) -> None:
+    """Fit a scaling law to a sweep's finished runs, or to any table.
+
+    \b
+    Example:
+      sweep fit sweeps/quant_scaling.yaml --plot law.pdf --predict N=1M,D=2M,bits=4
+      sweep fit runs.csv --law auto --flops 1e21
+    """
+    from sweep_tool.cli import printing
+    from sweep_tool.frames.export import write_whole
+
+    given["params"] = {name: _range(value) for name, value in map(_pair, given["params"])} or None
+    result = _fit(
+        file, overrides, where, everything, {name: value for name, value in given.items() if value is not None}
+    )
+    answers = {
+        "predictions": [result.predict(**dict(map(_pair, question.split(",")))) for question in predict],
+        "allocations": [result.allocate(flops)] if flops else [],
+        "best_bits": [result.best_bits(memory.upper().removesuffix("B"))] if memory else [],  # type: ignore[arg-type]
+    }
+    if plot:
+        from sweep_tool.report.figures import draw
+
+        draw(result, plot)
+    if output:
+        write_whole(output, result.save)
+    rows = {
+        name: [row for frame in frames for row in frame.to_dict("records")]
+        for name, frames in answers.items()
+        if frames
+    }
+    if as_json:
+        printing.emit({name: value for name, value in vars(result).items() if name[0] != "_"} | rows)
+        return
+    click.echo("\n".join(map(printing.printable, str(result).split("\n"))))
+    for found in rows.values():
+        click.echo()
+        names = list(dict.fromkeys(name for row in found for name in row))
+        printing.table(names, [[printing.count(row.get(name)) for name in names] for row in found])
+    for path in filter(None, (plot, output)):
+        click.echo(f"Wrote {path}")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise SweepError(f"'{text}' should be written NAME=VALUE")
+    return name.strip(), value.strip()
+
+
+def _range(text: str) -> Any:
+    from sweep_tool.laws.numbers import parse_one
+
+    return [parse_one(end, "--param") for end in text.split(":")] if ":" in text else text
+
+
+def _fit(file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, given: dict[str, Any]) -> "Fit":
+    from sweep_tool.cli.summaries import print_notes
+    from sweep_tool.execution.view import open_view
+    from sweep_tool.frames import fitting
+    from sweep_tool.laws.result import Fit, is_saved_fit
+
+    if fitting.is_sweep_file(file):
+        view = open_view(file, overrides, where, everything)
+        print_notes(view)
+        return fitting.fit_sweep(view, given)
+    if overrides:
+        raise SweepError(f"{overrides[0]}: overrides are for sweep files; select a table's rows with --where")
+    if not is_saved_fit(file):
+        return fitting.fit_table(file, where, given)
+    if given or where:
+        raise SweepError(f"{file} is a saved fit, which cannot be fitted again; give the sweep file or table instead")
+    return Fit.load(file)

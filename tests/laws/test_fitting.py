@@ -1,0 +1,178 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from synthetic import EFF, TRUE, runs, true_loss
+
+import sweep_tool
+from sweep_tool import Fit, SweepError, fit
+from sweep_tool.laws.builtin import FORMULAS, BuiltIn
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+@pytest.mark.parametrize("objective", ["huber", "log-squares", "squares"])
+def test_a_known_law_is_recovered_and_predicts_a_larger_model(objective, copies):
+    found = fit(pd.concat([runs()] * copies), objective=objective, draws=50)
+    assert found.params == approx(TRUE, rel=1e-4)
+    assert found.predict(7e10, 1e12).loss.item() == approx(true_loss(7e10, 1e12), rel=1e-5)
+
+
+def test_intervals_hold_the_truth_and_widen_with_distance():
+    found = fit(runs(noise=0.002))
+    assert all(low < TRUE[name] < high for name, (low, high) in found.intervals.items())
+    predicted = found.predict([1e8, 1e10, 1e12], [1e10, 1e12, 1e14])
+    assert (predicted.high / predicted.low).is_monotonic_increasing
+    truth = true_loss(predicted.n_params, predicted.tokens)
+    assert ((predicted.low < truth) & (truth < predicted.high)).all()
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_each_laws_slopes_and_natural_form_agree_with_its_values(name):
+    rows = runs(bits=EFF).assign(C=lambda r: 6 * r.N * r.D, group=lambda r: r.bits.astype(str))
+    law = BuiltIn(name, "16")
+    model = law.on(rows)
+    theta = np.linspace(0.2, 0.6, len(model.names))[None]
+    values, slopes = model.with_slopes(theta)
+    np.testing.assert_allclose(law.predict(model.params(theta), rows), values)
+    numeric = (model.values(theta + 1e-7 * np.eye(theta.size)) - values) / 1e-7
+    np.testing.assert_allclose(slopes[0], numeric, atol=1e-4)
+
+
+def test_precision_and_its_answers():
+    found = fit(runs(bits=EFF), draws=50)
+    assert found.params["eff"] == approx({"2": 0.2, "4": 0.7, "16": 1}, rel=1e-4)
+    assert list(found.best_bits(1e9).bits) == ["4", "2", "16"]
+    assert fit(runs(bits=EFF), reference=4, draws=50).params["eff"]["16"] == approx(1 / 0.7, rel=1e-4)
+    with pytest.raises(SweepError, match="precision-smooth predicts others"):
+        found.predict(1e9, 1e10, bits=3)
+
+
+def test_the_best_size_for_a_budget_is_the_closed_form():
+    _, a, b, alpha, beta = TRUE.values()
+    expected = (alpha * a / (beta * b)) ** (1 / (alpha + beta)) * (1e22 / 6) ** (beta / (alpha + beta))
+    (found,) = fit(runs(), draws=50).allocate(1e22).itertuples()
+    assert (found.n_params, 6 * found.n_params * found.tokens) == approx((expected, 1e22), rel=1e-3)
+
+
+def isoflop_runs():
+    rows = [(size, flops / 6 / size) for flops in (1e17, 1e18, 1e19, 1e20, 1e24) for size in np.geomspace(4e6, 4e9, 11)]
+    return pd.DataFrame([(*row, true_loss(*row)) for row in rows], columns=["N", "D", "loss"])
+
+
+def test_isoflop_flags_a_minimum_on_the_edge():
+    found = fit(isoflop_runs(), "isoflop")
+    assert found.params["a"] == approx(0.36 / 0.7, abs=0.01)
+    assert "not bracketed at 1e+24" in found.warnings[0]
+
+
+def rate_runs():
+    frame = runs().merge(pd.DataFrame({"lr": 2.0 ** np.arange(-13, -4, 0.5)}), how="cross")
+    return frame.assign(loss=frame.loss * (1 + 0.02 * np.log(frame.lr / (20 * frame.N**-0.5)) ** 2))
+
+
+def test_the_learning_rate_for_a_new_size():
+    assert fit(rate_runs(), "hyperparameters").predict(1e10, 1e11).lr.item() == approx(
+        2e-4, rel=0.19
+    )  # half a grid step
+
+
+def test_loss_laws_take_the_best_rate_and_say_when_it_is_on_the_edge():
+    found = fit(rate_runs().query("lr < 0.002"), draws=50)
+    assert (found.n_runs, found.left_out) == (25, {"not the best learning rate of its point": 200})
+    assert "the highest tried at 15 of 25 points" in found.warnings[0]
+
+
+def test_what_is_left_out_is_counted():
+    frame = pd.concat([runs().assign(seed=0), runs().assign(seed=1)], ignore_index=True).assign(
+        state="done", code_version="a"
+    )
+    frame.loc[0, ["state", "loss"]] = "interrupted", 9.0
+    frame.loc[1, ["state", "loss"]] = "diverged", np.nan
+    frame.loc[2, ["loss", "code_version"]] = np.nan, "b"
+    frame.loc[3, "code_version"] = "b"
+    found = fit(frame, draws=50)
+    assert found.left_out == {
+        "interrupted": 1,
+        "diverged": 1,
+        "no finite loss (row 2)": 1,
+        "averaged with another seed": 22,
+    }
+    assert found.params == approx(TRUE, rel=1e-4)
+    assert "2 versions of the code" in found.warnings[0]
+
+
+def test_checkpoints_of_one_run_are_resampled_together():
+    frame = pd.concat([runs().assign(N=lambda r, k=k: r.N * k) for k in (1, 1.5, 2)], ignore_index=True)
+    frame["loss"] = true_loss(frame.N, frame.D) * np.exp(0.01 * np.random.default_rng(0).standard_normal(15).repeat(5))
+    by_row, by_run = (fit(each, objective="log-squares") for each in (frame, frame.assign(run=frame.N)))
+    assert by_run.standard_errors["alpha"] > 1.5 * by_row.standard_errors["alpha"]
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "message"),
+    [
+        (runs().iloc[::5], {}, "5 parameters, so needs more distinct points than the 5 here"),
+        (runs().assign(D=1e9, N=range(1, 26)), {}, "every run has the same D"),
+        (runs().assign(loss=lambda r: r.loss.mask(r.index == 7, 0)), {}, "row 7: loss is 0"),
+        (runs().drop(columns="D"), {}, "name it with --d"),
+        (runs(), {"law": "chinchila"}, "did you mean 'chinchilla'"),
+        (runs(), {"loss": "los"}, "did you mean 'loss'"),
+        (runs(), {"law": "A / N ** a", "params": {"A": [1, 9]}}, "a: neither a column nor a parameter"),
+        (runs(), {"law": "__import__('os').getpid()"}, "a law cannot hold"),
+    ],
+)
+def test_refusals(frame, options, message):
+    with pytest.raises(SweepError, match=message):
+        fit(frame, **options)
+
+
+FORMULA = {"E": [0, 5], "A": [1, 1e5], "B": [1, 1e5], "alpha": [0, 1], "beta": [0, 1]}
+EACH_LAW = [
+    *((name, runs(0.002, EFF if "precision" in name else (16,)), {}) for name in FORMULAS),
+    ("isoflop", isoflop_runs(), {}),
+    ("hyperparameters", rate_runs(), {}),
+    ("E + A / N**alpha + B / D**beta", runs(0.002), {"params": FORMULA}),
+]
+
+
+@pytest.mark.parametrize(("law", "frame", "options"), EACH_LAW, ids=[each[0] for each in EACH_LAW])
+def test_a_saved_fit_answers_and_draws_as_the_original(law, frame, options, tmp_path):
+    found = fit(frame, law, draws=50, **options)
+    found.save(tmp_path / "fit.json")
+    loaded = Fit.load(tmp_path / "fit.json")
+    assert loaded == found
+    ask = (lambda each: each.allocate(1e21)) if law == "isoflop" else (lambda each: each.predict(1e10, 1e11))
+    assert ask(loaded).equals(ask(found))
+    figure = sweep_tool.plot(loaded, tmp_path / "law.pdf")
+    assert all(axes.has_data() and axes.get_xlabel() and axes.get_ylabel() for axes in figure.axes)
+    assert (tmp_path / "law.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_formula_reaches_the_built_in_optimum():
+    frame = runs(0.002)
+    assert fit(frame, EACH_LAW[-1][0], params=FORMULA, draws=50).objective == approx(fit(frame).objective, rel=1e-5)
+
+
+def test_a_sweep_ends_with_its_law_and_fit_answers_questions(project):
+    project.toy(
+        """
+        grid: {n_params: [10M, 40M, 160M, 640M], tokens: [1B, 4B, 16B, 64B]}
+        derive:
+          x: 0.7 + 400 / n_params ** 0.34 + 1800 / tokens ** 0.36
+          nan: n_params == 1e7 and tokens == 1e9
+        fit: {law: chinchilla, where: [n_params * tokens < 4e19]}
+        """
+    )
+    assert "alpha  0.34 " in project.launch().stdout
+    found = project.json("fit", "--predict", "N=70B,D=1T", "--flops", "1e22", "-o", "fit.json", "--plot", "law.svg")
+    assert found["params"] == approx(TRUE, rel=1e-4)
+    assert (found["n_runs"], found["left_out"]) == (14, {"excluded by fit.where": 1, "diverged": 1})
+    assert found["predictions"][0]["loss"] == approx(true_loss(7e10, 1e12), rel=1e-5)
+    assert (
+        json.loads(project.run("fit", "fit.json", "--flops", "1e22", "--json").stdout)["allocations"]
+        == found["allocations"]
+    )
+    project.sweep("results", "-o", "runs.csv")
+    assert json.loads(project.run("fit", "runs.csv", "--json").stdout)["params"] == approx(TRUE, rel=1e-4)
