@@ -38,6 +38,8 @@ for command in (
     running.cancel,
     inspecting.results,
     fitting.fit,
+    setting_up.metrics,
+    setting_up.data,
 ):
     sweep.add_command(command)
 

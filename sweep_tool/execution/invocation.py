@@ -108,14 +108,11 @@ def search_path(python: str) -> str:
 def _environment(run: Run, attempt: Attempt, values: dict[str, Any], cwd: Path, grant: Grant) -> dict[str, str]:
     node = values["run.node"]
     threads = max(1, run.resources.cpus // processes_per_node(run.trainer, run.resources))
-    # Ahead of an editable install of the project, which would otherwise supply today's code.
-    modules = [str(folder) for folder in (cwd / "src", cwd) if folder.is_dir()]
     env = {
         "SWEEP_CONFIG": str(attempt.file("config.json", node)),
         "SWEEP_RUN_DIR": str(attempt.work),
         "SWEEP_METRICS": str(attempt.file("metrics.jsonl", node)),
         "PATH": search_path(values["python"]),
-        "PYTHONPATH": os.pathsep.join(filter(None, [*modules, os.environ.get("PYTHONPATH")])),
         "PYTHONUNBUFFERED": "1",
         "PWD": str(cwd),
         **dict.fromkeys(_THREAD_LIMITS, str(threads)),
@@ -126,7 +123,17 @@ def _environment(run: Run, attempt: Attempt, values: dict[str, Any], cwd: Path, 
         env["JAX_NUM_PROCESSES"], env["JAX_PROCESS_ID"] = str(run.resources.nodes), str(node)
     elif uses_launcher(run):  # torchrun would kill its ranks 30 s into a save
         env["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"] = str(round(parse_duration(run.trainer.stop.grace)))
-    return env | {name: fill(str(value), values) for name, value in run.trainer.env.items() if value is not None}
+    # A trainer that logs to W&B itself continues one W&B run through all its attempts.
+    inheritable = {"WANDB_RUN_GROUP": values["run.sweep"], "WANDB_DIR": str(attempt.path), "WANDB_RESUME": "allow"}
+    env |= {name: os.environ.get(name, value) for name, value in inheritable.items()}
+    env |= {"WANDB_RUN_ID": run.id, "WANDB_NAME": f"{values['run.sweep']}-{run.id[:8]}"}
+    own = {name: fill(str(value), values) for name, value in run.trainer.env.items() if value is not None}
+    hook = str(Path(__file__).with_name("wandb_hook")) * run.trainer.metrics.wandb
+    if hook:
+        env["SWEEP_WANDB_LOG"] = str(attempt.file(WANDB_LOG, node))
+    # The snapshot comes ahead of an editable install of the project, which would otherwise supply today's code.
+    modules = [hook, own.get("PYTHONPATH"), *(str(folder) for folder in (cwd / "src", cwd) if folder.is_dir())]
+    return env | own | {"PYTHONPATH": os.pathsep.join(filter(None, [*modules, os.environ.get("PYTHONPATH")]))}
 
 
 def _write_script(path: Path, spec: ProcessSpec) -> None:
@@ -135,7 +142,11 @@ def _write_script(path: Path, spec: ProcessSpec) -> None:
         for name, value in inherited().items()
         if _WORTH_RECORDING.fullmatch(name) and not SECRET_NAME.search(name) and "@" not in value
     }
-    env = {**recorded, **spec.env, "SWEEP_METRICS": str(path.with_name("by-hand.jsonl"))}
+    env = {
+        **recorded,
+        **spec.env,
+    }
+    env |= {name: str(path.with_name("by-hand.jsonl")) for name in ("SWEEP_METRICS", "SWEEP_WANDB_LOG") if name in env}
     lines = [
         "#!/bin/sh",
         "# What this attempt ran. Secrets and unrelated variables come from your shell.",

@@ -1,6 +1,5 @@
 """Launching: write down what is wanted, and start workers for it."""
 
-import importlib.util
 import os
 import shutil
 from contextlib import suppress
@@ -15,6 +14,7 @@ from sweep_tool.execution.invocation import search_path
 from sweep_tool.execution.local import LocalExecutor
 from sweep_tool.execution.processes import process_id
 from sweep_tool.execution.slurm import SlurmExecutor
+from sweep_tool.execution.tensorboard import require_tensorboard
 from sweep_tool.execution.view import Row, View
 from sweep_tool.planning.run import Run
 from sweep_tool.planning.schema import Slurm
@@ -79,8 +79,13 @@ def _check_trainer(run: Run, locations: dict[str, str], prepared: bool) -> None:
             names = [name for word in run.trainer.command for name in placeholders(word) if name.startswith("paths.")]
             remedy = f"set {names[0]}" if names else f"relative paths start at {root}"
             raise SweepError(f"trainer.command: {root / script} does not exist; {remedy}")
-    if run.trainer.metrics.tensorboard and not importlib.util.find_spec("tensorboard"):
-        raise SweepError("trainer.metrics.tensorboard: reading events needs a package; pip install tensorboard")
+    for folder in str(run.trainer.env.get("PYTHONPATH", "")).split(os.pathsep):
+        if folder.startswith("${paths.") and not (prepared or os.path.exists(fill(folder, locations))):
+            raise SweepError(
+                f"trainer.env.PYTHONPATH: {fill(folder, locations)} does not exist; set {placeholders(folder)[0]}"
+            )
+    if run.trainer.metrics.tensorboard:
+        require_tensorboard()
 
 
 def start(view: View, rows: list[Row]) -> Launched:

@@ -19,7 +19,7 @@ from sweep_tool.store.store import Store
 
 HELD = "held"  # a file in a launch that has fewer workers than it could use; those that it has start the others
 _TOO_MANY = re.compile(r"MaxSubmit|GrpSubmit|submit limit|Invalid job array|temporarily un", re.I)
-_UNREACHABLE = re.compile(r"Unable to contact|timed out|temporarily un", re.I)
+_UNREACHABLE = re.compile(r"Unable to contact|timed out|temporarily un|configuration source", re.I)
 _MAX_CHECKS = 20  # each is a call to sbatch
 
 
@@ -54,10 +54,7 @@ class SlurmExecutor:
             raise SweepError(
                 "executor: sbatch is not on PATH; launch from a cluster's login node, or use executor=local"
             )
-        refusals = dict.fromkeys(filter(None, map(self._refusal, self.scripts(shapes)[:_MAX_CHECKS])))
-        if refusals:
-            raise SweepError(*refusals)
-        warnings = []
+        warnings = self._try_out(self.scripts(shapes)[:_MAX_CHECKS])
         if not self.settings.time and any(not shape.time for shape in shapes):
             warnings.append(f"resources.time is not set, so each job asks for {batch.DEFAULT_TIME}")
         if any(0 < (shape.gpus or 0) < 1 for shape in shapes):
@@ -66,25 +63,34 @@ class SlurmExecutor:
             warnings.append("resources.gpus is not set, so the jobs ask for no GPU")
         return warnings
 
-    def _refusal(self, script: str) -> str | None:
-        try:
-            trial = subprocess.run(
-                ["sbatch", "--test-only"],
-                input=script,
-                env=self._environment(),
-                capture_output=True,
-                text=True,
-                timeout=scheduler.TIMEOUT,
-            )
-        except subprocess.TimeoutExpired:
-            return None
-        if not trial.returncode or _TOO_MANY.search(trial.stderr) or _UNREACHABLE.search(trial.stderr):
-            return None
-        asked = re.findall(r"--(?:partition|account|qos|constraint|gres|mem|nodes|cpus-per-task|time)=\S+", script)
-        return (
-            f"Slurm would refuse {' '.join(dict.fromkeys(asked))}: {_said(trial.stderr)}; "
-            "change resources, or conf/executor/slurm.yaml"
-        )
+    def _try_out(self, scripts: list[str]) -> list[str]:
+        """Raise for what Slurm says it would refuse. Returns a warning if it does not answer."""
+        refusals = []
+        for script in scripts:
+            try:
+                trial = subprocess.run(
+                    ["sbatch", "--test-only"],
+                    input=script,
+                    env=self._environment(),
+                    capture_output=True,
+                    text=True,
+                    timeout=scheduler.TIMEOUT,
+                )
+            except subprocess.TimeoutExpired:
+                trial = None
+            if trial is None or _UNREACHABLE.search(trial.stderr):
+                return ["Slurm did not answer, so the requests were not checked against the cluster"]
+            if trial.returncode and not _TOO_MANY.search(trial.stderr):
+                asked = re.findall(
+                    r"--(?:partition|account|qos|constraint|gres|mem|nodes|cpus-per-task|time)=\S+", script
+                )
+                refusals.append(
+                    f"Slurm would refuse {' '.join(dict.fromkeys(asked))}: {_said(trial.stderr)}; "
+                    "change resources, or conf/executor/slurm.yaml"
+                )
+        if refusals:
+            raise SweepError(*refusals)
+        return []
 
     def _environment(self) -> dict[str, str]:
         """A site's defaults, such as SBATCH_ACCOUNT, stay unless they would override something asked for."""

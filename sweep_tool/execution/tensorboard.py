@@ -1,13 +1,21 @@
 """Scalars from TensorBoard event files that are still being written."""
 
+import importlib.util
 import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from sweep_tool.errors import SweepError
+
 _HEADER = struct.Struct("<QI")  # a record's length, and a checksum of that
 _FOOTER = 4
 _MAX_RECORD = 1 << 20  # larger ones hold images or graphs
+
+
+def require_tensorboard() -> None:
+    if not importlib.util.find_spec("tensorboard"):
+        raise SweepError("trainer.metrics.tensorboard: reading events needs a package; pip install tensorboard")
 
 
 class Events:

@@ -118,7 +118,9 @@ class Planner:
 
     def _check_key(self, setting: Setting, base: dict[str, Any], composed: Composed) -> None:
         """A key that reaches into a mapping must be one of its keys, or be marked as new."""
-        in_schema = setting.key[0] in SECTIONS and setting.key[:2] != ("trainer", "args")
+        in_schema = setting.key[0] in SECTIONS and (
+            setting.key[:2] != ("trainer", "args") or setting.section == "params"
+        )
         if setting.added or in_schema or (setting.source.location, setting.key, id(composed)) in self._checked:
             return
         for name in flatten({setting.name: setting.value}):

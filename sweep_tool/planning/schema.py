@@ -48,6 +48,9 @@ def _regex(text: str) -> str:
 
 
 def _listed(value: Any) -> Any:
+    """One text stands for a list of one, and a null item for none."""
+    if isinstance(value, list):
+        return [item for item in value if item is not None]
     return [value] if isinstance(value, str) else value
 
 

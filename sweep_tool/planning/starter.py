@@ -5,7 +5,7 @@ from pathlib import Path
 from sweep_tool.planning.project import PACKAGED
 
 # Trainers, models and data are left to the packaged conf/, so that they follow upgrades.
-_STARTER = ("sweeps/*", "conf/executor/slurm.yaml", "analysis/*.ipynb")
+_STARTER = ("sweeps/**/*.*", "conf/executor/slurm.yaml", "analysis/*.ipynb")
 
 
 def starter_files() -> dict[Path, Path]:

@@ -63,6 +63,12 @@ class Attempt:
                 replace(self.run / "result.json", encode(ending))
         return True
 
+    def amend(self, ending: Ending) -> None:
+        """Replace the ending, after the attempt's logs have been read again."""
+        replace(self.file("end.json"), encode(ending))
+        if ending.state in FINISHED:
+            replace(self.run / "result.json", encode(ending))
+
     def read_ending(self) -> Ending | None:
         return read_record(Ending, self.file("end.json"))
 

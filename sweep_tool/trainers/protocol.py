@@ -1,6 +1,7 @@
 """A trainer's side of the contract: SWEEP_CONFIG, SWEEP_RUN_DIR, SWEEP_METRICS and SIGTERM."""
 
 import difflib
+import importlib.util
 import json
 import os
 import signal
@@ -23,6 +24,11 @@ S = TypeVar("S", bound=Strict)
 def refuse(message: str) -> NoReturn:
     print(f"error: {message}", file=sys.stderr)
     sys.exit(2)
+
+
+def require(extra: str, *modules: str) -> None:
+    if absent := [module for module in modules if not importlib.util.find_spec(module)]:
+        refuse(f"this trainer needs {', '.join(absent)}; install sweep with that extra: pip install '.[{extra}]'")
 
 
 def _given(value: Any) -> Any:

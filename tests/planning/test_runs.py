@@ -45,8 +45,8 @@ def test_the_recipe_is_pinned(run_id):
 
 def test_the_main_sweeps_ids_are_pinned():
     ids = sweep_tool.plan(REPOSITORY / "sweeps/quant_scaling.yaml").run_id
-    assert ids[0] == "bd622de2f7e2e195"
-    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "06a2b71d3e29f34f"
+    assert ids[0] == "c145bb187b86d935"
+    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "0e56c630afd9c96e"
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ def train(settings: Settings, engine: Engine, stop: StopRequest) -> int:
         refuse(f"batch_size {settings.batch_size} is no multiple of {hardware.shards} devices x grad_accum")
     data, held_out, data_version = open_data(settings.data, settings.seq_len, settings.seed)
     step = _start(settings, engine, data)
-    last = min(settings.steps, settings.stop_at or settings.steps)
+    last = settings.steps
     say = report if hardware.rank == 0 else lambda step, **_: None
     if hardware.rank == 0:
         _introduce(settings, hardware, data, step)
@@ -83,7 +83,7 @@ def train(settings: Settings, engine: Engine, stop: StopRequest) -> int:
             speed = _speed(settings, engine, step - logged_step, time.monotonic() - logged)
             say(step, loss=loss, learning_rate=rate, grad_norm=norm, **speed)
             logged, logged_step = time.monotonic(), step
-        if settings.eval_every and step % settings.eval_every == 0 and step < settings.steps:
+        if settings.eval_every and step % settings.eval_every == 0 and step < last:
             say(step, val_loss=validation_loss(settings, engine, held_out))
             logged, logged_step = time.monotonic(), step
         stopping, due = engine.any_process(stop.made, time.monotonic() - saved >= settings.checkpoint_seconds)
@@ -93,15 +93,14 @@ def train(settings: Settings, engine: Engine, stop: StopRequest) -> int:
         if stopping:
             print(f"rank {hardware.rank} stopped at step {step}")
             return STOPPED
-    if not settings.stop_at:
-        say(
-            step,
-            val_loss=validation_loss(settings, engine, held_out),
-            tokens_seen=step * settings.batch_size * settings.seq_len,
-            epochs=max(data.epochs(step * settings.batch_size).values()),
-            data_version=data_version,
-            hardware=f"{hardware.name}, {hardware.precision}",
-        )
+    say(
+        step,
+        val_loss=validation_loss(settings, engine, held_out),
+        tokens_seen=step * settings.batch_size * settings.seq_len,
+        epochs=max(data.epochs(step * settings.batch_size).values()),
+        data_version=data_version,
+        hardware=f"{hardware.name}, {hardware.precision}",
+    )
     return 0
 
 
@@ -114,14 +113,15 @@ def _start(settings: Settings, engine: Engine, data: Mix) -> int:
             refuse(f"{folder} holds no checkpoint of this trainer to start from")
         if settings.continue_from:
             return step
-    engine.calibrate(_batch(settings, data, 0, CALIBRATION_WINDOWS))
+    if settings.quantizer == "lsq" and settings.is_quantized:
+        engine.calibrate(_batch(settings, data, 0, CALIBRATION_WINDOWS))
     return 0
 
 
 def _introduce(settings: Settings, hardware: Hardware, data: Mix, step: int) -> None:
     print(
         f"{settings.model.n_params:,} parameters without embeddings, on {hardware.devices} x {hardware.name} "
-        f"in {hardware.precision}; steps {step + 1} to {settings.stop_at or settings.steps}"
+        f"in {hardware.precision}; steps {step + 1} to {settings.steps}"
     )
     for name, epochs in data.epochs(settings.steps * settings.batch_size).items():
         if epochs > 1:

@@ -105,7 +105,6 @@ class Settings(Strict):
     eval_every: Positive | None = None
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 600.0
     continue_from: str | None = None  # the folder of a trunk, whose training this run continues
-    stop_at: Positive | None = None  # makes this run a trunk: it saves at this step and ends
 
     @property
     def weight_bits(self) -> int:

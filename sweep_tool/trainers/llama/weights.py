@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from sweep_tool.trainers.llama.settings import FULL_PRECISION, Settings
 from sweep_tool.trainers.protocol import refuse
 
+NORM_EPSILON = 1e-5
 LINEAR = ("qkv", "proj", "gate_up", "down")
 
 

@@ -68,14 +68,13 @@ class TorchEngine:
         return saved["step"]
 
     def calibrate(self, batch: Batch) -> None:
-        if self.settings.quantizer == "lsq" and self.settings.is_quantized:
-            layers = [module for module in self.model.modules() if isinstance(module, Linear)]
-            for layer in layers:
-                layer.calibrating = True
-            with torch.no_grad():
-                self.model(torch.from_numpy(batch).to(self.device))
-            for layer in layers:
-                layer.calibrating = False
+        layers = [module for module in self.model.modules() if isinstance(module, Linear)]
+        for layer in layers:
+            layer.calibrating = True
+        with torch.no_grad():
+            self.model(torch.from_numpy(batch).to(self.device))
+        for layer in layers:
+            layer.calibrating = False
 
     @cached_property
     def network(self) -> Any:

@@ -11,8 +11,6 @@ from sweep_tool.trainers.llama.settings import FULL_PRECISION
 from sweep_tool.trainers.torch_llama.quantizers import lsq, lsq_first_step, quantize, rotate
 from sweep_tool.trainers.torch_llama.settings import TorchSettings
 
-NORM_EPSILON = 1e-5
-
 
 class Linear(nn.Module):
     weight: Tensor
@@ -47,7 +45,7 @@ class Linear(nn.Module):
 
 
 def _norm(x: Tensor, gain: Tensor) -> Tensor:
-    return F.rms_norm(x, gain.shape, gain, NORM_EPSILON)
+    return F.rms_norm(x, gain.shape, gain, weights.NORM_EPSILON)
 
 
 def _rotary(x: Tensor, turns: Tensor) -> Tensor:

@@ -1,0 +1,24 @@
+# run_seq2seq_deepspeed.py from AWS's multi-node SageMaker sample. It drops unknown flags in silence, and its source
+# fixes 80 steps, a log every 40, an evaluation at 60 and paths under /tmp: give each run whole machines.
+command: [python, "${paths.code}/scripts/run_seq2seq_deepspeed.py"]
+launcher: torchrun
+flags: {style: --key value, booleans: switches}
+args:
+  model_id: ${model_id}
+  train_dataset_path: ${paths.train}
+  test_dataset_path: ${paths.test}
+  learning_rate: ${lr}
+  per_device_train_batch_size: ${micro_batch_size}
+  per_device_eval_batch_size: 8
+  generation_max_length: 150
+  deepspeed: true
+  deepspeed_config: ${deepspeed_file}
+inputs: ["${deepspeed_file}"]
+env: {MODEL_S3_PATH: "${paths.upload}/${run.id}/"}   # read only after training, and fatal then if unset
+metrics:
+  dicts: true
+  every: {loss: 40, eval_loss: 60}
+  rename: {train_loss: mean_loss}
+steps: 80
+resume: false
+finished: train_runtime

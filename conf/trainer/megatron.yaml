@@ -1,0 +1,64 @@
+# Megatron-LLM's finetune.py, in a fork that has the tokenizer PretrainedFromHF and --freeze_layers.
+command: [python, "${paths.megatron}/finetune.py"]
+launcher: torchrun
+flags: {style: --key value, booleans: switches}
+args:
+  model_name: ${family}
+  load: ${paths.models}/${base_model}
+  use_checkpoint_args: true
+  save: ${run.dir}
+  tensorboard_dir: ${run.dir}/tensorboard
+  tensor_model_parallel_size: ${tp}
+  pipeline_model_parallel_size: ${pp}
+  sequence_parallel: ${sequence_parallel}
+  data_path: ${data_path}
+  split: 9990,5,5
+  tokenizer_type: PretrainedFromHF
+  vocab_file: ${paths.tokenizer}
+  no_new_tokens: true
+  seq_length: ${seq_len}
+  sliding_window_size: ${sliding_window_size}
+  reset_attention_mask: true
+  reset_position_ids: true
+  micro_batch_size: ${micro_batch_size}
+  global_batch_size: ${batch_size}
+  train_iters: ${steps}
+  lr: ${lr}
+  min_lr: ${min_lr}
+  lr_decay_style: ${schedule}
+  lr_warmup_iters: ${warmup_steps}
+  weight_decay: ${weight_decay}
+  freeze_layers: ${freeze_layers}
+  kv_channels: ${kv_channels}
+  no_tie_embed_logits: ${untied}
+  use_rms_norm: true
+  glu_activation: swiglu
+  layernorm_epsilon: 1e-5
+  hidden_dropout: 0.0
+  attention_dropout: 0.0
+  bf16: true
+  use_flash_attn: true
+  no_bias_gelu_fusion: true
+  recompute_granularity: selective
+  eval_interval: 635
+  eval_iters: 1
+  save_interval: 635
+  log_interval: 1
+  log_validation_ppl_to_tensorboard: true
+  log_memory_to_tensorboard: true
+  log_batch_size_to_tensorboard: true
+  exit_signal_handler: true       # saves on SIGTERM, then exits 0
+defaults: {kv_channels: null, weight_decay: 0.1}
+env: {CUDA_DEVICE_MAX_CONNECTIONS: 1}
+volatile: [save_interval, log_interval]
+metrics:
+  patterns:
+    - 'iteration +(?P<step>\d+)/ *\d+ \|(?:.* lm loss: (?P<loss>\S+))?'
+    - 'validation loss at iteration (?P<step>\d+) \| lm loss value: (?P<val_loss>\S+)'
+    - 'validation loss at the end of training for val data \| lm loss value: (?P<val_loss>\S+)'
+    - 'validation loss at the end of training for test data \| lm loss value: (?P<test_loss>\S+)'
+resume:
+  if_exists: ${run.dir}/latest_checkpointed_iteration.txt   # written after the checkpoint is whole
+  args: {load: "${run.dir}"}
+finished: '^Done \d'
+stop: {grace: 5m}

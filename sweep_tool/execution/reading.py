@@ -1,0 +1,81 @@
+"""Reading metrics after the fact: from any log, to try a trainer's patterns, and again from runs that have ended."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from sweep_tool.errors import SweepError
+from sweep_tool.execution.capture import CAPTURED, Capture
+from sweep_tool.execution.invocation import placeholder_values
+from sweep_tool.execution.outcome import conclude
+from sweep_tool.execution.output import Extractor, Lines, renamed
+from sweep_tool.execution.supervisor import exit_seen
+from sweep_tool.execution.tensorboard import Events, require_tensorboard
+from sweep_tool.execution.view import Row, View
+from sweep_tool.planning.schema import Trainer
+from sweep_tool.store.records import FINISHED, Claim, State
+from sweep_tool.store.runs import Attempt
+
+
+@dataclass
+class Caught:
+    rows: list[dict[str, Any]]
+    matches: dict[str, int]  # lines, for each pattern and sign
+
+
+def try_on(trainer: Trainer, path: Path) -> Caught:
+    """`path` is a log, or a folder of TensorBoard events."""
+    sources = trainer.metrics
+    if path.is_dir():
+        require_tensorboard()
+        return Caught([renamed(row, sources) for row in Events(path, 0, float("inf")).read()], {})
+    if not path.is_file():
+        raise SweepError(f"{path}: no such file")
+    if not (sources.patterns or sources.dicts):
+        raise SweepError("this trainer reads nothing from its output; set trainer.metrics.patterns or dicts")
+    signs = [sign.pattern for sign in (trainer.finished, trainer.diverged) if sign and sign.pattern]
+    caught = Caught([], dict.fromkeys([*sources.patterns, *signs], 0))
+    lines, extractor = Lines(path), Extractor(sources)
+    while (chunk := lines.read(final=True)) is not None:
+        caught.rows += [row for line in chunk for row in extractor.rows(line)]
+        for pattern in caught.matches:
+            caught.matches[pattern] += sum(1 for line in chunk if re.search(pattern, line))
+    return caught
+
+
+def read_again(view: View) -> int:
+    """Apply today's `metrics` to the logs of runs that exited 0. Returns how many records changed.
+
+    A run that failed only for want of its metric becomes done. A finished run is never made unfinished.
+    """
+    rows = {row.id: row for row in view.rows if row.run and not row.status.wanted}
+    changed = sum(_read_again(view, row) for row in rows.values())
+    view.refresh()
+    return changed
+
+
+def _read_again(view: View, row: Row) -> bool:
+    old = row.status.record.ending
+    if not (row.run and old and old.exit_code == 0 and old.state in (*FINISHED, State.FAILED)):
+        return False
+    last = view.store.attempt(row.id, old.attempt)
+    if not last.logs():
+        return False
+    values = placeholder_values(row.run, view.name, view.plan.planner.locations, last)
+    before = {attempt: _captured(attempt) for attempt in last.so_far()}
+    for attempt in last.so_far():
+        claim, ending = attempt.read_claim(), attempt.read_ending()
+        capture = Capture(row.run, attempt, values, claim.started if claim else 0, ending.ended if ending else 0)
+        capture.finish()
+    new = conclude(last, Claim("", 0), exit_seen(row.run, capture, 0), 0)
+    if old.state in FINISHED and (new.state not in FINISHED or not new.metrics):
+        for attempt, content in before.items():
+            attempt.file(CAPTURED).write_bytes(content)
+        return False
+    last.amend(replace(old, state=new.state, reason=new.reason, metrics=new.metrics, furthest=new.furthest))
+    return (new.state, repr(new.metrics)) != (old.state, repr(old.metrics))
+
+
+def _captured(attempt: Attempt) -> bytes:
+    return attempt.file(CAPTURED).read_bytes() if attempt.file(CAPTURED).exists() else b""

@@ -1,0 +1,191 @@
+"""Sequence-to-sequence fine-tuning on transformers' own Seq2SeqTrainer."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from sweep_tool.trainers.protocol import STOPPED, StopRequest, Strict, read_settings, refuse, report, require, run_dir
+
+Positive = Annotated[int, Field(gt=0)]
+
+
+class Settings(Strict):
+    base_model: str  # a name on the Hugging Face Hub, or a folder
+    train_file: str | None = None  # .jsonl, .json, .csv, .tsv or .parquet
+    val_file: str | None = None
+    dataset: str | None = None  # with the splits train and validation
+    dataset_config: str | None = None
+    source: str = "source"  # a field; dots reach into nested ones
+    target: str = "target"
+    prefix: str = ""
+    steps: Positive
+    lr: Annotated[float, Field(gt=0)]
+    batch_size: Positive = 8  # over all processes
+    warmup_steps: Annotated[int, Field(ge=0)] = 0
+    weight_decay: float = 0.0
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    max_length: Positive = 128
+    beams: Positive = 1
+    length_penalty: float = 1.0
+    eval_pairs: Positive = 2000
+    seed: int = 0
+    precision: Literal["fp32", "bf16"] = "fp32"
+    deepspeed: str | None = None
+    grad_accum: Positive = 1
+    eval_every: Positive | None = None
+    checkpoint_every: Positive = 500
+
+    @model_validator(mode="after")
+    def _one_source(self) -> "Settings":
+        if bool(self.train_file) != bool(self.val_file) or bool(self.train_file) == bool(self.dataset):
+            raise ValueError("give train_file and val_file, or else dataset")
+        return self
+
+
+def _pairs(settings: Settings, split: str, tokenizer: Any) -> Any:
+    import datasets
+
+    if file := settings.train_file if split == "train" else settings.val_file:
+        kind = Path(file).suffix.lower().lstrip(".")
+        options: dict[str, Any] = {"delimiter": "\t", "quoting": 3} if kind == "tsv" else {}
+        options |= {"keep_default_na": False} if kind in ("csv", "tsv") else {}  # "None" and "null" are words
+        builder = {"tsv": "csv", "jsonl": "json"}.get(kind, kind)
+        pairs = datasets.load_dataset(builder, data_files=os.path.abspath(file), split="train", **options)
+    else:
+        pairs = datasets.load_dataset(settings.dataset, settings.dataset_config, split=split)
+    if split != "train":
+        pairs = pairs.select(range(min(len(pairs), settings.eval_pairs)))
+
+    def text(row: Any, field: str) -> str:
+        try:
+            return str(reduce(lambda value, name: value[name], field.split("."), row))
+        except (KeyError, TypeError):
+            refuse(f"the pairs have no field '{field}'; set source and target (they have {', '.join(row)})")
+
+    def encode(row: Any) -> Any:
+        source, target = settings.prefix + text(row, settings.source), text(row, settings.target)
+        return tokenizer(source, text_target=target, max_length=settings.max_length, truncation=True)
+
+    references = [] if split == "train" else [text(row, settings.target) for row in pairs]
+    return pairs.map(encode, remove_columns=pairs.column_names), references
+
+
+def _last_checkpoint() -> str | None:
+    """trainer_state.json is the last file of a checkpoint to be written."""
+    complete = {}
+    for path in run_dir().glob("checkpoint-*/trainer_state.json"):
+        with suppress(ValueError):
+            complete[json.loads(path.read_text())["global_step"]] = str(path.parent)
+    return complete[max(complete)] if complete else None
+
+
+def _callback(stop: StopRequest) -> Any:
+    import torch
+    from transformers import TrainerCallback
+
+    class Callback(TrainerCallback):
+        stopped = False
+
+        def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+            asked = torch.tensor(float(stop.made), device=args.device)
+            if torch.distributed.is_initialized():
+                torch.distributed.all_reduce(asked)
+            if asked.item():
+                self.stopped = control.should_save = control.should_training_stop = True
+
+        def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
+            names = {"loss": "loss", "learning_rate": "learning_rate", "eval_loss": "val_loss", "eval_bleu": "bleu"}
+            values = {ours: float(logs[theirs]) for theirs, ours in names.items() if theirs in logs}
+            if values and state.is_world_process_zero:
+                report(state.global_step, **values)
+
+    return Callback()
+
+
+def _arguments(settings: Settings) -> Any:
+    import torch
+    from transformers import Seq2SeqTrainingArguments
+
+    parts = int(os.environ.get("WORLD_SIZE", "1")) * settings.grad_accum
+    if settings.batch_size % parts:
+        refuse(f"batch_size {settings.batch_size} is no multiple of {parts}, the processes times grad_accum")
+    if os.environ.get("CUDA_VISIBLE_DEVICES") and not torch.cuda.is_available():
+        refuse(f"torch {torch.__version__} cannot use this run's GPU; install a CUDA build, or set resources.gpus=0")
+    if settings.deepspeed:
+        require("deepspeed", "deepspeed")
+    return Seq2SeqTrainingArguments(
+        output_dir=str(run_dir()),
+        max_steps=settings.steps,
+        learning_rate=settings.lr,
+        per_device_train_batch_size=settings.batch_size // parts,
+        per_device_eval_batch_size=settings.batch_size // parts,
+        gradient_accumulation_steps=settings.grad_accum,
+        warmup_steps=settings.warmup_steps,
+        weight_decay=settings.weight_decay,
+        label_smoothing_factor=settings.label_smoothing,
+        predict_with_generate=True,
+        generation_max_length=settings.max_length,
+        generation_num_beams=settings.beams,
+        seed=settings.seed,
+        bf16=settings.precision == "bf16",
+        use_cpu=not torch.cuda.is_available(),
+        deepspeed=settings.deepspeed,
+        eval_strategy="steps" if settings.eval_every else "no",
+        eval_steps=settings.eval_every,
+        save_steps=settings.checkpoint_every,
+        save_total_limit=2,
+        logging_steps=min(100, max(1, settings.steps // 40)),
+        logging_nan_inf_filter=False,  # it would hide a divergence
+        disable_tqdm=True,
+        report_to=[],
+    )
+
+
+def main() -> int:
+    stop = StopRequest()
+    settings = read_settings(Settings)
+    require("hf", "transformers", "accelerate", "datasets", "sacrebleu")
+    import numpy as np
+    import sacrebleu
+    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, DataCollatorForSeq2Seq, Seq2SeqTrainer
+
+    arguments = _arguments(settings)  # before the model, which ZeRO-3 splits as it loads
+    tokenizer = AutoTokenizer.from_pretrained(settings.base_model)
+    model = AutoModelForSeq2SeqLM.from_pretrained(settings.base_model)
+    if settings.beams > 1:
+        model.generation_config.update(num_beams=settings.beams, length_penalty=settings.length_penalty)
+    (train, _), (held_out, references) = (_pairs(settings, split, tokenizer) for split in ("train", "validation"))
+
+    def score(output: Any) -> dict[str, float]:
+        tokens = np.where(output.predictions < 0, tokenizer.pad_token_id, output.predictions)
+        return {
+            "bleu": sacrebleu.corpus_bleu(tokenizer.batch_decode(tokens, skip_special_tokens=True), [references]).score
+        }
+
+    callback = _callback(stop)
+    trainer = Seq2SeqTrainer(
+        model,
+        arguments,
+        DataCollatorForSeq2Seq(tokenizer, model),
+        train,
+        held_out,
+        processing_class=tokenizer,
+        compute_metrics=score,
+        callbacks=[callback],
+    )
+    checkpoint = _last_checkpoint()
+    trainer.train(resume_from_checkpoint=checkpoint)
+    if callback.stopped and trainer.state.global_step < settings.steps:
+        return STOPPED
+    trainer.evaluate()
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

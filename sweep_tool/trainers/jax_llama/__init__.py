@@ -1,0 +1,1 @@
+"""The same Llama in JAX, on optax and Orbax."""
