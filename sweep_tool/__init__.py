@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sweep_tool.api import Fit, SweepError, curves, fit, launch, plan, plot, results
+    from sweep_tool.api import Fit, SweepError, curves, fit, launch, plan, plot, results, study
 
 __version__ = "0.1.0"
-__all__ = ["Fit", "SweepError", "curves", "fit", "launch", "plan", "plot", "results"]
+__all__ = ["Fit", "SweepError", "curves", "fit", "launch", "plan", "plot", "results", "study"]
 
 
 def __getattr__(name: str) -> Any:

@@ -11,15 +11,17 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.execution import launch as launching
 from sweep_tool.execution import preview, watch
+from sweep_tool.execution.searching import Searching
 from sweep_tool.execution.view import View, open_view
 from sweep_tool.frames import fitting
 from sweep_tool.frames.results import curves_frame, results_frame, to_frame
 from sweep_tool.laws.result import Fit
 
 if TYPE_CHECKING:
+    import optuna
     from matplotlib.figure import Figure
 
-__all__ = ["Fit", "SweepError", "curves", "fit", "launch", "plan", "plot", "results"]
+__all__ = ["Fit", "SweepError", "curves", "fit", "launch", "plan", "plot", "results", "study"]
 
 File = str | PathLike[str]
 
@@ -35,7 +37,7 @@ def _warn(messages: Sequence[str]) -> None:
 
 def plan(path: File, overrides: Sequence[str] = (), *, where: str | None = None) -> pd.DataFrame:
     """Check a sweep and list its points: `run_id`, `state`, the parameters and `command`. Writes nothing."""
-    view = _view(path, overrides, where, read_only=True)
+    view = _view(path, overrides, where, read_only=True, preview=True)
     _warn(preview.cautions(view))
     rows = [{"run_id": row.id, "state": row.status.state.value, **row.params} for row in view.rows]
     return to_frame(
@@ -60,14 +62,16 @@ def launch(
     """
     if limit is not None and limit < 1:
         raise SweepError("limit must be 1 or more")
-    view = _view(path, overrides, where)
+    view = _view(path, overrides, where, preview=True)
     if rows := launching.to_start(view, retry, limit):
         _warn(preview.cautions(view) + launching.check(view, rows))
-        launched = launching.start(view, rows)
+        launched = launching.start(view, rows, limit)
         _warn(launched.notes)
         if launched.executor.waits if wait is None else wait:
             watch.wait(view, launched)
+        view = _view(path, overrides, where) if view.plan.sweep.is_steered else view
         view.refresh()
+    _warn(view.strategy_notes)
     return results_frame(view)
 
 
@@ -117,3 +121,14 @@ def plot(fit: Fit, path: File | None = None) -> "Figure":
     from sweep_tool.report.figures import draw
 
     return draw(fit, None if path is None else Path(path))
+
+
+def study(path: File, overrides: Sequence[str] = (), *, where: str | None = None) -> "optuna.Study":
+    """A search's Optuna study, rebuilt from the store. Each point has its own; `where` or overrides choose one."""
+    view = _view(path, overrides, where)
+    if not view.plan.sweep.spec.search:
+        raise SweepError(f"{path} has no search section")
+    studies = Searching(view.plan, view.store, view.groups).optuna_studies()
+    if len(studies) != 1:
+        raise SweepError(f"{len(studies)} points match, each with its own study; choose one with where")
+    return studies[0]

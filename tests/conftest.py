@@ -33,6 +33,7 @@ os.environ.update(
     JAX_PLATFORMS="cpu",
 )
 os.environ.pop("SWEEP_STORE", None)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored here, the commands would ignore it too
 
 
 def until(condition, seconds=60):
@@ -110,7 +111,6 @@ class Project:
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self.started.append(process)
         return process

@@ -31,7 +31,8 @@ def report(**values):
 
 if config.get("on_term", "save") != "die":
     signal.signal(signal.SIGTERM, signal.SIG_IGN if config.get("on_term") == "ignore" else lambda *_: asked.append(1))
-start = int(open(checkpoint).read()) if os.path.exists(checkpoint) else 0  # noqa: SIM115
+saved = [path for path in (checkpoint, os.path.join(config.get("parent", folder), "step")) if os.path.exists(path)]
+start = int(open(saved[0]).read()) if saved else 0  # noqa: SIM115
 kept = ("CUDA_VISIBLE_DEVICES", "OMP_NUM_THREADS", "SLURM_JOB_ID", "RANK", "MASTER_PORT", *config.get("show", ()))
 event("start", step=start, config=config, argv=sys.argv[1:], env={name: os.environ.get(name) for name in kept})
 print("starting at", start)

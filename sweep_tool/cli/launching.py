@@ -22,7 +22,7 @@ class Launching:
         self.file = file
         self.words = (*overrides, *(("--where", where) if where else ()))
         self.as_json = as_json
-        self.view = open_view(file, overrides, where)
+        self.view = open_view(file, overrides, where, preview=True)
 
     def say(self, text: str) -> None:
         click.echo(text, err=self.as_json)
@@ -40,10 +40,12 @@ class Launching:
         if not yes and not self.confirm(rows):
             self.say("Nothing was started.")
             return 0
-        launched = launch.start(view, rows)
+        launched = launch.start(view, rows, limit)
         notes(launched.notes)
         where = "on this machine" if launched.executor.waits else f"on Slurm, {plural(launched.workers, 'new job')}"
         self.say(f"{printable(view.name)}: {cost(view, rows)}, {where}")
+        if view.plan.sweep.free:
+            self.say("More follow as results come in.")
         if not (launched.executor.waits if wait is None else wait):
             self.say(f"Follow it with: {self.command('status')}")
             return self.leave(0)

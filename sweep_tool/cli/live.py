@@ -23,7 +23,7 @@ _STOPPING = "Stopping: the runs are saving their checkpoints. Press Ctrl-C again
 
 
 def label(view: View, row: Row) -> str:
-    return " ".join(f"{name}={shown(row.params[name])}" for name in view.varied if name in row.params)
+    return " ".join(f"{name}={shown(row.params[name])}" for name in (*view.varied, "trunk") if name in row.params)
 
 
 def screen(view: View, rows: list[Row], height: int) -> RenderableType:

@@ -12,12 +12,19 @@ from sweep_tool.execution import launch, preview
 from sweep_tool.execution.changes import differences
 from sweep_tool.execution.columns import varying
 from sweep_tool.execution.slurm import SlurmExecutor
+from sweep_tool.execution.survey import span
 from sweep_tool.execution.view import Row, View
 
 
 def cost(view: View, rows: list[Row]) -> str:
     spend = preview.flops_to_spend(rows)
-    return plural(len(rows), "run") + (f", {spend:.3g} FLOPs" if spend else "")
+    text = plural(len(rows), "run") + (f", {spend:.3g} FLOPs" if spend else "")
+    if spend and view.plan.forks:
+        text += f" ({spend / preview.flops_unshared(rows):.0%} of {preview.flops_unshared(rows):.3g} as separate runs)"
+    if expected := preview.forecast(view, rows):
+        text += f", about {expected.gpu_hours:.3g} GPU-hours" * bool(expected.gpu_hours)
+        text += f", about {span(expected.seconds)} at {expected.at_once} at once"
+    return text
 
 
 def show(view: View, as_json: bool, script: bool, commands: bool) -> None:
@@ -36,7 +43,14 @@ def show(view: View, as_json: bool, script: bool, commands: bool) -> None:
             for row in view.rows
         ]
         excluded = view.plan.excluded.total()
-        emit({"runs": runs, "excluded": excluded, "flops": preview.flops_to_spend(rows), "warnings": warnings})
+        expected = preview.forecast(view, rows)
+        costs = {
+            "flops": preview.flops_to_spend(rows),
+            "gpu_hours": expected and expected.gpu_hours,
+            "seconds": expected and expected.seconds,
+        }
+        costs |= {"flops_unshared": preview.flops_unshared(rows)} if view.plan.forks else {}
+        emit({"runs": runs, "excluded": excluded, **costs, "warnings": warnings})
     elif script:
         if not isinstance(executor, SlurmExecutor):
             raise SweepError("--script: only Slurm has a batch script; add executor=slurm")
@@ -54,10 +68,15 @@ def _describe(view: View, rows: list[Row]) -> None:
     cells = [[row.id[:ID_LENGTH], row.status.state.value, *map(row.params.get, names)] for row in view.rows]
     table(["run", "state", *names], cells)
     runs = len({row.id for row in view.rows})
-    sharing = f" sharing {plural(runs, 'run')}" if runs < len(view.rows) else ""
-    click.echo(f"\n{printable(view.name)}: {plural(len(view.rows), 'point')}{sharing}: {counts(view.rows)}")
+    sharing = f" sharing {plural(runs, 'run')}" if runs < len(view.points) else ""
+    sharing += f" and {plural(len(view.rows) - len(view.points), 'trunk')}" * (len(view.points) < len(view.rows))
+    click.echo(f"\n{printable(view.name)}: {plural(len(view.points), 'point')}{sharing}: {counts(view.rows)}")
     for rule, count in view.plan.excluded.items():
         click.echo(f"{count:,} excluded by: {printable(rule)}")
     for line in differences(view):
         click.echo(printable(line))
     click.echo(f"To run: {cost(view, rows)}" if rows else "Nothing to run.")
+    if rows and (search := view.plan.sweep.spec.search):
+        click.echo(f"More follow as results come in, up to {search.trials} trials for each point.")
+    elif rows and view.plan.sweep.free:
+        click.echo("More follow as results come in, until each point's best value is bracketed.")

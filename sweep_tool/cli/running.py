@@ -24,7 +24,7 @@ def plan(
     from sweep_tool.cli import planning
     from sweep_tool.execution.view import open_view
 
-    planning.show(open_view(file, overrides, where, read_only=True), as_json, script, commands)
+    planning.show(open_view(file, overrides, where, read_only=True, preview=True), as_json, script, commands)
 
 
 @click.command()

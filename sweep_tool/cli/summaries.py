@@ -24,7 +24,7 @@ def counts(rows: list[Row]) -> str:
 
 
 def print_notes(view: View) -> None:
-    notes([*view.survey.notes, *view.notes])
+    notes([*view.survey.notes, *view.strategy_notes, *view.notes])
 
 
 def log_of(view: View, row: Row) -> str | None:
@@ -39,7 +39,7 @@ def status_json(view: View) -> dict[str, Any]:
         {"id": id, "state": status.state, "attempts": status.record.attempts, "reason": status.reason}
         for id, status in {row.id: row.status for row in view.rows}.items()
     ]
-    return {"name": view.name, "runs": runs, "notes": [*view.survey.notes, *view.notes]}
+    return {"name": view.name, "runs": runs, "notes": [*view.survey.notes, *view.strategy_notes, *view.notes]}
 
 
 def _detail(view: View, row: Row) -> str:
@@ -55,7 +55,7 @@ def _detail(view: View, row: Row) -> str:
 
 
 def print_status(view: View) -> None:
-    names = [name for name in varying(view) if name in view.varied] or varying(view)
+    names = [name for name in varying(view) if name in (*view.varied, "trial", "trunk")] or varying(view)
     rows = sorted(view.rows, key=lambda row: [*_URGENCY, row.status.state].index(row.status.state))
     cells = [
         [
@@ -99,5 +99,5 @@ def print_results(view: View) -> None:
         metrics = [metric_column(view.metric.name, parameters)]
     else:
         metrics = [name for name in columns if f"{name}_step" in columns][:4]
-    names = ["state", *varying(view), *metrics]
+    names = ["state", *(name for name in varying(view) if name in columns), *metrics]
     table(["run", *names], [[row["run_id"][:ID_LENGTH], *map(row.get, names)] for row in rows], keep_last=len(metrics))

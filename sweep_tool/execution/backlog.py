@@ -3,15 +3,16 @@
 import socket
 import time
 from collections import defaultdict, deque
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 
+from sweep_tool.execution.budget import REACHED, Spending
 from sweep_tool.execution.invocation import Grant, placeholder_values
 from sweep_tool.execution.lease import Health, owner_health
+from sweep_tool.execution.shapes import resources_of
 from sweep_tool.execution.site import Site
 from sweep_tool.execution.supervisor import Task, reap
 from sweep_tool.planning.run import Run
-from sweep_tool.planning.schema import Resources
 from sweep_tool.store.files import Damaged
 from sweep_tool.store.launches import Launch, Want
 from sweep_tool.store.records import FINISHED, Claim, State
@@ -22,19 +23,12 @@ from sweep_tool.store.workers import WorkerRecord
 Item = tuple[int, Launch, Want]  # with its place in the order of launching
 
 
-def shape_of(resources: Resources) -> str:
-    return resources.model_dump_json(exclude_defaults=True)
-
-
-@cache
-def resources_of(shape: str) -> Resources:
-    return Resources.model_validate_json(shape)
-
-
-def is_waiting(record: RunRecord, want: Want) -> bool:
+def is_waiting(record: RunRecord, want: Want, launch: Launch) -> bool:
     """Whether a run that nobody holds should get another attempt."""
     if record.cancelled or record.state in FINISHED or record.claim:
         return False
+    if record.state == State.PRUNED:
+        return not launch.manifest.prunes
     return record.state in (State.NEW, State.INTERRUPTED) or record.attempts == want.retry
 
 
@@ -55,6 +49,7 @@ class Backlog:
         self.sweep = sweep
         self.pool = pool
         self.site = site
+        self.spending = Spending(store, sweep)
         self.launches: dict[str, Launch] = {}
         self.loaded: dict[str, int] = defaultdict(int)  # how many wants of each launch
         self.queues: dict[str, deque[Item]] = defaultdict(deque)  # by shape
@@ -106,6 +101,10 @@ class Backlog:
     def _claim(self, item: Item, worker: WorkerRecord, grant: Grant) -> Task | None:
         _, launch, want = item
         while (record := self._look(item)) and (run := self._run(launch, want)):
+            cap = launch.manifest.gpu_hours
+            if cap and not record.attempts and self.spending.gpu_hours() >= cap:
+                launch.close(REACHED)
+                return None
             attempt = self.store.attempt(want.id, record.attempts + 1)
             claim = Claim(
                 worker=worker.id,
@@ -145,7 +144,7 @@ class Backlog:
                     record = self.store.read(want.id)
         if record.claim:
             self.held.append((item, record.claim))
-        return record if is_waiting(record, want) else None
+        return record if is_waiting(record, want, launch) else None
 
     def count_waiting(self, most: int) -> int:
         """Drops what no longer waits from the heads of the queues, until `most` that do wait are found."""
@@ -161,9 +160,16 @@ class Backlog:
         return len(found)
 
 
-def close_if_complete(store: Store, launch: Launch) -> None:
-    for want in reversed(launch.wanted().values()):
-        record = store.read(want.id)
-        if record.claim or is_waiting(record, want):
-            return
-    launch.close()
+def is_complete(store: Store, launch: Launch) -> bool:
+    """Whether none of the runs that it has wanted so far is running or waiting."""
+    records = ((store.read(want.id), want) for want in reversed(launch.wanted().values()))
+    return not any(record.claim or is_waiting(record, want, launch) for record, want in records)
+
+
+def close_if_complete(store: Store, launch: Launch, advance: Callable[[], object] = lambda: None) -> None:
+    """`advance` asks its strategy, which must have seen the last result before the launch may close."""
+    known = len(launch.wanted())
+    if is_complete(store, launch):
+        advance()
+        if len(launch.wanted()) == known:
+            launch.close()

@@ -1,7 +1,6 @@
 """How the runs about to start differ from finished ones, so that nobody repeats a sweep by accident."""
 
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 from sweep_tool.execution.view import View
@@ -22,15 +21,8 @@ def _spread(items: list[Any]) -> list[Any]:
 
 
 def _finished_runs(view: View) -> list[Run]:
-    runs = {row.id: row.run for row in view.rows if row.run and row.status.state in FINISHED}
-    seen = {row.id for row in view.rows if row.run}
-    for launch in reversed(view.store.launches(view.name)):
-        for entry in launch.entries(skip=seen):
-            if entry.run and len(runs) < 10 * _SAMPLE and view.store.read(entry.id).state in FINISHED:
-                seen.add(entry.id)
-                with suppress(ValueError):
-                    runs[entry.id] = Run.model_validate(entry.run)
-    return list(runs.values())
+    current = [row.run for row in view.rows if row.run and row.status.state in FINISHED]
+    return current + [run for run, _ in view.earlier_runs]
 
 
 def differences(view: View) -> list[str]:

@@ -15,12 +15,13 @@ def metric_column(name: str, parameters: Container[str]) -> str:
 
 def result_rows(view: View) -> tuple[list[dict[str, Any]], list[str]]:
     """A row for each point, and the columns in order."""
-    parameters = dict.fromkeys(name for row in view.rows for name in row.params)
+    points = view.points
+    parameters = dict.fromkeys(name for row in points for name in row.params)
     renamed = {name: f"params.{name}" for name in _OWN if name in parameters}
     metric = view.metric and metric_column(view.metric.name, parameters)
     names: dict[str, tuple[str, str]] = {}
     rows = []
-    for row in view.rows:
+    for row in points:
         values = {renamed.get(name, name): value for name, value in row.params.items()} if renamed else dict(row.params)
         for name, (value, step) in view.metrics(row).items():
             if name not in names:

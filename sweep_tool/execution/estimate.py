@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from sweep_tool.execution.outcome import LOSS_NAMES
 from sweep_tool.execution.view import Row, View
-from sweep_tool.planning.points import flops
+from sweep_tool.planning.run import Run
 from sweep_tool.store.metrics import latest
-from sweep_tool.store.records import State
+from sweep_tool.store.records import Ending, State
 
 
 @dataclass(frozen=True)
@@ -33,27 +33,25 @@ def progress(view: View, row: Row) -> Progress:
     return Progress(step, share, next((loss for loss in losses if not isinstance(loss, str)), None))
 
 
-def _work(row: Row) -> float:
+def _work(run: Run | None) -> float:
     """The log of its FLOPs, or of its steps."""
-    return math.log(max(flops(row.params) or (row.run and row.run.trainer.steps) or 1.0, 1.0))
+    return math.log(max((run and (run.flops or run.trainer.steps)) or 1.0, 1.0))
 
 
-def _kind(row: Row) -> tuple[object, ...]:
+def _kind(run: Run) -> tuple[object, ...]:
     """Runs of one kind are alike in speed."""
-    assert row.run
-    resources = row.run.resources
-    return *row.run.trainer.command, resources.nodes, resources.gpus, resources.cpus
+    resources = run.resources
+    return *run.trainer.command, resources.nodes, resources.gpus, resources.cpus
 
 
 class Durations:
     """Scales the time of the finished run that is nearest in work, by how time has grown with work so far."""
 
-    def __init__(self, rows: Iterable[Row]) -> None:
+    def __init__(self, rows: Iterable[Row], earlier: Iterable[tuple[Run, Ending]] = ()) -> None:
         seen: dict[tuple[object, ...], dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for row in rows:
-            ending = row.status.record.ending
-            if row.run and ending and ending.state == State.DONE and ending.seconds > 0:
-                seen[_kind(row)][_work(row)].append(math.log(ending.seconds))
+        for run, ending in (*((row.run, row.status.record.ending) for row in rows), *earlier):
+            if run and ending and ending.state == State.DONE and ending.seconds > 0:
+                seen[_kind(run)][_work(run)].append(math.log(ending.seconds))
         self.known: dict[tuple[object, ...], tuple[list[float], list[float], float]] = {}
         for kind, times in seen.items():
             works = sorted(times)
@@ -62,10 +60,10 @@ class Durations:
             self.known[kind] = works, logs, min(1.0, max(0.0, slope))
 
     def seconds(self, row: Row) -> float | None:
-        if not row.run or _kind(row) not in self.known:
+        if not row.run or _kind(row.run) not in self.known:
             return None
-        works, logs, slope = self.known[_kind(row)]
-        work = _work(row)
+        works, logs, slope = self.known[_kind(row.run)]
+        work = _work(row.run)
         above = min(bisect.bisect(works, work), len(works) - 1)
         nearest = min(above, max(0, above - 1), key=lambda index: abs(works[index] - work))
         gap = work - works[nearest]
@@ -83,10 +81,10 @@ def time_left(view: View, running: list[tuple[Row, Progress]], waiting: list[Row
         whole = durations.seconds(row)
         if whole is None and reached.share:
             whole = elapsed / reached.share
-            paces.append(whole / math.exp(_work(row)))
+            paces.append(whole / math.exp(_work(row.run)))
         if whole is not None:
             left.append(whole * (1 - reached.share) if reached.share else max(0.0, whole - elapsed))
-    queued = [durations.seconds(row) or (max(paces) * math.exp(_work(row)) if paces else None) for row in waiting]
+    queued = [durations.seconds(row) or (max(paces) * math.exp(_work(row.run)) if paces else None) for row in waiting]
     if not left or None in queued:
         return None
     return max(*left, (sum(left) + sum(filter(None, queued))) / len(running))

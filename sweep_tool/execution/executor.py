@@ -21,5 +21,5 @@ class Executor(Protocol):
         """Start the workers that this pool's open launches lack. Returns how many, and notes for the user."""
 
 
-def short_hash(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:8]
+def short_hash(*parts: Any, length: int = 8) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:length]

@@ -10,15 +10,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from sweep_tool.execution.trainer_process import ProcessSpec, inherited
-from sweep_tool.planning.command import command_line, filled_args, uses_launcher
+from sweep_tool.planning.command import by_flag, command_line, filled_args, uses_launcher
 from sweep_tool.planning.references import SECRET_NAME
 from sweep_tool.planning.run import Run, processes_per_node
-from sweep_tool.planning.values import fill, map_text, parse_duration
+from sweep_tool.planning.values import fill, map_text, merge_values, parse_duration
 from sweep_tool.store.runs import Attempt
 
 WANDB_LOG = "wandb.jsonl"
 
+_WANDB_CONFIG = "wandb-config.yaml"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
 _WORTH_RECORDING = re.compile(
     r"(LD_LIBRARY_PATH|VIRTUAL_ENV|CONDA_PREFIX|(PYTHON|CUDA_|NCCL_|TORCH|PYTORCH_|XLA_|JAX_|HF_|WANDB_|TPU_)\w*)"
@@ -45,7 +48,14 @@ def placeholder_values(run: Run, sweep: str, locations: dict[str, str], attempt:
         "run.sweep": sweep,
         "run.cpus": run.resources.cpus,
         "run.nodes": run.resources.nodes,
+        "run.config": str(attempt.file("config.json")),
+        "run.parent": run.parent and str(Attempt(attempt.run.with_name(run.parent), 1).work),
     }
+
+
+def extra_args(run: Run) -> dict[str, Any]:
+    """Those that start a run from its trunk. Like the args that resume it, they are no part of its id."""
+    return run.trainer.branch.args if run.parent and run.trainer.branch else {}
 
 
 def matches(template: str, values: dict[str, Any]) -> list[str]:
@@ -68,10 +78,10 @@ def prepare(
     trainer = run.trainer
     attempt.work.mkdir(exist_ok=True)
     values = {**values, "run.master": grant.master, "run.port": _free_port()}
-    extra: dict[str, Any] = {}
+    extra = extra_args(run)
     if trainer.resume and (found := matches(trainer.resume.if_exists, values)):
         values["run.checkpoint"] = os.path.dirname(found[-1])
-        extra = trainer.resume.args
+        extra = merge_values(merge_values({}, extra), trainer.resume.args)
 
     def frozen(text: str) -> str:
         """`${root}/train.py` means the snapshot's copy, where it has one."""
@@ -85,6 +95,9 @@ def prepare(
         values["run.node"] = node
         args = map_text(frozen, filled_args(run, values, extra))
         attempt.file("config.json", node).write_text(json.dumps(args, indent=1) + "\n")
+        if trainer.wandb_config:
+            config = {key: {"value": value} for key, value in by_flag(args, trainer.flags).items()}
+            attempt.file(_WANDB_CONFIG, node).write_text(yaml.safe_dump(config))
         spec = ProcessSpec(
             words=[*(fill(word, values) for word in grant.prefix), *map(frozen, command_line(run, args, values))],
             env=_environment(run, attempt, values, cwd, grant),
@@ -127,6 +140,8 @@ def _environment(run: Run, attempt: Attempt, values: dict[str, Any], cwd: Path, 
     inheritable = {"WANDB_RUN_GROUP": values["run.sweep"], "WANDB_DIR": str(attempt.path), "WANDB_RESUME": "allow"}
     env |= {name: os.environ.get(name, value) for name, value in inheritable.items()}
     env |= {"WANDB_RUN_ID": run.id, "WANDB_NAME": f"{values['run.sweep']}-{run.id[:8]}"}
+    if run.trainer.wandb_config:
+        env["WANDB_SWEEP_PARAM_PATH"] = str(attempt.file(_WANDB_CONFIG, node))
     own = {name: fill(str(value), values) for name, value in run.trainer.env.items() if value is not None}
     hook = str(Path(__file__).with_name("wandb_hook")) * run.trainer.metrics.wandb
     if hook:

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import sweep_tool
 from sweep_tool.errors import Problems, SweepError
-from sweep_tool.execution.backlog import shape_of
+from sweep_tool.execution.budget import REACHED, Spending
 from sweep_tool.execution.executor import Executor
 from sweep_tool.execution.invocation import search_path
 from sweep_tool.execution.local import LocalExecutor
 from sweep_tool.execution.processes import process_id
+from sweep_tool.execution.shapes import shape_of
 from sweep_tool.execution.slurm import SlurmExecutor
+from sweep_tool.execution.steering import Steering
 from sweep_tool.execution.tensorboard import require_tensorboard
 from sweep_tool.execution.view import Row, View
 from sweep_tool.planning.run import Run
@@ -41,11 +43,19 @@ def executor_for(view: View) -> Executor:
     return LocalExecutor(settings, view.store, view.name)
 
 
+def _prunes(view: View) -> bool:
+    return bool(view.plan.sweep.spec.search and view.plan.sweep.spec.search.pruner)
+
+
 def to_start(view: View, retry: bool = False, limit: int | None = None) -> list[Row]:
-    """One row for each run that a launch would want, including those that are running already."""
-    left = FINISHED if retry else FINISHED | {State.FAILED, State.CANCELLED}
-    rows = {row.id: row for row in view.rows if row.run and row.status.state not in left}
-    return list(rows.values())[:limit]
+    """One row for each run that a launch would want now, including those that are running already."""
+    left = {*FINISHED, *(() if retry else (State.FAILED, State.CANCELLED)), *[State.PRUNED] * _prunes(view)}
+    rows = list({row.id: row for row in view.rows if row.run and row.status.state not in left}.values())[:limit]
+    if budget := view.plan.sweep.spec.budget:
+        allowed = Spending(view.store, view.name).affordable(budget, (row.run for row in rows if row.run))
+        view.notes += [REACHED] * (len(allowed) < len(rows))
+        rows = [row for row in rows if row.id in allowed]
+    return rows
 
 
 def check(view: View, rows: list[Row], executor: bool = True) -> list[str]:
@@ -88,16 +98,16 @@ def _check_trainer(run: Run, locations: dict[str, str], prepared: bool) -> None:
         require_tensorboard()
 
 
-def start(view: View, rows: list[Row]) -> Launched:
+def start(view: View, rows: list[Row], limit: int | None = None) -> Launched:
     executor = executor_for(view)
     view.store.create()
-    try:
-        launch = _write(view, rows, executor)
-    except OSError as error:
-        raise SweepError(f"cannot write the launch to {view.store.path}: {error}; nothing was started") from None
     for earlier in view.survey.launches:  # its runs would otherwise start now, unasked
         if not view.survey.has_workers(earlier):
             earlier.close()
+    try:
+        launch = _write(view, rows, executor, limit)
+    except OSError as error:
+        raise SweepError(f"cannot write the launch to {view.store.path}: {error}; nothing was started") from None
     try:
         workers, notes = executor.top_up(launch)
     except KeyboardInterrupt:
@@ -111,19 +121,26 @@ def start(view: View, rows: list[Row]) -> Launched:
     return Launched(launch, executor, {row.id for row in rows}, workers, notes)
 
 
-def _write(view: View, rows: list[Row], executor: Executor) -> Launch:
+def _write(view: View, rows: list[Row], executor: Executor, limit: int | None) -> Launch:
     store, sweep, planner = view.store, view.plan.sweep, view.plan.planner
-    snapshot = take_snapshot(sweep.root, store.snapshots, [sweep.path, *planner.files.digests])
+    snapshot = take_snapshot(sweep.root, store.snapshots, [sweep.path, *planner.files.digests, *planner.files.texts])
     launch = store.new_launch(view.name)
-    wanted = {}
+    launch.path.mkdir(parents=True)
+    retries = {
+        row.id: row.status.record.attempts
+        for row in rows
+        if row.status.state in (State.FAILED, State.CANCELLED, State.QUEUED)
+    }
     for row in rows:
-        assert row.run
-        record = row.status.record
-        overridden = row.status.state not in (State.NEW, State.INTERRUPTED, State.RUNNING)
-        wanted[row.id] = (shape_of(row.run.resources), record.attempts if overridden else 0)
-        if record.cancelled:
-            store.attempt(row.id, record.attempts + 1).withdraw_cancel()
-    launch.add_batch([entry(row.id, row.params, row.run if row.id in wanted else None) for row in view.rows], wanted)
+        if row.status.record.cancelled:
+            store.attempt(row.id, row.status.record.attempts + 1).withdraw_cancel()
+    if not sweep.is_steered:
+        wanted = {row.id: (shape_of(row.run.resources), retries.get(row.id, 0)) for row in rows if row.run}
+        runs = (
+            (row, row.run.model_dump(exclude_defaults=True) if row.run and row.id in wanted else {})
+            for row in view.rows
+        )
+        launch.add_batch((Entry(row.id, row.params, run) for row, run in runs), wanted)
     launch.publish(
         Manifest(
             format=FORMAT,
@@ -139,10 +156,14 @@ def _write(view: View, rows: list[Row], executor: Executor) -> Launch:
             commit=snapshot.commit,
             version=sweep_tool.__version__,
             devices=executor.devices,
+            gpu_hours=sweep.spec.budget.gpu_hours if sweep.spec.budget else None,
+            steered=sweep.is_steered,
+            prunes=_prunes(view),
+            groups=view.groups if sweep.is_steered else None,
+            limit=limit,
+            retries=retries if sweep.is_steered else {},
         )
     )
+    if sweep.is_steered:
+        Steering(store, launch, view.plan).advance()
     return launch
-
-
-def entry(id: str, params: dict[str, object], run: Run | None) -> Entry:
-    return Entry(id, params, run.model_dump(exclude_defaults=True) if run else {})

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sweep_tool.errors import suggest
-from sweep_tool.store.files import Damaged, modified, tail
+from sweep_tool.store.files import modified, tail
 from sweep_tool.store.metrics import Last, last_values
 from sweep_tool.store.records import Claim, Ending, State, StopNote
 from sweep_tool.store.runs import Attempt
@@ -78,7 +78,7 @@ def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: fl
     """The ending of an attempt, from why it was stopped or else from how it exited."""
     metrics, reached = last_values(attempt)
     note = cause if isinstance(cause, StopNote) else judge(attempt, cause, metrics)
-    before = _previous(attempt)
+    before = attempt.previous_ending() or Ending(State.NEW, 0)
     ending = Ending(
         state=note.state,
         attempt=attempt.number,
@@ -98,14 +98,6 @@ def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: fl
             ending.state, ending.losses = State.FAILED, 0
             ending.reason = f"lost {MAX_LOSSES} times without progress; the last time: {note.reason}"
     return ending
-
-
-def _previous(attempt: Attempt) -> Ending:
-    for earlier in reversed(attempt.so_far()[:-1]):
-        with suppress(Damaged):
-            if ending := earlier.read_ending():
-                return ending
-    return Ending(State.NEW, 0)
 
 
 def _saved_anything(attempt: Attempt) -> bool:

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 
 from sweep_tool.errors import SweepError
 from sweep_tool.execution import batch, scheduler
-from sweep_tool.execution.backlog import is_waiting, open_launches, resources_of
+from sweep_tool.execution.backlog import is_waiting, open_launches
 from sweep_tool.execution.batch import Allocation, allocation_for, job_name
 from sweep_tool.execution.executor import short_hash
+from sweep_tool.execution.shapes import resources_of
 from sweep_tool.planning.schema import Resources, Slurm
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.store import Store
@@ -103,6 +104,7 @@ class SlurmExecutor:
         """`leaving` is the job that calls this, if it is about to end."""
         launches = [other for other in open_launches(self.store, self.sweep) if other.manifest.pool == self.pool]
         wanted = {id: want for other in launches for id, want in other.wanted().items()}
+        wanting = {id: other for other in launches for id in other.wanted()}
         allocations = {
             shape: allocation_for(resources_of(shape), self.settings) for shape in {w.shape for w in wanted.values()}
         }
@@ -116,7 +118,7 @@ class SlurmExecutor:
         for want in wanted.values():
             record = self.store.read(want.id)
             elsewhere = record.claim and not (record.claim.job and record.claim.sweep == self.sweep)
-            if is_waiting(record, want) or (record.claim and not elsewhere):
+            if is_waiting(record, want, wanting[want.id]) or (record.claim and not elsewhere):
                 allocation = allocations[want.shape]
                 fitting = 60 * allocation.minutes // batch.run_seconds(resources_of(want.shape), self.settings)
                 shares[allocation] += 1 / fitting if self.settings.time else 1

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from sweep_tool.execution import scheduler
-from sweep_tool.execution.backlog import is_waiting, open_launches, resources_of
+from sweep_tool.execution.backlog import is_waiting, open_launches
 from sweep_tool.execution.batch import allocation_for
 from sweep_tool.execution.lease import Health, living_workers, owner_health
 from sweep_tool.execution.local import is_starting
 from sweep_tool.execution.outcome import last_activity
 from sweep_tool.execution.processes import is_alive
+from sweep_tool.execution.shapes import resources_of
 from sweep_tool.execution.slurm import executor_of
 from sweep_tool.execution.supervisor import CANCELLED, WORKER_LOST
 from sweep_tool.store.files import modified, tail
@@ -146,7 +147,9 @@ class Survey:
             if state == State.RUNNING:
                 return Status(state, reason, record, wanted=True, served=True)
         lost = bool(record.claim) and state == State.INTERRUPTED
-        wanting = [(launch, want) for launch, want in self.wanted.get(id, ()) if lost or is_waiting(record, want)]
+        wanting = [
+            (launch, want) for launch, want in self.wanted.get(id, ()) if lost or is_waiting(record, want, launch)
+        ]
         if not wanting:
             return Status(state, reason, record)
         why = next(filter(None, (self.why_waiting(launch, want.shape) for launch, want in wanting)), None)

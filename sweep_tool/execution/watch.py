@@ -7,6 +7,8 @@ from sweep_tool.errors import SweepError
 from sweep_tool.execution import scheduler
 from sweep_tool.execution.backlog import close_if_complete
 from sweep_tool.execution.launch import Launched
+from sweep_tool.execution.steering import Steering
+from sweep_tool.execution.survey import Survey
 from sweep_tool.execution.view import View
 from sweep_tool.store.records import FINISHED, State
 
@@ -31,10 +33,17 @@ def wait(view: View, launched: Launched, show: Callable[[], None] = lambda: None
 
 def _watch(view: View, launched: Launched, show: Callable[[], None]) -> None:
     local = launched.executor.waits
-    barren, attempts = 0, -1
+    barren, attempts, launch = 0, -1, launched.launch
+    proposed = len(launch.wanted())
     while True:
         began = time.monotonic()
-        view.refresh({row.id for row in view.rows if row.id in launched.ids and row.status.state not in FINISHED})
+        was_open = launch.is_open()
+        if launch.manifest.steered:
+            view.survey = Survey(view.store, view.name)
+            view.expand()
+            launched.ids.update(row.id for row in view.rows if row.status.wanted or row.id in launch.wanted())
+        else:
+            view.refresh({row.id for row in view.rows if row.id in launched.ids and row.status.state not in FINISHED})
         show()
         statuses = [row.status for row in view.rows if row.id in launched.ids]
         if launched.launch.is_stopped():
@@ -42,15 +51,19 @@ def _watch(view: View, launched: Launched, show: Callable[[], None]) -> None:
             if not any(claim and claim.launch == launched.launch.id for claim in claims):
                 return
         elif not any(status.wanted for status in statuses):
-            return
+            if not (launch.manifest.steered and was_open):
+                return
+            close_if_complete(view.store, launch, Steering(view.store, launch, view.plan).advance)
         elif not any(status.served for status in statuses):
-            # A local worker that died is replaced. A Slurm job that is missing may have been cancelled, so is not.
+            # A local worker that died is replaced. A Slurm job that is missing may have been cancelled, so is not;
+            # but a strategy's new runs get jobs from here, in case compute nodes cannot submit.
+            has_new_runs, proposed = len(launch.wanted()) > proposed, len(launch.wanted())
             before, attempts = attempts, sum(status.record.attempts for status in statuses)
             barren = barren + 1 if attempts == before else 0
-            if barren >= (MAX_BARREN_STARTS if local else 1):
+            if barren >= (MAX_BARREN_STARTS if local else 1) and not has_new_runs:
                 return
             try:
-                if local:
+                if local or has_new_runs:
                     launched.executor.top_up(launched.launch)
             except (SweepError, OSError) as error:
                 view.notes.append(str(error))
@@ -61,6 +74,9 @@ def _watch(view: View, launched: Launched, show: Callable[[], None]) -> None:
 def cancel(view: View) -> int:
     """Cancel the view's runs that are running or waiting. Running ones get their stop signal and grace time."""
     rows = {row.id: row for row in view.rows if row.status.wanted}
+    for launch in view.survey.launches if view.groups is None else ():
+        if launch.manifest.steered:  # or its strategy would propose others in their place
+            launch.close()
     for id, row in rows.items():
         last = view.store.attempt(id, row.status.record.attempts)
         last.next().cancel()  # even for a running one, which may be interrupted before it sees the request
@@ -80,6 +96,7 @@ def cancel(view: View) -> int:
     ):
         time.sleep(0.1)
     for launch in survey.launches:
-        close_if_complete(view.store, launch)
+        if not launch.manifest.steered:
+            close_if_complete(view.store, launch)
     view.refresh(set(rows))
     return len(rows)

@@ -7,7 +7,10 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING
 
+from sweep_tool.errors import SweepError
 from sweep_tool.execution.backlog import Backlog, close_if_complete
 from sweep_tool.execution.early_failure import check_first_runs, note_start
 from sweep_tool.execution.lease import Health, Lease, health
@@ -15,9 +18,12 @@ from sweep_tool.execution.processes import Census
 from sweep_tool.execution.site import Site
 from sweep_tool.execution.supervisor import Supervisor, Task
 from sweep_tool.planning.values import parse_duration
-from sweep_tool.store.launches import Manifest
+from sweep_tool.store.launches import Launch, Manifest
 from sweep_tool.store.records import Ending, State, StopNote
 from sweep_tool.store.store import Store
+
+if TYPE_CHECKING:
+    from sweep_tool.execution.steering import Steering
 
 log = logging.getLogger("submitit")  # which submitit sends to the job's log
 
@@ -56,6 +62,9 @@ class Worker:
         self.active: list[Supervisor] = []
         self.stopping: StopNote | None = None
         self.failures = 0
+        self.steering: dict[str, Steering] = {}
+        self.has_news = True  # a run has ended since the strategies were asked
+        self.next_pruning = 0.0
 
     def serve(self, on_registering: Callable[[], None] = lambda: None) -> None:
         seconds = parse_duration(self.manifest.executor["lease"])
@@ -73,7 +82,7 @@ class Worker:
             self.stopping = None
         waiting = 0 if self.signals.received[:1] == [signal.SIGTERM] else self.backlog.count_waiting(_ENOUGH)
         for launch in self.backlog.launches.values():
-            close_if_complete(self.store, launch)
+            close_if_complete(self.store, launch, partial(self._advance, launch))
         self.site.leave(self.signals.received, waiting)
 
     def _is_spare(self, lease: Lease) -> bool:
@@ -94,11 +103,43 @@ class Worker:
                 if not self.active or time.monotonic() > refreshed + _REFRESH_EVERY:
                     refreshed = time.monotonic() if self.active else refreshed
                     self.backlog.refresh()
+                self._steer()
                 self._fill(lease)
             if not self.active and (self.stopping or not self._stays()):
                 return
             busy = any(supervisor.is_busy() for supervisor in self.active)
             self.signals.sleep(0.005 if busy else _TICK if self.active else _REFRESH_EVERY / 2)
+
+    def _steering(self, launch: Launch) -> "Steering":
+        from sweep_tool.execution.steering import Steering  # it loads the planner, which other workers do without
+
+        if launch.id not in self.steering:
+            self.steering[launch.id] = Steering(self.store, launch)
+        return self.steering[launch.id]
+
+    def _advance(self, launch: Launch) -> None:
+        try:
+            if launch.manifest.steered and launch.is_open() and self._steering(launch).advance():
+                self.backlog.refresh()
+                self.site.progressed(new_runs=True)
+        except SweepError as error:  # such as a value, just proposed, at which an expression fails
+            launch.close(f"no more runs could be planned: {error}")
+        except OSError as error:
+            log.warning("Cannot record the strategy's next runs: %s", error)
+
+    def _steer(self) -> None:
+        if self.has_news or not self.active:
+            self.has_news = False
+            for launch in list(self.backlog.launches.values()):
+                self._advance(launch)
+        began = time.monotonic()
+        if began > self.next_pruning:
+            for launch in {each.task.launch for each in self.active if each.task.launch.manifest.prunes}:
+                running = {each.task.run.id: each for each in self.active if each.task.launch is launch}
+                with suppress(SweepError, OSError):
+                    for id in self._steering(launch).prunable(running):
+                        running[id].stop(StopNote(State.PRUNED, "worse than other trials at this stage"))
+            self.next_pruning = began + max(0.5, 10 * (time.monotonic() - began))
 
     def _stays(self) -> bool:
         waiting = self.backlog.count_waiting(1)
@@ -149,7 +190,8 @@ class Worker:
 
     def _after(self, task: Task, ending: Ending) -> None:
         log.info("%s attempt %d: %s %s", task.run.id, ending.attempt, ending.state, ending.reason or "")
-        if ending.state == State.INTERRUPTED:
+        self.has_news = True
+        if ending.state in (State.INTERRUPTED, State.PRUNED):
             self.backlog.put_back(task)
         elif ending.state == State.FAILED:
             self.failures += 1

@@ -40,7 +40,7 @@ def fit_sweep(view: View, given: dict[str, Any]) -> Fit:
     rows = (
         narrow(view, section.where, view.plan.sweep.file.origin("fit", "where"))
         if section and section.where
-        else view.rows
+        else view.points
     )
     shared = len(rows) - len({row.id for row in rows})
     if not any(row.status.state == State.DONE for row in rows):
@@ -49,7 +49,7 @@ def fit_sweep(view: View, given: dict[str, Any]) -> Fit:
     frame.index = frame.run_id.str[:8].rename(None)  # so that messages name runs
     frame.attrs["swept"] = view.varied
     result = fit(frame, sweep_options(view, given))
-    left_out = {"excluded by fit.where": len(view.rows) - len(rows), "the same run as another point": shared}
+    left_out = {"excluded by fit.where": len(view.points) - len(rows), "the same run as another point": shared}
     return replace(result, left_out={why: count for why, count in left_out.items() if count} | result.left_out)
 
 

@@ -24,11 +24,11 @@ def results_frame(view: View) -> pd.DataFrame:
 
 def curves_frame(view: View) -> pd.DataFrame:
     """A row for each point and step."""
-    parameters = dict.fromkeys(name for row in view.rows for name in row.params)
-    points = to_frame([{**row.params, "run_id": row.id, "state": row.status.state.value} for row in view.rows])
+    parameters = dict.fromkeys(name for row in view.points for name in row.params)
+    points = to_frame([{**row.params, "run_id": row.id, "state": row.status.state.value} for row in view.points])
     owners: list[int] = []
     steps: list[dict[str, Any]] = []
-    for index, row in enumerate(view.rows):
+    for index, row in enumerate(view.points):
         for step, values in curve(view.store.attempt(row.id, row.status.record.attempts)):
             owners.append(index)
             steps.append({"step": step, **{metric_column(name, parameters): value for name, value in values.items()}})

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.data import some_rows
+from sweep_tool.laws.design import confounding, distinct
 from sweep_tool.laws.law import Law, Params
 from sweep_tool.laws.solver import Objective, solve
 from sweep_tool.laws.uncertainty import Optimum
@@ -13,28 +14,16 @@ from sweep_tool.laws.uncertainty import Optimum
 _NOUNS = {"N": "model sizes", "D": "token budgets", "C": "compute budgets"}
 
 
-def distinct(values: pd.Series) -> int:
-    """Values within a few percent of each other count as one."""
-    return len(np.unique(np.round(np.log(values.to_numpy(float)) / 0.04)))
-
-
 def of_design(inputs: tuple[str, ...], rows: pd.DataFrame) -> Iterator[str]:
     """What can be told before any run is trained."""
     for name in inputs:
-        if name in _NOUNS and (count := distinct(rows[name])) < 4:
+        if name in _NOUNS and (count := distinct(rows[name].tolist())) < 4:
             verdict = (
                 "which leaves nothing to check the law's shape against" if count == 3 else "too few to tell its shape"
             )
             yield f"distinct {_NOUNS[name]}: only {count}, {verdict}; 4 or more are better"
-    if {"N", "D"} <= set(inputs) and min(rows.N.nunique(), rows.D.nunique()) > 1:
-        size, tokens = np.log(rows.N.to_numpy(float)), np.log(rows.D.to_numpy(float))
-        if np.std(tokens - size) < 0.05:
-            yield (
-                f"D/N is constant at about {np.exp(np.mean(tokens - size)):.3g}, which does not identify the law: "
-                "the terms in N and D can swap, and predictions at another ratio are arbitrary; vary the ratio"
-            )
-        elif abs(np.corrcoef(size, tokens)[0, 1]) > 0.998:
-            yield "N and D move together, which does not identify the law; vary them separately"
+    if {"N", "D"} <= set(inputs) and (fault := confounding(rows.N.tolist(), rows.D.tolist())):
+        yield fault
 
 
 def of_parameters(law: Law, optimum: Optimum, draws: Params, loss: float) -> Iterator[str]:

@@ -10,6 +10,8 @@ from sweep_tool.planning.run import Run, processes_per_node, world_size
 from sweep_tool.planning.schema import Flags
 from sweep_tool.planning.values import fill, flatten, map_text, merge_values
 
+_FLAGS = "${run.flags}"  # marks their place in a command, if that is not its end
+
 
 def filled_args(run: Run, values: Mapping[str, Any], extra: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """The run's args with `extra` merged over them and the placeholders replaced."""
@@ -22,7 +24,9 @@ def filled_args(run: Run, values: Mapping[str, Any], extra: Mapping[str, Any] | 
 
 
 def command_line(run: Run, args: Mapping[str, Any], values: Mapping[str, Any]) -> list[str]:
-    words = [fill(word, values) for word in run.trainer.command] + spell(args, run.trainer.flags)
+    command = run.trainer.command + [_FLAGS] * (_FLAGS not in run.trainer.command)
+    flags = spell(args, run.trainer.flags)
+    words = [part for word in command for part in (flags if word == _FLAGS else [fill(word, values)])]
     if run.trainer.launcher.kind != "torchrun" or not uses_launcher(run):
         return words
     if re.fullmatch(r"python[\d.]*", os.path.basename(words[0])):
@@ -49,15 +53,24 @@ def uses_launcher(run: Run) -> bool:
     return launcher.kind != "none" and not (launcher.skip_if_single and world_size(run.trainer, run.resources) == 1)
 
 
+def by_flag(args: Mapping[str, Any], flags: Flags) -> dict[str, Any]:
+    """With dotted keys, except inside the args that are passed whole."""
+    parts = ({key: value} if key in flags.literal else flatten({key: value}) for key, value in args.items())
+    return {key: value for part in parts for key, value in part.items()}
+
+
 def spell(args: Mapping[str, Any], flags: Flags) -> list[str]:
     if flags.style == "none":
         return []
+    if flags.style == "json":
+        return [json.dumps(by_flag(args, flags))]
     words: list[str] = []
-    for key, value in flatten(args).items():
+    for key, value in by_flag(args, flags).items():
+        value = str(value) if key in flags.literal else value
         if value is None:
             continue
-        if flags.style == "key=value":
-            words.append(f"{key}={_word(value)}")
+        if not flags.style.startswith("--"):
+            words.append(f"{flags.style.removesuffix('key=value')}{key}={_word(value)}")
             continue
         flag = key if key.startswith("-") else f"--{key}"
         if isinstance(value, bool) and flags.booleans == "switches":

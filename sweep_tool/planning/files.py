@@ -23,12 +23,13 @@ def digest_file(path: Path) -> str:
 
 
 class Files:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, locations: dict[str, str] | None = None) -> None:
+        """A worker that plans from a snapshot passes the `locations` that its launch recorded."""
         self.root = root
         self.texts: dict[Path, str] = {}
         self.matches: dict[str, list[str]] = {}
         self.digests: dict[Path, str] = {}
-        self._locations: dict[str, str] | None = None
+        self._locations = locations and locations | {"root": str(root)}
 
     def locations(self, paths: Callable[[], dict[str, Any]]) -> dict[str, str]:
         """What `${root}`, `${python}` and each `${paths.NAME}` stand for on this machine."""

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, SweepError, closest
-from sweep_tool.planning.axes import SECTIONS, Setting, product
+from sweep_tool.planning.axes import SECTIONS, Cell, Setting, product
+from sweep_tool.planning.branching import Fork, forks
 from sweep_tool.planning.points import Planner, Point
 from sweep_tool.planning.sweep import COMMAND_LINE, Sweep, load_sweep
 from sweep_tool.planning.tree import overlaps
@@ -21,23 +22,26 @@ _LABELS = {*COUNT_KEYS, "steps"}  # read by the laws and the displays, even wher
 class Plan:
     sweep: Sweep
     planner: Planner
-    points: list[Point]
+    points: list[Point]  # under tune or search, one trial for each, which stands for those to come
+    forks: list[list[Fork]]  # under branch
     excluded: Counter[str]  # points, by the rule that they broke
     varied: list[str]  # the keys that the axes set
     warnings: list[str]
 
 
-def make_plan(path: Path, overrides: Sequence[str] = (), root: Path | None = None) -> Plan:
+def make_plan(
+    path: Path, overrides: Sequence[str] = (), root: Path | None = None, locations: dict[str, str] | None = None
+) -> Plan:
     problems = Problems()
     sweep = load_sweep(path, overrides, problems, root)
     unreadable = bool(problems.found)
-    planner = Planner(sweep)
+    planner = Planner(sweep, locations)
     points: list[Point] = []
     faulty = 0
     with problems.collect():
         for cell in product(sweep.axes, Origin(sweep.file.name)):
             try:
-                if point := planner.point(cell):
+                if point := (planner.first_trial if sweep.free else planner.point)(cell):
                     points.append(point)
             except SweepError as error:
                 # A key that could not be read has been reported; that it now has no value is no news.
@@ -45,7 +49,7 @@ def make_plan(path: Path, overrides: Sequence[str] = (), root: Path | None = Non
                 faulty += 1
                 if faulty >= MAX_FAULTY_POINTS:
                     break
-    warnings = _check_unread(sweep, planner, problems) if points and not unreadable else []
+    warnings = _check_unread(sweep, planner, points[0].cell, problems) if points and not unreadable else []
     if points and not problems.found:
         points = _check_shared(sweep, planner, points, problems)
     problems.check()
@@ -53,7 +57,11 @@ def make_plan(path: Path, overrides: Sequence[str] = (), root: Path | None = Non
         rules = ", ".join(f"'{rule}' excludes {count}" for rule, count in planner.excluded.items())
         raise sweep.file.origin("where").error(f"no point is left: {rules}; loosen a rule")
     varied = list(dict.fromkeys(setting.name for axis in sweep.axes for cell in axis for setting in cell))
-    return Plan(sweep, planner, points, planner.excluded.copy(), varied, warnings)
+    varied += [name.lstrip("+") for name in sweep.free]
+    if sweep.spec.budget and sweep.spec.budget.flops and any(point.run.flops is None for point in points):
+        raise sweep.file.origin("budget", "flops").error("needs each run's cost; set n_params and tokens, or flops")
+    trunks = forks(planner, points) if sweep.spec.branch else []
+    return Plan(sweep, planner, points, trunks, planner.excluded.copy(), varied, warnings)
 
 
 def _hint(setting: Setting, known: set[str]) -> str:
@@ -61,15 +69,16 @@ def _hint(setting: Setting, known: set[str]) -> str:
     return f"; did you mean '{match}'?" if match else ""
 
 
-def _check_unread(sweep: Sweep, planner: Planner, problems: Problems) -> list[str]:
+def _check_unread(sweep: Sweep, planner: Planner, first: Cell, problems: Problems) -> list[str]:
     """Keys that nothing reads are most often misspelt."""
-    varied = [setting for axis in sweep.axes for cell in axis for setting in cell]
+    varied = [*(setting for axis in sweep.axes for cell in axis for setting in cell), *first]
     read = {".".join(key) for key in planner.reads}
     written = planner.from_conf | {
         name.lstrip("+").partition(".")[0]
         for section in (sweep.spec.params, sweep.spec.grid, sweep.spec.zip, sweep.spec.derive, *sweep.spec.cases)
         for name in (*section, *(section.get("grid") or () if section in sweep.spec.cases else ()))
     }
+    written |= {name.lstrip("+").partition(".")[0] for name in _free_in_file(sweep)}
     warnings = []
     for setting in {setting.key: setting for setting in (*sweep.fixed, *reversed(varied))}.values():
         if setting.key[0] in SECTIONS or setting.group or any(overlaps(setting.key, key) for key in planner.reads):
@@ -84,6 +93,12 @@ def _check_unread(sweep: Sweep, planner: Planner, problems: Problems) -> list[st
         elif unused and setting.section not in ("derive", "zip"):
             warnings.append(f"{origin}: reaches no argument of the trainer{_hint(setting, read)}")
     return warnings
+
+
+def _free_in_file(sweep: Sweep) -> list[str]:
+    """Including those that the command line has replaced."""
+    data = sweep.file.data
+    return [*(data.get("tune") or ()), *((data.get("search") or {}).get("space") or ())]
 
 
 def _changes_nothing(setting: Setting, read: set[str]) -> SweepError:

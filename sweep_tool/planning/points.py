@@ -5,15 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, closest, suggest
-from sweep_tool.planning.axes import SECTIONS, Cell, Setting, picked
+from sweep_tool.planning.axes import SECTIONS, Cell, Setting, parse_key, picked
 from sweep_tool.planning.conf import Composed
 from sweep_tool.planning.files import Files
+from sweep_tool.planning.free_keys import first_value, free_settings, ladder
 from sweep_tool.planning.references import SECRET_NAME
 from sweep_tool.planning.run import Run, run_id
-from sweep_tool.planning.schema import Executor, Local, Resources, Slurm, Trainer, validate
+from sweep_tool.planning.schema import Executor, Local, Resources, Slurm, Trainer
 from sweep_tool.planning.scope import Scope
-from sweep_tool.planning.sweep import Sweep, origin_of
-from sweep_tool.planning.tree import LAZY, find, merge, nest
+from sweep_tool.planning.sweep import COMMAND_LINE, Sweep, origin_of
+from sweep_tool.planning.tree import LAZY, find, merge, nest, overlaps
+from sweep_tool.planning.validation import validate
 from sweep_tool.planning.values import Key, flatten, is_number, map_text, merge_values, to_display, to_template
 
 
@@ -33,9 +35,9 @@ def flops(params: dict[str, Any]) -> float | None:
 
 
 class Planner:
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self, sweep: Sweep, locations: dict[str, str] | None = None) -> None:
         self.sweep = sweep
-        self.files = Files(sweep.root)
+        self.files = Files(sweep.root, locations)
         self.reads: set[Key] = set()
         self.excluded: Counter[str] = Counter()  # points, by the rule that they broke
         self.passes_all = False  # whether some trainer receives every parameter
@@ -52,6 +54,37 @@ class Planner:
             if not rule.evaluate(scope):
                 self.excluded[rule.text] += 1
                 return None
+        return self._evaluate(cell, scope, composed, settings)
+
+    def probe(self, cell: Cell) -> Point:
+        """The point with the tuned or searched keys that it lacks at their first values, whatever the rules say."""
+        spec = self.sweep.spec
+        for name in self.sweep.free:
+            if all(setting.key != parse_key(name) for setting in cell):
+                steps = None if spec.search else ladder(self.sweep, name, spec.tune[name], self.scope(cell)[0])
+                value = steps.value(steps.first) if steps else spec.search and first_value(spec.search.space[name])
+                cell += free_settings(self.sweep, {name: value})
+        return self._evaluate(cell, *self.scope(cell))
+
+    def first_trial(self, cell: Cell) -> Point | None:
+        """The probe of a cell, or None if a rule that reads no tuned or searched key excludes it."""
+        point = self.probe(cell)
+        for rule in self.sweep.rules:
+            scope = self.scope(point.cell)[0]
+            scope.reads = set()
+            holds = rule.evaluate(scope)
+            self.reads |= scope.reads
+            if not holds and not any(overlaps(parse_key(name), key) for name in self.sweep.free for key in scope.reads):
+                self.excluded[rule.text] += 1
+                return None
+        return point
+
+    def identity(self, cell: Cell) -> str:
+        """Names a walk or a study: the id of this cell's run, with the seed left aside."""
+        seeds = [setting for setting in self.sweep.settings(cell) if setting.key == ("seed",)]
+        return self.probe((*cell, *(replace(seed, value=0, section=COMMAND_LINE) for seed in seeds[-1:]))).run.id
+
+    def _evaluate(self, cell: Cell, scope: Scope, composed: Composed, settings: list[Setting]) -> Point:
         values = scope.all_values()
         sections = {name: values.pop(name, None) for name in SECTIONS}
 
@@ -68,15 +101,16 @@ class Planner:
             trainer = self._read_trainer(sections["trainer"], values, origin)
             digests = self._digest_inputs(trainer, origin)
         problems.check()
-        metric = self.sweep.spec.metric
+        metric, params = self.sweep.spec.metric, _params(values, sections, scope.choices, cell)
         run = Run.model_construct(
             id=run_id(trainer, resources, digests),
             trainer=trainer,
             resources=resources,
             digests=digests,
             metric=metric and metric.name,
+            flops=flops(params),
         )
-        return Point(_params(values, sections, scope.choices, cell), run, cell)
+        return Point(params, run, cell)
 
     def scope(self, cell: Cell) -> tuple[Scope, Composed, list[Setting]]:
         settings = self.sweep.settings(cell)

@@ -5,7 +5,8 @@ import json
 import math
 from typing import Any
 
-from sweep_tool.planning.schema import Model, Resources, Trainer
+from sweep_tool.planning.fields import Model
+from sweep_tool.planning.schema import Resources, Trainer
 from sweep_tool.planning.values import flatten
 
 
@@ -15,6 +16,8 @@ class Run(Model):
     resources: Resources
     digests: list[str] = []  # noqa: RUF012  # of trainer.inputs, in order
     metric: str | None = None  # must be reported for the run to be done
+    flops: float | None = None  # that it will spend
+    parent: str | None = None  # the trunk that it continues, which changes its cost but not its result
 
 
 def processes_per_node(trainer: Trainer, resources: Resources) -> int:

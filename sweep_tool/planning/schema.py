@@ -1,74 +1,27 @@
 """What a sweep file may say. These models validate it, and their descriptions are the help that editors show."""
 
 import re
-import signal
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from sweep_tool.errors import Origin, SweepError, suggest
-from sweep_tool.planning.values import is_number, parse_duration, parse_megabytes
+from sweep_tool.planning.fields import (
+    Count,
+    Duration,
+    Line,
+    Model,
+    Regex,
+    Texts,
+    Word,
+    checked,
+    listed,
+    shorthand,
+    signal_name,
+)
+from sweep_tool.planning.strategy_schema import Budget, Search, TunedAxis
+from sweep_tool.planning.values import parse_megabytes
 
 FORMAT = 1
-
-
-def _word(value: Any) -> Any:
-    """A number among the words of a command is a word too."""
-    return str(value) if is_number(value) else value
-
-
-def _one_line(text: str) -> str:
-    if not text or not text.isprintable():
-        raise ValueError("must be one line of text")
-    return text
-
-
-def _checked(parse: Callable[[Any], Any]) -> BeforeValidator:
-    def check(value: Any) -> Any:
-        parse(value)
-        return value
-
-    return BeforeValidator(check)
-
-
-def _signal_name(name: str) -> str:
-    name = name.upper().removeprefix("SIG")
-    if f"SIG{name}" not in signal.Signals.__members__:
-        raise ValueError(f"'{name}' is not a signal; choose from TERM, INT, HUP, USR1, USR2")
-    return name
-
-
-def _regex(text: str) -> str:
-    try:
-        re.compile(text)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f"is not a regular expression: {error}") from None
-    return text
-
-
-def _listed(value: Any) -> Any:
-    """One text stands for a list of one, and a null item for none."""
-    if isinstance(value, list):
-        return [item for item in value if item is not None]
-    return [value] if isinstance(value, str) else value
-
-
-def shorthand(field: str) -> BeforeValidator:
-    """Let text stand for a mapping with that one field."""
-    return BeforeValidator(lambda value: {field: value} if isinstance(value, str) else value)
-
-
-Word = Annotated[str, BeforeValidator(_word)]
-Line = Annotated[Word, AfterValidator(_one_line)]
-Texts = Annotated[list[str], BeforeValidator(_listed)]
-Duration = Annotated[str, _checked(parse_duration)]
-Regex = Annotated[str, AfterValidator(_regex)]
-Count = Annotated[int, Field(ge=1, le=10**9)]
-
-
-class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
 class Resources(Model):
@@ -80,7 +33,7 @@ class Resources(Model):
         description="Per node; below 1, a share of one. Left out: one on a local machine with GPUs.",
     )
     cpus: Count = Field(default=1, description="Cores per node.")
-    mem: Annotated[str, _checked(parse_megabytes)] | None = Field(
+    mem: Annotated[str, checked(parse_megabytes)] | None = Field(
         default=None, description="Memory per node, as in 64G."
     )
     time: Duration | None = Field(default=None, description="What one run needs: 90m, 2d or 1:30:00.")
@@ -93,7 +46,10 @@ class Resources(Model):
 
 
 class Flags(Model):
-    style: Literal["--key=value", "--key value", "key=value", "none"] = "--key=value"
+    style: Literal["--key=value", "--key value", "key=value", "+key=value", "++key=value", "json", "none"] = (
+        "--key=value"
+    )
+    literal: Texts = Field(default=[], description="Args that are passed as one word, as Python prints them.")
     booleans: Literal["values", "switches"] = Field(
         default="values", description="--flag=True, or a bare --flag when true."
     )
@@ -124,9 +80,7 @@ class Sign(Model):
 
 
 class Stop(Model):
-    signal: Annotated[str, AfterValidator(_signal_name)] = Field(
-        default="TERM", description="Asks the trainer to stop."
-    )
+    signal: Annotated[str, AfterValidator(signal_name)] = Field(default="TERM", description="Asks the trainer to stop.")
     grace: Duration = Field(default="60s", description="How long it has to save before it is killed.")
     stall: Duration | None = Field(
         default=None, description="Fail a run that prints and reports nothing for this long."
@@ -140,7 +94,7 @@ def _has_groups(pattern: str) -> str:
 
 
 class MetricSources(Model):
-    patterns: Annotated[list[Annotated[Regex, AfterValidator(_has_groups)]], BeforeValidator(_listed)] = Field(
+    patterns: Annotated[list[Annotated[Regex, AfterValidator(_has_groups)]], BeforeValidator(listed)] = Field(
         default=[], description="Regular expressions over output lines; each named group is a metric or the step."
     )
     dicts: bool = Field(
@@ -152,6 +106,18 @@ class MetricSources(Model):
     every: dict[str, Count] = Field(
         default={}, description="For lines without a step: steps between reports of a metric."
     )
+
+
+class Condition(Model):
+    rule: str = Field(description="An expression.")
+    why: str
+
+
+class Branching(Model):
+    step: str = Field(description="An expression: the step at which a run's cooldown begins.")
+    trunk: dict[str, Any] = Field(description="Merged over args, to train up to ${run.step} with no cooldown and save.")
+    args: dict[str, Any] = Field(description="Merged over args, to continue from the trunk's folder ${run.parent}.")
+    requires: list[Condition] = Field(default=[], description="What must hold for a trunk to be shared.")
 
 
 def _command(value: Any) -> Any:
@@ -182,6 +148,8 @@ class Trainer(Model):
     steps: float | None = Field(
         default=None, gt=0, description="Its last step, for progress. Left out: the parameter steps."
     )
+    branch: Branching | None = Field(default=None, description="How its runs can share a trunk.")
+    wandb_config: bool = Field(default=False, description="Put its args in wandb.config too, as a W&B agent does.")
     defaults: dict[str, Any] = Field(
         default={}, description="Its own defaults; an arg equal to one is not part of the id."
     )
@@ -211,7 +179,7 @@ class Slurm(_Executor):
     qos: Line | None = None
     constraint: Line | None = None
     gpu_type: Line | None = Field(default=None, description="As in h100.")
-    exclude: Annotated[list[Line], BeforeValidator(_listed)] = Field(default=[], description="Nodes to avoid.")
+    exclude: Annotated[list[Line], BeforeValidator(listed)] = Field(default=[], description="Nodes to avoid.")
     time: Duration | None = Field(
         default=None, description="Ask for allocations this long, and pack several runs in each."
     )
@@ -248,6 +216,13 @@ class FitSection(Model):
     delta: float | None = Field(default=None, gt=0, description="Huber's threshold.")
 
 
+class Mirror(Model):
+    project: str | None = Field(
+        default=None, description="Left out: $WANDB_PROJECT, or else the project folder's name."
+    )
+    entity: str | None = None
+
+
 def _known_format(number: int) -> int:
     if number != FORMAT:
         raise ValueError(f"this version of sweep reads format {FORMAT}; upgrade it")
@@ -271,52 +246,9 @@ class SweepFile(Model):
         default=None, description="What a finished run must report."
     )
 
+    tune: dict[str, TunedAxis] = Field(default={}, description="For each point, walk these axes to the best value.")
+    search: Search | None = Field(default=None, description="For each point, an Optuna study.")
+    branch: str | None = Field(default=None, description="Points that differ only in this budget share a trunk.")
+    budget: Budget | None = Field(default=None, description="No new run starts past this cap.")
+    wandb: Annotated[Mirror, shorthand("project")] | None = Field(default=None, description="Mirror the runs in W&B.")
     fit: Annotated[FitSection, shorthand("law")] | None = Field(default=None, description="Defaults for `sweep fit`.")
-
-
-M = TypeVar("M", bound=BaseModel)
-_PLAIN_WORDS = {"dict_type": "must be a mapping", "model_type": "must be a mapping", "list_type": "must be a list"}
-
-
-def validate(model: type[M], data: Any, origin: Callable[..., Origin]) -> M:
-    """`origin(*location)` names the place of a key under `data`."""
-    try:
-        return model.model_validate(data)
-    except ValidationError as failure:
-        found: dict[tuple[Any, ...], str] = {}
-        for error in failure.errors():
-            location, owner = _locate(model, data, error["loc"], error["type"] == "missing")
-            if error["type"] == "extra_forbidden":
-                message = f"unknown key{suggest(str(location[-1]), owner.model_fields)}"
-            elif error["type"] == "missing":
-                message = "is required"
-            elif error["type"] == "value_error":
-                message = error["msg"].removeprefix("Value error, ")
-            else:
-                wanted = _PLAIN_WORDS.get(error["type"]) or re.sub(r"^\w+ should", "must", error["msg"])
-                message = f"{wanted}, not {error['input']!r:.60}"
-            if not any(other[: len(location)] == location for other in found):  # one message for a union's branches
-                found[location] = message
-        raise SweepError(*(f"{origin(*location)}: {message}" for location, message in found.items())) from None
-
-
-def _locate(model: type[BaseModel], data: Any, parts: tuple[Any, ...], missing: bool) -> tuple[tuple[Any, ...], Any]:
-    """The keys that the user wrote, without pydantic's names for a union's branches, and the last one's model."""
-    location = []
-    owner = model
-    for index, part in enumerate(parts):
-        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and isinstance(part, int)):
-            data = data[part]
-        elif not (missing and index == len(parts) - 1):
-            continue
-        location.append(part)
-        owner = model
-        if part in model.model_fields:
-            model = _inner_model(model.model_fields[part].annotation) or model
-    return tuple(location), owner
-
-
-def _inner_model(annotation: Any) -> type[BaseModel] | None:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(_inner_model, get_args(annotation))), None)

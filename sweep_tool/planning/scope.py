@@ -10,7 +10,21 @@ from sweep_tool.planning.files import Files
 from sweep_tool.planning.tree import LAZY, find
 from sweep_tool.planning.values import Choice, Key, mark
 
-RUN_NAMES = ("dir", "id", "sweep", "cpus", "port", "master", "node", "nodes", "checkpoint", "parent")
+RUN_NAMES = (
+    "dir",
+    "id",
+    "sweep",
+    "cpus",
+    "port",
+    "master",
+    "node",
+    "nodes",
+    "checkpoint",
+    "parent",
+    "step",
+    "flags",
+    "config",
+)
 MAX_CHAIN = 60  # values that each wait for the next
 
 

@@ -1,7 +1,7 @@
 """A sweep file and its overrides, read and checked but not yet expanded."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,27 @@ from sweep_tool.planning.conf import Conf
 from sweep_tool.planning.expressions import Expression
 from sweep_tool.planning.overrides import Change, parse_override
 from sweep_tool.planning.project import find_root
-from sweep_tool.planning.schema import SweepFile, validate
+from sweep_tool.planning.schema import SweepFile
 from sweep_tool.planning.tree import Source, find, merge, nest
+from sweep_tool.planning.validation import validate
 from sweep_tool.planning.values import Key
+from sweep_tool.planning.wandb_file import is_wandb_file, translate
 from sweep_tool.planning.yaml_file import YamlFile, load_yaml
 
 COMMAND_LINE = "command line"
 _PRECEDENCE = {"params": 0, COMMAND_LINE: 2}  # every other section lies between
-_OPTIONS = ("name", "metric", "where", "fit")  # an override of these changes the file, not a parameter
-_SHORTHANDS = {"metric": "name", "fit": "law"}
+_OPTIONS = (
+    "name",
+    "metric",
+    "where",
+    "fit",
+    "tune",
+    "search",
+    "branch",
+    "budget",
+    "wandb",
+)  # an override of these changes the file, not a parameter
+_SHORTHANDS = {"metric": "name", "fit": "law", "wandb": "project"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,16 @@ class Sweep:
     fixed: Cell  # the settings of every point
     axes: list[Axis]
     rules: list[Expression]
+
+    @property
+    def free(self) -> list[str]:
+        """The keys that a strategy chooses."""
+        return list(self.spec.search.space if self.spec.search else self.spec.tune)
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether its runs depend on results."""
+        return bool(self.spec.tune or self.spec.search or self.spec.branch)
 
     def settings(self, cell: Cell) -> list[Setting]:
         """All that a point sets, lowest precedence first, and a mapping before the keys under it."""
@@ -53,7 +75,10 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
         with problems.collect():
             change = parse_override(text, conf)
             changes[parse_key(change.name)] = change
-    spec = _validate(file, changes, problems)
+    if is_wandb_file(file):
+        cap = changes.pop(("run_cap",), None)
+        file = translate(replace(file, data=file.data | ({"run_cap": cap.values[0]} if cap and cap.values else {})))
+    spec = _without(set(changes), _validate(file, changes, problems))
     reader, source = Reader(conf, set(changes), problems), Source(file)
 
     fixed = _sections(spec, reader, source, changes)
@@ -75,8 +100,37 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
         with problems.collect():
             rules.append(Expression(rule, file.origin("where", index)))
     _check_sections(fixed, axes, problems)
-    name = spec.name or path.stem
-    return Sweep(path.resolve(), root, name, tuple(overrides), file, spec, conf, fixed, axes, rules)
+    name, place = spec.name or path.stem, path.parent.resolve() / path.name
+    sweep = Sweep(place, root, name, tuple(overrides), file, spec, conf, fixed, axes, rules)
+    _check_strategy(sweep, problems)
+    return sweep
+
+
+def _without(replaced: set[Key], spec: SweepFile) -> SweepFile:
+    """A key that the command line sets is no longer tuned or searched."""
+    tune = {name: axis for name, axis in spec.tune.items() if parse_key(name) not in replaced}
+    space = (
+        {name: each for name, each in spec.search.space.items() if parse_key(name) not in replaced}
+        if spec.search
+        else {}
+    )
+    search = spec.search.model_copy(update={"space": space}) if spec.search and space else None
+    return spec.model_copy(update={"tune": tune, "search": search})
+
+
+def _check_strategy(sweep: Sweep, problems: Problems) -> None:
+    spec, origin = sweep.spec, sweep.file.origin
+    used = [name for name in ("tune", "search", "branch") if getattr(spec, name)]
+    if len(used) > 1:
+        problems.add(origin(used[1]).error(f"cannot be combined with {used[0]}; use one in a sweep"))
+    blind = spec.search and spec.search.sampler != "tpe" and not spec.search.pruner
+    if sweep.free and not spec.metric and not blind:
+        problems.add(origin(used[0]).error("needs a metric to compare runs by, as in metric: val_loss"))
+    settings = [*(setting for axis in sweep.axes for cell in axis for setting in cell), *sweep.fixed]
+    for name in sweep.free:
+        if other := next((s for s in settings if s.key == parse_key(name) and s.section != "params"), None):
+            place = origin("tune", name) if spec.tune else origin("search", "space", name)
+            problems.add(place.error(f"is also set by {other.section} (line {other.source.origin.line}); keep one"))
 
 
 def _validate(file: YamlFile, changes: dict[Key, Change], problems: Problems) -> SweepFile:
@@ -93,6 +147,8 @@ def _validate(file: YamlFile, changes: dict[Key, Change], problems: Problems) ->
             changed[key] = change.origin
             if key[1:] and key[0] in _SHORTHANDS and isinstance(data.get(key[0]), str):
                 data[key[0]] = {_SHORTHANDS[key[0]]: data[key[0]]}
+            if key[0] == "search" and key[2:] and isinstance(pruner := find(data, key[:2])[0], str):
+                data = merge(data, nest(key[:2], {"kind": pruner}))
             data = merge(data, nest(key, change.values[0] if change.values else None))
 
     def origin(*location: Any) -> Origin:

@@ -1,7 +1,7 @@
 """A launch: its immutable manifest, the runs that it wants, and whether it still wants them."""
 
 import json
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -26,6 +26,13 @@ class Manifest:
     commit: str | None = None
     version: str = ""  # of sweep itself
     devices: list[str] = field(default_factory=list)  # for a local worker
+    gpu_hours: float | None = None  # the sweep's budget
+    # For a launch whose strategy adds batches:
+    steered: bool = False
+    prunes: bool = False  # so it does not resume pruned runs
+    groups: list[str] | None = None  # the walks, studies or branches that it is narrowed to
+    limit: int | None = None
+    retries: dict[str, int] = field(default_factory=dict)  # see Want.retry
 
 
 @dataclass
@@ -73,15 +80,15 @@ class Launch:
         """The last step of writing a launch: until then nobody looks at it."""
         replace(self.path / "manifest.json", encode(manifest))
 
-    def add_batch(self, entries: Sequence[Entry], wanted: dict[str, tuple[str, int]]) -> bool:
+    def add_batch(self, entries: Iterable[Entry], wanted: dict[str, tuple[str, int]]) -> bool:
         """`wanted` gives a shape and a retry for some ids. False if a batch came since `wanted()` was last read."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lines = [encode(entry) for entry in entries]
+        lines = []
         offsets: dict[str, int] = {}
         position = 0
-        for entry, line in zip(entries, lines, strict=True):
+        for entry in entries:
+            lines.append(encode(entry))
             offsets.setdefault(entry.id, position)
-            position += len(line)  # the text is ASCII
+            position += len(lines[-1])  # the text is ASCII
         head = encode([[id, shape, retry, offsets[id]] for id, (shape, retry) in wanted.items()])
         return create_once(self.path / f"batch-{len(self._batches) + 1:06}.jsonl", "".join([head, *lines]))
 

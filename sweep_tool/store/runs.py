@@ -72,6 +72,13 @@ class Attempt:
     def read_ending(self) -> Ending | None:
         return read_record(Ending, self.file("end.json"))
 
+    def previous_ending(self) -> Ending | None:
+        for earlier in reversed(self.so_far()[:-1]):
+            with suppress(Damaged):
+                if ending := earlier.read_ending():
+                    return ending
+        return None
+
     def note_stop(self, note: StopNote) -> None:
         with suppress(OSError):
             replace(self.file("stopping.json"), encode(note))

@@ -31,7 +31,8 @@ def test_patterns_are_read_live_and_repeats_after_a_resume_are_superseded(projec
             print(f"\\r 9%|#| [00:01]\\x1b[32mit {step} loss {step + again * 10}\\x1b[0m", file=sys.stderr)
         time.sleep(0 if again else 600)
         """,
-        r"metrics: {patterns: ['it (?P<step>\d+) loss (?P<loss>\S+)']}, resume: {if_exists: '${run.dir}/saved', args: {again: true}}, "
+        r"metrics: {patterns: ['it (?P<step>\d+) loss (?P<loss>\S+)']}, "
+        "resume: {if_exists: '${run.dir}/saved', args: {again: true}}, "
         "flags: {booleans: switches}",
     )
     launch = project.background()

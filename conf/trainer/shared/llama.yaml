@@ -73,3 +73,13 @@ defaults:
   checkpoint_seconds: 600
 
 volatile: [n_params, grad_accum, device, log_every, eval_every, checkpoint_seconds, compile, activation_checkpointing, fsdp, mesh]
+
+branch:
+  step: steps - (steps // 5 if decay_steps is None else decay_steps)
+  trunk: {steps: "${run.step}", decay_steps: 0}
+  args: {continue_from: "${run.parent}"}
+  requires:
+    - rule: schedule == "wsd"
+      why: "only schedule: wsd has a constant rate followed by a cooldown; under cosine every step depends on the budget"
+    - rule: warmup_steps is not None
+      why: by default the warm-up is a tenth of the budget; set warmup_steps to one number

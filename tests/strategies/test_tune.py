@@ -1,0 +1,115 @@
+import math
+import os
+import signal
+
+import pytest
+from cluster import on_cluster
+from conftest import until
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sweep_tool.strategies.tune import Missing, guess_start, walk
+
+
+def over(losses, start, max_runs=99):
+    return walk([max_runs], lambda _: start, lambda at: losses[at[0]] if 0 <= at[0] < len(losses) else Missing.EXCLUDED)
+
+
+@given(st.lists(st.integers(0, 5).map(float) | st.just(math.inf), min_size=2, max_size=12), st.data())
+def test_a_walk_ends_at_a_local_minimum_and_says_if_that_is_an_end(losses, data):
+    found = over(losses, data.draw(st.integers(0, len(losses) - 1)))
+    (best,) = found.best
+    assert all(losses[best] <= losses[index] for (index,) in found.trials)
+    assert {(index,) for index in (best - 1, best + 1) if 0 <= index < len(losses)} <= set(found.trials)
+    assert bool(found.open_ends) == (best in (0, len(losses) - 1))
+
+
+def test_diverged_is_worse_failed_blocks_and_max_runs_ends():
+    assert over([3, 1, 2, *[math.inf] * 4], start=5).best == (1,)
+    blocked = over([3, Missing.FAILED, 2, 3, 4], start=3)
+    assert (blocked.outcome, blocked.best, len(blocked.trials)) == (Missing.FAILED, (), 4)
+    assert over(list(range(9)), start=7, max_runs=4).open_ends == [(0, "max_runs")]
+
+
+def test_the_start_follows_the_law_of_earlier_winners():
+    examples = [([math.log(size), 0], index) for size, index in [(1e6, 4), (4e6, 3), (16e6, 2)]]
+    assert guess_start(examples, [math.log(256e6), 0]) == 0
+
+
+RATES = """
+params: {lr: 0.001, tokens: 1000}
+grid: {n_params: [1k, 4k, 16k, 64k]}
+tune: {lr: {factor: 2}}
+derive: {x: log2(lr / (16 / sqrt(n_params * 1000))) ** 2}
+resources: {time: 1m}
+"""
+
+
+def winners(project, *names):
+    return [tuple(row[name] for name in names) for row in project.rows() if row["best"]]
+
+
+@pytest.mark.usefixtures("anywhere")
+def test_dear_points_start_from_the_cheap_ones(project):
+    project.toy(RATES)
+    project.extra += ["executor.time=20m"] * bool(project.extra)
+    project.sweep("launch", "--detach")
+    until(lambda: len(winners(project, "lr")) == 4, 180)
+    assert winners(project, "n_params", "lr") == [(1000, 0.016), (4000, 0.008), (16000, 0.004), (64000, 0.002)]
+    sizes = [event["config"]["n_params"] for event in project.events("start")]
+    assert sizes == sorted(sizes)
+    assert [sizes.count(size) for size in (1000, 16000, 64000)] == [7, 3, 3]
+    assert "Nothing to launch" in project.launch().stdout
+    assert len(project.rows("n_params=16k")) == 3
+
+
+@on_cluster
+def test_a_walk_goes_on_where_compute_nodes_cannot_submit(on_slurm, cluster):
+    cluster.wrap("sbatch", '[ -z "$ON_NODE" ] || exit 1\nexec $REAL "$@"')
+    on_slurm.toy(RATES + "executor: {kind: slurm, setup: export ON_NODE=1}")
+    on_slurm.extra += ["n_params=16k"]
+    on_slurm.sweep("launch")
+    until(lambda: winners(on_slurm, "lr") == [(0.004,)], 180)
+
+
+def test_nested_axes_and_seeds(project):
+    project.toy(
+        """
+        grid: {seed: [0, 1]}
+        tune:
+          model: {values: [1k, 3k, 7k, 13k, 28k], start: 3k}
+          lr: {start: 1 / model.width, factor: 2}
+        derive: {x: 'abs(model.width - 24) + log2(lr * model.width / 2) ** 2 + (3 if model == "1k" else 0) * (1 - 2 * seed)'}
+        """
+    )
+    project.launch()
+    assert winners(project, "model", "lr", "seed") == [("7k", 0.0833, 0), ("7k", 0.0833, 1)]
+    assert {row["model"] for row in project.rows()} == {"1k", "3k", "7k", "13k"}
+
+
+def test_a_where_rule_ends_a_walk_as_unbracketed_and_a_failure_blocks_it(project):
+    project.toy("tune: {x: {start: 8, factor: 2}}\nwhere: [x >= 2]\nderive: {fail_at: 1 if x == 2 else None}")
+    assert "is blocked by a failed" in project.launch(status=1).stderr
+    (project.root / "events.fixed").touch()
+    assert "the best x of the sweep is not bracketed" in project.launch("--retry").stderr
+    assert winners(project, "x") == [(2,)]
+
+
+def test_a_walk_survives_a_killed_worker_and_cancel_ends_it(project):
+    project.toy("params: {hold_at: 1}\ntune: {x: {values: [1, 2, 3, 4, 5, 6], start: 5}}\nexecutor: {slots: 1}")
+    project.sweep("launch", "--detach")
+    project.await_starts(1)
+    os.kill(project.worker_pids()[0], signal.SIGKILL)
+    project.sweep("launch", "--detach")
+    project.await_starts(2)
+    project.sweep("cancel")
+    assert project.states() == ["cancelled"] * 3
+    project.release()
+    project.launch("--retry")
+    assert sorted(row["x"] for row in project.rows() if row["state"] == "done") == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_budget_stops_a_walk(project):
+    project.toy(RATES + "budget: {flops: 25M}")
+    assert "the budget is reached" in project.launch().stderr
+    assert len(project.events("start")) == 4
