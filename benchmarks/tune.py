@@ -1,4 +1,4 @@
-"""Replays Step Law's 17 learning-rate grids (Li et al. 2025) through the real launcher, and counts what tuning spends."""
+"""Replays Step Law's 17 learning-rate grids (Li et al. 2025) through the real launcher, with `tune`."""
 
 import json
 import os
@@ -44,6 +44,5 @@ found = tried[tried.best].set_index(["n_params", "tokens"]).loss.sort_index().to
 excess = found / grid.groupby(["N", "D"]).loss.min().to_numpy() - 1
 share = (tried.n_params * 1.0 * tried.tokens).sum() / (grid.N * 1.0 * grid.D).sum()
 print(f"{len(tried)} of {len(grid)} runs, {share:.1%} of the grid's FLOPs (target: at most 40%)")
-print(
-    f"the best rate at {(excess == 0).sum()} of {len(excess)} points; mean excess loss {excess.mean():.4%} (target: at most 0.05%)"
-)
+print(f"the best rate at {(excess == 0).sum()} of {len(excess)} points")
+print(f"mean excess loss {excess.mean():.4%} (target: at most 0.05%)")

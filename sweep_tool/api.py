@@ -69,7 +69,7 @@ def launch(
         _warn(launched.notes)
         if launched.executor.waits if wait is None else wait:
             watch.wait(view, launched)
-        view = _view(path, overrides, where) if view.plan.sweep.is_steered else view
+        view = _view(path, overrides, where) if view.sweep.is_steered else view
         view.refresh()
     _warn(view.strategy_notes)
     return results_frame(view)
@@ -77,12 +77,12 @@ def launch(
 
 def results(path: File, overrides: Sequence[str] = (), *, where: str | None = None, all: bool = False) -> pd.DataFrame:
     """A row for each point. `all` adds the other runs once launched under the sweep's name."""
-    return results_frame(_view(path, overrides, where, everything=all))
+    return results_frame(_view(path, overrides, where, everything=all, brief=True))
 
 
 def curves(path: File, overrides: Sequence[str] = (), *, where: str | None = None, all: bool = False) -> pd.DataFrame:
     """A row for each point and `step`, with every metric reported at that step."""
-    return curves_frame(_view(path, overrides, where, everything=all))
+    return curves_frame(_view(path, overrides, where, everything=all, brief=True))
 
 
 def fit(
@@ -112,7 +112,7 @@ def fit(
     if isinstance(data, pd.DataFrame):
         return fitting.fit_frame(data, where, given)
     if fitting.is_sweep_file(Path(data)):
-        return fitting.fit_sweep(_view(data, (), where), given)
+        return fitting.fit_sweep(_view(data, (), where, brief=True), given)
     return fitting.fit_table(Path(data), where, given)
 
 
@@ -126,7 +126,7 @@ def plot(fit: Fit, path: File | None = None) -> "Figure":
 def study(path: File, overrides: Sequence[str] = (), *, where: str | None = None) -> "optuna.Study":
     """A search's Optuna study, rebuilt from the store. Each point has its own; `where` or overrides choose one."""
     view = _view(path, overrides, where)
-    if not view.plan.sweep.spec.search:
+    if not view.sweep.spec.search:
         raise SweepError(f"{path} has no search section")
     studies = Searching(view.plan, view.store, view.groups).optuna_studies()
     if len(studies) != 1:

@@ -1,5 +1,6 @@
 """A trainer that does as it is told, and writes down what happened to it in the file $EVENTS."""
 
+import fcntl
 import json
 import os
 import signal
@@ -29,6 +30,10 @@ def report(**values):
         file.write(json.dumps(values) + "\n")
 
 
+try:  # held until this process ends
+    fcntl.flock(os.open(os.path.dirname(folder), os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+except BlockingIOError:
+    event("overlap")
 if config.get("on_term", "save") != "die":
     signal.signal(signal.SIGTERM, signal.SIG_IGN if config.get("on_term") == "ignore" else lambda *_: asked.append(1))
 saved = [path for path in (checkpoint, os.path.join(config.get("parent", folder), "step")) if os.path.exists(path)]
@@ -52,4 +57,6 @@ for step in range(start + 1, steps + 1):
         save(step)
         event("saved", step=step)
         sys.exit(config.get("exit_on_term", 143))
+if config.get("final"):
+    report(step=steps, loss=x + 1 / steps)
 event("end")

@@ -112,7 +112,7 @@ def _fit(file: Path, overrides: tuple[str, ...], where: str | None, everything: 
     from sweep_tool.laws.result import Fit, is_saved_fit
 
     if fitting.is_sweep_file(file):
-        view = open_view(file, overrides, where, everything)
+        view = open_view(file, overrides, where, everything, brief=True)
         print_notes(view)
         return fitting.fit_sweep(view, given)
     if overrides:

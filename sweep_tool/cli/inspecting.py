@@ -1,19 +1,25 @@
-"""status, logs and results."""
+"""status, show and logs."""
 
 import sys
+import time
 from pathlib import Path
 
 import click
 
 from sweep_tool.cli import options
 
+_WATCH_EVERY = 3.0
+
 
 @click.command()
-@options.sweep_file()
+@options.sweep_file(required=False)
 @options.everything
 @options.as_json
-def status(file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool) -> None:
-    """Show the state of each run, and why.
+@click.option("--watch", "-w", is_flag=True, help="Follow the runs until none is going on. Ctrl-C only stops watching.")
+def status(
+    file: Path | None, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool, watch: bool
+) -> None:
+    """Show the state of each run, and why. With no file, list the project's sweeps.
 
     \b
     Example:
@@ -22,12 +28,66 @@ def status(file: Path, overrides: tuple[str, ...], where: str | None, everything
     from sweep_tool.cli import printing, summaries
     from sweep_tool.execution.view import open_view
 
-    view = open_view(file, overrides, where, everything, live=True)
+    if file is None:
+        if where or watch:
+            raise click.UsageError("--where and --watch need a sweep file")
+        summaries.print_sweeps(as_json)
+        return
+    view = open_view(file, overrides, where, everything, live=True, brief=not watch)
+    if watch:
+        from sweep_tool.cli.live import display
+
+        ids: set[str] = set()
+        with display(view, ids, lambda: False, as_json) as show:
+            while any(row.status.served for row in view.rows):
+                ids.update(row.id for row in view.rows)
+                show()
+                time.sleep(_WATCH_EVERY)
+                view.follow()
     if as_json:
         printing.emit(summaries.status_json(view))
     else:
         summaries.print_status(view)
     summaries.print_notes(view)
+
+
+@click.command()
+@options.run
+@options.as_json
+def show(words: tuple[str, ...], as_json: bool) -> None:
+    """Show a run's parameters, attempts, command and folder. RUN is any unique start of its id.
+
+    \b
+    Example:
+      sweep show c41f
+    """
+    from sweep_tool.cli.printing import emit, near, printable, shown, table
+    from sweep_tool.execution.overview import describe_run
+
+    run = describe_run(*options.open_run(words))
+    if as_json:
+        emit(run)
+        return
+    click.echo(
+        printable(
+            f"{run['id']} of {', '.join(run['sweeps'])}: {run['state']}" + f" ({run['reason']})" * bool(run["reason"])
+        )
+    )
+    for title, values in (("Parameters", run["params"]), ("Metrics", run["metrics"])):
+        width = max(map(len, values), default=0)
+        click.echo(f"\n{title}\n" * bool(values), nl=False)
+        for name, value in values.items():
+            click.echo(f"  {printable(name):{width}}  {shown(value) if title == 'Metrics' else printable(str(value))}")
+    if run["attempts"]:
+        click.echo()
+        for attempt in run["attempts"]:
+            attempt["started"] = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(attempt["started"]))
+            attempt["commit"] = attempt["commit"] and attempt["commit"][:8]
+        names = [name for name in run["attempts"][0] if any(attempt[name] for attempt in run["attempts"])]
+        table(names, [[attempt[name] for name in names] for attempt in run["attempts"]], keep_last=1)
+        folder = near(Path(run["folder"]))
+        click.echo(f"\nCommand  {printable(run['command'] or '')}\nFolder   {folder}")
+        click.echo(f"By hand  {folder}/attempt-{len(run['attempts'])}/command.sh")
 
 
 @click.command()
@@ -52,48 +112,3 @@ def logs(words: tuple[str, ...], follow: bool, attempt: int | None) -> None:
             last = path
         sys.stdout.buffer.write(chunk)
         sys.stdout.buffer.flush()
-
-
-@click.command()
-@options.sweep_file()
-@options.everything
-@options.as_json
-@click.option("--output", "-o", type=options.PATH, help="Write every column to a .csv, .parquet or .json file.")
-@click.option("--curves", is_flag=True, help="A row for each step, not only the last.")
-def results(
-    file: Path,
-    overrides: tuple[str, ...],
-    where: str | None,
-    everything: bool,
-    as_json: bool,
-    output: Path | None,
-    curves: bool,
-) -> None:
-    """Show or export a row for each point.
-
-    \b
-    Example:
-      sweep results sweeps/quant_scaling.yaml -o results.parquet
-    """
-    from sweep_tool.cli import printing, summaries
-    from sweep_tool.execution.columns import result_rows
-    from sweep_tool.execution.view import open_view
-
-    view = open_view(file, overrides, where, everything)
-    if output or curves:
-        from sweep_tool.frames.export import export
-        from sweep_tool.frames.results import curves_frame, results_frame
-
-        frame = curves_frame(view) if curves else results_frame(view)
-        if output:
-            export(frame, output)
-            click.echo(f"Wrote {printing.plural(len(frame), 'row')} to {output}", err=as_json)
-        elif as_json:
-            printing.emit({"rows": frame.to_dict("records")})
-        else:
-            printing.table(list(frame.columns), frame.astype(object).where(frame.notna(), None).values.tolist())
-    elif as_json:
-        printing.emit({"rows": result_rows(view)[0]})
-    else:
-        summaries.print_results(view)
-    summaries.print_notes(view)

@@ -11,6 +11,7 @@ from sweep_tool.cli.planning import cost
 from sweep_tool.cli.printing import again, emit, notes, plural, printable
 from sweep_tool.errors import SweepError
 from sweep_tool.execution import launch, preview, watch
+from sweep_tool.execution.columns import result_rows
 from sweep_tool.execution.view import Row, open_view
 from sweep_tool.store.records import FINISHED, State
 
@@ -44,7 +45,7 @@ class Launching:
         notes(launched.notes)
         where = "on this machine" if launched.executor.waits else f"on Slurm, {plural(launched.workers, 'new job')}"
         self.say(f"{printable(view.name)}: {cost(view, rows)}, {where}")
-        if view.plan.sweep.free:
+        if view.sweep.free:
             self.say("More follow as results come in.")
         if not (launched.executor.waits if wait is None else wait):
             self.say(f"Follow it with: {self.command('status')}")
@@ -81,10 +82,10 @@ class Launching:
         if not self.as_json:
             if states & {State.DONE, State.DIVERGED}:
                 click.echo()
-                summaries.print_results(view)
+                summaries.print_results(view, *result_rows(view))
             click.echo(f"\n{printable(view.name)}: {summaries.counts(view.rows)}")
             summaries.print_failures(view, lines=6)
-            if view.plan.sweep.spec.fit and State.DONE in states and states <= FINISHED | {State.PRUNED}:
+            if view.sweep.spec.fit and State.DONE in states and states <= FINISHED | {State.PRUNED}:
                 self.print_law()
             self.advise(states)
         summaries.print_notes(view)
@@ -106,7 +107,8 @@ class Launching:
             steps.append((self.command("launch"), "the remaining runs"))
         if State.DONE in states:
             steps.append((self.command("results", "-o", "results.csv"), "every column"))
-            if self.view.plan.sweep.spec.fit:
+            if self.view.sweep.spec.fit:
                 steps.append((self.command("fit", "--plot", "law.png"), "the law in figures"))
+            steps.append((self.command("report"), "a page with the curves"))
         width = max((len(command) for command, _ in steps), default=0)
         click.echo("\nNext:\n" * bool(steps) + "".join(f"  {c:{width}}  # {why}\n" for c, why in steps), nl=False)

@@ -1,12 +1,13 @@
 """The `sweep` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 
 import click
 
 import sweep_tool
-from sweep_tool.cli import fitting, inspecting, running, setting_up
+from sweep_tool.cli import exporting, fitting, inspecting, running, setting_up
 from sweep_tool.errors import SweepError
 
 INTERRUPTED = 130
@@ -34,17 +35,23 @@ for command in (
     running.plan,
     running.launch,
     inspecting.status,
+    inspecting.show,
     inspecting.logs,
     running.cancel,
-    inspecting.results,
+    exporting.results,
     fitting.fit,
+    exporting.report,
+    exporting.sync,
+    running.clean,
     setting_up.metrics,
     setting_up.data,
+    setting_up.schema,
 ):
     sweep.add_command(command)
 
 
 def main() -> None:
+    gc.set_threshold(200_000, 50)  # a large sweep is many objects and no garbage; collecting would take half the time
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -61,4 +68,7 @@ def main() -> None:
     except BrokenPipeError:  # as in `sweep results | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 0
+    except OSError as error:  # a full disk, or a store that is someone else's
+        click.echo(f"error: {error}", err=True)
+        status = 2
     sys.exit(status or 0)

@@ -76,7 +76,7 @@ def _describe(view: View, rows: list[Row]) -> None:
     for line in differences(view):
         click.echo(printable(line))
     click.echo(f"To run: {cost(view, rows)}" if rows else "Nothing to run.")
-    if rows and (search := view.plan.sweep.spec.search):
+    if rows and (search := view.sweep.spec.search):
         click.echo(f"More follow as results come in, up to {search.trials} trials for each point.")
-    elif rows and view.plan.sweep.free:
+    elif rows and view.sweep.free:
         click.echo("More follow as results come in, until each point's best value is bracketed.")

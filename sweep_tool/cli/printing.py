@@ -1,12 +1,12 @@
 """Tables, numbers and notes for a terminal or a pipe."""
 
 import json
-import math
 import os
 import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,6 @@ COLOURS = {
     "failed": "red",
 }
 MAX_ROWS = 60  # on a terminal; a pipe gets them all
-MAX_CELL = 60
 
 
 def styled(text: str, colour: str | None = None, bold: bool = False) -> str:
@@ -57,36 +56,51 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def _texts(values: Sequence[Any]) -> list[str]:
+    """A column. A sweep's values repeat, so each is formatted once."""
+    try:
+        if len(set(map(type, values)) - {type(None)}) == 1:  # a set would confuse 1, 1.0 and True
+            return list(map({value: shown(value) for value in set(values)}.__getitem__, values))
+    except TypeError:  # it holds lists
+        pass
+    return list(map(shown, values))
+
+
+def _fit(widths: list[int], room: int, keep_last: int) -> dict[int, int]:
+    """The columns to keep, with their widths: some are left out from the right, then the widest are cut."""
+    kept = dict(enumerate(widths))
+    while len(kept) > keep_last + 2 and sum(min(width, 30) + 2 for width in kept.values()) - 2 > room:
+        del kept[list(kept)[-keep_last - 1]]
+    while sum(kept.values()) + 2 * len(kept) - 2 > room and max(kept.values()) > 8:
+        kept[max(kept, key=kept.__getitem__)] -= 1
+    return kept
+
+
 def table(columns: Sequence[str], rows: Sequence[Sequence[Any]], keep_last: int = 0) -> None:
-    """On a narrow terminal, columns are left out from the right, sparing the last `keep_last`."""
+    """A terminal gets what fits, sparing the last `keep_last` columns. A pipe gets everything."""
     terminal = sys.stdout.isatty()
     hidden_rows = max(0, len(rows) - MAX_ROWS) if terminal else 0
-    rows = rows[: len(rows) - hidden_rows]
-    cells = [[printable(name) for name in columns], *([shown(value) for value in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    widths = [min(width, MAX_CELL) for width in widths[:-1]] + widths[-1:]
-    numeric = [all(not isinstance(row[index], str) for row in rows) for index in range(len(columns))]
-    kept = list(range(len(columns)))
-    room = shutil.get_terminal_size().columns if terminal else math.inf
-    while len(kept) > keep_last + 2 and sum(min(widths[index], 30) + 2 for index in kept) - 2 > room:
-        del kept[-keep_last - 1]
-    while (excess := sum(widths[index] + 2 for index in kept) - 2 - room) > 0 and max(widths[i] for i in kept) > 8:
-        widest = max(kept, key=widths.__getitem__)
-        widths[widest] -= min(int(excess), 4)
-    lines = []
-    for number, row in enumerate(cells):
-        parts = []
-        for index in kept:
-            text = row[index] if len(row[index]) <= widths[index] else row[index][: widths[index] - 1] + "…"
-            text = text.rjust(widths[index]) if numeric[index] else text.ljust(widths[index] * (index != kept[-1]))
-            colour = COLOURS.get(row[index]) if columns[index] == "state" else None
-            parts.append(styled(text, colour, bold=number == 0) if terminal else text)
-        lines.append("  ".join(parts).rstrip())
-    click.echo("\n".join(lines))
+    values = list(zip(*rows[: len(rows) - hidden_rows], strict=True)) or [()] * len(columns)
+    texts = [[printable(name), *_texts(column)] for name, column in zip(columns, values, strict=True)]
+    widths = [max(map(len, column)) for column in texts]
+    kept = _fit(widths, shutil.get_terminal_size().columns, keep_last) if terminal else dict(enumerate(widths))
+    padded = []
+    for index, width in kept.items():
+        column = (
+            texts[index]
+            if width == widths[index]
+            else [t if len(t) <= width else t[: width - 1] + "…" for t in texts[index]]
+        )
+        column = list(map(str.ljust if str in set(map(type, values[index])) else str.rjust, column, repeat(width)))
+        if terminal:
+            colours = COLOURS if columns[index] == "state" else {}
+            column = [styled(text, colours.get(text.strip()), bold=number == 0) for number, text in enumerate(column)]
+        padded.append(column)
+    click.echo("\n".join(map(str.rstrip, map("  ".join, zip(*padded, strict=True)))))
     left_out = [plural(hidden_rows, "more row")] * bool(hidden_rows)
     left_out += [name for index, name in enumerate(columns) if index not in kept]
     if left_out:
-        click.echo(f"(not shown: {', '.join(left_out)}; a pipe such as `| less -S` gets everything)")
+        click.echo(f"(not shown: {', '.join(left_out)}; `| less -S` shows everything)")
 
 
 def notes(messages: Iterable[str], label: str = "note") -> None:
@@ -100,6 +114,13 @@ def emit(value: dict[str, Any]) -> None:
     if "NaN" in text or "Infinity" in text:
         text = json.dumps(json.loads(text, parse_constant=lambda _: None))
     click.echo(text)
+
+
+def wrote(path: Path, as_json: bool, what: str) -> None:
+    if as_json:
+        emit({"wrote": str(path)})
+    else:
+        click.echo(f"Wrote {path} ({what})")
 
 
 def again(verb: str, file: Path, overrides: Sequence[str], *more: str) -> str:

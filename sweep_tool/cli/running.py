@@ -1,5 +1,6 @@
 """plan, launch and cancel."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -78,3 +79,39 @@ def cancel(file: Path, overrides: tuple[str, ...], where: str | None, as_json: b
         click.echo(f"To go on with them: {printing.again('launch', file, overrides, '--retry')}")
     else:
         click.echo(f"Nothing to cancel: {summaries.counts(view.rows)}.")
+
+
+@click.command()
+@options.sweep_file()
+@options.everything
+@options.as_json
+@click.option(
+    "--trunks", is_flag=True, help="Also the trunks that no branch needs, which a larger budget could continue."
+)
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+def clean(
+    file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool, trunks: bool, yes: bool
+) -> None:
+    """Free finished runs' checkpoints, and unused snapshots. It lists them and asks; results and logs stay.
+
+    \b
+    Example:
+      sweep clean sweeps/quant_scaling.yaml --where 'val_loss > 2'
+    """
+    from sweep_tool.cli import printing
+    from sweep_tool.execution import cleaning
+    from sweep_tool.execution.view import open_view
+
+    items = cleaning.removable(open_view(file, overrides, where, everything), trunks)
+    total = f"{sum(item.size for item in items) / 1e6:,.1f} MB in {printing.plural(len(items), 'folder')}"
+    for item in items:
+        click.echo(f"{item.size / 1e6:12,.1f} MB  {item.kind:11}  {printing.near(item.path)}", err=as_json)
+    agreed = bool(items) and (yes or (sys.stdin.isatty() and click.confirm(f"Remove {total}?", err=True)))
+    if agreed:
+        cleaning.remove(items)
+    click.echo(
+        f"Freed {total}." if agreed else f"Nothing was removed; --yes frees {total}." if items else "Nothing to free.",
+        err=as_json,
+    )
+    if as_json:
+        printing.emit({"removed": agreed, "folders": [{**vars(item), "path": str(item.path)} for item in items]})

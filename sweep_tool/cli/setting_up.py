@@ -22,12 +22,12 @@ def init(command: tuple[str, ...], output: Path | None) -> None:
     from sweep_tool.cli.printing import again, notes
     from sweep_tool.planning.from_command import sweep_from
     from sweep_tool.planning.project import find_root
-    from sweep_tool.planning.starter import starter_files
+    from sweep_tool.planning.starter import SITE, starter_files
 
     files = starter_files()
     if not command:
-        for target, source in files.items():
-            _write_new(target, source.read_text())
+        for target, text in files.items():
+            _write_new(target, text)
         click.echo("\nNext: sweep launch sweeps/quant_scaling.yaml")
         return
     text, changes = sweep_from(list(command))
@@ -37,8 +37,7 @@ def init(command: tuple[str, ...], output: Path | None) -> None:
         raise SweepError(f"{output} exists; choose another name with -o")
     _write_new(output, text)
     if find_root(output.parent) != Path.cwd().resolve():  # conf/ makes this folder the root, where the command works
-        site = Path("conf/executor/slurm.yaml")
-        _write_new(site, files[site].read_text())
+        _write_new(SITE, files[SITE])
     notes(changes)
     click.echo(f"\nNext: list the values to try under grid, then: {again('plan', output, [], '--commands')}")
 
@@ -48,7 +47,7 @@ def _write_new(path: Path, text: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not existed:
-            path.write_text(text)
+            path.write_text(text, encoding="utf-8")
     except OSError as error:
         raise SweepError(f"cannot write {path}: {error.strerror}") from None
     click.echo(f"kept  {path}" if existed else f"wrote {path}")
@@ -152,3 +151,16 @@ def prepare(sources: tuple[str, ...], output: Path, max_tokens: str | None, **se
         counts = prepare_tokens(Job(sources, output, most, **settings), show)  # type: ignore[arg-type]
     click.echo(f"Wrote {counts['train']:,} training and {counts['val']:,} validation tokens to {output}")
     click.echo(f"To train on them, copy {output / 'data.yaml'} to conf/data/NAME.yaml and set data: NAME")
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of sweep files, which gives editors completion.
+
+    \b
+    Example:
+      sweep schema > sweeps/sweep.schema.json
+    """
+    from sweep_tool.planning.json_schema import json_schema
+
+    click.echo(json_schema(), nl=False)

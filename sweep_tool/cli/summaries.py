@@ -1,21 +1,23 @@
 """A sweep's state and results, as text and as JSON."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sweep_tool.cli.printing import COLOURS, near, notes, plural, printable, styled, table
-from sweep_tool.execution.columns import metric_column, result_rows, varying
-from sweep_tool.execution.early_failure import signature
+from sweep_tool.cli.printing import COLOURS, emit, near, notes, plural, printable, styled, table
+from sweep_tool.execution.columns import metric_column, varying
 from sweep_tool.execution.estimate import progress
+from sweep_tool.execution.failures import failures, main_log
+from sweep_tool.execution.overview import list_sweeps
 from sweep_tool.execution.view import Row, View
+from sweep_tool.planning.project import find_root
 from sweep_tool.store.files import tail
 from sweep_tool.store.records import State
 
 ID_LENGTH = 8
-_URGENCY = [State.RUNNING, State.FAILED, State.INTERRUPTED, State.QUEUED]
+_URGENCY = {State.RUNNING: 0, State.FAILED: 1, State.INTERRUPTED: 2, State.QUEUED: 3}
 
 
 def counts(rows: list[Row]) -> str:
@@ -25,13 +27,6 @@ def counts(rows: list[Row]) -> str:
 
 def print_notes(view: View) -> None:
     notes([*view.survey.notes, *view.strategy_notes, *view.notes])
-
-
-def log_of(view: View, row: Row) -> str | None:
-    """The log most worth opening."""
-    attempt = view.store.attempt(row.id, row.status.record.attempts)
-    logs = attempt.logs()
-    return near(next((path for path in logs if path.stat().st_size), logs[0])) if logs else None
 
 
 def status_json(view: View) -> dict[str, Any]:
@@ -50,54 +45,74 @@ def _detail(view: View, row: Row) -> str:
     parts = [f"{reached.share:.0%}" if reached.share is not None else reached.step and f"step {reached.step:g}"]
     parts += [reached.loss is not None and f"loss {reached.loss:.4g}", status.reason]
     return ", ".join(part for part in parts if isinstance(part, str)) + (
-        f" ({log_of(view, row)})" if status.reason else ""
+        f" ({near(log)})" if status.reason and (log := main_log(view, row)) else ""
     )
 
 
 def print_status(view: View) -> None:
-    names = [name for name in varying(view) if name in (*view.varied, "trial", "trunk")] or varying(view)
-    rows = sorted(view.rows, key=lambda row: [*_URGENCY, row.status.state].index(row.status.state))
+    marks = ["trial"] * bool(view.sweep.spec.search) + ["trunk"] * bool(view.sweep.spec.branch)
+    names = view.varied + marks if all(row.is_current for row in view.rows) else varying(view)
+    rows = sorted(view.rows, key=lambda row: _URGENCY.get(row.status.state, len(_URGENCY)))
     cells = [
         [
             row.id[:ID_LENGTH],
-            row.status.state.value,
+            row.status.state,
             *map(row.params.get, names),
             row.status.record.attempts,
             _detail(view, row),
         ]
         for row in rows
     ]
-    table(["run", "state", *names, "attempts", ""], cells, keep_last=1)
+    table(["run", "state", *names, "attempts", "detail"], cells, keep_last=1)
     click.echo(f"\n{printable(view.name)}: {counts(view.rows)}")
     print_failures(view, lines=0)
 
 
-def print_failures(view: View, lines: int) -> int:
-    """Each cause once, with a count, a log's path and the log's last `lines`. Returns how many runs failed."""
-    groups: dict[str, dict[str, Row]] = defaultdict(dict)
-    for row in view.rows:
-        if row.status.state == State.FAILED:
-            groups[signature(row.status.reason or "")][row.id] = row
-    for group in sorted(groups.values(), key=len, reverse=True)[:5]:
-        row = next(iter(group.values()))
-        reason = row.status.reason or ""
-        click.echo(f"\n{styled(plural(len(group), 'run') + ' failed', 'red')}: {printable(reason)}")
-        if log := log_of(view, row):
-            ending = [line for line in tail(Path(log)).splitlines() if line.strip() and line.strip() not in reason]
+def print_failures(view: View, lines: int) -> None:
+    """Each cause once, with a count, a log's path and the log's last `lines`."""
+    for rows in failures(view)[:5]:
+        reason = rows[0].status.reason or ""
+        click.echo(f"\n{styled(plural(len(rows), 'run') + ' failed', 'red')}: {printable(reason)}")
+        if log := main_log(view, rows[0]):
+            ending = [line for line in tail(log).splitlines() if line.strip() and line.strip() not in reason]
             for line in ending[-lines:] if lines else ():
                 click.echo(f"  | {printable(line)[:200]}")
-            click.echo(f"  {log}  (sweep logs {row.id[:ID_LENGTH]})")
-    return sum(map(len, groups.values()))
+            click.echo(f"  {near(log)}  (sweep logs {rows[0].id[:ID_LENGTH]})")
 
 
-def print_results(view: View) -> None:
-    """Without the runs that have not started, unless that is all of them."""
-    rows, columns = result_rows(view)
-    rows = [row for row in rows if row["attempts"]] or rows
+def print_results(
+    view: View, rows: list[dict[Any, Any]], columns: list[str], chosen: bool = False, curves: bool = False
+) -> None:
+    """Unless the columns were `chosen`: what varies and the metric, for the runs that have started."""
+    if chosen:
+        table(columns, [list(map(row.get, columns)) for row in rows])
+        return
+    rows = [row for row in rows if row.get("attempts", 1)] or rows
     parameters = {name for row in view.rows for name in row.params}
-    if view.metric:
+    if curves:
+        metrics = columns[columns.index("step") :]
+    elif view.metric:
         metrics = [metric_column(view.metric.name, parameters)]
     else:
-        metrics = [name for name in columns if f"{name}_step" in columns][:4]
-    names = ["state", *(name for name in varying(view) if name in columns), *metrics]
-    table(["run", *names], [[row["run_id"][:ID_LENGTH], *map(row.get, names)] for row in rows], keep_last=len(metrics))
+        metrics = [name for name in columns if f"{name}_step" in columns or f"{name}_std" in columns][:4]
+    metrics += [f"{metrics[0]}_std", "seeds"] if metrics and "seeds" in columns and "run_id" not in columns else []
+    names = [name for name in ("state", *varying(view)) if name in columns] + metrics
+    if "run_id" in columns:
+        table(
+            ["run", *names], [(row["run_id"][:ID_LENGTH], *map(row.get, names)) for row in rows], min(2, len(metrics))
+        )
+    else:
+        table(names, [list(map(row.get, names)) for row in rows], len(metrics))
+
+
+def print_sweeps(as_json: bool) -> None:
+    root = find_root(Path.cwd())
+    sweeps = list_sweeps(root)
+    if as_json:
+        emit({"sweeps": [vars(sweep) for sweep in sweeps]})
+    elif sweeps:
+        tallies = [", ".join(f"{s.states[state]:,} {state}" for state in State if s.states[state]) for s in sweeps]
+        cells = [[s.name, near(root / s.file), s.launched, tally] for s, tally in zip(sweeps, tallies, strict=True)]
+        table(["sweep", "file", "last launched", "runs"], cells, keep_last=1)
+    else:
+        click.echo(f"No sweeps in {root}; `sweep init` starts a project.")

@@ -33,12 +33,7 @@ def is_waiting(record: RunRecord, want: Want, launch: Launch) -> bool:
 
 
 def open_launches(store: Store, sweep: str) -> list[Launch]:
-    launches = []
-    for launch in store.launches(sweep):
-        with suppress(Damaged):
-            if launch.is_open() and launch.manifest:
-                launches.append(launch)
-    return launches
+    return [launch for launch in store.launches(sweep) if launch.is_open() and launch.is_readable()]
 
 
 class Backlog:

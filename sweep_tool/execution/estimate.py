@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from sweep_tool.execution.outcome import LOSS_NAMES
 from sweep_tool.execution.view import Row, View
 from sweep_tool.planning.run import Run
+from sweep_tool.planning.values import is_number
 from sweep_tool.store.metrics import latest
 from sweep_tool.store.records import Ending, State
 
@@ -26,10 +27,10 @@ def progress(view: View, row: Row) -> Progress:
     rows = latest(view.store.attempt(row.id, row.status.record.attempts))
     if not rows:
         return Progress()
-    step, total = rows[-1][0], row.run.trainer.steps if row.run else None
-    names = (*LOSS_NAMES, row.run.metric if row.run else None)
+    step, total = rows[-1][0], row.run.trainer.steps if row.run else row.params.get("steps")
+    names = (*LOSS_NAMES, view.metric and view.metric.name)
     losses = (values[name] for name in names for _, values in reversed(rows) if name in values)
-    share = min(1.0, max(0.0, step / total)) if step is not None and total else None
+    share = min(1.0, max(0.0, step / total)) if step is not None and is_number(total) and total else None
     return Progress(step, share, next((loss for loss in losses if not isinstance(loss, str)), None))
 
 

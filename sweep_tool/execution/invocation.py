@@ -14,8 +14,8 @@ import yaml
 
 from sweep_tool.execution.trainer_process import ProcessSpec, inherited
 from sweep_tool.planning.command import by_flag, command_line, filled_args, uses_launcher
-from sweep_tool.planning.references import SECRET_NAME
 from sweep_tool.planning.run import Run, processes_per_node
+from sweep_tool.planning.secrets import SECRET_NAME
 from sweep_tool.planning.values import fill, map_text, merge_values, parse_duration
 from sweep_tool.store.runs import Attempt
 

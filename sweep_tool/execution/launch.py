@@ -44,14 +44,14 @@ def executor_for(view: View) -> Executor:
 
 
 def _prunes(view: View) -> bool:
-    return bool(view.plan.sweep.spec.search and view.plan.sweep.spec.search.pruner)
+    return bool(view.sweep.spec.search and view.sweep.spec.search.pruner)
 
 
 def to_start(view: View, retry: bool = False, limit: int | None = None) -> list[Row]:
     """One row for each run that a launch would want now, including those that are running already."""
     left = {*FINISHED, *(() if retry else (State.FAILED, State.CANCELLED)), *[State.PRUNED] * _prunes(view)}
     rows = list({row.id: row for row in view.rows if row.run and row.status.state not in left}.values())[:limit]
-    if budget := view.plan.sweep.spec.budget:
+    if budget := view.sweep.spec.budget:
         allowed = Spending(view.store, view.name).affordable(budget, (row.run for row in rows if row.run))
         view.notes += [REACHED] * (len(allowed) < len(rows))
         rows = [row for row in rows if row.id in allowed]
@@ -122,7 +122,7 @@ def start(view: View, rows: list[Row], limit: int | None = None) -> Launched:
 
 
 def _write(view: View, rows: list[Row], executor: Executor, limit: int | None) -> Launch:
-    store, sweep, planner = view.store, view.plan.sweep, view.plan.planner
+    store, sweep, planner = view.store, view.sweep, view.plan.planner
     snapshot = take_snapshot(sweep.root, store.snapshots, [sweep.path, *planner.files.digests, *planner.files.texts])
     launch = store.new_launch(view.name)
     launch.path.mkdir(parents=True)
@@ -157,6 +157,7 @@ def _write(view: View, rows: list[Row], executor: Executor, limit: int | None) -
             version=sweep_tool.__version__,
             devices=executor.devices,
             gpu_hours=sweep.spec.budget.gpu_hours if sweep.spec.budget else None,
+            mirrors=bool(sweep.spec.wandb),
             steered=sweep.is_steered,
             prunes=_prunes(view),
             groups=view.groups if sweep.is_steered else None,

@@ -11,8 +11,8 @@ from sweep_tool.execution.executor import short_hash
 from sweep_tool.execution.lease import Health, health
 from sweep_tool.execution.machine import Machine, count_cores, find_gpus, gpus_for
 from sweep_tool.execution.processes import host_id, is_alive, process_id
-from sweep_tool.planning.references import SECRET_NAME
 from sweep_tool.planning.schema import Local, Resources
+from sweep_tool.planning.secrets import SECRET_NAME
 from sweep_tool.store.files import names_in, tail
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.store import Store

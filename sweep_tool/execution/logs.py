@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
 from sweep_tool.execution.survey import Survey
+from sweep_tool.store.files import Damaged
 from sweep_tool.store.launches import Entry, Launch
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.store import Store
@@ -25,8 +27,12 @@ def find_run(store: Store, prefix: str) -> str:
 
 def launches_of(store: Store, run_id: str) -> list[tuple[Launch, Entry]]:
     """The launches that wanted a run, oldest first, each with what it knew of it."""
-    wanting = (launch for launch in store.all_launches() if run_id in launch.wanted())
-    return [(launch, launch.entry(launch.wanted()[run_id])) for launch in wanting]
+    found = []
+    for launch in store.all_launches():
+        with suppress(Damaged):
+            if run_id in launch.wanted() and launch.is_readable():
+                found.append((launch, launch.entry(launch.wanted()[run_id])))
+    return found
 
 
 def _new_output(attempt: Attempt, offsets: dict[Path, int]) -> Iterator[tuple[Path, bytes]]:

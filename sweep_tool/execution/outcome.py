@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sweep_tool.errors import suggest
+from sweep_tool.planning.secrets import redact
 from sweep_tool.store.files import modified, tail
 from sweep_tool.store.metrics import Last, last_values
 from sweep_tool.store.records import Claim, Ending, State, StopNote
@@ -41,7 +42,7 @@ def last_error(attempt: Attempt, node: int = 0) -> str:
     stderr, stdout = (tail(attempt.file(name, node)).splitlines() for name in ("stderr.log", "stdout.log"))
     named = [line for line in stdout + stderr if _ERROR_LINE.search(line) and "ChildFailedError" not in line]
     lines = named or [line for line in stdout + stderr if line.strip()]
-    return re.sub(r"\x1b\[[\d;]*m|^\[rank\d+\]: ", "", lines[-1]).strip()[:300] if lines else ""
+    return re.sub(r"\x1b\[[\d;]*m|^\[rank\d+\]: ", "", redact(lines[-1])).strip()[:300] if lines else ""
 
 
 def judge(attempt: Attempt, seen: Exit, metrics: Last) -> StopNote:

@@ -81,12 +81,12 @@ def cautions(view: View) -> list[str]:
 
 def _design_faults(view: View) -> list[str]:
     """Whether the sweep's law could be fitted if every run finished. What tuning or searching will add is unknown."""
-    spec = view.plan.sweep.spec
+    spec = view.sweep.spec
     if not spec.fit:
         return []
     from sweep_tool.laws.design import faults
 
-    if set(view.plan.sweep.free) - {spec.fit.lr or "lr", spec.fit.batch or "batch_size"}:
+    if set(view.sweep.free) - {spec.fit.lr or "lr", spec.fit.batch or "batch_size"}:
         return []
     table = [point.params for point in view.plan.points]
     sized = all(is_number(params.get(spec.fit.n or "n_params", params.get("model.n_params"))) for params in table)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import SweepError
+from sweep_tool.execution import index
 from sweep_tool.execution.capture import CAPTURED, Capture
 from sweep_tool.execution.invocation import placeholder_values
 from sweep_tool.execution.outcome import conclude
@@ -51,6 +52,7 @@ def read_again(view: View) -> int:
     """
     rows = {row.id: row for row in view.rows if row.run and not row.status.wanted}
     changed = sum(_read_again(view, row) for row in rows.values())
+    index.forget(view.store)
     view.refresh()
     return changed
 

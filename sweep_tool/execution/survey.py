@@ -26,7 +26,7 @@ NO_WORKER = "no worker is left"
 QUIET = 60.0  # seconds without output before a running run's status mentions it
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Status:
     state: State
     reason: str | None
@@ -53,6 +53,13 @@ class Survey:
         self.read_only = read_only
         self.notes: dict[str, None] = {}
         self.launches = open_launches(store, sweep)
+        readable = {launch.id for launch in self.launches}
+        unreadable = (
+            each
+            for each in store.launches(sweep)
+            if each.id not in readable and each.is_open() and not each.is_readable()
+        )
+        self._name_damage(str(launch.path / "manifest.json") for launch in unreadable)
         self.wanted: dict[str, list[tuple[Launch, Want]]] = {}
         for launch in self.launches:
             for want in launch.wanted().values():
@@ -60,7 +67,6 @@ class Survey:
             self._name_damage(launch.damaged)
         self._waits: dict[tuple[str, str], str | None] = {}
         self._names: dict[tuple[str, str], str] = {}
-        self._past: dict[str, str] = {}
 
     def _name_damage(self, paths: Iterable[str]) -> None:
         self.notes.update(dict.fromkeys(f"{path} is damaged" for path in paths))
@@ -120,20 +126,21 @@ class Survey:
         return any(self.why_waiting(launch, shape) for shape in {want.shape for want in launch.wanted().values()})
 
     def statuses(self, ids: Iterable[str]) -> dict[str, Status]:
-        present = self.store.run_ids()
+        ids = list(ids)
+        present = self.store.run_ids() if len(ids) > 200 else set(ids)  # one listing saves looking for many
         records = {id: self.store.read(id) if id in present else _NOT_STARTED for id in ids}
-        self._ask_accounting(records)
         return {id: self._status(id, record) for id, record in records.items()}
 
-    def _ask_accounting(self, records: dict[str, RunRecord]) -> None:
-        """Only for jobs that hold an attempt and that squeue has forgotten."""
-        holders = {record.claim.job for record in records.values() if record.claim and record.claim.job}
-        forgotten = holders - set(self.jobs or ()) if holders else set()
-        if forgotten:
-            past = scheduler.past_states(forgotten)
-            if past is None:
-                self.notes["sacct did not answer; the states come from squeue and the store"] = None
-            self._past = past or {}
+    @cached_property
+    def past(self) -> dict[str, str]:
+        """The states of jobs that squeue has forgotten, but whose workers never retired."""
+        forgotten = {worker.job for worker in self.store.workers.registered(self.sweep) if worker.job} - set(
+            self.jobs or ()
+        )
+        past = scheduler.past_states(forgotten) if forgotten else {}
+        if past is None:
+            self.notes["sacct did not answer; the states come from squeue and the store"] = None
+        return past or {}
 
     def _status(self, id: str, record: RunRecord) -> Status:
         if record.damaged:
@@ -164,7 +171,7 @@ class Survey:
         assert claim
         health = owner_health(self.store, attempt, claim, self.now)
         job = (self.jobs or {}).get(claim.job) if claim.job else None
-        in_slurm = job.state if job else self._past.get(claim.job or "")
+        in_slurm = job.state if job else self.past.get(claim.job) if claim.job else None
         if health == Health.GONE or in_slurm in scheduler.ENDED or in_slurm == "PENDING":
             if self.store.read(id) != record:  # it has ended since the record was read
                 return State.RUNNING, None

@@ -7,16 +7,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sweep_tool.errors import Origin
+from sweep_tool.errors import Origin, Problems
+from sweep_tool.execution import index
 from sweep_tool.execution.steering import expand
 from sweep_tool.execution.survey import Status, Survey
-from sweep_tool.planning.plan import Plan, make_plan
+from sweep_tool.planning.plan import Plan, expand_sweep
 from sweep_tool.planning.project import store_path
 from sweep_tool.planning.run import Run
 from sweep_tool.planning.schema import Metric
 from sweep_tool.planning.selection import select
+from sweep_tool.planning.sweep import Sweep, load_sweep
 from sweep_tool.store.metrics import Last, last_values
 from sweep_tool.store.records import FINISHED, Ending
+from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.store import Store
 
 _MAX_EARLIER = 3000
@@ -27,16 +30,19 @@ class Row:
     id: str
     params: dict[str, Any]
     status: Status
-    run: Run | None  # None for a run that the file no longer expands to
+    run: Run | None  # None if it is not current, or came from the index
     group: str = ""
     is_trunk: bool = False
+    is_current: bool = True  # the file expands to it now
 
 
 @dataclass
 class View:
-    plan: Plan
+    sweep: Sweep
     store: Store
     survey: Survey
+    varied: list[str]
+    _plan: Plan | None  # None if the rows came from the index
     rows: list[Row] = field(default_factory=list)
     groups: list[str] | None = None  # the walks, studies or branches that `--where` left
     strategy_notes: list[str] = field(default_factory=list)
@@ -44,15 +50,16 @@ class View:
 
     @property
     def name(self) -> str:
-        return self.plan.sweep.name
+        return self.sweep.name
 
     @property
     def metric(self) -> Metric | None:
-        return self.plan.sweep.spec.metric
+        return self.sweep.spec.metric
 
     @property
-    def varied(self) -> list[str]:
-        return self.plan.varied
+    def plan(self) -> Plan:
+        assert self._plan, "a brief view has no plan"
+        return self._plan
 
     @property
     def points(self) -> list[Row]:
@@ -83,13 +90,20 @@ class View:
                         found += [(Run.model_validate(entry.run), ending)] * (ending.state in FINISHED)
         return found
 
-    def expand(self, preview: bool = False, others: Sequence[str] = ()) -> dict[str, Status]:
-        """Set the rows to the sweep's points as they are now. Returns their statuses, and those of `others`."""
+    def expand(self, preview: bool = False) -> None:
+        """Set the rows to the sweep's points as they are now."""
         expansion = expand(self.plan, self.store, self.groups, preview=preview)
         members, self.strategy_notes = expansion.members, expansion.notes
-        statuses = self.survey.statuses([*(member.run.id for member in members), *others])
+        statuses = self.survey.statuses(member.run.id for member in members)
         self.rows = [Row(m.run.id, m.params, statuses[m.run.id], m.run, m.group, m.is_trunk) for m in members]
-        return statuses
+
+    def follow(self) -> None:
+        """Look again at whatever can have changed."""
+        if self.sweep.is_steered:
+            self.survey = Survey(self.store, self.name)
+            self.expand()
+        else:
+            self.refresh({row.id for row in self.rows if row.status.state not in FINISHED})
 
     def refresh(self, ids: set[str] | None = None) -> None:
         """Look again at these runs, or at all."""
@@ -107,25 +121,31 @@ def open_view(
     live: bool = False,
     read_only: bool = False,
     preview: bool = False,
+    brief: bool = False,
 ) -> View:
     """`everything` adds the other runs once launched under the sweep's name, and `live` those of them still going.
 
-    `preview` adds the trials that a search would propose next.
+    `preview` adds the trials that a search would propose next. A `brief` view may lack its plan and its rows' runs.
     """
-    plan = make_plan(path, overrides)
-    store = Store(store_path(plan.sweep.root))
-    view = View(plan, store, Survey(store, plan.sweep.name, read_only))
-    planned = () if plan.sweep.is_steered else {point.run.id for point in plan.points}
-    others = {entry.id: entry.params for launch in store.launches(view.name) for entry in launch.entries(skip=planned)}
-    statuses = view.expand(preview, list(others))
-    for row in view.rows:
-        others.pop(row.id, None)
+    problems = Problems()
+    sweep = load_sweep(path, overrides, problems)
+    store = Store(store_path(sweep.root))
+    survey = Survey(store, sweep.name, read_only)
+    key = index.key_of(sweep, store) if brief and not problems.found and not sweep.is_steered else None
+    if cached := key and index.load(sweep, store, key):
+        view, others = _from_index(sweep, survey, cached), cached.others
+    else:
+        view, others = _from_plan(expand_sweep(sweep, problems), survey, preview)
+    if key and len(view.rows) >= index.MIN_POINTS and (cached or view.plan.is_self_contained):
+        _keep_in_index(view, others, key, cached or None)
     left_out = 0
-    for id, params in others.items():
-        if everything or (live and statuses[id].wanted):
-            view.rows.append(Row(id, params, statuses[id], None, is_trunk="trunk" in params and bool(plan.forks)))
+    for id, status in survey.statuses(others).items():
+        if everything or (live and status.wanted):
+            view.rows.append(
+                Row(id, others[id], status, None, "", "trunk" in others[id] and bool(sweep.spec.branch), False)
+            )
         else:
-            left_out += bool(statuses[id].record.attempts or statuses[id].wanted)
+            left_out += bool(status.record.attempts or status.wanted)
     if left_out:
         view.notes.append(
             f"{left_out} other run{'s' * (left_out > 1)} once launched as {view.name}; --all includes them"
@@ -133,11 +153,42 @@ def open_view(
     if where:
         kept = narrow(view, [where], Origin("--where"))
         view.groups = sorted({row.group for row in kept})
-        if plan.forks:  # the trunks that are needed depend on the points that are
+        if sweep.spec.branch:  # the trunks that are needed depend on the points that are
             view.expand()
-            kept = view.rows + [row for row in kept if not row.run]
+            kept = view.rows + [row for row in kept if not row.is_current]
         view.rows = kept
     return view
+
+
+def _from_plan(plan: Plan, survey: Survey, preview: bool) -> tuple[View, dict[str, dict[str, Any]]]:
+    """Also the parameters of the other runs under the sweep's name."""
+    view = View(plan.sweep, survey.store, survey, plan.varied, plan)
+    view.expand(preview)
+    current = {row.id for row in view.rows}
+    launches = view.store.launches(view.name)
+    return view, {entry.id: entry.params for launch in launches for entry in launch.entries(skip=current)}
+
+
+def _from_index(sweep: Sweep, survey: Survey, cached: index.Index) -> View:
+    present = survey.store.run_ids()
+    statuses = survey.statuses(id for id, _, ending in cached.points if not (ending and id in present))
+    view = View(sweep, survey.store, survey, cached.varied, None)
+    for id, params, fields in cached.points:
+        if (status := statuses.get(id)) is None:
+            ending = Ending(*fields)
+            status = Status(ending.state, ending.reason, RunRecord(ending.attempt, ending))
+        view.rows.append(Row(id, params, status, None))
+    return view
+
+
+def _keep_in_index(view: View, others: dict[str, dict[str, Any]], key: str, cached: index.Index | None) -> None:
+    finished = [row.status.record.ending if row.status.state in FINISHED else None for row in view.rows]
+    if not cached or sum(map(bool, finished)) != sum(bool(ending) for _, _, ending in cached.points):
+        points = [
+            [row.id, row.params, ending and list(vars(ending).values())]
+            for row, ending in zip(view.rows, finished, strict=True)
+        ]
+        index.save(view.sweep, view.store, index.Index(key, view.varied, points, others))
 
 
 def narrow(view: View, rules: Sequence[str], origin: Origin) -> list[Row]:

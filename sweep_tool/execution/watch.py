@@ -8,9 +8,8 @@ from sweep_tool.execution import scheduler
 from sweep_tool.execution.backlog import close_if_complete
 from sweep_tool.execution.launch import Launched
 from sweep_tool.execution.steering import Steering
-from sweep_tool.execution.survey import Survey
 from sweep_tool.execution.view import View
-from sweep_tool.store.records import FINISHED, State
+from sweep_tool.store.records import State
 
 MAX_BARREN_STARTS = 3  # workers in a row that come and go without starting a run
 _SLURM_EVERY = 3.0  # seconds between looks, each of which is a call to squeue
@@ -38,12 +37,9 @@ def _watch(view: View, launched: Launched, show: Callable[[], None]) -> None:
     while True:
         began = time.monotonic()
         was_open = launch.is_open()
+        view.follow()
         if launch.manifest.steered:
-            view.survey = Survey(view.store, view.name)
-            view.expand()
-            launched.ids.update(row.id for row in view.rows if row.status.wanted or row.id in launch.wanted())
-        else:
-            view.refresh({row.id for row in view.rows if row.id in launched.ids and row.status.state not in FINISHED})
+            launched.ids.update(launch.wanted(), (row.id for row in view.rows if row.status.wanted))
         show()
         statuses = [row.status for row in view.rows if row.id in launched.ids]
         if launched.launch.is_stopped():

@@ -14,6 +14,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.execution.backlog import Backlog, close_if_complete
 from sweep_tool.execution.early_failure import check_first_runs, note_start
 from sweep_tool.execution.lease import Health, Lease, health
+from sweep_tool.execution.mirroring import Mirroring
 from sweep_tool.execution.processes import Census
 from sweep_tool.execution.site import Site
 from sweep_tool.execution.supervisor import Supervisor, Task
@@ -63,6 +64,7 @@ class Worker:
         self.stopping: StopNote | None = None
         self.failures = 0
         self.steering: dict[str, Steering] = {}
+        self.mirroring = Mirroring(store.path)
         self.has_news = True  # a run has ended since the strategies were asked
         self.next_pruning = 0.0
 
@@ -83,6 +85,8 @@ class Worker:
         waiting = 0 if self.signals.received[:1] == [signal.SIGTERM] else self.backlog.count_waiting(_ENOUGH)
         for launch in self.backlog.launches.values():
             close_if_complete(self.store, launch, partial(self._advance, launch))
+        if not self.stopping:
+            self.mirroring.finish()
         self.site.leave(self.signals.received, waiting)
 
     def _is_spare(self, lease: Lease) -> bool:
@@ -104,6 +108,7 @@ class Worker:
                     refreshed = time.monotonic() if self.active else refreshed
                     self.backlog.refresh()
                 self._steer()
+                self.mirroring.tick()
                 self._fill(lease)
             if not self.active and (self.stopping or not self._stays()):
                 return
@@ -174,6 +179,7 @@ class Worker:
     def _poll(self, supervisor: Supervisor, lease: Lease) -> None:
         task = supervisor.task
         try:
+            self.mirroring.note(task.launch, task.run.id)
             ending = supervisor.poll()
             if ending is None:
                 return

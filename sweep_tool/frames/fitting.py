@@ -23,7 +23,7 @@ def is_sweep_file(path: Path) -> bool:
 
 def sweep_options(view: View, given: dict[str, Any]) -> Options:
     """`given` over the sweep file's `fit` section. Another law does not inherit the options of that section's law."""
-    section = view.plan.sweep.spec.fit
+    section = view.sweep.spec.fit
     options = section.model_dump(exclude_none=True, exclude={"where"}) if section else {}
     if given.get("law", options.get("law")) != options.get("law"):
         options = {name: value for name, value in options.items() if name not in ("params", "by", "reference")}
@@ -36,9 +36,9 @@ def sweep_options(view: View, given: dict[str, Any]) -> Options:
 
 
 def fit_sweep(view: View, given: dict[str, Any]) -> Fit:
-    section = view.plan.sweep.spec.fit
+    section = view.sweep.spec.fit
     rows = (
-        narrow(view, section.where, view.plan.sweep.file.origin("fit", "where"))
+        narrow(view, section.where, view.sweep.file.origin("fit", "where"))
         if section and section.where
         else view.points
     )

@@ -29,6 +29,7 @@ class Files:
         self.texts: dict[Path, str] = {}
         self.matches: dict[str, list[str]] = {}
         self.digests: dict[Path, str] = {}
+        self.variables: set[str] = set()  # of the environment
         self._locations = locations and locations | {"root": str(root)}
 
     def locations(self, paths: Callable[[], dict[str, Any]]) -> dict[str, str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sweep_tool.errors import SweepError
-from sweep_tool.planning.references import SECRET_NAME
+from sweep_tool.planning.secrets import SECRET_NAME
 from sweep_tool.planning.values import parse_number
 
 _RATE = re.compile(r"(.*\.)?(lr|learning[-_]rate|max[-_]lr|peak[-_]lr)")

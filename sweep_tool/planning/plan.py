@@ -28,12 +28,22 @@ class Plan:
     varied: list[str]  # the keys that the axes set
     warnings: list[str]
 
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether the sweep file, conf/ and the overrides are all that its points depend on."""
+        files = self.planner.files
+        return not (files.texts or files.matches or files.digests or files.variables)
+
 
 def make_plan(
     path: Path, overrides: Sequence[str] = (), root: Path | None = None, locations: dict[str, str] | None = None
 ) -> Plan:
     problems = Problems()
-    sweep = load_sweep(path, overrides, problems, root)
+    return expand_sweep(load_sweep(path, overrides, problems, root), problems, locations)
+
+
+def expand_sweep(sweep: Sweep, problems: Problems, locations: dict[str, str] | None = None) -> Plan:
+    """`problems` has those found while loading it, to be reported together with the rest."""
     unreadable = bool(problems.found)
     planner = Planner(sweep, locations)
     points: list[Point] = []

@@ -9,10 +9,10 @@ from sweep_tool.planning.axes import SECTIONS, Cell, Setting, parse_key, picked
 from sweep_tool.planning.conf import Composed
 from sweep_tool.planning.files import Files
 from sweep_tool.planning.free_keys import first_value, free_settings, ladder
-from sweep_tool.planning.references import SECRET_NAME
 from sweep_tool.planning.run import Run, run_id
 from sweep_tool.planning.schema import Executor, Local, Resources, Slurm, Trainer
 from sweep_tool.planning.scope import Scope
+from sweep_tool.planning.secrets import SECRET_NAME
 from sweep_tool.planning.sweep import COMMAND_LINE, Sweep, origin_of
 from sweep_tool.planning.tree import LAZY, find, merge, nest, overlaps
 from sweep_tool.planning.validation import validate

@@ -1,13 +1,13 @@
 """Text with `${...}` references, in OmegaConf's syntax but resolved on plain values, which is far quicker."""
 
 import json
-import os
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from sweep_tool.errors import Origin
 from sweep_tool.planning.expressions import Names, UnknownName
+from sweep_tool.planning.secrets import SECRET_NAME
 from sweep_tool.planning.values import Choice, Key, parse_number
 
 MAX_TEXT = 1 << 20
@@ -16,7 +16,6 @@ MAX_NESTING = 10
 _TOKEN = re.compile(r"(\\*)\$\{|\}")
 _RESOLVER = re.compile(r"\s*([\w.]+)\s*:")
 _WORDS = {"null": None, "true": True, "false": False}
-SECRET_NAME = re.compile(r"(^|_)(API_?KEY|ACCESS_KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS)(_|$)|(^|_)TOKEN$", re.I)
 
 
 @dataclass(frozen=True)
@@ -108,8 +107,8 @@ class Template:
     def _variable(self, name: str, reference: _Reference, names: Names) -> str | None:
         if SECRET_NAME.search(name):
             raise self.origin.error(f"{name} looks like a secret and would be stored; trainers inherit it as it is")
-        if name in os.environ:
-            return os.environ[name]
+        if (value := names.variable(name)) is not None:
+            return value
         if reference.default is None:
             raise self.origin.error(f"the variable {name} is not set; set it, or write ${{oc.env:{name},DEFAULT}}")
         default = self._default(reference, names)

@@ -1,5 +1,6 @@
 """The values of one point, evaluated on demand as one dependency graph."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -140,6 +141,10 @@ class Scope:
 
     def locations(self) -> dict[str, str]:
         return self.files.locations(lambda: self.value(self.tree.get("paths") or {}))
+
+    def variable(self, name: str) -> str | None:
+        self.files.variables.add(name)
+        return os.environ.get(name)
 
     def read(self, path: str) -> str:
         return self.files.read(path, self.locations())

@@ -21,10 +21,10 @@ class _Row:
         self.lacking |= self.row.get(name) is None
         return self.row.get(name)
 
-    def read(self, path: str) -> Any:
+    def read(self, _: str, /) -> Any:
         raise ValueError("files cannot be read here")
 
-    glob = read
+    glob = variable = read
 
 
 def select(rows: Sequence[Mapping[str, Any]], rules: Iterable[str], origin: Origin) -> list[bool]:

@@ -2,12 +2,16 @@
 
 from pathlib import Path
 
+from sweep_tool.planning.json_schema import FILE_NAME, HEADER, json_schema
 from sweep_tool.planning.project import PACKAGED
 
-# Trainers, models and data are left to the packaged conf/, so that they follow upgrades.
-_STARTER = ("sweeps/**/*.*", "conf/executor/slurm.yaml", "analysis/*.ipynb")
+SITE = Path("conf/executor/slurm.yaml")
 
 
-def starter_files() -> dict[Path, Path]:
-    """Each packaged file, by the place that it gets in a project."""
-    return {path.relative_to(PACKAGED): path for pattern in _STARTER for path in sorted(PACKAGED.glob(pattern))}
+def starter_files() -> dict[Path, str]:
+    """Trainers, models and data are left to the packaged conf/, so that they follow upgrades."""
+    files = {Path("sweeps", FILE_NAME): json_schema()}
+    for pattern in ("sweeps/**/*.*", str(SITE), "analysis/*.ipynb"):
+        for path in sorted(PACKAGED.glob(pattern)):
+            files[path.relative_to(PACKAGED)] = HEADER * path.match("sweeps/*.yaml") + path.read_text(encoding="utf-8")
+    return files

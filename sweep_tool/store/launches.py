@@ -27,6 +27,7 @@ class Manifest:
     version: str = ""  # of sweep itself
     devices: list[str] = field(default_factory=list)  # for a local worker
     gpu_hours: float | None = None  # the sweep's budget
+    mirrors: bool = False  # its workers copy their runs to W&B
     # For a launch whose strategy adds batches:
     steered: bool = False
     prunes: bool = False  # so it does not resume pruned runs
@@ -75,6 +76,11 @@ class Launch:
         if manifest is None:
             raise Damaged(str(self.path / "manifest.json"))
         return manifest
+
+    def is_readable(self) -> bool:
+        with suppress(Damaged):
+            return bool(self.manifest)
+        return False
 
     def publish(self, manifest: Manifest) -> None:
         """The last step of writing a launch: until then nobody looks at it."""

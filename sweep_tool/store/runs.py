@@ -100,7 +100,7 @@ class Attempt:
         self.file("cancel").unlink(missing_ok=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class RunRecord:
     """What the files say of a run. Whether the owner of an unended attempt lives is a question for its worker."""
 

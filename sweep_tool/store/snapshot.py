@@ -4,9 +4,11 @@ Sources are copied. Everything else is a link to the original, so relative paths
 """
 
 import hashlib
+import json
 import os
 import shutil
 import subprocess
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +24,10 @@ MAX_FILE = 2 << 20
 MAX_FILES = 50_000
 MAX_ENTRIES = 2000  # a folder with more is taken for data
 LEVELS_ABOVE = 2  # how far up a path such as ../data can reach
+RECENT = 600  # seconds for which a launch may be about to name a snapshot
+
+_LISTING = ".sources.json"
+_USED = ".used"
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,12 @@ def take_snapshot(root: Path, folder: Path, also: Iterable[Path] = ()) -> Snapsh
     inner = Path(*root.parts[1:][-LEVELS_ABOVE:])
     if not top.exists():
         _copy(root, contents, top, inner)
+    for relative, content in contents.items():  # in case a trainer, or a fault, has changed the copy
+        copy = top / inner / relative
+        if not copy.is_file() or copy.read_bytes() != content:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
+    (top / _USED).touch()
     for relative in {Path(), *(parent for source in contents for parent in source.parents)}:
         _link_the_rest(root / relative, top / inner / relative)
     for original, copy in zip(root.parents, inner.parents, strict=False):
@@ -101,6 +113,7 @@ def _copy(root: Path, contents: dict[Path, bytes], top: Path, inner: Path) -> No
             mode = 0o777 if os.access(root / relative, os.X_OK) else 0o666
             with open(os.open(copy, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
                 file.write(content)
+        (draft / _LISTING).write_text(json.dumps([str(inner / relative) for relative in contents]))
         draft.rename(top)
     except OSError:
         if not top.exists():  # otherwise another launch made the same one first
@@ -118,3 +131,21 @@ def _link_the_rest(original: Path, copy: Path, most: int | None = None) -> None:
         for name in names - set(os.listdir(copy)):
             with suppress(FileExistsError):
                 (copy / name).symlink_to(original / name)
+
+
+def unused_snapshots(folder: Path, in_use: set[Path]) -> list[Path]:
+    """Not one into which a trainer has written a file of its own, which may be the only copy."""
+    unused = []
+    for top in sorted(folder.glob("[!.]*")):
+        with suppress(OSError, ValueError):
+            if (
+                not any(path.is_relative_to(top) for path in in_use)
+                and time.time() - (top / _USED).stat().st_mtime > RECENT
+            ):
+                ours = {_LISTING, _USED, *json.loads((top / _LISTING).read_text())}
+                files = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
+                if all(
+                    path.is_symlink() or path.suffix == ".pyc" or str(path.relative_to(top)) in ours for path in files
+                ):
+                    unused.append(top)
+    return unused

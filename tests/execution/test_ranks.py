@@ -30,7 +30,7 @@ def test_two_runs_of_two_ranks_share_a_host(project):
 
 @pytest.mark.parametrize(
     ("count", "settings", "parallel"),
-    [(4, [], ["grad_accum=2"]), (2, ["optimizer=lion", "lr=0.001", "quantizer=lsq", "bits=8"], ["+fsdp=true"])],
+    [(4, [], ["grad_accum=2"]), (2, ["optimizer=lion", "lr=0.001", "quantizer=lsq", "bits=8"], ["fsdp=true"])],
 )
 def test_the_world_size_changes_only_rounding(project, count, settings, parallel):
     project.write("sweep.yaml", LLAMA)
@@ -43,7 +43,7 @@ def test_the_world_size_changes_only_rounding(project, count, settings, parallel
 
 def test_ranks_stop_at_one_step_and_resume_from_one_sharded_checkpoint(project):
     project.write("sweep.yaml", LLAMA)
-    words = [ranks(2), "steps=150", "+fsdp=true", "eval_every=20"]
+    words = [ranks(2), "steps=150", "fsdp=true", "eval_every=20"]
     launch = project.background(*words)
     until(lambda: any(path.stat().st_size for path in project.store.glob("*/*/metrics.jsonl")), 120)
     os.killpg(launch.pid, signal.SIGINT)

@@ -79,7 +79,9 @@ def test_nested_axes_and_seeds(project):
         tune:
           model: {values: [1k, 3k, 7k, 13k, 28k], start: 3k}
           lr: {start: 1 / model.width, factor: 2}
-        derive: {x: 'abs(model.width - 24) + log2(lr * model.width / 2) ** 2 + (3 if model == "1k" else 0) * (1 - 2 * seed)'}
+        derive:
+          noise: (3 if model == "1k" else 0) * (1 - 2 * seed)
+          x: abs(model.width - 24) + log2(lr * model.width / 2) ** 2 + noise
         """
     )
     project.launch()

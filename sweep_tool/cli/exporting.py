@@ -1,0 +1,130 @@
+"""results, report and sync."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sweep_tool.cli import options
+
+
+@click.command()
+@options.sweep_file()
+@options.everything
+@options.as_json
+@click.option("--output", "-o", type=options.PATH, help="Write every column to a .csv, .parquet or .json file.")
+@click.option("--curves", is_flag=True, help="A row for each step, not only the last.")
+@click.option("--mean", is_flag=True, help="Average done runs over their seeds.")
+@click.option(
+    "--best", metavar="COLS", is_flag=False, flag_value="", help="The best done run for each value of these, or of all."
+)
+@click.option("--sort", metavar="COLS", help="Sort by these; --sort=-lr goes from high to low.")
+@click.option("--columns", metavar="COLS", help="Only these, as in model,lr,val_loss.")
+def results(
+    file: Path,
+    overrides: tuple[str, ...],
+    where: str | None,
+    everything: bool,
+    as_json: bool,
+    output: Path | None,
+    curves: bool,
+    **shaping: Any,
+) -> None:
+    """Show or export a row for each point.
+
+    \b
+    Example:
+      sweep results sweeps/quant_scaling.yaml --best model,bits --sort val_loss
+      sweep results sweeps/quant_scaling.yaml -o results.parquet
+    """
+    from sweep_tool.cli import printing, summaries
+    from sweep_tool.execution.columns import result_rows
+    from sweep_tool.execution.view import open_view
+
+    if curves and (shaping["mean"] or shaping["best"] is not None):
+        raise click.UsageError("--mean and --best are for final results, not --curves")
+    view = open_view(file, overrides, where, everything, brief=True)
+    if output or curves or any(value not in (None, False) for value in shaping.values()):
+        from sweep_tool.frames.export import export
+        from sweep_tool.frames.results import curves_frame, results_frame
+        from sweep_tool.frames.shaping import shape
+
+        frame = shape(curves_frame(view) if curves else results_frame(view), view, **shaping)
+        if output:
+            export(frame, output)
+            printing.wrote(output, as_json, printing.plural(len(frame), "row"))
+            summaries.print_notes(view)
+            return
+        rows, columns = frame.astype(object).where(frame.notna(), None).to_dict("records"), list(frame.columns)
+    else:
+        rows, columns = result_rows(view)
+    if as_json:
+        printing.emit({"rows": rows})
+    else:
+        summaries.print_results(view, rows, columns, chosen=bool(shaping["columns"]), curves=curves)
+    summaries.print_notes(view)
+
+
+@click.command()
+@options.sweep_file()
+@options.everything
+@options.as_json
+@click.option("--output", "-o", type=options.PATH, default="report.html", show_default=True)
+def report(
+    file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool, output: Path
+) -> None:
+    """Write one HTML page, which opens offline: progress, curves, the law, failures and every run.
+
+    \b
+    Example:
+      sweep report sweeps/quant_scaling.yaml -o report.html
+    """
+    from sweep_tool.cli import printing, summaries
+    from sweep_tool.execution.view import open_view
+    from sweep_tool.report.page import write_page
+
+    view = open_view(file, overrides, where, everything, brief=True)
+    write_page(view, output)
+    printing.wrote(output, as_json, f"{output.stat().st_size / 1e6:.1f} MB")
+    summaries.print_notes(view)
+
+
+@click.command()
+@options.sweep_file()
+@options.everything
+@options.as_json
+@click.option(
+    "--project", help="Default: the sweep file's wandb section, $WANDB_PROJECT, or the project folder's name."
+)
+@click.option("--entity", help="The W&B team.")
+@click.option("--offline", is_flag=True, help="Write W&B's files for a later `wandb sync`.")
+def sync(
+    file: Path,
+    overrides: tuple[str, ...],
+    where: str | None,
+    everything: bool,
+    as_json: bool,
+    project: str | None,
+    entity: str | None,
+    offline: bool,
+) -> None:
+    """Mirror the runs in Weights & Biases. Repeating it adds only what is new.
+
+    \b
+    Example:
+      sweep sync sweeps/quant_scaling.yaml --project scaling
+    """
+    from sweep_tool.cli import printing
+    from sweep_tool.execution.view import open_view
+    from sweep_tool.report.mirror import Mirror
+
+    mirror = Mirror(open_view(file, overrides, where, everything, brief=True), project, entity, offline)
+    sent = []
+    for row, count in mirror.sync():
+        sent.append({"id": row.id, "rows": count})
+        click.echo(f"{row.id[:8]} {row.status.state}: {printing.plural(count, 'new row')}", err=as_json)
+    click.echo(f"Synced {printing.plural(len(sent), 'run')} to the project {mirror.project}", err=as_json)
+    if mirror.offline and sent:
+        click.echo(f"To upload them: wandb sync {printing.near(mirror.offline_folder)}/offline-run-*", err=as_json)
+    if as_json:
+        printing.emit({"runs": sent})

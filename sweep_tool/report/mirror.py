@@ -1,0 +1,121 @@
+"""`sweep sync`: a copy of the store's runs in W&B. The store stays the record."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sweep_tool.errors import SweepError
+from sweep_tool.execution.executor import short_hash
+from sweep_tool.execution.view import Row, View
+from sweep_tool.store.files import Damaged, encode, read_record, replace
+from sweep_tool.store.metrics import curve, history
+from sweep_tool.store.records import State
+
+
+@dataclass
+class Sent:
+    """How much of a run W&B has."""
+
+    rows: int = 0
+    attempt: int = 0
+    step: float | None = None
+    stepless: int = 0
+    state: str = ""
+
+
+class Mirror:
+    def __init__(self, view: View, project: str | None, entity: str | None, offline: bool) -> None:
+        try:
+            import wandb
+        except ImportError:
+            raise SweepError("sync needs the extra 'wandb': pip install wandb") from None
+        self.wandb: Any = wandb
+        self.view = view
+        given = view.sweep.spec.wandb
+        self.project = project or (given and given.project) or os.environ.get("WANDB_PROJECT") or view.sweep.root.name
+        self.entity = entity or (given and given.entity) or os.environ.get("WANDB_ENTITY")
+        self.offline = offline or os.environ.get("WANDB_MODE") in ("offline", "dryrun")
+        server = "offline" if self.offline else os.environ.get("WANDB_BASE_URL")
+        self.folder = view.store.path / "wandb" / short_hash(server, self.entity, self.project)
+
+    def sync(self) -> Iterator[tuple[Row, int]]:
+        """Each run that had news, with how many rows of history were new."""
+        for row in {row.id: row for row in self.view.points if row.status.record.attempts}.values():
+            sent = Sent()
+            with suppress(Damaged):
+                sent = read_record(Sent, self.folder / f"{row.id}.json") or sent
+            unchanged = (sent.state, sent.attempt) == (row.status.state, row.status.record.attempts)
+            if unchanged and row.status.state != State.RUNNING:
+                continue
+            fresh, reached = self._unsent(row, sent)
+            if fresh or not unchanged:
+                if self.offline:  # W&B cannot add to an offline run, so it is written again whole
+                    self._send(row, *self._unsent(row, Sent()))
+                else:
+                    self._send(row, fresh, reached)
+                yield row, len(fresh)
+
+    def _unsent(self, row: Row, sent: Sent) -> tuple[list[dict[str, Any]], Sent]:
+        """W&B's history only grows, so steps that a later attempt has superseded are sent again."""
+        last = self.view.store.attempt(row.id, row.status.record.attempts)
+        everything = curve(last)
+        redone = {step for number, step, _ in history(last) if number > sent.attempt} if sent.attempt else set()
+        stepless = [values for step, values in everything if step is None]
+        stepped = [(step, values) for step, values in everything if step is not None]
+        if row.status.state == State.RUNNING:
+            stepped = stepped[:-1]  # more may yet be reported for its latest step
+        fresh = stepless[sent.stepless :]
+        fresh += [
+            {**values, "step": step}
+            for step, values in stepped
+            if sent.step is None or step > sent.step or step in redone
+        ]
+        step = stepped[-1][0] if stepped else None
+        return fresh, Sent(sent.rows + len(fresh), last.number, step, len(stepless), row.status.state)
+
+    def _send(self, row: Row, rows: list[dict[str, Any]], reached: Sent) -> None:
+        id = f"sweep-{row.id}"  # not the id that the trainer gets, in case it logs to W&B itself
+        self.folder.mkdir(parents=True, exist_ok=True)
+        earlier = list(self.folder.glob(f"wandb/*run-*-{id}"))
+        for folder in earlier:
+            shutil.rmtree(folder, ignore_errors=True)
+        label = " ".join(f"{name}={row.params[name]}" for name in self.view.varied if name in row.params)
+        try:
+            run = self.wandb.init(
+                project=self.project,
+                entity=self.entity,
+                id=id,
+                name=label[:128] or row.id[:8],
+                group=self.view.name,
+                config={**row.params, "run_id": row.id},
+                dir=self.folder,
+                mode="offline" if self.offline else "online",
+                resume=None if self.offline else "allow",
+                settings=self.wandb.Settings(
+                    silent=True,
+                    console="off",
+                    disable_git=True,
+                    x_disable_stats=True,
+                    x_disable_meta=True,
+                    init_timeout=20,
+                ),
+            )
+            run.define_metric("*", step_metric="step")
+            # W&B drops a row whose number it has seen, so a sync that is cut short and repeated sends nothing twice.
+            for number, values in enumerate(rows, reached.rows - len(rows)):
+                run.log(values, step=number, commit=True)
+            run.summary.update(
+                {name: value for name, (value, _) in self.view.metrics(row).items()} | {"state": reached.state}
+            )
+            run.finish(exit_code=int(row.status.state == State.FAILED))
+        except self.wandb.errors.Error as error:
+            raise SweepError(f"W&B did not take the runs: {error}; try `wandb login`, or --offline") from None
+        replace(self.folder / f"{row.id}.json", encode(reached))
+
+    @property
+    def offline_folder(self) -> Path:
+        return self.folder / "wandb"

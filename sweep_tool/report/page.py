@@ -1,0 +1,135 @@
+"""`sweep report`: one HTML file that needs no network."""
+
+import base64
+import html
+import io
+import json
+import re
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from plotly.offline import get_plotlyjs
+
+from sweep_tool.errors import SweepError
+from sweep_tool.execution.columns import metric_column, result_rows, varying
+from sweep_tool.execution.failures import failures, main_log
+from sweep_tool.execution.outcome import LOSS_NAMES
+from sweep_tool.execution.survey import span
+from sweep_tool.execution.view import View
+from sweep_tool.frames.export import finite, write_whole
+from sweep_tool.frames.fitting import fit_sweep
+from sweep_tool.planning.points import flops
+from sweep_tool.planning.secrets import redact
+from sweep_tool.report.figures import draw
+from sweep_tool.store.files import tail
+from sweep_tool.store.metrics import curve
+from sweep_tool.store.records import State
+
+MAX_POINTS = 120_000  # of all curves together, which keeps the page quick and under 10 MB
+MAX_LOGS = 200
+_ASSETS = Path(__file__).with_name("assets")
+
+
+def _thinned(points: list[tuple[float, float]], most: int) -> list[list[float]]:
+    """Evenly spaced, with the first and the last."""
+    count = min(most, len(points))
+    kept = [points[round(index * (len(points) - 1) / max(1, count - 1))] for index in range(count)]
+    return [[step for step, _ in kept], [float(f"{value:.5g}") for _, value in kept]]
+
+
+def _curves(view: View) -> dict[str, dict[str, list[list[float]]]]:
+    """For the training loss and the sweep's metric: each run's steps and values."""
+    names = list(dict.fromkeys([*LOSS_NAMES, view.metric.name if view.metric else "val_loss"]))
+    attempts = {row.id: row.status.record.attempts for row in view.points if row.status.record.attempts}
+    most = max(4, min(400, MAX_POINTS // max(1, 2 * len(attempts))))
+    found: dict[str, dict[str, list[list[float]]]] = {}
+    for id, number in attempts.items():
+        rows = curve(view.store.attempt(id, number))
+        for name in names:
+            reports = [(step, values[name]) for step, values in rows if isinstance(values.get(name), int | float)]
+            if points := [(count if step is None else step, value) for count, (step, value) in enumerate(reports, 1)]:
+                found.setdefault(name, {})[id] = _thinned(points, most)
+    return found
+
+
+def _totals(view: View) -> dict[str, str]:
+    runs = list({row.id: row for row in view.rows}.values())
+    endings = [row.status.record.ending for row in runs if row.status.record.ending]
+    totals = {"Time in ended attempts": span(sum(ending.seconds for ending in endings))}
+    if gpu_hours := sum(ending.gpu_seconds for ending in endings) / 3600:
+        totals["GPU-hours"] = f"{gpu_hours:,.3g}" if gpu_hours < 100 else f"{gpu_hours:,.0f}"
+    costs = [(row.run.flops if row.run else flops(row.params)) or 0 for row in runs]
+    if any(costs):
+        done = sum(cost for cost, row in zip(costs, runs, strict=True) if row.status.state == State.DONE)
+        totals["FLOPs in done runs"] = f"{done:.3g} of {sum(costs):.3g}"
+    return totals
+
+
+def _law(view: View) -> dict[str, Any] | None:
+    try:
+        fit = fit_sweep(view, {})
+    except SweepError as error:
+        return {"text": f"No law was fitted: {error}", "warnings": []} if view.sweep.spec.fit else None
+    picture = io.BytesIO()
+    draw(fit).savefig(picture, format="png", dpi=130)
+    text = str(fit).partition("\nwarning: ")[0]
+    return {"text": text, "warnings": fit.warnings, "image": base64.b64encode(picture.getvalue()).decode()}
+
+
+def _failures(view: View) -> list[dict[str, Any]]:
+    groups, logs_left = [], MAX_LOGS
+    for rows in failures(view):
+        runs = []
+        for place, row in enumerate(rows):
+            log = main_log(view, row) if place < max(1, logs_left) and logs_left > -MAX_LOGS else None
+            runs.append({"id": row.id, "log": log and "\n".join(redact(tail(log)).splitlines()[-15:])[-2000:]})
+        logs_left -= sum(run["log"] is not None for run in runs)
+        groups.append({"reason": rows[0].status.reason, "runs": runs})
+    return groups
+
+
+def page_data(view: View) -> dict[str, Any]:
+    rows, columns = result_rows(view)
+    parameters = [name for name in varying(view) if name in columns]
+    reported = [name for name in columns if f"{name}_step" in columns and any(name in row for row in rows)]
+    metric = (
+        metric_column(view.metric.name, {name for row in view.points for name in row.params}) if view.metric else None
+    )
+    metrics = (
+        list(dict.fromkeys(filter(None, [metric, *(name for name in LOSS_NAMES if name in reported)]))) or reported[:1]
+    )
+    shown = ["run_id", "state", *parameters, *metrics, "attempts", "seconds", "reason"]
+    return {
+        "name": view.name,
+        "written": time.strftime("%Y-%m-%d %H:%M %Z"),
+        "states": Counter({row.id: row.status.state.value for row in view.points}.values()),
+        "totals": _totals(view),
+        "notes": [*view.survey.notes, *view.strategy_notes, *view.notes],
+        "columns": shown,
+        "rows": [[value[:300] if isinstance(value := row.get(name), str) else value for name in shown] for row in rows],
+        "parameters": parameters,
+        "swept": [name for name in view.varied if name in parameters],
+        "metric": metrics[0] if metrics else None,
+        "goal": view.metric.goal if view.metric else "min",
+        "curves": _curves(view),
+        "law": _law(view),
+        "failures": _failures(view),
+    }
+
+
+def write_page(view: View, path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise SweepError(f"{path}: the name must end in .html")
+    parts = {
+        "title": html.escape(view.name),
+        "style": (_ASSETS / "page.css").read_text(),
+        "data": json.dumps(finite(page_data(view)), separators=(",", ":")).replace(
+            "<", "\\u003c"
+        ),  # no text can close its tag
+        "plotly": get_plotlyjs(),
+        "script": (_ASSETS / "page.js").read_text(encoding="utf-8"),
+    }
+    text = re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], (_ASSETS / "page.html").read_text(encoding="utf-8"))
+    write_whole(path, lambda draft: draft.write_text(text, "utf-8", "replace"))

@@ -1,0 +1,175 @@
+import csv
+import fcntl
+import json
+import os
+import pty
+import re
+import struct
+import subprocess
+import termios
+from contextlib import suppress
+
+import jsonschema
+import pandas as pd
+import pytest
+from conftest import REPOSITORY, SWEEP, until
+
+import sweep_tool
+from sweep_tool.cli.main import sweep
+from sweep_tool.planning.yaml_file import load_yaml
+
+
+def in_terminal(project, *words, columns=100, typed="", env=None):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 40, columns, 0, 0))
+    variables = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "NO_COLOR")}
+    process = subprocess.Popen(
+        [*SWEEP, *words], stdin=theirs, stdout=theirs, stderr=theirs, env=variables | {"TERM": "xterm"} | (env or {})
+    )
+    os.close(theirs)
+    os.write(ours, typed.encode())
+    shown = b""
+    with suppress(OSError):  # how a terminal says that its other end has closed
+        while data := os.read(ours, 4096):
+            shown += data
+    os.close(ours)
+    assert process.wait() == 0, shown.decode()
+    return shown.decode()
+
+
+def test_a_terminal_gets_progress_loss_and_time_left_and_a_pipe_plain_lines(project):
+    project.toy("grid: {x: [1, 2]}\nparams: {steps: 20, delay: 0.1}")
+    shown = in_terminal(project, "launch", "sweep.yaml")
+    assert re.search(r"\d+%  loss \d\.\d+ +x=1", shown)
+    assert re.search(r"about \d+s left", shown)
+    piped = project.launch("x=3,4").stdout
+    assert re.search(r"\[2/2\] \w{8} done x=\d loss=\d.05\n", piped)
+    assert "\x1b" not in piped
+
+
+def test_a_costly_launch_asks_first(project):
+    project.toy("params: {n_params: 7B, tokens: 1T}")
+    assert "Launch 1 run, 4.2e+22 FLOPs?" in in_terminal(project, "launch", "sweep.yaml", typed="n\n")
+    assert not project.store.exists()
+    assert "1 done" in in_terminal(project, "launch", "sweep.yaml", "--yes")
+
+
+def test_narrow_terminals_and_no_color(project):
+    project.toy('grid: {a_long_name: [1, 2], another_long_name: [1], text: ["\\e[31m and more than fits on any line"]}')
+    project.launch()
+    assert "\x1b[32m" in in_terminal(project, "results", "sweep.yaml")
+    shown = in_terminal(project, "results", "sweep.yaml", columns=40, env={"NO_COLOR": "1"})
+    assert "\x1b" not in shown
+    assert all(len(line) <= 40 for line in shown.splitlines()[:3])
+    assert "loss" in shown.splitlines()[0]
+    assert "not shown: another_long_name, text" in shown
+
+
+def test_status_lists_sweeps_and_watches_one_and_show_tells_a_runs_story(project):
+    project.write("sweeps/later.yaml", "trainer: torch_llama")
+    project.toy("params: {steps: 20, delay: 0.1, x: 7}")
+    project.sweep("launch", "--detach")
+    assert "sweep: 1 done" in project.sweep("status", "--watch").stdout
+    listed = json.loads(project.run("status", "--json").stdout)["sweeps"]
+    assert [(each["file"], each["states"]) for each in listed] == [
+        ("sweep.yaml", {"done": 1}),
+        ("sweeps/later.yaml", {}),
+    ]
+    id = project.status()[0]["id"]
+    shown = project.run("show", id[:3]).stdout
+    assert all(
+        part in shown
+        for part in ("x      7", "toy.py --steps=20", f"runs/{id}/attempt-1/command.sh", os.uname().nodename)
+    )
+    assert "no run in" in project.run("show", "0000", status=2).stderr
+
+
+def test_results_sort_pick_best_and_average(project):
+    project.toy("grid: {size: [1, 2], lr: [1, 2], seed: [0, 1]}\nderive: {x: size + (seed * 4 if lr == 1 else 1)}")
+    project.launch()
+    assert project.rows("--best", "size", "--columns", "size,lr,loss", "--sort=-size") == [
+        {"size": 2, "lr": 1, "loss": 3},
+        {"size": 1, "lr": 1, "loss": 2},
+    ]
+    (best,) = project.rows("--mean", "--best")
+    assert (best["size"], best["lr"], best["loss"], best["loss_std"], best["seeds"]) == (1, 2, 3, 0, 2)
+    assert project.sweep("results", "--mean").stdout.split("\n")[0].split() == [
+        "size",
+        "lr",
+        "x",
+        "loss",
+        "loss_std",
+        "seeds",
+    ]
+    assert "did you mean 'loss'" in project.sweep("results", "--sort", "los", status=2).stderr
+
+
+def test_exports_keep_text_as_text_and_numbers_exact(project):
+    texts = ["=1+1", "+SUM(A1)", "-2+3", "@x", "\t=1", 'é,"\n']
+    project.toy(f"grid: {json.dumps({'text': texts})}\nparams: {{x: -0.1234567890123456, steps: 3, sizes: [1, 2]}}")
+    exact = sweep_tool.launch(project.file)
+    for kind in ("csv", "json", "parquet"):
+        project.sweep("results", "-o", f"out.{kind}")
+    with open("out.csv", encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["text"] for row in rows] == [f"'{text}" for text in texts[:-1]] + texts[-1:]
+    assert (rows[0]["x"], float(rows[0]["loss"])) == ("-0.1234567890123456", exact.loss[0])
+    with open("out.json") as file:
+        for frame in (pd.DataFrame(json.load(file)), pd.read_parquet("out.parquet")):
+            assert (list(frame.text), list(frame.loss)) == (texts, list(exact.loss))
+
+
+def test_clean_asks_and_spares_records_trunks_in_use_and_files_that_trainers_wrote(project):
+    project.toy(
+        """
+        params:
+          save_each: true
+          trainer.branch: {step: steps - 2, trunk: {steps: "${run.step}"}, args: {parent: "${run.parent}"}}
+        grid: {steps: [10, 20]}
+        branch: steps
+        """
+    )
+    project.launch("--limit", "3")
+    until(lambda: not project.worker_pids())
+    assert project.states() == ["done", "done", "done", "new"]
+    folders = [project.store / run["id"] / "work" for run in project.status()]
+    (snapshot,) = project.store.glob("snapshots/*")
+    os.utime(snapshot / ".used", (0, 0))
+    output = next(snapshot.glob("*/*/toy.py")).with_name("output.txt")
+    output.write_text("the only copy")
+    before = project.rows()
+    assert "Nothing was removed" in project.sweep("clean").stdout
+    in_terminal(project, "clean", "sweep.yaml", typed="y\n")
+    assert [folder.exists() for folder in folders[:3]] + [snapshot.exists()] == [True, False, True, True]
+    output.unlink()
+    project.sweep("clean", "--trunks", "--yes")
+    assert [folder.exists() for folder in folders[:3]] + [snapshot.exists()] == [False, False, True, False]
+    assert (project.root / "toy.py").exists()
+    assert project.rows() == before
+    project.launch()
+    assert project.events("start")[-1]["step"] == 18
+
+
+def test_the_schema_accepts_the_packaged_sweeps_and_catches_a_misspelling(project):
+    project.run("init")
+    validator = jsonschema.Draft202012Validator(json.loads((project.root / "sweeps/sweep.schema.json").read_text()))
+    paths = list(project.root.glob("sweeps/*.yaml"))
+    assert len(paths) == len(list(REPOSITORY.glob("sweeps/*.yaml")))
+    for path in paths:
+        validator.validate(load_yaml(path).data)
+    assert validator.is_valid(
+        {"trainer": {"command": ["a", 1], "flags": "none"}, "executor": {"kind": "slurm", "qos": "x"}}
+    )
+    for wrong in ({"grids": {}}, {"resources": {"gpu": 1}}, {"trainer": {"stop": {"grase": "1s"}}}):
+        assert not validator.is_valid(wrong)
+
+
+@pytest.mark.parametrize("name", sweep.commands)
+def test_help_has_an_example(name):
+    assert f"Example:\n  sweep {name}" in re.sub(r"\n {4}", "\n", sweep.commands[name].help)
+
+
+def test_version_and_completion(project):
+    assert project.run("--version").stdout == f"sweep {sweep_tool.__version__}\n"
+    env = {"_SWEEP_COMPLETE": "bash_complete", "COMP_WORDS": "sweep launch --ret", "COMP_CWORD": "2"}
+    assert project.run(env=env).stdout.split() == ["plain,--retry"]
