@@ -112,9 +112,7 @@ def read():
         shutil.rmtree(f"store{count}")
     for verb in ("status", "results", "first status"):
         extra = figures[verb, 10_000][0] - figures[verb, 10][0]
-        print(
-            f"{verb} of 10,000: start-up + {extra:.2f} s; reading {yardstick:.2f} s: {extra / yardstick:.1f}x (target 2x)"
-        )
+        print(f"{verb} of 10,000: +{extra:.2f} s; reading them {yardstick:.2f} s: {extra / yardstick:.1f}x (target 2x)")
     for verb in ("plan", "status", "results", "first status"):
         (small, light), (large, heavy) = figures[verb, 10_000], figures[verb, 100_000]
         print(f"{verb} of 100,000: {large:.1f} s ({large / small:.1f}x), {heavy:.0f} MB ({heavy / light:.1f}x)")

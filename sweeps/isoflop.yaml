@@ -6,7 +6,7 @@ params:
   seq_len: 32
 
 grid:
-  flops: [2e9, 5e9, 12e9]
+  flops: [6e9, 15e9, 40e9]
 
 tune:
   model: {values: [1k, 3k, 7k, 13k, 28k, 50k, 111k, 201k], start: 7k}

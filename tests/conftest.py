@@ -154,7 +154,8 @@ class Project:
     def close(self):
         for process in self.started:
             process.kill()
-            process.communicate()
+            process.wait()
+            process.stdout.close()
         for pid in self.worker_pids():
             os.kill(pid, signal.SIGKILL)
 

@@ -86,7 +86,7 @@ class Saboteur:
             run in self.spoilt or not os.path.exists(f"{run}/result.json")
         )
         with suppress(OSError):
-            if not (live or last_copy or os.path.islink(path) or folder.endswith("/work") or name[0] == "."):
+            if not (live or last_copy or os.path.islink(path) or folder.endswith("/work") or name[:1] == "."):
                 os.truncate(path, self.random.choice([0, os.path.getsize(path) // 2]))
                 self.spoilt |= {run} if name in ("end.json", "result.json") else set()
                 self.counts["files torn"] += 1

@@ -54,6 +54,8 @@ class Reader:
             raise source.origin.error("a key needs a name on both sides of each dot")
         if key[0] in PLACEHOLDERS:
             raise source.origin.error(f"'{key[0]}' is reserved for ${{{key[0]}}}; choose another name")
+        if key == ("paths",) and not isinstance(value, dict):
+            raise source.origin.error("must be a mapping of names to locations")
         group = "/".join(key) if self.conf.is_group("/".join(key)) else None
         value = build(value, key, source, derived=section == "derive")
         setting = Setting(key, value, source, section, group, name.startswith("+"))

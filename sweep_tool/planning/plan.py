@@ -1,5 +1,6 @@
 """A whole sweep expanded into points, with the checks that need all of them."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from sweep_tool.planning.sweep import COMMAND_LINE, Sweep, load_sweep
 from sweep_tool.planning.tree import overlaps
 from sweep_tool.planning.values import COUNT_KEYS, Key
 
-MAX_FAULTY_POINTS = 2000  # more of them are unlikely to show a new problem
+MAX_FAULT_SECONDS = 0.5  # of CPU time in points that fail; more of them are unlikely to show a new problem
 _LABELS = {*COUNT_KEYS, "steps"}  # read by the laws and the displays, even where no trainer receives them
 
 
@@ -47,17 +48,18 @@ def expand_sweep(sweep: Sweep, problems: Problems, locations: dict[str, str] | N
     unreadable = bool(problems.found)
     planner = Planner(sweep, locations)
     points: list[Point] = []
-    faulty = 0
+    wasted = 0.0
     with problems.collect():
         for cell in product(sweep.axes, Origin(sweep.file.name)):
+            began = time.process_time()
             try:
                 if point := (planner.first_trial if sweep.free else planner.point)(cell):
                     points.append(point)
             except SweepError as error:
                 # A key that could not be read has been reported; that it now has no value is no news.
                 problems.add(SweepError(*(p for p in error.problems if not (unreadable and "has no value" in p))))
-                faulty += 1
-                if faulty >= MAX_FAULTY_POINTS:
+                wasted += time.process_time() - began
+                if wasted > MAX_FAULT_SECONDS:
                     break
     warnings = _check_unread(sweep, planner, points[0].cell, problems) if points and not unreadable else []
     if points and not problems.found:

@@ -26,6 +26,7 @@ _CONSTANTS = {
     ".inf": float("inf"),
     "-.inf": float("-inf"),
 }
+_TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
 _YAML_1_1 = yaml.SafeLoader("")
 _LOOKALIKES = {"\u00a0": "a no-break space", "\u200b": "a zero-width space", "\ufeff": "a byte-order mark"}
 
@@ -66,7 +67,9 @@ def _syntax_error(name: str, text: str, error: yaml.YAMLError) -> SweepError:
         line = text.count("\n", 0, found.start()) + 1 if found else None
         return Origin(name, line).error("holds a control character, so it is not YAML text; remove it")
     number = error.problem_mark.line
-    source = [*text.split("\n"), ""][number]
+    if "nesting depth" in str(error.problem):  # the parser's own limit, which it can reach while looking ahead
+        return Origin(name, number + 1).error(_TOO_DEEP)
+    source = [*text.split("\n"), ""][number][:1000]
     remedy = "check the indentation, brackets and quotes here and just above"
     if re.match(r" *\t", source):
         remedy = "indent with spaces, not tabs"
@@ -108,7 +111,7 @@ class _Reader:
         self.size += size
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
-            raise self.at(event).error(f"is nested deeper than the limit of {MAX_DEPTH} levels")
+            raise self.at(event).error(_TOO_DEEP)
         if self.size > MAX_VALUES:
             raise self.at(event).error(f"expands to more than the limit of {MAX_VALUES:,} values")
 

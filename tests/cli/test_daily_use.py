@@ -96,7 +96,6 @@ def test_results_sort_pick_best_and_average(project):
     assert project.sweep("results", "--mean").stdout.split("\n")[0].split() == [
         "size",
         "lr",
-        "x",
         "loss",
         "loss_std",
         "seeds",
@@ -135,7 +134,7 @@ def test_clean_asks_and_spares_records_trunks_in_use_and_files_that_trainers_wro
     folders = [project.store / run["id"] / "work" for run in project.status()]
     (snapshot,) = project.store.glob("snapshots/*")
     os.utime(snapshot / ".used", (0, 0))
-    output = next(snapshot.glob("*/*/toy.py")).with_name("output.txt")
+    output = snapshot / project.root.parent.name / project.root.name / "output.txt"
     output.write_text("the only copy")
     before = project.rows()
     assert "Nothing was removed" in project.sweep("clean").stdout

@@ -76,7 +76,7 @@ def test_a_running_sweep_with_failures_and_hostile_text(project, browse):
     page.select_option("#colour", "x")
     assert page.locator(".legendtext").all_text_contents() == ["1"]
     page.locator("#curves").scroll_into_view_if_needed()
-    box = page.locator("#curves .js-line").bounding_box()
+    box = page.locator("#curves .lines .js-line").bounding_box()
     page.mouse.move(box["x"] + 2, box["y"] + 2)
     assert "label = plain" in page.locator("#curves .hovertext").text_content()
 
@@ -100,7 +100,7 @@ def test_2000_runs_with_their_law_stay_under_10_mb(project, browse):
         attempt.end(Ending(State.DONE, 1, metrics={"loss": [final, 200_000]}))
     page = browse()
     assert (project.root / "report.html").stat().st_size < 10e6
-    assert "alpha  0.34 " in page.inner_text("#law pre")
+    assert "alpha  0.34\n" in page.inner_text("#law pre")
     assert "back-test" in page.inner_text("#law pre")
     assert "lowest tried at 400" in page.inner_text("#law .warnings")
     assert page.evaluate("document.querySelector('#law img').naturalWidth") > 500

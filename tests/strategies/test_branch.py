@@ -4,7 +4,7 @@ import signal
 
 import pytest
 from cluster import on_cluster
-from conftest import REPOSITORY, until
+from conftest import REPOSITORY, is_running, until
 
 import sweep_tool
 
@@ -49,6 +49,7 @@ def test_an_outside_trainer_branches_through_a_kill_and_a_larger_budget_continue
     until(lambda: [path.read_text() for path in project.store.glob("*/work/step")] == ["2"])
     os.kill(project.worker_pids()[0], signal.SIGKILL)
     launch.kill()
+    until(lambda: not is_running(project.events("start")[0]["pid"]))
     project.release()
     until(lambda: "running" not in project.states())
     project.launch()

@@ -64,9 +64,9 @@ def test_each_pruner_stops_a_bad_trial_and_spares_a_good_one(kind):
 @pytest.mark.usefixtures("anywhere")
 def test_ten_trials_finish_through_a_killed_worker_a_divergence_and_two_launches(project):
     project.toy(SEARCH + "params: {hold_at: 1}\nderive: {nan: x > 0.7}")
-    project.extra += ["executor.time=20m" if project.extra else "executor.slots=3"]
+    project.extra += ["executor.time=2m" if project.extra else "executor.slots=3"]
     launches = [project.background(), project.background()]
-    project.await_starts(3)
+    project.await_starts(2)
     os.kill(project.worker_pids()[0], signal.SIGKILL)
     project.release()
     assert [launch.wait(240) for launch in launches] == [0, 0]
