@@ -19,6 +19,7 @@ from sweep_tool.text import read_text
 
 MAX_BYTES = 200 << 20
 _DELIMITERS = ",;\t|"
+_SUMMARY = re.compile(r"((grand )?total|sum|average|mean):?", re.I)
 _SAMPLE = 60  # lines in which to look for the header
 
 Record = tuple[int, list[str]]  # a line's number and its cells
@@ -36,7 +37,9 @@ def read_table(path: Path) -> pd.DataFrame:
     text = read_text(path, MAX_BYTES, fallback="cp1252")
     if "\0" in text[:10_000]:
         raise at.error("is not a text file; save it as CSV, TSV, JSON or Parquet")
-    frame = _from_json(text, at) if re.match(r"\s*(\{|\[\s*[\[{\]])", text) else _from_delimited(text, at)
+    text = re.sub(r"(?m)^(```|//).*", "", text)  # a Markdown fence, or a comment
+    bare = re.sub(r"(?m)^#.*", "", text)
+    frame = _from_json(bare, at) if re.match(r"\s*(\{|\[\s*[\[{\]])", bare) else _from_delimited(text, at)
     mark = table_mark(frame)
     for name in frame.columns:
         with suppress(SweepError):  # it stays text; if a fit needs it, that names the row
@@ -123,6 +126,11 @@ def _from_delimited(text: str, at: Origin) -> pd.DataFrame:
         raise at.error("holds no table; expected a header line, then rows separated by commas, semicolons or tabs")
     _, delimiter, start = max(candidates)
     (_, header), *body = (record for record in _split(text, delimiter, at) if record[0] >= start)
+    for line, cells in body[-2:]:
+        if _SUMMARY.fullmatch(cells[0]) and sum(other[0] == cells[0] for _, other in body) == 1:
+            raise Origin(at.file, line).error(
+                f"'{cells[0]}' looks like a summary of the rows above; remove it, or rename the run"
+            )
     rows = {}
     for line, cells in body:
         if cells == header or all(re.fullmatch(r"[-:= ]*", cell) for cell in cells):  # a repeated header, or a rule

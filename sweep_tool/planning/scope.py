@@ -123,7 +123,7 @@ class Scope:
         if key in self.choices:  # a file whose package lies elsewhere
             return self.choices[key]
         default, beyond = find(self.tree, ("trainer", "defaults", *key))
-        if not beyond:
+        if not beyond and isinstance(parent, dict):  # not when the user has put text where a mapping belongs
             return self.value(default)
         name, above = ".".join(key), ".".join(key[: -len(rest)])
         if not isinstance(parent, dict):

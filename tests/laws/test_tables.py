@@ -44,6 +44,7 @@ FORMS = {
     + '"b","crashed","1e9","1e9","9","9"\n',
     "json": RUNS.to_json(orient="records"),
     "json lines": RUNS.to_json(orient="records", lines=True),
+    "json in a fence": "```json\n// our runs\n" + RUNS.to_json(orient="records") + "\n```",
     "json columns": RUNS.to_json(),
     "json table": RUNS.to_json(orient="split"),
     "json nested": json.dumps(
@@ -69,6 +70,7 @@ def test_every_form_gives_the_same_fit(form, tmp_path):
     ("content", "message"),
     [
         (text() + "1e9,1e9,-2\n", "row 27: loss is -2; it must be above 0"),
+        (text("name,N,D,loss", "a,{0},{1},{2}") + "Total,1e10,1e12,70\n", "27: 'Total' looks like a summary"),
         (text() + "big,1e9,2\n", "row 27: N is 'big'"),
         (text() + "1,300,000,1e9,2\n", "27: has 5 cells under a header of 3"),
         (text("N\tD\tloss", "{0:.0f}\t{1:.0f}\t{2:.3f}", european), "row 2: loss is '4,.*', which may be"),
