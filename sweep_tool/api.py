@@ -10,7 +10,7 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.execution import launch as launching
-from sweep_tool.execution import preview, watch
+from sweep_tool.execution import preview, reading, watch
 from sweep_tool.execution.searching import Searching
 from sweep_tool.execution.view import View, open_view
 from sweep_tool.frames import fitting
@@ -63,6 +63,7 @@ def launch(
     if limit is not None and limit < 1:
         raise SweepError("limit must be 1 or more")
     view = _view(path, overrides, where, preview=True)
+    reading.mend_failures(view)
     if rows := launching.to_start(view, retry, limit):
         _warn(preview.cautions(view) + launching.check(view, rows))
         launched = launching.start(view, rows, limit)

@@ -87,7 +87,7 @@ def fit(
     for found in rows.values():
         click.echo()
         names = list(dict.fromkeys(name for row in found for name in row))
-        printing.table(names, [[printing.count(row.get(name)) for name in names] for row in found])
+        printing.table(names, [[printing.estimate(name, row.get(name)) for name in names] for row in found])
     for path in filter(None, (plot, output)):
         click.echo(f"Wrote {path}")
 

@@ -1,5 +1,6 @@
 """What `sweep launch` asks and prints."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from sweep_tool.cli.live import display
 from sweep_tool.cli.planning import cost
 from sweep_tool.cli.printing import again, emit, notes, plural, printable
 from sweep_tool.errors import SweepError
-from sweep_tool.execution import launch, preview, watch
+from sweep_tool.execution import launch, preview, reading, watch
 from sweep_tool.execution.columns import result_rows
 from sweep_tool.execution.view import Row, open_view
 from sweep_tool.store.records import FINISHED, State
@@ -33,6 +34,7 @@ class Launching:
 
     def run(self, retry: bool, limit: int | None, wait: bool | None, yes: bool) -> int:
         view = self.view
+        reading.mend_failures(view)
         rows = launch.to_start(view, retry, limit)
         if not rows:
             self.say("Nothing to launch.")
@@ -85,30 +87,35 @@ class Launching:
                 summaries.print_results(view, *result_rows(view))
             click.echo(f"\n{printable(view.name)}: {summaries.counts(view.rows)}")
             summaries.print_failures(view, lines=6)
-            if view.sweep.spec.fit and State.DONE in states and states <= FINISHED | {State.PRUNED}:
-                self.print_law()
-            self.advise(states)
+        complete = State.DONE in states and states <= FINISHED | {State.PRUNED}
+        fitted = bool(view.sweep.spec.fit and complete and not self.as_json and self.print_law())
         summaries.print_notes(view)
+        if not self.as_json:
+            self.advise(states, fitted)
         return self.leave(int(unwell))
 
-    def print_law(self) -> None:
+    def print_law(self) -> bool:
         from sweep_tool.frames.fitting import fit_sweep
 
         try:
             click.echo(f"\n{fit_sweep(self.view, {})}")
         except SweepError as error:
             self.view.notes.append(f"no law was fitted: {error}")
+            return False
+        return True
 
-    def advise(self, states: set[State]) -> None:
+    def advise(self, states: set[State], fitted: bool) -> None:
         steps = []
         if states & {State.FAILED, State.CANCELLED}:
-            steps.append((self.command("launch", "--retry"), "start failed and cancelled runs again"))
+            steps.append((self.command("launch", "--retry"), "failed and cancelled runs"))
         elif states & {State.NEW, State.INTERRUPTED, State.QUEUED}:
             steps.append((self.command("launch"), "the remaining runs"))
         if State.DONE in states:
             steps.append((self.command("results", "-o", "results.csv"), "every column"))
-            if self.view.sweep.spec.fit:
+            if fitted:
                 steps.append((self.command("fit", "--plot", "law.png"), "the law in figures"))
-            steps.append((self.command("report"), "a page with the curves"))
+            steps.append((self.command("report"), "curves, in a page"))
         width = max((len(command) for command, _ in steps), default=0)
-        click.echo("\nNext:\n" * bool(steps) + "".join(f"  {c:{width}}  # {why}\n" for c, why in steps), nl=False)
+        fits = width + 6 + max((len(why) for _, why in steps), default=0) <= shutil.get_terminal_size((120, 0)).columns
+        lines = (f"  {command:{width}}  # {why}\n" if fits else f"  {command}\n" for command, why in steps)
+        click.echo("\nNext:\n" * bool(steps) + "".join(lines), nl=False)

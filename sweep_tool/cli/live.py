@@ -35,15 +35,16 @@ def screen(view: View, rows: list[Row], height: int) -> RenderableType:
     head.add_row(
         Text(shown(view.name), "bold"),
         ProgressBar(len(rows), ended, width=20),
-        Text.from_ansi(counts(rows) + (f"; about {span(left)} left" if left else "")),
+        Text.from_ansi(counts(rows) + (f"; about {span(max(1, left))} left" if left else "")),
     )
     body = Table.grid(padding=(0, 2), pad_edge=True)
     for row, reached in running[: max(1, height - 4)]:
         place = (
             f"{reached.share:4.0%}" if reached.share is not None else f"step {reached.step:g}" if reached.step else ""
         )
-        loss = "" if reached.loss is None else f"loss {reached.loss:.4f}"
-        text = "  ".join(filter(None, [f"{place:>4}", f"{loss:11}", label(view, row), shown(row.status.reason)]))
+        text = "  ".join(
+            filter(None, [f"{place:>4}", f"{shown(reached.loss):11}", label(view, row), shown(row.status.reason)])
+        )
         bar = ProgressBar(1, reached.share or 0, width=10)
         body.add_row(Text(row.id[:ID_LENGTH], "dim", no_wrap=True), bar, Text(text, no_wrap=True, overflow="ellipsis"))
     if waiting and not running:
@@ -75,7 +76,7 @@ def display(view: View, ids: set[str], is_stopped: Callable[[], bool], quiet: bo
         if is_stopped() and _STOPPING not in said:
             said.add(_STOPPING)
             click.echo(_STOPPING, err=True)
-        ended = sum(not row.status.wanted for row in rows)
+        ended = sum(not row.status.wanted and row.status.state != State.NEW for row in rows)
         for row in rows:
             state, change = row.status.state, (row.id, row.status.state, row.status.record.attempts)
             if change not in said and state not in (State.NEW, State.QUEUED):

@@ -64,6 +64,7 @@ def main() -> None:
         error.show()
         status = error.exit_code
     except (click.Abort, KeyboardInterrupt):
+        click.echo("\n" * sys.stderr.isatty(), nl=False, err=True)
         status = INTERRUPTED
     except BrokenPipeError:  # as in `sweep results | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

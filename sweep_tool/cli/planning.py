@@ -23,7 +23,7 @@ def cost(view: View, rows: list[Row]) -> str:
         text += f" ({spend / preview.flops_unshared(rows):.0%} of {preview.flops_unshared(rows):.3g} as separate runs)"
     if expected := preview.forecast(view, rows):
         text += f", about {expected.gpu_hours:.3g} GPU-hours" * bool(expected.gpu_hours)
-        text += f", about {span(expected.seconds)} at {expected.at_once} at once"
+        text += f", about {span(max(1, expected.seconds))} with {expected.at_once} at once"
     return text
 
 

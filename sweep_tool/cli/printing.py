@@ -47,9 +47,10 @@ def shown(value: Any) -> str:
     return printable(str(value))
 
 
-def count(value: Any) -> Any:
-    """An estimate of a large number, rounded so that it is shown as 1.23B."""
-    return int(float(f"{value:.3g}")) if isinstance(value, float) and 1e4 <= value < 1e15 else value
+def estimate(column: str, value: Any) -> Any:
+    """An estimated size, rounded so that it is shown as 1.23B."""
+    is_size = column.startswith(("n_params", "tokens")) and isinstance(value, float) and 1e3 <= value < 1e15
+    return int(float(f"{value:.3g}")) if is_size else value
 
 
 def plural(count: int, noun: str) -> str:

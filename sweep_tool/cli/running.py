@@ -71,12 +71,15 @@ def cancel(file: Path, overrides: tuple[str, ...], where: str | None, as_json: b
     from sweep_tool.execution.view import open_view
 
     view = open_view(file, overrides, where, live=True)
+    going = {row.id for row in view.rows if row.status.wanted and not row.is_current}
+    others = [tuple(each.manifest.overrides) for each in view.survey.launches if going & each.wanted().keys()]
     count = watch.cancel(view)
     if as_json:
         printing.emit(summaries.status_json(view))
     elif count:
         click.echo(f"Cancelled {printing.plural(count, 'run')}. Now: {summaries.counts(view.rows)}.")
-        click.echo(f"To go on with them: {printing.again('launch', file, overrides, '--retry')}")
+        for words in dict.fromkeys(others + [overrides] * (count > len(going) or not others)):
+            click.echo(f"To go on with them: {printing.again('launch', file, words, '--retry')}")
     else:
         click.echo(f"Nothing to cancel: {summaries.counts(view.rows)}.")
 

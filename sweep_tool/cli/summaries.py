@@ -43,7 +43,7 @@ def _detail(view: View, row: Row) -> str:
         return status.reason or ""
     reached = progress(view, row)
     parts = [f"{reached.share:.0%}" if reached.share is not None else reached.step and f"step {reached.step:g}"]
-    parts += [reached.loss is not None and f"loss {reached.loss:.4g}", status.reason]
+    parts += [reached.loss or None, status.reason]
     return ", ".join(part for part in parts if isinstance(part, str)) + (
         f" ({near(log)})" if status.reason and (log := main_log(view, row)) else ""
     )

@@ -19,7 +19,7 @@ from sweep_tool.store.records import Ending, State
 class Progress:
     step: float | None = None
     share: float | None = None  # of its steps
-    loss: float | None = None
+    loss: str = ""  # with its name
 
 
 def progress(view: View, row: Row) -> Progress:
@@ -29,9 +29,9 @@ def progress(view: View, row: Row) -> Progress:
         return Progress()
     step, total = rows[-1][0], row.run.trainer.steps if row.run else row.params.get("steps")
     names = (*LOSS_NAMES, view.metric and view.metric.name)
-    losses = (values[name] for name in names for _, values in reversed(rows) if name in values)
+    losses = ((name, values[name]) for name in names for _, values in reversed(rows) if name in values)
     share = min(1.0, max(0.0, step / total)) if step is not None and is_number(total) and total else None
-    return Progress(step, share, next((loss for loss in losses if not isinstance(loss, str)), None))
+    return Progress(step, share, next((f"{name} {loss:.4f}" for name, loss in losses if not isinstance(loss, str)), ""))
 
 
 def _work(run: Run | None) -> float:
@@ -75,17 +75,18 @@ class Durations:
 def time_left(view: View, running: list[tuple[Row, Progress]], waiting: list[Row], now: float) -> float | None:
     """For these runs, if they go on as many at a time as now."""
     durations = Durations(view.rows)
-    left, paces = [], []
+    left, wholes, ratios = [], [], []
     for row, reached in running:
-        claim = row.status.record.claim
-        elapsed = now - claim.started if claim else 0.0
-        whole = durations.seconds(row)
-        if whole is None and reached.share:
-            whole = elapsed / reached.share
-            paces.append(whole / math.exp(_work(row.run)))
+        elapsed = now - row.status.record.claim.started if row.status.record.claim else 0.0
+        whole = expected = durations.seconds(row)
+        if reached.share and (expected is None or reached.share >= 0.5 or elapsed > expected):
+            whole = elapsed / reached.share  # earlier on, that is mostly start-up
+            ratios += [whole / expected] if expected else []
         if whole is not None:
+            wholes.append(whole)
             left.append(whole * (1 - reached.share) if reached.share else max(0.0, whole - elapsed))
-    queued = [durations.seconds(row) or (max(paces) * math.exp(_work(row.run)) if paces else None) for row in waiting]
-    if not left or None in queued:
+    if not left:
         return None
-    return max(*left, (sum(left) + sum(filter(None, queued))) / len(running))
+    pace = statistics.median(ratios or [1.0])
+    queued = sum(pace * seconds if (seconds := durations.seconds(row)) else max(wholes) for row in waiting)
+    return max(*left, (sum(left) + queued) / len(running))

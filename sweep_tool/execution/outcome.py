@@ -57,7 +57,7 @@ def judge(attempt: Attempt, seen: Exit, metrics: Last) -> StopNote:
     if not seen.finished:
         return StopNote(State.FAILED, "exit code 0, but the trainer's `finished` sign never appeared")
     if seen.metric and not isinstance(metrics.get(seen.metric, [None])[0], int | float):
-        hint = suggest(seen.metric, metrics) or "; append it to $SWEEP_METRICS, or set the trainer's `metrics`"
+        hint = suggest(seen.metric, metrics) or "; mend the trainer's `metrics`, and a launch reads its log again"
         return StopNote(State.FAILED, f"no metric: it never reported a number for {seen.metric}{hint}")
     return StopNote(State.DONE, "")
 

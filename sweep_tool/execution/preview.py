@@ -9,6 +9,7 @@ from sweep_tool.execution.launch import to_start
 from sweep_tool.execution.machine import count_cores, find_gpus, gpus_for
 from sweep_tool.execution.survey import span
 from sweep_tool.execution.view import Row, View
+from sweep_tool.laws.design import faults
 from sweep_tool.planning.command import command_line, filled_args
 from sweep_tool.planning.points import flops
 from sweep_tool.planning.schema import Slurm
@@ -84,14 +85,13 @@ def _design_faults(view: View) -> list[str]:
     spec = view.sweep.spec
     if not spec.fit:
         return []
-    from sweep_tool.laws.design import faults
-
     if set(view.sweep.free) - {spec.fit.lr or "lr", spec.fit.batch or "batch_size"}:
         return []
     table = [point.params for point in view.plan.points]
     sized = all(is_number(params.get(spec.fit.n or "n_params", params.get("model.n_params"))) for params in table)
     options = spec.fit.model_dump(exclude_none=True, exclude={"where", "loss"})
-    return [f"the sweep cannot identify its law: {fault}" for fault in faults(table, options)] if sized else []
+    found = faults(table, options) if sized else []
+    return [f"the sweep cannot identify its law: {'; '.join(found)}"] * bool(found)
 
 
 def is_costly(rows: list[Row]) -> bool:

@@ -1,6 +1,7 @@
 """Reading metrics after the fact: from any log, to try a trainer's patterns, and again from runs that have ended."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -45,21 +46,28 @@ def try_on(trainer: Trainer, path: Path) -> Caught:
     return caught
 
 
-def read_again(view: View) -> int:
+def read_again(view: View, states: Container[State] = (*FINISHED, State.FAILED)) -> int:
     """Apply today's `metrics` to the logs of runs that exited 0. Returns how many records changed.
 
     A run that failed only for want of its metric becomes done. A finished run is never made unfinished.
     """
-    rows = {row.id: row for row in view.rows if row.run and not row.status.wanted}
+    rows = {row.id: row for row in view.rows if row.run and row.status.state in states}
     changed = sum(_read_again(view, row) for row in rows.values())
-    index.forget(view.store)
-    view.refresh()
+    if changed:
+        index.forget(view.store)
+        view.refresh(set(rows))
+        view.follow()
     return changed
+
+
+def mend_failures(view: View) -> None:
+    """Before a launch: a run that only lacked its metric must not train again if its logs hold it after all."""
+    read_again(view, [State.FAILED])
 
 
 def _read_again(view: View, row: Row) -> bool:
     old = row.status.record.ending
-    if not (row.run and old and old.exit_code == 0 and old.state in (*FINISHED, State.FAILED)):
+    if not (row.run and old and old.exit_code == 0):
         return False
     last = view.store.attempt(row.id, old.attempt)
     if not last.logs():
@@ -76,7 +84,7 @@ def _read_again(view: View, row: Row) -> bool:
             attempt.file(CAPTURED).write_bytes(content)
         return False
     last.amend(replace(old, state=new.state, reason=new.reason, metrics=new.metrics, furthest=new.furthest))
-    return (new.state, repr(new.metrics)) != (old.state, repr(old.metrics))
+    return (new.state, new.reason, repr(new.metrics)) != (old.state, old.reason, repr(old.metrics))
 
 
 def _captured(attempt: Attempt) -> bytes:

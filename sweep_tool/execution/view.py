@@ -1,5 +1,6 @@
 """A sweep as the commands see it: its points, each with the state of its run."""
 
+import itertools
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -7,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sweep_tool.errors import Origin, Problems
+from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.execution import index
 from sweep_tool.execution.steering import expand
 from sweep_tool.execution.survey import Status, Survey
@@ -18,7 +19,7 @@ from sweep_tool.planning.schema import Metric
 from sweep_tool.planning.selection import select
 from sweep_tool.planning.sweep import Sweep, load_sweep
 from sweep_tool.store.metrics import Last, last_values
-from sweep_tool.store.records import FINISHED, Ending
+from sweep_tool.store.records import FINISHED, Ending, State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.store import Store
 
@@ -150,14 +151,25 @@ def open_view(
         view.notes.append(
             f"{left_out} other run{'s' * (left_out > 1)} once launched as {view.name}; --all includes them"
         )
+    _check_metric(view)
     if where:
         kept = narrow(view, [where], Origin("--where"))
+        view.notes += [f"none of the {len(view.points)} points meets --where"] * (not kept)
         view.groups = sorted({row.group for row in kept})
         if sweep.spec.branch:  # the trunks that are needed depend on the points that are
             view.expand()
             kept = view.rows + [row for row in kept if not row.is_current]
         view.rows = kept
     return view
+
+
+def _check_metric(view: View) -> None:
+    """Runs that finished under another metric stay done, so a misspelt one would be only a blank column."""
+    done = (row for row in view.rows if row.status.state == State.DONE and not row.is_trunk)
+    if view.metric and (first := next(done, None)):
+        name = view.metric.name
+        if not any(name in view.metrics(row) for row in itertools.chain([first], done)):
+            view.notes.append(f"no done run has reported {name}{suggest(name, view.metrics(first))}")
 
 
 def _from_plan(plan: Plan, survey: Survey, preview: bool) -> tuple[View, dict[str, dict[str, Any]]]:

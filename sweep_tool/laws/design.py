@@ -5,7 +5,19 @@ import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from sweep_tool.errors import suggest
+
 _PARAMETERS = {"chinchilla": 5, "tied": 4, "outer": 6, "power": 3, "precision": 4, "precision-smooth": 7}
+
+
+LAWS = (*_PARAMETERS, "isoflop", "hyperparameters", "auto")
+
+
+def unknown_law(law: str) -> str | None:
+    """A message, if this is a name and no law has it. Anything else is taken for a formula."""
+    return (
+        f"there is no law '{law}'{suggest(law, LAWS)}" if law.replace("-", "").isalnum() and law not in LAWS else None
+    )
 
 
 def distinct(values: Sequence[float]) -> int:
@@ -53,6 +65,6 @@ def faults(table: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> li
     if law in _PARAMETERS:
         needed = _PARAMETERS[law] + len(set(groups)) * (law == "precision")
         have = len(points) if "precision" in law else len(set(zip(sizes, tokens, strict=True)))
-        found += [f"it has {needed} parameters, and only {have} distinct points"] * (have <= needed)
+        found += [f"it needs more points than its {needed} parameters, and has {have}"] * (have <= needed)
         found += filter(None, [law != "power" and confounding(sizes, tokens)])
     return found

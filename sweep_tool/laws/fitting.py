@@ -11,14 +11,13 @@ from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws import columns, losses, uncertainty
 from sweep_tool.laws.builtin import FORMULAS, BuiltIn
 from sweep_tool.laws.data import Runs, read_runs
+from sweep_tool.laws.design import LAWS, unknown_law
 from sweep_tool.laws.formula import Formula
 from sweep_tool.laws.hyperparameters import fit_hyperparameters
 from sweep_tool.laws.isoflop import fit_isoflop
 from sweep_tool.laws.law import Law
 from sweep_tool.laws.result import Fit
 from sweep_tool.laws.solver import OBJECTIVES, Objective
-
-LAWS = (*FORMULAS, "isoflop", "hyperparameters", "auto")
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,8 @@ class Options:
 
     def check(self) -> None:
         law = self.law or ""
-        if law.replace("-", "").isalnum() and law not in LAWS:
-            raise SweepError(f"there is no law '{law}'{suggest(law, LAWS)}")
+        if message := unknown_law(law):
+            raise SweepError(message)
         if self.objective not in OBJECTIVES:
             raise SweepError(f"there is no objective '{self.objective}'{suggest(self.objective, OBJECTIVES)}")
         if not (self.delta > 0 and 10 <= self.draws <= 100_000):

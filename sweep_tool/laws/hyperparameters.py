@@ -56,6 +56,11 @@ def fit_hyperparameters(runs: Runs, draws: int) -> Fit:
             with np.errstate(over="ignore"):
                 sampled |= dict(zip(names, [np.exp(line.draws[:, 0]), *line.draws.T[1:]], strict=True))
             formulas.append(f"{output} = " + " * ".join([names[0], *(f"{name}^{output}_{name}" for name in used)]))
+    for name in (name for name in best if not name.endswith("_0")):
+        low, high = np.quantile(sampled[name], [0.025, 0.975])
+        warnings += [f"{name} is not identified: values from {low:.3g} to {high:.3g} fit about as well"] * int(
+            high - low > 1.5
+        )
     details = {"noise": {output: line.noise for output, line in lines.items()}}
     lr = lines["lr"]
     return make_fit(

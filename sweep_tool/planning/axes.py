@@ -9,7 +9,7 @@ from typing import Any
 from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.planning.conf import Conf
 from sweep_tool.planning.tree import LAZY, Source, build
-from sweep_tool.planning.values import COUNT_KEYS, Key, is_number, parse_counts, rounded
+from sweep_tool.planning.values import COUNT_KEYS, Key, is_number, parse_counts, parse_number, rounded
 
 MAX_POINTS = 250_000
 PLACEHOLDERS = ("run", "root", "python")
@@ -138,6 +138,12 @@ def axis_values(key: Key, values: Any, origin: Origin) -> list[Any]:
     if isinstance(values, list):
         if not values:
             raise origin.error("the list is empty; give at least one value")
+        numeric = key[-1] in (*COUNT_KEYS, "lr") or any(map(is_number, values))
+        for text in filter(
+            lambda value: numeric and isinstance(value, str) and len(value.split()) > 1, convert(values)
+        ):
+            if all(is_number(parse_counts(word)) or parse_number(word) is not None for word in text.split()):
+                raise origin.error(f"'{text}' is not one number; is a comma missing?")
         return convert(values)
     if not isinstance(values, dict) or set(values) not in ({"log", "n"}, {"linear", "n"}):
         raise origin.error("must be a list, {log: [low, high], n: 5} or {linear: [low, high], n: 5}")

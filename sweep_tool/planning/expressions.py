@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from sweep_tool.errors import Origin, suggest
-from sweep_tool.planning.values import Choice, Key, is_number, parse_number, rounded
+from sweep_tool.planning.values import COUNT_KEYS, Choice, Key, is_number, parse_counts, parse_number, rounded
 
 MAX_LENGTH = 10_000  # characters of source
 MAX_COST = 200_000  # operations, plus the items that they touch
@@ -129,6 +129,14 @@ _SYNTAX = (
 _YAML_WORDS = {"true": True, "false": False, "null": None}
 
 
+_SUFFIXED = re.compile(rf"\b((?:{'|'.join(COUNT_KEYS)})\s*[<>=!]=?\s*)(\d[\d.]*[kKMBGT])\b")
+
+
+def _in_full(match: re.Match[str]) -> str:
+    """`tokens > 2B` may be written as the tool prints it."""
+    return f"{match[1]}{parse_counts(match[2])}"
+
+
 class Expression:
     """Parsed and checked once, then evaluated at each point."""
 
@@ -140,10 +148,11 @@ class Expression:
         if len(text) > MAX_LENGTH:
             raise origin.error(f"is longer than the limit of {MAX_LENGTH:,} characters")
         try:
-            self.tree = ast.parse(f"({self.text}\n)", mode="eval").body
+            self.tree = ast.parse(f"({_SUFFIXED.sub(_in_full, self.text)}\n)", mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            hint = "; write 2e9, not 2B" if re.search(r"\b\d[\d.]*[kKMBT]\b", text) else ""
-            reason = getattr(error, "msg", "too deeply nested")
+            hint = "; here write a size as 2e9 and a name as '2B'" if re.search(r"\b\d[\d.]*[kKMBT]\b", text) else ""
+            reason = getattr(error, "msg", "too deeply nested").partition(". ")[0]
+            hint = hint or "; == compares" * bool(re.search(r"[^=!<>]=[^=]", text))
             raise origin.error(f"'{self.text[:200]}' is not a valid expression ({reason}){hint}") from None
         for node in ast.walk(self.tree):
             self._prepare(node)

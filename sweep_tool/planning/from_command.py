@@ -124,7 +124,7 @@ def sweep_from(words: list[str]) -> tuple[str, list[str]]:
             text, grid = "${lr}", [f"  lr: [{_yaml(value if number is None else number)}]"]
         elif _OUTPUT.fullmatch(name) and isinstance(value, str) and not os.path.splitext(value)[1][1:].isalpha():
             text = "${run.dir}"
-            notes.append(f"{name} is now each run's own folder, not {value}")
+            notes.append(f"the flag {name} now gets ${{run.dir}}, each run's own folder, in place of '{value}'")
         lines.append(f"    {_yaml(name)}: {text}")
     devices = command.env.pop("CUDA_VISIBLE_DEVICES", None)
     notes += [

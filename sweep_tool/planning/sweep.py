@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, SweepError, suggest
+from sweep_tool.laws.design import unknown_law
 from sweep_tool.planning.axes import SECTIONS, Axis, Cell, Reader, Setting, parse_key
 from sweep_tool.planning.conf import Conf
 from sweep_tool.planning.expressions import Expression
@@ -103,6 +104,8 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
     name, place = spec.name or path.stem, path.parent.resolve() / path.name
     sweep = Sweep(place, root, name, tuple(overrides), file, spec, conf, fixed, axes, rules)
     _check_strategy(sweep, problems)
+    if spec.fit and (message := unknown_law(spec.fit.law or "")):
+        problems.add(file.origin("fit", "law").error(message))
     return sweep
 
 

@@ -56,11 +56,15 @@ def test_a_wrong_pattern_is_mended_without_running_again(project):
     assert "loss, was not caught" in project.sweep("metrics", log).stderr
     program(project, "", r"metrics: {patterns: ['step (?P<step>\d+): loss=(?P<loss>\S+)']}")
     assert project.json("metrics", log)["rows"] == [{"step": 7, "loss": 2.5}]
-    project.sweep("metrics", "--reread")
+    project.launch("--retry")
     program(project, "", r"metrics: {patterns: ['wrong (?P<loss>\S+)']}")
     project.sweep("metrics", "--reread")
     assert [(row["state"], row["loss"], row["attempts"]) for row in project.rows()] == [("done", 2.5, 1)]
     assert list(sweep_tool.curves(project.file).loss) == [2.5]
+    program(project, "", r"metrics: {patterns: ['step (?P<more>\d+): loss=(?P<loss>\S+)']}")
+    project.sweep("metrics", "--reread")
+    assert project.rows()[0]["more"] == 7
+    assert "no done run has reported los; did you mean 'loss'?" in project.sweep("results", "metric=los").stderr
 
 
 @pytest.mark.parametrize("mode", ["online", "disabled"])

@@ -230,3 +230,9 @@ def test_the_python_api(project):
     assert first.equals(second)
     with pytest.raises(sweep_tool.SweepError, match="no such file"):
         sweep_tool.results("absent.yaml")
+
+
+def test_cancel_names_the_command_that_resumes_runs_launched_with_overrides(project):
+    project.toy("params: {x: 1, hold_at: 1}")
+    project.sweep("launch", "--detach", "x=2")
+    assert project.sweep("cancel").stdout.endswith("To go on with them: sweep launch sweep.yaml x=2 --retry\n")

@@ -56,6 +56,10 @@ def test_a_rule_that_excludes_everything_is_an_error(refusal):
     assert "'x > 5' excludes 2" in refusal("grid: {x: [1, 2]}\nwhere: [x > 5]")
 
 
+def test_a_size_can_be_compared_with_a_suffix(points):
+    assert points("grid: {tokens: [1B, 2B]}\nwhere: tokens > 1.5B") == [{"tokens": 2 * 10**9}]
+
+
 def test_an_excluded_point_is_not_evaluated(points):
     assert points("grid: {x: [0, 2]}\nderive: {y: 1 / x}\nwhere: x > 0") == [{"x": 2, "y": 0.5}]
 
@@ -174,6 +178,9 @@ EXPLICIT = 'trainer: {command: [train], args: {lr: "${lr}"}}\n'
         ("derive: {a: read('absent')}", "absent: cannot be read"),
         ("derive: {a: glob('*.absent')}", "no file matches"),
         ("format: 2", "upgrade"),
+        ("grid: {n_params: [10M 30M, 100M]}", "'10M 30M' is not one number; is a comma missing?"),
+        ("fit: {law: chinchila}", "sweep.yaml:2: fit.law: there is no law 'chinchila'; did you mean 'chinchilla'?"),
+        ("params: {lr: 1}\nwhere: lr=1", "== compares"),
         ("trainer: {command: python train.py}", "must be a list of words"),
         ("trainer: {command: [a], stop: {grase: 1s}}", "trainer.stop.grase: unknown key; did you mean 'grace'?"),
         ("trainer: {command: [a], env: {WANDB_API_KEY: abc}}", "a secret would be stored"),

@@ -77,7 +77,7 @@ def test_a_running_sweep_with_failures_and_hostile_text(project, browse):
     assert page.locator(".legendtext").all_text_contents() == ["1"]
     page.locator("#curves").scroll_into_view_if_needed()
     box = page.locator("#curves .lines .js-line").bounding_box()
-    page.mouse.move(box["x"] + 2, box["y"] + 2)
+    page.mouse.move(box["x"] + box["width"] - 3, box["y"] + box["height"] - 3, steps=3)
     assert "label = plain" in page.locator("#curves .hovertext").text_content()
 
 
