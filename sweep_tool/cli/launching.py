@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Container
 from pathlib import Path
 
 import click
@@ -9,14 +10,14 @@ import click
 from sweep_tool.cli import summaries
 from sweep_tool.cli.live import display
 from sweep_tool.cli.planning import cost
-from sweep_tool.cli.printing import again, emit, notes, plural, printable
+from sweep_tool.cli.printing import INTERRUPTED, again, emit, notes, plural, printable
 from sweep_tool.errors import SweepError
 from sweep_tool.execution import launch, preview, reading, watch
 from sweep_tool.execution.columns import result_rows
 from sweep_tool.execution.view import Row, open_view
 from sweep_tool.store.records import FINISHED, State
 
-INTERRUPTED = 130
+_STRANDED = (State.QUEUED, State.INTERRUPTED)  # once a launch has stopped waiting
 
 
 class Launching:
@@ -63,7 +64,7 @@ class Launching:
                 self.say(f"To resume: {self.command('launch')}")
             return self.leave(INTERRUPTED)
         view.notes += filter(None, [launched.launch.closing_reason()])
-        return self.finish()
+        return self.finish(launched.ids)
 
     def confirm(self, rows: list[Row]) -> bool:
         unstarted = [row for row in rows if not row.status.wanted]
@@ -77,10 +78,12 @@ class Launching:
             emit(summaries.status_json(self.view))
         return status
 
-    def finish(self) -> int:
+    def finish(self, launched: Container[str] = ()) -> int:
         view = self.view
         states = {row.status.state for row in view.rows}
-        unwell = State.FAILED in states or any(row.status.wanted and not row.status.served for row in view.rows)
+        unwell = State.FAILED in states or any(
+            row.id in launched and row.status.state in _STRANDED for row in view.rows
+        )
         if not self.as_json:
             if states & {State.DONE, State.DIVERGED}:
                 click.echo()

@@ -8,9 +8,8 @@ import click
 
 import sweep_tool
 from sweep_tool.cli import exporting, fitting, inspecting, running, setting_up
+from sweep_tool.cli.printing import INTERRUPTED
 from sweep_tool.errors import SweepError
-
-INTERRUPTED = 130
 
 
 class _InOrder(click.Group):

@@ -20,6 +20,7 @@ COLOURS = {
     "cancelled": "yellow",
     "failed": "red",
 }
+INTERRUPTED = 130  # the exit status after Ctrl-C
 MAX_ROWS = 60  # on a terminal; a pipe gets them all
 
 

@@ -77,7 +77,7 @@ class InAllocation:
         return scheduler.show("node", os.environ.get("SLURMD_NODENAME", "")).get("NodeAddr") or socket.gethostname()
 
     def is_spare(self, elders: list[WorkerRecord]) -> bool:
-        others = [elder for elder in elders if elder.job != self.job]
+        others = [elder for elder in elders if elder.job != self.job and elder.pool == self.executor.pool]
         return self.settings.max_running is not None and len(others) >= self.settings.max_running
 
     def serves(self, resources: Resources) -> bool:
@@ -126,7 +126,7 @@ class InAllocation:
         now = self.store.now()
         for claim in held:
             if claim.job == self.job:  # Slurm has given up on a node where this job's earlier start still trains
-                self.store.workers.retire(claim.worker)  # its heartbeat now fails, so it ends its trainer
+                self.store.workers.evict(claim.worker)  # its heartbeat now fails, so it ends its trainer
                 return True
         if any(health(self.store, claim.worker, claim.lease, now, claim.started) != Health.ALIVE for claim in held):
             return True

@@ -27,6 +27,8 @@ def is_waiting(record: RunRecord, want: Want, launch: Launch) -> bool:
     """Whether a run that nobody holds should get another attempt."""
     if record.cancelled or record.state in FINISHED or record.claim:
         return False
+    if not launch.still_wants(want.id, record.attempts > 0):
+        return False
     if record.state == State.PRUNED:
         return not launch.manifest.prunes
     return record.state in (State.NEW, State.INTERRUPTED) or record.attempts == want.retry
@@ -98,7 +100,7 @@ class Backlog:
         while (record := self._look(item)) and (run := self._run(launch, want)):
             cap = launch.manifest.gpu_hours
             if cap and not record.attempts and self.spending.gpu_hours() >= cap:
-                launch.close(REACHED)
+                launch.cap(REACHED)
                 return None
             attempt = self.store.attempt(want.id, record.attempts + 1)
             claim = Claim(

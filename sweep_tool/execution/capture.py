@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sweep_tool.execution.invocation import WANDB_LOG, matches
+from sweep_tool.execution.invocation import RESUMED, WANDB_LOG, matches
 from sweep_tool.execution.output import Extractor, Lines, renamed
 from sweep_tool.execution.tensorboard import Events
 from sweep_tool.planning.run import Run
@@ -36,11 +36,17 @@ class Capture:
         self.unwritten: list[str] = []
         patterns = [sign.pattern for sign in (trainer.finished, trainer.diverged) if sign and sign.pattern]
         self.unseen = {pattern: re.compile(pattern) for pattern in patterns}
+        before = attempt.previous_ending() if attempt.file(RESUMED).exists() else None
         self.streams: list[tuple[Lines, Extractor]] = []
         if self.sources.patterns or self.sources.dicts or patterns:
             for node in reversed(range(run.resources.nodes)):
                 for name in ("stderr.log", "stdout.log"):
-                    self.streams.append((Lines(attempt.file(name, node)), Extractor(self.sources)))
+                    self.streams.append(
+                        (
+                            Lines(attempt.file(name, node)),
+                            Extractor(self.sources, (before.furthest or 0) if before else 0),
+                        )
+                    )
         self.logged = [
             Lines(attempt.file(WANDB_LOG, node)) for node in range(run.resources.nodes) if self.sources.wandb
         ]

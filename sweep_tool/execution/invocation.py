@@ -20,6 +20,7 @@ from sweep_tool.planning.values import fill, map_text, merge_values, parse_durat
 from sweep_tool.store.runs import Attempt
 
 WANDB_LOG = "wandb.jsonl"
+RESUMED = "resumed"  # a file in an attempt that was given its resume args
 
 _WANDB_CONFIG = "wandb-config.yaml"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
@@ -80,6 +81,7 @@ def prepare(
     values = {**values, "run.master": grant.master, "run.port": _free_port()}
     extra = extra_args(run)
     if trainer.resume and (found := matches(trainer.resume.if_exists, values)):
+        attempt.file(RESUMED).touch()
         values["run.checkpoint"] = os.path.dirname(found[-1])
         extra = merge_values(merge_values({}, extra), trainer.resume.args)
 
@@ -143,6 +145,11 @@ def _environment(run: Run, attempt: Attempt, values: dict[str, Any], cwd: Path, 
     if run.trainer.wandb_config:
         env["WANDB_SWEEP_PARAM_PATH"] = str(attempt.file(_WANDB_CONFIG, node))
     own = {name: fill(str(value), values) for name, value in run.trainer.env.items() if value is not None}
+    for name in own.keys() & {"PATH", "PYTHONPATH"}:  # the project's code, as it was launched
+        folders = (Path(folder) for folder in own[name].split(os.pathsep))
+        own[name] = os.pathsep.join(
+            str(cwd / f.relative_to(values["root"]) if f.is_relative_to(values["root"]) else f) for f in folders
+        )
     hook = str(Path(__file__).with_name("wandb_hook")) * run.trainer.metrics.wandb
     if hook:
         env["SWEEP_WANDB_LOG"] = str(attempt.file(WANDB_LOG, node))

@@ -50,7 +50,8 @@ def _prunes(view: View) -> bool:
 def to_start(view: View, retry: bool = False, limit: int | None = None) -> list[Row]:
     """One row for each run that a launch would want now, including those that are running already."""
     left = {*FINISHED, *(() if retry else (State.FAILED, State.CANCELLED)), *[State.PRUNED] * _prunes(view)}
-    rows = list({row.id: row for row in view.rows if row.run and row.status.state not in left}.values())[:limit]
+    wanted = (row for row in view.rows if row.run and row.status.state not in left)
+    rows = list({row.id: row for row in wanted if retry or not row.status.record.cancelled}.values())[:limit]
     if budget := view.sweep.spec.budget:
         allowed = Spending(view.store, view.name).affordable(budget, (row.run for row in rows if row.run))
         view.notes += [REACHED] * (len(allowed) < len(rows))
@@ -133,6 +134,9 @@ def _write(view: View, rows: list[Row], executor: Executor, limit: int | None) -
     }
     for row in rows:
         if row.status.record.cancelled:
+            retries[row.id] = row.status.record.attempts  # it may still be saving
+            for earlier, _ in view.survey.wanted.get(row.id, ()):
+                earlier.drop(row.id)  # or that launch would start it, with the old code
             store.attempt(row.id, row.status.record.attempts + 1).withdraw_cancel()
     if not sweep.is_steered:
         wanted = {row.id: (shape_of(row.run.resources), retries.get(row.id, 0)) for row in rows if row.run}

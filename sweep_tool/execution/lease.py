@@ -3,7 +3,6 @@
 import os
 import threading
 import time
-from contextlib import suppress
 from enum import Enum, auto
 
 from sweep_tool.execution.guard import Guard
@@ -24,6 +23,7 @@ class Lease:
         self.store = store
         self.record = WorkerRecord(f"{process_id()}-{os.urandom(2).hex()}", sweep, pool, seconds, store.now(), job)
         self.ended = threading.Event()
+        self.is_revoked = False  # another worker has taken its place
 
     def __enter__(self) -> "Lease":
         start = time.monotonic()
@@ -35,9 +35,11 @@ class Lease:
     def _renew(self) -> None:
         while not self.ended.wait(self.record.lease / BEATS_PER_LEASE):
             start = time.monotonic()  # taken first, so that the guard's deadline is never later than others assume
-            with suppress(OSError):
+            try:
                 self.store.workers.beat(self.record.id)
                 self.guard.extend(start + self.record.lease)
+            except OSError as error:
+                self.is_revoked = isinstance(error, FileNotFoundError)
 
     def __exit__(self, *_: object) -> None:
         self.ended.set()

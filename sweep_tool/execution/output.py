@@ -64,13 +64,13 @@ def renamed(values: dict[str, Any], sources: MetricSources) -> dict[str, Any]:
 class Extractor:
     """Reads one stream. A line without a step takes the stream's last one, or else is counted by `every`."""
 
-    def __init__(self, sources: MetricSources) -> None:
+    def __init__(self, sources: MetricSources, resumed_at: float = 0) -> None:
         self.sources = sources
         self.patterns = [re.compile(pattern) for pattern in sources.patterns]
         self.step: float | None = None
         self.block = ""
         self.depth = 0
-        self.reports: Counter[str] = Counter()
+        self.reports = Counter({name: int(resumed_at // every) for name, every in sources.every.items()})
         self.previous = ""
 
     def rows(self, line: str) -> Iterator[dict[str, Any]]:

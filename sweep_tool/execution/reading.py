@@ -70,7 +70,7 @@ def _read_again(view: View, row: Row) -> bool:
     if not (row.run and old and old.exit_code == 0):
         return False
     last = view.store.attempt(row.id, old.attempt)
-    if not last.logs():
+    if not last.logs() or (row.run.trainer.metrics.tensorboard and not last.work.exists()):
         return False
     values = placeholder_values(row.run, view.name, view.plan.planner.locations, last)
     before = {attempt: _captured(attempt) for attempt in last.so_far()}
@@ -78,7 +78,11 @@ def _read_again(view: View, row: Row) -> bool:
         claim, ending = attempt.read_claim(), attempt.read_ending()
         capture = Capture(row.run, attempt, values, claim.started if claim else 0, ending.ended if ending else 0)
         capture.finish()
-    new = conclude(last, Claim("", 0), exit_seen(row.run, capture, 0), 0)
+    seen = exit_seen(row.run, capture, 0)
+    if old.state in FINISHED:  # its files may have been cleaned away since, so what they showed stands
+        by_file = bool(row.run.trainer.diverged and row.run.trainer.diverged.file)
+        seen = replace(seen, finished=True, diverged=old.state == State.DIVERGED if by_file else seen.diverged)
+    new = conclude(last, Claim("", 0), seen, 0)
     if old.state in FINISHED and (new.state not in FINISHED or not new.metrics):
         for attempt, content in before.items():
             attempt.file(CAPTURED).write_bytes(content)

@@ -19,6 +19,7 @@ from sweep_tool.planning.values import fill, parse_duration
 from sweep_tool.store.launches import Launch, Want
 from sweep_tool.store.records import Claim, Ending, State, StopNote
 from sweep_tool.store.runs import Attempt
+from sweep_tool.store.snapshot import damaged_source
 from sweep_tool.store.store import Store
 
 CANCELLED = StopNote(State.CANCELLED, "cancelled by `sweep cancel`")
@@ -64,6 +65,9 @@ class Supervisor:
         task, manifest = self.task, self.task.launch.manifest
         values = placeholder_values(task.run, manifest.sweep, manifest.locations, task.attempt)
         cwd = self.store.path / manifest.snapshot
+        if damaged := damaged_source(self.store.snapshots, cwd):
+            task.launch.close(f"{damaged} is damaged; launch again, which mends it")
+            return StopNote(State.INTERRUPTED, "the snapshot of its code is damaged")
         for template, digest in zip(task.run.trainer.inputs, task.run.digests, strict=True):
             path = cwd / fill(template, values).removeprefix(values["root"] + "/")
             if not path.is_file() or digest_file(path) != digest:
@@ -114,7 +118,10 @@ class Supervisor:
         assert self.exited
         if time.monotonic() < self.exited + self.site.settle or (self.capture and not self.capture.pump(final=True)):
             return None
-        return conclude(self.task.attempt, self.task.claim, self.note or self._exit(), self.exited - self.started)
+        task, seconds = self.task, self.exited - self.started
+        return conclude(
+            task.attempt, task.claim, self.note or self._exit(), seconds, task.run.trainer.resume is not False
+        )
 
     def is_busy(self) -> bool:
         """Whether it has work to do at once."""
@@ -145,6 +152,7 @@ def exit_seen(run: Run, capture: Capture, code: int, node: int = 0, killed_for_m
         finished=not finished or capture.shows(finished),
         diverged=bool(diverged and capture.shows(diverged)),
         killed_for_memory=killed_for_memory,
+        last_step=None if finished else run.trainer.steps,
     )
 
 
@@ -155,5 +163,7 @@ def reap(store: Store, run: Run, attempt: Attempt, claim: Claim, values: dict[st
         return False
     seconds = max(0.0, last_activity(attempt) - claim.started) if claim.started else 0.0
     Capture(run, attempt, values, claim.started).finish()
-    attempt.end(conclude(attempt, claim, attempt.read_stop_note() or WORKER_LOST, seconds))
+    attempt.end(
+        conclude(attempt, claim, attempt.read_stop_note() or WORKER_LOST, seconds, run.trainer.resume is not False)
+    )
     return True

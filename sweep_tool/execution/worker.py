@@ -15,6 +15,7 @@ from sweep_tool.execution.backlog import Backlog, close_if_complete
 from sweep_tool.execution.early_failure import check_first_runs, note_start
 from sweep_tool.execution.lease import Health, Lease, health
 from sweep_tool.execution.mirroring import Mirroring
+from sweep_tool.execution.outcome import DISK_FULL
 from sweep_tool.execution.processes import Census
 from sweep_tool.execution.site import Site
 from sweep_tool.execution.supervisor import Supervisor, Task
@@ -78,6 +79,8 @@ class Worker:
                     self.site.leave(self.signals.received, 0)
                     return
                 self._work(lease)
+            if lease.is_revoked:
+                return
             # A launch that saw this worker alive started no other, so look once more now that it has retired.
             if self.signals.received or not (self.stopping is LEASE_LOST or self.backlog.refresh()):
                 break
@@ -154,7 +157,9 @@ class Worker:
         grace = max((supervisor.grace for supervisor in self.active), default=0.0)
         lost = not lease.guard.holds()
         self.stopping = (
-            self.stopping or self.site.stop_note(self.signals.received, grace) or (LEASE_LOST if lost else None)
+            self.stopping
+            or self.site.stop_note(self.signals.received, grace)
+            or (LEASE_LOST if lost or lease.is_revoked else None)
         )
         for supervisor in self.active if self.stopping else ():
             assert self.stopping
@@ -197,6 +202,10 @@ class Worker:
     def _after(self, task: Task, ending: Ending) -> None:
         log.info("%s attempt %d: %s %s", task.run.id, ending.attempt, ending.state, ending.reason or "")
         self.has_news = True
+        if ending.state == State.INTERRUPTED and (ending.reason or "").startswith(DISK_FULL):
+            task.launch.close(
+                f"{ending.reason}; free some space and launch again"
+            )  # or every run would meet it in turn
         if ending.state in (State.INTERRUPTED, State.PRUNED):
             self.backlog.put_back(task)
         elif ending.state == State.FAILED:

@@ -1,6 +1,7 @@
 """A launch: its immutable manifest, the runs that it wants, and whether it still wants them."""
 
 import json
+import os
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -136,6 +137,20 @@ class Launch:
         with suppress(OSError):
             create_once(self.path / "closed", reason)
 
+    def drop(self, run_id: str) -> None:
+        """Leave a run to a later launch."""
+        (self.path / "dropped").mkdir(exist_ok=True)
+        (self.path / "dropped" / run_id).touch()
+
+    def cap(self, reason: str) -> None:
+        """Runs that have begun may go on, but no other starts."""
+        create_once(self.path / "capped", reason)
+
+    def still_wants(self, run_id: str, has_begun: bool) -> bool:
+        return not os.path.exists(f"{self.path}/dropped/{run_id}") and (
+            has_begun or not os.path.exists(f"{self.path}/capped")
+        )
+
     def stop(self) -> None:
         """Close it, and ask the runs that it started to checkpoint and stop."""
         (self.path / "stop").touch()
@@ -148,4 +163,4 @@ class Launch:
         return "stop" in names_in(self.path)
 
     def closing_reason(self) -> str:
-        return tail(self.path / "closed")
+        return tail(self.path / "closed") or tail(self.path / "capped")

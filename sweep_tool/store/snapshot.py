@@ -113,7 +113,9 @@ def _copy(root: Path, contents: dict[Path, bytes], top: Path, inner: Path) -> No
             mode = 0o777 if os.access(root / relative, os.X_OK) else 0o666
             with open(os.open(copy, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
                 file.write(content)
-        (draft / _LISTING).write_text(json.dumps([str(inner / relative) for relative in contents]))
+        (draft / _LISTING).write_text(
+            json.dumps({str(inner / relative): len(content) for relative, content in contents.items()})
+        )
         draft.rename(top)
     except OSError:
         if not top.exists():  # otherwise another launch made the same one first
@@ -131,6 +133,16 @@ def _link_the_rest(original: Path, copy: Path, most: int | None = None) -> None:
         for name in names - set(os.listdir(copy)):
             with suppress(FileExistsError):
                 (copy / name).symlink_to(original / name)
+
+
+def damaged_source(folder: Path, snapshot: Path) -> str | None:
+    """A program in the snapshot that no longer has its size. An emptied one would exit 0 as if it had trained."""
+    top = folder / snapshot.relative_to(folder).parts[0]
+    with suppress(OSError, ValueError):
+        for name, size in json.loads((top / _LISTING).read_text()).items():
+            if os.path.splitext(name)[1] in PROGRAMS and os.stat(path := f"{top}/{name}").st_size != size:
+                return path
+    return None
 
 
 def unused_snapshots(folder: Path, in_use: set[Path]) -> list[Path]:

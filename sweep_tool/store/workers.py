@@ -36,12 +36,18 @@ class Workers:
         os.utime(self.folder / f"{worker}.json")  # with no time given, NFS uses the server's
 
     def last_beat(self, worker: str) -> float | None:
-        return modified(self.folder / f"{worker}.json")
+        return modified(self.folder / f"{worker}.json") or modified(self.folder / f"{worker}.evicted")
+
+    def evict(self, worker: str) -> None:
+        """Make its heartbeats fail. It may train on until its lease runs out, so this is no proof of death."""
+        with suppress(OSError):
+            (self.folder / f"{worker}.json").rename(self.folder / f"{worker}.evicted")
 
     def retire(self, worker: str) -> None:
         """Record that it holds nothing any more. If it is still alive, its next heartbeat fails."""
-        with suppress(OSError):
-            (self.folder / f"{worker}.json").rename(self.folder / f"{worker}.retired")
+        for suffix in ("json", "evicted"):
+            with suppress(OSError):
+                (self.folder / f"{worker}.{suffix}").rename(self.folder / f"{worker}.retired")
 
     def is_retired(self, worker: str) -> bool:
         return (self.folder / f"{worker}.retired").exists()

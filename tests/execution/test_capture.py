@@ -155,3 +155,28 @@ def test_init_writes_a_working_sweep_from_a_command(project):
     assert (row["lr"], row["loss"], row["val_loss"], row["loss_step"]) == (3e-4, 2.5, 2.75, 3)
     expected = ["--lr", "0.0003", *flags[2:], "--output_dir", str(project.store / row["run_id"] / "work")]
     assert project.run("logs", row["run_id"]).stdout.splitlines()[0] == repr(expected)
+
+
+def test_counted_steps_go_on_after_a_resume(project):
+    program(
+        project,
+        """
+        import os, signal
+        number = len(os.listdir(os.environ["SWEEP_RUN_DIR"]))
+        open(f"{os.environ['SWEEP_RUN_DIR']}/{number}.pt", "w")
+        print({"loss": number})
+        number == 4 or os.kill(os.getpid(), signal.SIGKILL)
+        """,
+        "metrics: {dicts: true, every: {loss: 40}}, resume: {if_exists: '${run.dir}/*.pt'}",
+    )
+    project.launch()
+    assert sweep_tool.curves(project.file).step.tolist() == [40, 80, 120, 160, 200]
+
+
+def test_cleaning_and_reading_again_leaves_a_diverged_run_diverged(project):
+    code = "import os; open(os.environ['SWEEP_RUN_DIR'] + '/bad', 'w'); print({'loss': 1})"
+    program(project, code, "metrics: {dicts: true}, diverged: {file: '${run.dir}/bad'}")
+    project.launch()
+    project.sweep("clean", "--yes")
+    project.sweep("metrics", "--reread")
+    assert project.states() == ["diverged"]

@@ -8,6 +8,9 @@ import pytest
 from conftest import Project, is_running, until
 
 import sweep_tool
+from sweep_tool.execution.lease import Health, health
+from sweep_tool.store.store import Store
+from sweep_tool.store.workers import WorkerRecord
 
 
 def test_extending_a_grid_runs_only_the_new_cells(project):
@@ -236,3 +239,70 @@ def test_cancel_names_the_command_that_resumes_runs_launched_with_overrides(proj
     project.toy("params: {x: 1, hold_at: 1}")
     project.sweep("launch", "--detach", "x=2")
     assert project.sweep("cancel").stdout.endswith("To go on with them: sweep launch sweep.yaml x=2 --retry\n")
+
+
+def test_a_cancelled_run_is_retried_with_the_new_code_even_while_it_is_saving(project):
+    project.toy("grid: {x: [1, 2, 3]}\nparams: {hold_at: 1, steps: 2, save_delay: 12}\nexecutor: {slots: 2}")
+    project.sweep("launch", "--detach")
+    project.await_starts(2)
+    project.sweep("cancel", "--where", "x > 1")
+    project.write("toy.py", (project.root / "toy.py").read_text().replace("loss=", "edited=1, loss="))
+    launch = project.background("--retry")
+    until(lambda: len(list(project.store.glob("sweeps/*/*/staffed"))) == 2)
+    project.release()
+    assert launch.wait(60) == 0
+    assert [(row["state"], row.get("edited")) for row in project.rows()] == [("done", None), ("done", 1), ("done", 1)]
+
+
+def test_a_pythonpath_in_the_project_points_into_the_snapshot(project):
+    project.write("lib/module.py", "")
+    project.toy("params: {trainer.env.PYTHONPATH: '${root}/lib', show: [PYTHONPATH]}")
+    project.launch()
+    folder = project.events("start")[0]["env"]["PYTHONPATH"].split(os.pathsep)[0]
+    assert folder.startswith(str(project.store / "snapshots")) and os.listdir(folder) == ["module.py"]
+
+
+def test_a_file_written_at_start_up_is_no_progress(project):
+    project.toy("params: {trainer.command: [sh, -c, 'date > \"$SWEEP_RUN_DIR/settings\"; kill -9 $$']}")
+    project.launch(status=1)
+    assert project.status()[0]["attempts"] == 3
+
+
+def test_a_trainers_full_disk_stops_the_launch_and_fails_nothing(project):
+    project.toy("grid: {x: [1, 2]}\nparams: {fail_at: 1, error: No space left on device}\nexecutor: {slots: 1}")
+    assert "free some space" in project.launch(status=1).stderr
+    assert project.states() == ["interrupted", "new"]
+
+
+def test_an_evicted_worker_is_not_taken_for_dead_until_two_leases_have_passed(tmp_path):
+    store = Store(tmp_path)
+    store.workers.register(WorkerRecord("elsewhere", "sweep", "pool", 10, 0))
+    store.workers.evict("elsewhere")
+    with pytest.raises(FileNotFoundError):
+        store.workers.beat("elsewhere")
+    assert [health(store, "elsewhere", 10, store.now() + later) for later in (0, 15, 21)] == list(Health)
+
+
+def test_a_resumed_attempt_that_trains_nothing_is_not_done_with_the_earlier_loss(project):
+    project.write(
+        "once.sh",
+        """
+        mkdir "$SWEEP_RUN_DIR/began" || exit 0
+        echo '{"step": 4, "loss": 1}' > "$SWEEP_METRICS"
+        kill -9 $$
+        """,
+    )
+    project.toy("params: {steps: 10, trainer.command: [sh, once.sh]}")
+    assert "without a report, at step 4 of 10" in project.launch(status=1).stdout
+
+
+def test_a_damaged_snapshot_runs_nothing_and_is_mended(project):
+    project.toy("grid: {x: [1, 2]}\nparams: {hold_at: 1}\nexecutor: {slots: 1}")
+    launch = project.background()
+    project.await_starts(1)
+    next(project.store.glob(f"snapshots/*/{project.root.parent.name}/{project.root.name}/toy.py")).write_text("")
+    project.release()
+    assert launch.wait(60) == 1
+    assert "toy.py is damaged" in launch.stdout.read()
+    project.launch()
+    assert [row["loss"] for row in project.rows()] == [2, 3]

@@ -1,4 +1,8 @@
+import os
+import signal
+
 import pytest
+from conftest import until
 
 SIZED = "params: {n_params: 1M, delay: 0.5}\nderive: {steps: tokens // 1000}\nexecutor: {slots: 1}\n"
 
@@ -43,3 +47,16 @@ def test_a_budget_of_gpu_hours_stops_new_runs(project):
     project.toy(SIZED + "grid: {tokens: [2k, 3k, 4k]}\nresources: {gpus: 2}\nbudget: {gpu_hours: 0.0005}")
     assert "the budget is reached" in project.launch(env={"CUDA_VISIBLE_DEVICES": "122,123"}).stderr
     assert project.states() == ["done", "new", "new"]
+
+
+def test_a_run_under_way_resumes_after_the_budget_is_reached(project):
+    project.toy(
+        "grid: {x: [1, 2, 3]}\nderive: {hold_at: 1 if x == 1 else None, delay: x - 1}\n"
+        "resources: {gpus: 1}\nexecutor: {slots: 2}\nbudget: {gpu_hours: 0.0004}"
+    )
+    launch = project.background(env={"CUDA_VISIBLE_DEVICES": "124,125"})
+    until(lambda: any(project.store.glob("sweeps/*/*/capped")))
+    os.kill(next(event["pid"] for event in project.events("start") if event["config"]["x"] == 1), signal.SIGKILL)
+    project.release()
+    assert launch.wait(60) == 0
+    assert project.states() == ["done", "done", "new"]
