@@ -36,6 +36,12 @@ os.environ.pop("SWEEP_STORE", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored here, the commands would ignore it too
 
 
+@pytest.fixture(scope="session", autouse=True)
+def jax_compiles_each_program_once(tmp_path_factory):
+    folder = str(tmp_path_factory.mktemp("jax"))
+    os.environ.update(JAX_COMPILATION_CACHE_DIR=folder, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
+
+
 def until(condition, seconds=60):
     """The first true value that `condition()` gives."""
     deadline = time.monotonic() + seconds

@@ -65,4 +65,4 @@ Count = Annotated[int, Field(ge=1, le=10**9)]
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
