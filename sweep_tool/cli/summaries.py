@@ -65,7 +65,7 @@ def print_status(view: View) -> None:
     ]
     table(["run", "state", *names, "attempts", "detail"], cells, keep_last=1)
     click.echo(f"\n{printable(view.name)}: {counts(view.rows)}")
-    print_failures(view, lines=0)
+    print_failures(view, lines=3)
 
 
 def print_failures(view: View, lines: int) -> None:
@@ -75,7 +75,7 @@ def print_failures(view: View, lines: int) -> None:
         click.echo(f"\n{styled(plural(len(rows), 'run') + ' failed', 'red')}: {printable(reason)}")
         if log := main_log(view, rows[0]):
             ending = [line for line in tail(log).splitlines() if line.strip() and line.strip() not in reason]
-            for line in ending[-lines:] if lines else ():
+            for line in ending[-lines:]:
                 click.echo(f"  | {printable(line)[:200]}")
             click.echo(f"  {near(log)}  (sweep logs {rows[0].id[:ID_LENGTH]})")
 
