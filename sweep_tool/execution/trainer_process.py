@@ -29,6 +29,11 @@ def inherited() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("SUBMITIT_")}
 
 
+def _ignore_warning() -> None:
+    """Slurm's warning of the time limit reaches every process of a job, and would kill a trainer."""
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+
+
 class TrainerProcess:
     def __init__(self, spec: ProcessSpec, guard: Guard, census: Census) -> None:
         self.spec = spec
@@ -48,18 +53,14 @@ class TrainerProcess:
                     stdout=stdout,
                     stderr=stderr,
                     start_new_session=True,
-                    preexec_fn=self._before_exec,
+                    preexec_fn=_ignore_warning if "SLURM_JOB_ID" in env else None,  # it makes starting slower
                 )
             except (OSError, ValueError) as error:
                 stderr.write(f"Error: cannot start {spec.words[0]}: {error}\n".encode())
                 return
         guard.tell(f"+{self.process.pid}")
-
-    def _before_exec(self) -> None:
-        if time.monotonic() >= self.guard.until:  # the worker was frozen after its claim, and may have been replaced
-            os.kill(os.getpid(), signal.SIGKILL)
-        signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # Slurm's warning reaches every process, and would kill this one
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # ignored if the launch ran in a shell's background
+        if not guard.holds():  # the worker was frozen since its claim, and may have been replaced
+            self.process.kill()
 
     def stop(self, grace: float | None = None) -> None:
         """Signal the top process, which passes it on as it sees fit; after the grace time, kill them all."""

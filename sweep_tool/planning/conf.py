@@ -40,6 +40,12 @@ class Composed:
     files: list[tuple[Key, YamlFile]]  # each with its package, lowest precedence first
 
 
+@dataclass(frozen=True)
+class _Listing:
+    files: list[tuple[str, Key]]  # each with its package
+    choices: dict[str, Any]  # by Hydra's name for the group
+
+
 class Conf(ConfigRepository):
     """The project's conf/, searched before the packaged one."""
 
@@ -54,7 +60,7 @@ class Conf(ConfigRepository):
         self.compose = cache(self._compose)
         self._file = cache(self._read)
         self._tree = cache(self._build)
-        self._brings = cache(self._groups_in_defaults)
+        self._alone = cache(self._list_alone)
 
     def _is_group(self, group: str) -> bool:
         return any((folder / group).is_dir() for folder in self.folders)
@@ -67,43 +73,54 @@ class Conf(ConfigRepository):
         return (self.folders[0] / group).is_dir()
 
     def _compose(self, picks: Picks) -> Composed:
-        brought = {group for pick in picks for group in self._brings(pick)}
-        listed = self._defaults_list([pick for pick in picks if pick[0] not in brought], picks)
+        parts = list(map(self._alone, picks))
+        whole = _Listing([file for part in parts if part for file in part.files], {})
+        for part in filter(None, parts):
+            whole.choices.update(part.choices)
+        # Picks that have nothing to do with each other simply follow one another, which spares asking Hydra again.
+        apart = len(set(whole.files)) == len(whole.files) and len(whole.choices) == sum(
+            len(p.choices) for p in parts if p
+        )
+        if None in parts or not apart:
+            brought = {group for pick in picks for group in self._brings(pick)}
+            whole = self._defaults_list([pick for pick in picks if pick[0] not in brought], picks)
         tree: dict[str, Any] = {}
-        files = []
-        for default in listed.defaults:
-            if default.config_path != _PRIMARY:
-                package = tuple(default.package.split(".")) if default.package else ()
-                tree = merge(tree, self._tree(default.config_path, package))
-                files.append((package, self._file(default.config_path)[0]))
+        for name, package in whole.files:
+            tree = merge(tree, self._tree(name, package))
         choices = {
             tuple(group.rpartition("@")[2].replace("/", ".").split(".")): name
-            for group, name in listed.overrides.known_choices.items()
+            for group, name in whole.choices.items()
             if isinstance(name, str)
         }
-        return Composed(tree, choices, files)
+        return Composed(tree, choices, [(package, self._file(name)[0]) for name, package in whole.files])
 
-    def _groups_in_defaults(self, pick: tuple[str, str]) -> set[str]:
-        if not self._file("/".join(pick))[1].defaults_list:
-            return set()
+    def _brings(self, pick: tuple[str, str]) -> set[str]:
+        """The other groups that its defaults lists choose from, or leave to be chosen."""
+        part = self._alone(pick) or self._alone(pick, skip_missing=True)
+        return set(part.choices) - {pick[0]} if part else set()
+
+    def _list_alone(self, pick: tuple[str, str], skip_missing: bool = False) -> _Listing | None:
+        """None if it needs other picks beside it. A real fault is reported when they are composed together."""
         try:
-            listed = self._defaults_list([pick], (), skip_missing=True)
+            return self._defaults_list([pick], (), skip_missing)
         except SweepError:
-            return set()  # it needs other picks beside it; a real fault is reported when they are composed together
-        return set(listed.overrides.known_choices) - {pick[0]}
+            return None
 
-    def _defaults_list(self, listed: list[tuple[str, str]], picks: Picks, skip_missing: bool = False) -> Any:
+    def _defaults_list(self, listed: list[tuple[str, str]], picks: Picks, skip_missing: bool = False) -> _Listing:
         self.primary = [GroupDefault(group=group, value=name) for group, name in listed]
         overrides = [Override(OverrideType.CHANGE, group, ValueType.ELEMENT, name) for group, name in picks]
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Hydra's advice on `_self_` is for the owner of a config.yaml
-                return create_defaults_list(self, _PRIMARY, overrides, prepend_hydra=False, skip_missing=skip_missing)
+                found = create_defaults_list(self, _PRIMARY, overrides, prepend_hydra=False, skip_missing=skip_missing)
         except (HydraException, OmegaConfBaseException, ValueError, RecursionError) as error:
             reason = " ".join(str(error).partition("Config search path")[0].split())
             if isinstance(error, RecursionError):
                 reason = "its defaults lists include each other without end"
             raise Origin("conf").error(f"cannot compose {' '.join(map('='.join, picks))}: {reason}") from None
+        defaults = (default for default in found.defaults if default.config_path != _PRIMARY)
+        files = [(str(d.config_path), tuple(d.package.split(".")) if d.package else ()) for d in defaults]
+        return _Listing(files, found.overrides.known_choices)
 
     def _read(self, name: str) -> Any:
         paths = (folder / f"{name.removesuffix('.yaml')}.yaml" for folder in self.folders)

@@ -90,3 +90,10 @@ def test_faults_in_conf_name_their_file(project, content, expected):
     with pytest.raises(SweepError) as caught:
         make_plan(project.write("sweep.yaml", "trainer: mine"))
     assert expected in str(caught.value)
+
+
+def test_the_sweeps_own_pick_wins_over_a_files_override(project):
+    project.write("conf/recipe/linked.yaml", "# @package _global_\ndefaults: [quick, {override /optim: sgd}]")
+    (ours,) = planned(project, "params: {net: small, optim: adam, recipe: linked}")
+    assert ours == composed_by_hydra(project, ["net=small", "optim=adam", "recipe=linked"])
+    assert "betas" in ours["optim"]
