@@ -18,26 +18,30 @@ class _Grid(torch.autograd.Function):
     """Round to 2**bits evenly spaced levels that end at the clip value and have no zero.
 
     The gradient passes where the input lies within `reach` spacings of that range; None passes all of it.
+    With a `block`, the input is rotated first: doing that here lets the rotated copy be reused in place.
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor, bits: int, reach: float | None) -> Tensor:
+    def forward(ctx: Any, x: Tensor, bits: int, reach: float | None, block: Tensor | None) -> Tensor:
+        ctx.block = block
+        x = x if block is None else rotate(x, block)
         top = 2 ** (bits - 1)
         z = x.float()  # bfloat16 cannot tell 256 levels apart
         clip = torch.linalg.vector_norm(z, dim=-1, keepdim=True) * (ALPHA[bits] / math.sqrt(z.shape[-1])) + EPSILON
         spacing = clip * (2 / (2 * top - 1))
-        position = (z * spacing.reciprocal()).add_(0.5)  # the levels are now the whole numbers from 1 - top to top
+        position = z * spacing.reciprocal() if block is None else z.mul_(spacing.reciprocal())
+        position.add_(0.5)  # the levels are now the whole numbers from 1 - top to top
         ctx.range = None if reach is None else (1 - top - reach, top + reach)
         if ctx.range and ctx.needs_input_grad[0]:
             ctx.save_for_backward(position)
         return position.clamp(1 - top, top).round_().sub_(0.5).mul_(spacing).to(x.dtype)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         if ctx.range:  # compares and masks in one pass
             masked = torch.ops.aten.hardtanh_backward(gradient.float(), ctx.saved_tensors[0], *ctx.range)
             gradient = masked.to(gradient.dtype)
-        return gradient, None, None
+        return gradient if ctx.block is None else rotate(gradient, ctx.block.to(gradient.dtype).T), None, None, None
 
 
 class _LearnedStep(torch.autograd.Function):
@@ -61,7 +65,7 @@ class _LearnedStep(torch.autograd.Function):
 def quantize(x: Tensor, kind: str, bits: int, block: Tensor) -> Tensor:
     """Any kind but lsq. `half_hadamard_trust` leaves its result in the rotated basis."""
     reach = {"ste": None, "clip": 0.0}.get(kind, 0.5)
-    y: Tensor = _Grid.apply(rotate(x, block) if "hadamard" in kind else x, bits, reach)
+    y: Tensor = _Grid.apply(x, bits, reach, block if "hadamard" in kind else None)
     return rotate(y, block) if kind == "hadamard_trust" else y
 
 
