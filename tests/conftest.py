@@ -31,6 +31,7 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     CUDA_VISIBLE_DEVICES="",
     JAX_PLATFORMS="cpu",
+    PATH=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),  # as if the environment were activated
 )
 os.environ.pop("SWEEP_STORE", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored here, the commands would ignore it too

@@ -5,7 +5,6 @@
 - `console` blocks need more than a test has, so their `sweep` commands are only parsed.
 """
 
-import os
 import re
 import shlex
 import subprocess
@@ -38,19 +37,18 @@ def with_examples():
             yield pytest.param(page, id=page.stem, marks=[on_cluster] * (page.stem == "executors"))
 
 
-@pytest.mark.parametrize("page", with_examples())
+@pytest.mark.parametrize("page", list(with_examples()))
 def test_the_examples_work(page, project, request):
     if page.stem == "executors":
         request.getfixturevalue("cluster")
     project.run("init")
-    env = os.environ | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
     for language, text in blocks(page):
         if named := re.match(r"# (\S+\.(?:yaml|py))\n", text):
             path = project.write(named[1], text)
             assert not named[1].startswith("sweeps/") or make_plan(path).points
         elif language in ("sh", "python"):
             program = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
-            done = subprocess.run([*program, text], env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+            done = subprocess.run([*program, text], capture_output=True, text=True, stdin=subprocess.DEVNULL)
             assert done.returncode == 0, text + done.stdout + done.stderr
         elif language == "console":
             for line in re.findall(r"^sweep (.*)", text, re.M):

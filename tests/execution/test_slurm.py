@@ -88,7 +88,8 @@ def test_small_runs_are_packed_under_a_cap_across_shapes(project, cluster):
         "executor: {kind: slurm, time: 30m, max_running: 2}"
     )
     project.launch()
-    assert len({event["env"]["SLURM_JOB_ID"] for event in project.events("start")}) == 3
+    # A job for each shape, or two for the last if both earlier workers leave at once and each submits one.
+    assert len({event["env"]["SLURM_JOB_ID"] for event in project.events("start")}) in (3, 4)
     assert project.most_at_once() <= 2
 
 
@@ -166,7 +167,8 @@ def test_a_downed_nodes_attempt_ends_before_the_next_starts(project, cluster):
         assert is_running(first["pid"])
         second = project.await_starts(2, 180)[1]
         assert not is_running(first["pid"])
-        assert second["step"] == 2
+        assert second["step"] == (3 if project.events("saved") else 2)  # the old worker may have let it save
+        assert not project.events("overlap")
         project.release()
         assert launch.wait(60) == 0
     finally:

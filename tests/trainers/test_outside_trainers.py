@@ -12,7 +12,7 @@ from sweep_tool import SweepError
 from sweep_tool.execution.reading import try_on
 from sweep_tool.planning.plan import make_plan
 
-pytestmark = pytest.mark.filterwarnings("ignore:this trainer cannot resume")
+pytestmark = pytest.mark.filterwarnings("ignore:this trainer cannot resume", "ignore:the sweep cannot identify")
 
 
 def sweep(name):
