@@ -26,7 +26,7 @@ def counts(rows: list[Row]) -> str:
 
 
 def print_notes(view: View) -> None:
-    notes([*view.survey.notes, *view.strategy_notes, *view.notes])
+    notes(view.all_notes)
 
 
 def status_json(view: View) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def status_json(view: View) -> dict[str, Any]:
         {"id": id, "state": status.state, "attempts": status.record.attempts, "reason": status.reason}
         for id, status in {row.id: row.status for row in view.rows}.items()
     ]
-    return {"name": view.name, "runs": runs, "notes": [*view.survey.notes, *view.strategy_notes, *view.notes]}
+    return {"name": view.name, "runs": runs, "notes": view.all_notes}
 
 
 def _detail(view: View, row: Row) -> str:

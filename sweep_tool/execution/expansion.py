@@ -14,6 +14,7 @@ from sweep_tool.planning.run import Run
 from sweep_tool.store.records import State
 from sweep_tool.store.store import Store
 
+UNDER_WAY = (State.NEW, State.RUNNING, State.INTERRUPTED)
 _WORST_FIRST = (
     State.FAILED,
     State.CANCELLED,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sweep_tool.execution.executor import short_hash
-from sweep_tool.execution.expansion import Expansion, Member, Strategy
+from sweep_tool.execution.expansion import UNDER_WAY, Expansion, Member, Strategy
 from sweep_tool.planning.axes import Cell
 from sweep_tool.planning.free_keys import first_value, free_settings
 from sweep_tool.planning.points import Point
@@ -22,8 +22,6 @@ from sweep_tool.strategies import search as optimiser
 
 if TYPE_CHECKING:
     import optuna
-
-_UNDER_WAY = (State.NEW, State.RUNNING, State.INTERRUPTED)
 
 
 def _read(path: Path) -> dict[str, Any] | None:
@@ -131,7 +129,7 @@ class Searching(Strategy):
         recorded = len(study.trials)
         while len(study.trials) < self.search.trials:
             history = self.history(study)
-            if sum(trial.state in _UNDER_WAY for trial in history) >= self.search.parallel:
+            if sum(trial.state in UNDER_WAY for trial in history) >= self.search.parallel:
                 break
             drawn = optimiser.proposals(self.search, self.goal, study.name, history)
             trial = next(((values, points) for values in drawn if (points := self._points(study, values))), None)

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from sweep_tool.execution.budget import REACHED, Spending
-from sweep_tool.execution.expansion import Expansion, Member
+from sweep_tool.execution.expansion import UNDER_WAY, Expansion, Member
 from sweep_tool.execution.searching import Searching
 from sweep_tool.execution.shapes import shape_of
 from sweep_tool.execution.trunks import Trunks
@@ -50,7 +50,7 @@ class Steering:
             if spec.budget and ids:
                 allowed = Spending(self.store, manifest.sweep).affordable(spec.budget, (fresh[id].run for id in ids))
                 ids = [id for id in ids if id in allowed]
-                if not ids and not any(self.store.read(id).state in _UNFINISHED for id in known):
+                if not ids and not any(self.store.read(id).state in UNDER_WAY for id in known):
                     self.launch.close(REACHED)
             if not ids:
                 return False
@@ -63,11 +63,8 @@ class Steering:
     def _is_wanted(self, member: Member) -> bool:
         state = self.store.read(member.run.id).state
         retried = member.run.id in self.launch.manifest.retries and state not in FINISHED
-        return state in _UNFINISHED or retried or (state == State.PRUNED and not self.launch.manifest.prunes)
+        return state in UNDER_WAY or retried or (state == State.PRUNED and not self.launch.manifest.prunes)
 
     def prunable(self, running: Collection[str]) -> list[str]:
         self.judged = {id: self.judged.get(id, -1) for id in running}
         return Searching(self.plan, self.store, self.launch.manifest.groups).prunable(self.judged)
-
-
-_UNFINISHED = (State.NEW, State.RUNNING, State.INTERRUPTED)

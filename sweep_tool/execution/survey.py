@@ -14,7 +14,7 @@ from sweep_tool.execution.local import is_starting
 from sweep_tool.execution.outcome import last_activity
 from sweep_tool.execution.processes import is_alive
 from sweep_tool.execution.shapes import resources_of
-from sweep_tool.execution.slurm import executor_of
+from sweep_tool.execution.slurm import HELD, executor_of
 from sweep_tool.execution.supervisor import CANCELLED, WORKER_LOST
 from sweep_tool.store.files import modified, tail
 from sweep_tool.store.launches import Launch, Want
@@ -119,7 +119,7 @@ class Survey:
         if pending := next((job for job in own if job.state == "PENDING"), None):
             return "pending in Slurm" + (f": {pending.reason}" if pending.reason != "None" else "")
         names = self.job_names(launch)
-        held = (launch.path / "held").exists() and any(job.name in names for job in live)
+        held = (launch.path / HELD).exists() and any(job.name in names for job in live)
         return "waiting for a worker" if own or held else None
 
     def has_workers(self, launch: Launch) -> bool:

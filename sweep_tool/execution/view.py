@@ -67,6 +67,10 @@ class View:
         """The rows of the results."""
         return [row for row in self.rows if not row.is_trunk]
 
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self.survey.notes, *self.strategy_notes, *self.notes]
+
     def metrics(self, row: Row) -> Last:
         record = row.status.record
         if record.ending and record.ending.metrics:

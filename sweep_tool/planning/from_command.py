@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sweep_tool.errors import SweepError
+from sweep_tool.planning.references import escape
 from sweep_tool.planning.secrets import SECRET_NAME
 from sweep_tool.planning.values import parse_number
 
@@ -103,7 +104,7 @@ def _yaml(value: Any) -> str:
     ):
         return value
     if isinstance(value, str):
-        value = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+        value = escape(value)
     return json.dumps(value, ensure_ascii=False)
 
 

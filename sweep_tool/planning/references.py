@@ -18,6 +18,11 @@ _RESOLVER = re.compile(r"\s*([\w.]+)\s*:")
 _WORDS = {"null": None, "true": True, "false": False}
 
 
+def escape(text: str) -> str:
+    """Write text so that nothing in it is read as a reference."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
 @dataclass(frozen=True)
 class _Reference:
     resolver: str | None

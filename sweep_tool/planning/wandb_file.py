@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from sweep_tool.errors import Problems, suggest
+from sweep_tool.planning.references import escape
 from sweep_tool.planning.values import is_number, map_text
 from sweep_tool.planning.yaml_file import Location, YamlFile
 
@@ -47,7 +48,7 @@ def is_wandb_file(file: YamlFile) -> bool:
 
 def _as_text(value: Any) -> Any:
     """W&B has no references."""
-    return map_text(lambda text: re.sub(r"(\\*)\$\{", r"\1\1\\${", text), value)
+    return map_text(escape, value)
 
 
 class _Translation:

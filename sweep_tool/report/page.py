@@ -106,7 +106,7 @@ def page_data(view: View) -> dict[str, Any]:
         "written": time.strftime("%Y-%m-%d %H:%M %Z"),
         "states": Counter({row.id: row.status.state.value for row in view.points}.values()),
         "totals": _totals(view),
-        "notes": [*view.survey.notes, *view.strategy_notes, *view.notes],
+        "notes": view.all_notes,
         "columns": shown,
         "rows": [[value[:300] if isinstance(value := row.get(name), str) else value for name in shown] for row in rows],
         "parameters": parameters,

@@ -18,7 +18,6 @@ class State(StrEnum):
 
 
 FINISHED = frozenset({State.DONE, State.DIVERGED})  # no attempt ever follows these
-LIVE = frozenset({State.QUEUED, State.RUNNING})
 
 
 @dataclass
