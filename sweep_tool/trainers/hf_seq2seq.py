@@ -10,7 +10,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from sweep_tool.trainers.protocol import STOPPED, StopRequest, Strict, read_settings, refuse, report, require, run_dir
+from sweep_tool.trainers.protocol import (
+    STOPPED,
+    StopRequest,
+    Strict,
+    read_settings,
+    refuse,
+    refuse_if_given_gpu,
+    report,
+    require,
+    run_dir,
+)
 
 Positive = Annotated[int, Field(gt=0)]
 
@@ -115,8 +125,8 @@ def _arguments(settings: Settings) -> Any:
     parts = int(os.environ.get("WORLD_SIZE", "1")) * settings.grad_accum
     if settings.batch_size % parts:
         refuse(f"batch_size {settings.batch_size} is no multiple of {parts}, the processes times grad_accum")
-    if os.environ.get("CUDA_VISIBLE_DEVICES") and not torch.cuda.is_available():
-        refuse(f"torch {torch.__version__} cannot use this run's GPU; install a CUDA build, or set resources.gpus=0")
+    if not torch.cuda.is_available():
+        refuse_if_given_gpu(f"torch {torch.__version__}", "a CUDA build")
     if settings.deepspeed:
         require("deepspeed", "deepspeed")
     return Seq2SeqTrainingArguments(

@@ -31,6 +31,12 @@ def require(extra: str, *modules: str) -> None:
         refuse(f"this trainer needs {', '.join(absent)}; install sweep with that extra: pip install '.[{extra}]'")
 
 
+def refuse_if_given_gpu(framework: str, remedy: str) -> None:
+    """For a framework that has found no GPU. Training on the CPU instead would waste the one that the run holds."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1"):
+        refuse(f"{framework} cannot use this run's GPU; install {remedy}, or set resources.gpus=0")
+
+
 def _given(value: Any) -> Any:
     """Null asks for the default."""
     if isinstance(value, dict):

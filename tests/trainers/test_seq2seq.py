@@ -8,7 +8,7 @@ from conftest import REPOSITORY, until
 def test_t5_is_fine_tuned_through_an_interruption(project):
     shutil.copytree(REPOSITORY / "sweeps", project.root / "sweeps")
     shutil.copy(project.root / "sweeps/t5_translation.yaml", project.file)
-    project.extra = ["lr=1e-3", "steps=10"]
+    project.extra = ["lr=1e-3", "steps=10", "+trainer.env.CUDA_VISIBLE_DEVICES=-1"]  # which names no GPU
     launch = project.background()
     until(lambda: launch.poll() is not None or any(project.store.glob("*/*/metrics.jsonl")), 600)
     assert launch.poll() is None, launch.stdout.read()

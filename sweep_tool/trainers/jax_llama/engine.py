@@ -18,13 +18,12 @@ from sweep_tool.trainers.jax_llama.model import Llama, Params
 from sweep_tool.trainers.jax_llama.settings import JaxSettings
 from sweep_tool.trainers.llama import weights
 from sweep_tool.trainers.llama.loop import Batch, Hardware
-from sweep_tool.trainers.protocol import refuse
+from sweep_tool.trainers.protocol import refuse, refuse_if_given_gpu
 
 CHECKPOINTS = "checkpoints"
 
 
 def _start(settings: JaxSettings) -> None:
-    given_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1")
     if settings.device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # runs may share a GPU
@@ -33,8 +32,8 @@ def _start(settings: JaxSettings) -> None:
         # Unless told, JAX reads Slurm's variables and keeps one GPU for each process.
         address, rank = os.environ["JAX_COORDINATOR_ADDRESS"], int(os.environ["JAX_PROCESS_ID"])
         jax.distributed.initialize(address, count, rank, cluster_detection_method="deactivate")
-    if given_gpu and settings.device == "auto" and jax.default_backend() == "cpu":
-        refuse(f"jax {jax.__version__} cannot use this run's GPU; install jax[cuda12], or set resources.gpus=0")
+    if settings.device == "auto" and jax.default_backend() == "cpu":
+        refuse_if_given_gpu(f"jax {jax.__version__}", "jax[cuda12]")
 
 
 def _mesh(settings: JaxSettings) -> Mesh:

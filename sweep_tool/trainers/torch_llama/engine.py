@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from sweep_tool.trainers.llama.loop import Batch, Hardware
 from sweep_tool.trainers.llama.weights import check_fits
-from sweep_tool.trainers.protocol import refuse
+from sweep_tool.trainers.protocol import refuse, refuse_if_given_gpu
 from sweep_tool.trainers.torch_llama.model import Linear, Llama
 from sweep_tool.trainers.torch_llama.optimizer import Optimizer
 from sweep_tool.trainers.torch_llama.settings import TorchSettings
@@ -28,8 +28,8 @@ def _device(settings: TorchSettings) -> torch.device:
         if settings.precision != "fp32" and not torch.cuda.is_bf16_supported(including_emulation=False):
             refuse(f"{torch.cuda.get_device_name(device)} has no bfloat16; set precision: fp32")
         return device
-    if settings.device == "auto" and os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1"):
-        refuse(f"torch {torch.__version__} cannot use this run's GPU; install a CUDA build, or set resources.gpus=0")
+    if settings.device == "auto":
+        refuse_if_given_gpu(f"torch {torch.__version__}", "a CUDA build")
     return torch.device("cpu")
 
 
