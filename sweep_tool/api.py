@@ -38,7 +38,7 @@ def _warn(messages: Sequence[str]) -> None:
 def plan(path: File, overrides: Sequence[str] = (), *, where: str | None = None) -> pd.DataFrame:
     """Check a sweep and list its points: `run_id`, `state`, the parameters and `command`. Writes nothing."""
     view = _view(path, overrides, where, read_only=True, preview=True)
-    _warn(preview.cautions(view))
+    _warn(preview.cautions(view, launching.to_start(view)))
     rows = [{"run_id": row.id, "state": row.status.state.value, **row.params} for row in view.rows]
     return to_frame(
         [values | {"command": preview.command(view, row)} for values, row in zip(rows, view.rows, strict=True)]
@@ -65,7 +65,7 @@ def launch(
     view = _view(path, overrides, where, preview=True)
     reading.mend_failures(view)
     if rows := launching.to_start(view, retry, limit):
-        _warn(preview.cautions(view) + launching.check(view, rows))
+        _warn(preview.cautions(view, rows) + launching.check(view, rows))
         launched = launching.start(view, rows, limit)
         _warn(launched.notes)
         if launched.executor.waits if wait is None else wait:

@@ -40,7 +40,7 @@ class Launching:
         if not rows:
             self.say("Nothing to launch.")
             return self.finish()
-        notes(preview.cautions(view) + launch.check(view, rows), "warning")
+        notes(preview.cautions(view, rows) + launch.check(view, rows), "warning")
         if not yes and not self.confirm(rows):
             self.say("Nothing was started.")
             return 0

@@ -32,7 +32,7 @@ def show(view: View, as_json: bool, script: bool, commands: bool) -> None:
     executor = launch.executor_for(view)
     shapes = list({row.run.resources: None for row in rows or view.rows if row.run})
     on_cluster = isinstance(executor, SlurmExecutor) and shutil.which("sbatch")
-    warnings = preview.cautions(view) + (executor.check(shapes) if on_cluster and shapes else [])
+    warnings = preview.cautions(view, rows) + (executor.check(shapes) if on_cluster and shapes else [])
     try:  # a sweep can be planned on a machine where it cannot run
         warnings += launch.check(view, rows, executor=not on_cluster)
     except SweepError as error:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from sweep_tool.execution.estimate import Durations
 from sweep_tool.execution.invocation import extra_args, placeholder_values
-from sweep_tool.execution.launch import to_start
 from sweep_tool.execution.machine import count_cores, find_gpus, gpus_for
 from sweep_tool.execution.survey import span
 from sweep_tool.execution.view import Row, View
@@ -64,8 +63,9 @@ def forecast(view: View, rows: list[Row]) -> Forecast | None:
     return Forecast(gpu_seconds / 3600, max(lanes), len(lanes))
 
 
-def cautions(view: View) -> list[str]:
-    found, rows = list(view.plan.warnings), to_start(view)
+def cautions(view: View, rows: list[Row]) -> list[str]:
+    """About the sweep, and these rows of it that are to start."""
+    found = list(view.plan.warnings)
     if any(row.run and row.run.trainer.resume is False for row in rows):
         found.append("this trainer cannot resume: an interrupted run starts again from the beginning")
     durations = Durations(view.rows, view.earlier_runs) if rows else Durations([], [])

@@ -34,10 +34,17 @@ def test_plan_warns_of_a_design_that_cannot_identify_the_law(project, design, fa
     assert f"cannot identify its law: {fault}" in project.sweep("plan").stderr
 
 
+def test_a_retry_is_warned_about_like_a_first_launch(project):
+    project.toy("params: {fail_at: 1, trainer.resume: false}")
+    project.launch(status=1)
+    assert "cannot resume" in project.launch("--retry", status=1).stderr
+
+
 def test_a_flops_budget_counts_earlier_launches(project):
     project.toy("params: {n_params: 1}\ngrid: {tokens: [1, 2, 3, 4]}\nbudget: {flops: 40}")
     project.launch("tokens=1,2")
-    assert "the budget is reached" in project.launch().stderr
+    (note,) = project.json("launch")["notes"]
+    assert "the budget is reached" in note
     assert project.states() == ["done", "done", "done", "new"]
     project.launch("budget.flops=60")
     assert project.states() == ["done"] * 4
