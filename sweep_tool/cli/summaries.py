@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from sweep_tool.cli.printing import COLOURS, emit, near, notes, plural, printable, styled, table
-from sweep_tool.execution.columns import metric_column, varying
+from sweep_tool.execution.columns import objective_column, varying
 from sweep_tool.execution.estimate import progress
 from sweep_tool.execution.failures import failures, main_log
 from sweep_tool.execution.overview import list_sweeps
@@ -88,11 +88,10 @@ def print_results(
         table(columns, [list(map(row.get, columns)) for row in rows])
         return
     rows = [row for row in rows if row.get("attempts", 1)] or rows
-    parameters = {name for row in view.rows for name in row.params}
     if curves:
         metrics = columns[columns.index("step") :]
-    elif view.metric:
-        metrics = [metric_column(view.metric.name, parameters)]
+    elif metric := objective_column(view):
+        metrics = [metric]
     else:
         metrics = [name for name in columns if f"{name}_step" in columns or f"{name}_std" in columns][:4]
     metrics += [f"{metrics[0]}_std", "seeds"] if metrics and "seeds" in columns and "run_id" not in columns else []

@@ -34,11 +34,10 @@ class Capture:
         self.target = attempt.file(CAPTURED)
         self.target.unlink(missing_ok=True)
         self.unwritten: list[str] = []
-        patterns = [sign.pattern for sign in (trainer.finished, trainer.diverged) if sign and sign.pattern]
-        self.unseen = {pattern: re.compile(pattern) for pattern in patterns}
+        self.unseen = {pattern: re.compile(pattern) for pattern in trainer.sign_patterns}
         before = attempt.previous_ending() if attempt.file(RESUMED).exists() else None
         self.streams: list[tuple[Lines, Extractor]] = []
-        if self.sources.patterns or self.sources.dicts or patterns:
+        if self.sources.patterns or self.sources.dicts or self.unseen:
             for node in reversed(range(run.resources.nodes)):
                 for name in ("stderr.log", "stdout.log"):
                     self.streams.append(

@@ -1,5 +1,6 @@
 """The columns of the results, as plain rows: showing them should not have to wait for pandas."""
 
+import itertools
 from collections.abc import Container
 from typing import Any
 
@@ -13,15 +14,24 @@ def metric_column(name: str, parameters: Container[str]) -> str:
     return f"metrics.{name}" if name in parameters or name in _OWN else name
 
 
+def parameter_names(view: View) -> dict[str, None]:
+    """In order."""
+    return dict.fromkeys(itertools.chain.from_iterable(row.params for row in view.points))
+
+
+def objective_column(view: View) -> str | None:
+    """That of the sweep's own metric."""
+    return metric_column(view.metric.name, parameter_names(view)) if view.metric else None
+
+
 def result_rows(view: View) -> tuple[list[dict[str, Any]], list[str]]:
     """A row for each point, and the columns in order."""
-    points = view.points
-    parameters = dict.fromkeys(name for row in points for name in row.params)
+    parameters = parameter_names(view)
     renamed = {name: f"params.{name}" for name in _OWN if name in parameters}
     metric = view.metric and metric_column(view.metric.name, parameters)
     names: dict[str, tuple[str, str]] = {}
     rows = []
-    for row in points:
+    for row in view.points:
         values = {renamed.get(name, name): value for name, value in row.params.items()} if renamed else dict(row.params)
         for name, (value, step) in view.metrics(row).items():
             if name not in names:

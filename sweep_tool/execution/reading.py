@@ -36,8 +36,7 @@ def try_on(trainer: Trainer, path: Path) -> Caught:
         raise SweepError(f"{path}: no such file")
     if not (sources.patterns or sources.dicts):
         raise SweepError("this trainer reads nothing from its output; set trainer.metrics.patterns or dicts")
-    signs = [sign.pattern for sign in (trainer.finished, trainer.diverged) if sign and sign.pattern]
-    caught = Caught([], dict.fromkeys([*sources.patterns, *signs], 0))
+    caught = Caught([], dict.fromkeys([*sources.patterns, *trainer.sign_patterns], 0))
     lines, extractor = Lines(path), Extractor(sources)
     while (chunk := lines.read(final=True)) is not None:
         caught.rows += [row for line in chunk for row in extractor.rows(line)]

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from sweep_tool.errors import Origin, SweepError
-from sweep_tool.execution.columns import metric_column
+from sweep_tool.execution.columns import objective_column
 from sweep_tool.execution.view import View, narrow
 from sweep_tool.frames.results import results_frame
 from sweep_tool.frames.tables import read_table
@@ -31,7 +31,7 @@ def sweep_options(view: View, given: dict[str, Any]) -> Options:
     if view.metric and "loss" not in options:
         if view.metric.goal == "max":
             raise SweepError(f"laws describe a loss, and higher {view.metric.name} is better; name a loss with --loss")
-        options["loss"] = metric_column(view.metric.name, {name for row in view.rows for name in row.params})
+        options["loss"] = objective_column(view)
     return Options(**options)
 
 

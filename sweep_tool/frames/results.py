@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from sweep_tool.execution.columns import metric_column, result_rows
+from sweep_tool.execution.columns import metric_column, parameter_names, result_rows
 from sweep_tool.execution.view import View
 from sweep_tool.store.metrics import curve
 
@@ -24,7 +24,7 @@ def results_frame(view: View) -> pd.DataFrame:
 
 def curves_frame(view: View) -> pd.DataFrame:
     """A row for each point and step."""
-    parameters = dict.fromkeys(name for row in view.points for name in row.params)
+    parameters = parameter_names(view)
     points = to_frame([{**row.params, "run_id": row.id, "state": row.status.state.value} for row in view.points])
     owners: list[int] = []
     steps: list[dict[str, Any]] = []

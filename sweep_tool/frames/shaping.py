@@ -3,7 +3,7 @@
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.execution.columns import metric_column
+from sweep_tool.execution.columns import objective_column, parameter_names
 from sweep_tool.execution.view import View
 
 
@@ -27,10 +27,9 @@ def mean_over_seeds(frame: pd.DataFrame, view: View) -> pd.DataFrame:
     _columns(frame, ["seed"], "--mean")
     done = frame[frame.state == "done"]
     groups = done.groupby(_groups(done, [name for name in view.varied if name != "seed" and name in done]), sort=False)
-    parameters = dict.fromkeys(name for row in view.points for name in row.params)
     shared = [
         name
-        for name in parameters
+        for name in parameter_names(view)
         if name != "seed" and name in done and groups[name].agg(lambda x: x.map(repr).nunique()).le(1).all()
     ]
     means = groups[shared].first().assign(seeds=groups.size())
@@ -42,7 +41,7 @@ def mean_over_seeds(frame: pd.DataFrame, view: View) -> pd.DataFrame:
 def best_of_each(frame: pd.DataFrame, view: View, by: str) -> pd.DataFrame:
     if not view.metric:
         raise SweepError("--best needs a metric to compare runs by; set one in the sweep file, or pass metric=NAME")
-    metric = metric_column(view.metric.name, {name for row in view.points for name in row.params})
+    metric = objective_column(view)
     names = _columns(frame, _names(by), "--best")
     done = (
         (frame[frame.state == "done"] if "state" in frame else frame).dropna(subset=metric)

@@ -157,6 +157,10 @@ class Trainer(Model):
     inputs: Texts = Field(default=[], description="Files whose contents are part of the id.")
     version: Any = Field(default=None, description="Change it to redo runs.")
 
+    @property
+    def sign_patterns(self) -> list[str]:
+        return [sign.pattern for sign in (self.finished, self.diverged) if sign and sign.pattern]
+
 
 class _Executor(Model):
     stop_after_failures: int = Field(

@@ -13,7 +13,7 @@ from typing import Any
 from plotly.offline import get_plotlyjs
 
 from sweep_tool.errors import SweepError
-from sweep_tool.execution.columns import metric_column, result_rows, varying
+from sweep_tool.execution.columns import objective_column, result_rows, varying
 from sweep_tool.execution.failures import failures, main_log
 from sweep_tool.execution.outcome import LOSS_NAMES
 from sweep_tool.execution.survey import span
@@ -94,9 +94,7 @@ def page_data(view: View) -> dict[str, Any]:
     rows, columns = result_rows(view)
     parameters = [name for name in varying(view) if name in columns]
     reported = [name for name in columns if f"{name}_step" in columns and any(name in row for row in rows)]
-    metric = (
-        metric_column(view.metric.name, {name for row in view.points for name in row.params}) if view.metric else None
-    )
+    metric = objective_column(view)
     metrics = (
         list(dict.fromkeys(filter(None, [metric, *(name for name in LOSS_NAMES if name in reported)]))) or reported[:1]
     )
