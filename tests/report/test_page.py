@@ -1,6 +1,7 @@
 """The report in real Chromium."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -100,7 +101,7 @@ def test_2000_runs_with_their_law_stay_under_10_mb(project, browse):
         attempt.end(Ending(State.DONE, 1, metrics={"loss": [final, 200_000]}))
     page = browse()
     assert (project.root / "report.html").stat().st_size < 10e6
-    assert "alpha  0.34\n" in page.inner_text("#law pre")
+    assert re.search(r"alpha +0\.34\s", page.inner_text("#law pre"))
     assert "back-test" in page.inner_text("#law pre")
     assert "lowest tried at 400" in page.inner_text("#law .warnings")
     assert page.evaluate("document.querySelector('#law img').naturalWidth") > 500
