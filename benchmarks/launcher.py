@@ -18,8 +18,9 @@ SWEEP = str(Path(sys.executable).with_name("sweep"))
 GROUPS = "abcd"
 READER = """
 import json, os
-for id in set(os.listdir("STORE")) - {"index"}:
-    json.load(open(f"STORE/{id}/result.json"))
+for id in os.listdir("STORE"):
+    if len(id) == 16:
+        json.load(open(f"STORE/{id}/result.json"))
 """
 
 
@@ -80,7 +81,7 @@ def submit():
 
 
 def read():
-    """The runs are written straight into the store, as a worker would leave them."""
+    """After a launch of one run, all are written straight into the store, as a worker would leave them."""
     figures = {}
     for count in (10, 10_000, 100_000):
         env = os.environ | {"SWEEP_STORE": f"store{count}"}
@@ -89,16 +90,20 @@ def read():
             "y": list(range(max(1, count // 1000))),
             "lr": [n / 1000 for n in range(min(100, count // 10))],
         }
-        file = write(f"finished{count}.yaml", grid=grid, metric="val_loss")
+        reports = {"command": ["sh", "-c", """echo '{"val_loss": 2}' > $SWEEP_METRICS"""]}
+        file = write(f"finished{count}.yaml", trainer=reports, grid=grid, metric="val_loss")
+        measure(SWEEP, "launch", file, "--limit", 1, env=env)
         planned = subprocess.run([SWEEP, "plan", file, "--json"], env=env, capture_output=True, check=True).stdout
         for number, each in enumerate(json.loads(planned)["runs"]):
             ending = Ending(
                 State.DONE, 1, None, 0, time.time(), 1.5, 0, ["0" * 12], {"val_loss": [2 + 1 / (number + 1), 100]}, 100
             )
-            Path(f"store{count}", each["id"]).mkdir(parents=True)
+            Path(f"store{count}", each["id"]).mkdir(exist_ok=True)
             Path(f"store{count}", each["id"], "result.json").write_text(json.dumps(vars(ending)))
         del planned
-        figures["first status", count] = measure(SWEEP, "status", file, env=env)
+        figures["status after a launch", count] = measure(SWEEP, "status", file, env=env)
+        Path(file).write_text(Path(file).read_text() + "\n")
+        figures["status after an edit", count] = measure(SWEEP, "status", file, env=env)
         for verb in ("plan", "status", "results"):
             figures[verb, count] = measure(
                 SWEEP, verb, file, env=env, repeats=1 if verb == "plan" or count > 10_000 else 9
@@ -110,10 +115,10 @@ def read():
                 - measure(sys.executable, "-c", "import json", repeats=9)[0]
             )
         shutil.rmtree(f"store{count}")
-    for verb in ("status", "results", "first status"):
+    for verb in ("status", "results", "status after a launch", "status after an edit"):
         extra = figures[verb, 10_000][0] - figures[verb, 10][0]
         print(f"{verb} of 10,000: +{extra:.2f} s; reading them {yardstick:.2f} s: {extra / yardstick:.1f}x (target 2x)")
-    for verb in ("plan", "status", "results", "first status"):
+    for verb in ("plan", "status", "results", "status after an edit"):
         (small, light), (large, heavy) = figures[verb, 10_000], figures[verb, 100_000]
         print(f"{verb} of 100,000: {large:.1f} s ({large / small:.1f}x), {heavy:.0f} MB ({heavy / light:.1f}x)")
 

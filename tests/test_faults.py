@@ -233,14 +233,26 @@ def test_the_index_follows_the_files(project):
         "sweep.yaml", "trainer: {command: [sh, report.sh]}\nparams: {net: a}\ngrid: {x: {linear: [1, 500], n: 500}}"
     )
     project.launch("--limit", "2", env={"VALUE": "1"})
+    assert list(project.store.glob("index/*.points.json"))
     rows = project.rows()
-    (index,) = project.store.glob("index/*")
     assert project.rows() == rows
     subprocess.run(["rm", "-r", project.store / rows[0]["run_id"]], check=True)
     assert project.states()[:2] == ["new", "done"]
     project.launch("--limit", "1", env={"VALUE": "2"})
     assert [row["loss"] for row in project.rows()[:2]] == [2, 1]
-    index.write_text("torn")
-    assert project.states().count("done") == 2
+    for part in ("runs", "points"):
+        next(project.store.glob(f"index/*.{part}.json")).write_text("torn")
+        assert project.states().count("done") == 2
     project.write("conf/net/a.yaml", "width: 2")
     assert set(project.states()) == {"new"}
+
+
+@pytest.mark.parametrize("source", ["params: {net: '${oc.env:NET}'}", "derive: {net: read('net.txt')}"])
+def test_the_index_follows_variables_and_other_files(project, source):
+    project.write("sweep.yaml", "trainer: {command: [sh, -c, ':']}\ngrid: {x: {linear: [1, 500], n: 500}}\n" + source)
+    project.write("net.txt", "a")
+    project.launch("--limit", "1", env={"NET": "a"})
+    for net, state in (("a", "done"), ("b", "new"), ("a", "done")):
+        project.write("net.txt", net)
+        first = project.json("results", env={"NET": net})["rows"][0]
+        assert (first["net"], first["state"]) == (net, state)

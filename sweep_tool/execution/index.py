@@ -1,27 +1,42 @@
 """A cache of a large sweep's points and finished runs, which spares `status` and `results` most of their work.
 
-Its key covers all that the contents depend on. It can be deleted at any time.
+It records all that its contents depend on, and can be deleted at any time.
 """
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sweep_tool.execution.executor import short_hash
+from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.sweep import Sweep
 from sweep_tool.store.files import Damaged, encode, names_in, read_record, replace
+from sweep_tool.store.records import Ending
 from sweep_tool.store.store import Store
 
 MIN_POINTS = 500
 
 
 @dataclass
-class Index:
+class Points:
+    """These hold until the sweep is edited."""
+
     key: str
+    variables: dict[str, str]  # of the environment that planning read, each with a hash of its value
     varied: list[str]
-    points: list[list[Any]]  # each run's id, its parameters, and its ending if it has finished
+    ids: list[str]
+    params: list[dict[str, Any]]
+
+
+@dataclass
+class Runs:
+    """These hold only until the next launch, which may redo a run whose folder was deleted."""
+
+    key: str
+    endings: dict[str, list[Any]]  # the fields of each finished run's
     others: dict[str, dict[str, Any]]  # the parameters of other runs launched under the name
 
 
@@ -31,33 +46,61 @@ def _stamps(folder: Path, pattern: str) -> Iterator[Any]:
             yield str(path), (status := path.stat()).st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def key_of(sweep: Sweep, store: Store) -> str:
-    """Any launch changes it, since one may have redone a run whose folder was deleted."""
-    conf = [list(_stamps(folder, "*.yaml")) for folder in sweep.conf.folders]
-    code = list(_stamps(Path(__file__).parents[1] / "planning", "*.py"))
-    launches = [
-        (each.id, sum(name.startswith("batch") for name in names_in(each.path))) for each in store.all_launches()
-    ]
-    return short_hash(sweep.file.text, sweep.overrides, sweep.name, conf, code, launches, length=32)
+def _variables(names: Iterable[str]) -> dict[str, str]:
+    return {name: short_hash(os.environ.get(name), length=32) for name in names}
 
 
-def _path(sweep: Sweep, store: Store) -> Path:
-    return store.path / "index" / f"{short_hash(sweep.name, sweep.overrides)}.json"
+class Index:
+    """Create it before planning, so that what is saved is never older than its key."""
+
+    def __init__(self, sweep: Sweep, store: Store) -> None:
+        self.store = store
+        self.stem = store.path / "index" / short_hash(sweep.name, sweep.overrides)
+        conf = [list(_stamps(folder, "*.yaml")) for folder in sweep.conf.folders]
+        code = list(_stamps(Path(__file__).parents[1] / "planning", "*.py"))
+        self.points_key = short_hash(sweep.file.text, sweep.overrides, sweep.name, conf, code, length=32)
+
+    def points(self) -> Points | None:
+        with suppress(Damaged):
+            points = read_record(Points, self.stem.with_suffix(".points.json"))
+            if points and points.key == self.points_key and points.variables == _variables(points.variables):
+                return points
+        return None
+
+    def keep_points(self, plan: Plan) -> Points | None:
+        """None for a sweep that is too small to need it, or whose points depend on results or on other files."""
+        files = plan.planner.files
+        if len(plan.points) < MIN_POINTS or plan.sweep.is_steered or files.texts or files.matches or files.digests:
+            return None
+        ids, params = [point.run.id for point in plan.points], [point.params for point in plan.points]
+        points = Points(self.points_key, _variables(files.variables), plan.varied, ids, params)
+        self._save(".points.json", points)
+        return points
+
+    def runs_key(self, points: Points) -> str:
+        """Take it before reading the runs that will be kept under it."""
+        launches = [
+            (each.id, sum(name.startswith("batch") for name in names_in(each.path)))
+            for each in self.store.all_launches()
+        ]
+        return short_hash(points.key, points.variables, launches, length=32)
+
+    def runs(self, key: str) -> Runs | None:
+        with suppress(Damaged):
+            runs = read_record(Runs, self.stem.with_suffix(".runs.json"))
+            return runs if runs and runs.key == key else None
+        return None
+
+    def keep_runs(self, key: str, finished: dict[str, Ending], others: dict[str, dict[str, Any]]) -> None:
+        endings = {id: list(vars(ending).values()) for id, ending in finished.items()}
+        self._save(".runs.json", Runs(key, endings, others))
+
+    def _save(self, suffix: str, record: Points | Runs) -> None:
+        with suppress(OSError):
+            self.stem.parent.mkdir(exist_ok=True)
+            replace(self.stem.with_suffix(suffix), encode(record))
 
 
-def load(sweep: Sweep, store: Store, key: str) -> Index | None:
-    with suppress(Damaged):
-        index = read_record(Index, _path(sweep, store))
-        return index if index and index.key == key else None
-    return None
-
-
-def save(sweep: Sweep, store: Store, index: Index) -> None:
-    with suppress(OSError):
-        _path(sweep, store).parent.mkdir(exist_ok=True)
-        replace(_path(sweep, store), encode(index))
-
-
-def forget(store: Store) -> None:
-    for name in names_in(store.path / "index"):
-        (store.path / "index" / name).unlink(missing_ok=True)
+def forget_runs(store: Store) -> None:
+    for path in (store.path / "index").glob("*.runs.json"):
+        path.unlink(missing_ok=True)

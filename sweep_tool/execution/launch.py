@@ -119,6 +119,7 @@ def start(view: View, rows: list[Row], limit: int | None = None) -> Launched:
         raise SweepError(f"{error}; nothing was started") from None
     with suppress(OSError):
         (launch.path / "staffed").touch()
+    view.index.keep_points(view.plan)
     return Launched(launch, executor, {row.id for row in rows}, workers, notes)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import SweepError
-from sweep_tool.execution import index
 from sweep_tool.execution.capture import CAPTURED, Capture
+from sweep_tool.execution.index import forget_runs
 from sweep_tool.execution.invocation import placeholder_values
 from sweep_tool.execution.outcome import conclude
 from sweep_tool.execution.output import Extractor, Lines, renamed
@@ -53,7 +53,7 @@ def read_again(view: View, states: Container[State] = (*FINISHED, State.FAILED))
     rows = {row.id: row for row in view.rows if row.run and row.status.state in states}
     changed = sum(_read_again(view, row) for row in rows.values())
     if changed:
-        index.forget(view.store)
+        forget_runs(view.store)
         view.refresh(set(rows))
         view.follow()
     return changed

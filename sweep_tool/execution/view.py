@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, suggest
-from sweep_tool.execution import index
+from sweep_tool.execution.index import Index, Points
 from sweep_tool.execution.steering import expand
 from sweep_tool.execution.survey import Status, Survey
 from sweep_tool.planning.plan import Plan, expand_sweep
@@ -42,6 +42,7 @@ class View:
     sweep: Sweep
     store: Store
     survey: Survey
+    index: Index
     varied: list[str]
     _plan: Plan | None  # None if the rows came from the index
     rows: list[Row] = field(default_factory=list)
@@ -136,13 +137,18 @@ def open_view(
     sweep = load_sweep(path, overrides, problems)
     store = Store(store_path(sweep.root))
     survey = Survey(store, sweep.name, read_only)
-    key = index.key_of(sweep, store) if brief and not problems.found and not sweep.is_steered else None
-    if cached := key and index.load(sweep, store, key):
-        view, others = _from_index(sweep, survey, cached), cached.others
+    index = Index(sweep, store)
+    if points := index.points() if brief and not problems.found else None:
+        view = View(sweep, store, survey, index, points.varied, None)
     else:
-        view, others = _from_plan(expand_sweep(sweep, problems), survey, preview)
-    if key and len(view.rows) >= index.MIN_POINTS and (cached or view.plan.is_self_contained):
-        _keep_in_index(view, others, key, cached or None)
+        plan = expand_sweep(sweep, problems)
+        view = View(sweep, store, survey, index, plan.varied, plan)
+        points = index.keep_points(plan) if brief else None
+    if points:
+        others = _fill_from_index(view, points)
+    else:
+        view.expand(preview)
+        others = _others(view)
     left_out = 0
     for id, status in survey.statuses(others).items():
         if everything or (live and status.wanted):
@@ -176,35 +182,28 @@ def _check_metric(view: View) -> None:
             view.notes.append(f"no done run has reported {name}{suggest(name, view.metrics(first))}")
 
 
-def _from_plan(plan: Plan, survey: Survey, preview: bool) -> tuple[View, dict[str, dict[str, Any]]]:
-    """Also the parameters of the other runs under the sweep's name."""
-    view = View(plan.sweep, survey.store, survey, plan.varied, plan)
-    view.expand(preview)
+def _others(view: View) -> dict[str, dict[str, Any]]:
+    """The parameters of the other runs under the sweep's name."""
     current = {row.id for row in view.rows}
     launches = view.store.launches(view.name)
-    return view, {entry.id: entry.params for launch in launches for entry in launch.entries(skip=current)}
+    return {entry.id: entry.params for launch in launches for entry in launch.entries(skip=current)}
 
 
-def _from_index(sweep: Sweep, survey: Survey, cached: index.Index) -> View:
-    present = survey.store.run_ids()
-    statuses = survey.statuses(id for id, _, ending in cached.points if not (ending and id in present))
-    view = View(sweep, survey.store, survey, cached.varied, None)
-    for id, params, fields in cached.points:
-        if (status := statuses.get(id)) is None:
-            ending = Ending(*fields)
-            status = Status(ending.state, ending.reason, RunRecord(ending.attempt, ending))
-        view.rows.append(Row(id, params, status, None))
-    return view
-
-
-def _keep_in_index(view: View, others: dict[str, dict[str, Any]], key: str, cached: index.Index | None) -> None:
-    finished = [row.status.record.ending if row.status.state in FINISHED else None for row in view.rows]
-    if not cached or sum(map(bool, finished)) != sum(bool(ending) for _, _, ending in cached.points):
-        points = [
-            [row.id, row.params, ending and list(vars(ending).values())]
-            for row, ending in zip(view.rows, finished, strict=True)
-        ]
-        index.save(view.sweep, view.store, index.Index(key, view.varied, points, others))
+def _fill_from_index(view: View, points: Points) -> dict[str, dict[str, Any]]:
+    """Read only the runs that the index does not know to be finished, and bring it up to date. Returns `_others`."""
+    key = view.index.runs_key(points)
+    known = view.index.runs(key)
+    present = view.store.run_ids() if known else set()
+    endings = {id: Ending(*fields) for id, fields in known.endings.items() if id in present} if known else {}
+    statuses = view.survey.statuses(id for id in points.ids if id not in endings)
+    fresh = {id: each.record.ending for id, each in statuses.items() if each.state in FINISHED and each.record.ending}
+    for id, ending in endings.items():
+        statuses[id] = Status(ending.state, ending.reason, RunRecord(ending.attempt, ending))
+    view.rows = [Row(id, params, statuses[id], None) for id, params in zip(points.ids, points.params, strict=True)]
+    others = known.others if known else _others(view)
+    if fresh or not known:
+        view.index.keep_runs(key, endings | fresh, others)
+    return others
 
 
 def narrow(view: View, rules: Sequence[str], origin: Origin) -> list[Row]:

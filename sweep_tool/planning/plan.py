@@ -29,12 +29,6 @@ class Plan:
     varied: list[str]  # the keys that the axes set
     warnings: list[str]
 
-    @property
-    def is_self_contained(self) -> bool:
-        """Whether the sweep file, conf/ and the overrides are all that its points depend on."""
-        files = self.planner.files
-        return not (files.texts or files.matches or files.digests or files.variables)
-
 
 def make_plan(
     path: Path, overrides: Sequence[str] = (), root: Path | None = None, locations: dict[str, str] | None = None
