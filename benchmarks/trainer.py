@@ -38,13 +38,13 @@ def transformers():
 
 steps = {"transformers": transformers(), "full precision": ours(16), "4 bits": ours(4)}
 times = {name: [] for name in steps}
-for _ in range(15):  # in turns, so that a busy moment slows all three
+for _ in range(40):  # in turns, so that a busy moment slows all three
     for name, step in steps.items():
         step()  # warms the caches, as the step before does in training
         start = time.perf_counter()
         step()
         times[name].append(time.perf_counter() - start)
-theirs, full, quantized = (statistics.median(seconds[2:]) for seconds in times.values())
+theirs, full, quantized = (statistics.median(seconds) for seconds in times.values())
 print(f"tokens a second: transformers {1024 / theirs:,.0f}, ours {1024 / full:,.0f}, at 4 bits {1024 / quantized:,.0f}")
 print(f"full precision: {theirs / full:.2f}x transformers' speed (target: at least 1)")
 print(f"a 4-bit half-Hadamard trust step: {quantized / full:.2f}x a full-precision one (target: at most 1.35)")

@@ -1,6 +1,8 @@
 """The PyTorch side of the training loop: devices, data parallelism and checkpoints."""
 
+import ctypes
 import os
+import platform
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +21,7 @@ from sweep_tool.trainers.torch_llama.optimizer import Optimizer
 from sweep_tool.trainers.torch_llama.settings import TorchSettings
 
 CHECKPOINT = "checkpoint.pt"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def _device(settings: TorchSettings) -> torch.device:
@@ -30,7 +33,15 @@ def _device(settings: TorchSettings) -> torch.device:
         return device
     if settings.device == "auto":
         refuse_if_given_gpu(f"torch {torch.__version__}", "a CUDA build")
+    _keep_freed_memory()
     return torch.device("cpu")
+
+
+def _keep_freed_memory() -> None:
+    """glibc would hand large tensors' pages back after each step, and faulting them in again costs up to a tenth."""
+    if platform.libc_ver()[0] == "glibc":
+        for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(threshold, 1 << 30)
 
 
 def _whole(tensor: Tensor) -> Tensor:
