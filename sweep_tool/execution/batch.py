@@ -57,9 +57,9 @@ def own_options(settings: Slurm) -> dict[str, Any]:
 
 
 def parameters(
-    settings: Slurm, allocation: Allocation, name: str, folder: Path, locations: dict[str, str]
+    settings: Slurm, allocation: Allocation, name: str, folder: Path, locations: dict[str, str], count: int = 1
 ) -> dict[str, Any]:
-    """For submitit's SlurmExecutor."""
+    """For submitit's SlurmExecutor, to submit `count` jobs at once."""
     options = own_options(settings)
     wanted: dict[str, Any] = {
         "partition": settings.partition,
@@ -75,16 +75,19 @@ def parameters(
         options["gres"] = ",".join(filter(None, [gpus, options.get("gres")]))
     if allocation.megabytes:
         wanted["mem"] = f"{allocation.megabytes}M"
+    srun = ["--kill-on-bad-exit=1", f"--cpus-per-task={allocation.cpus}"]
+    if count > 1:  # with logs named as squeue names the jobs
+        wanted |= {"array": f"0-{count - 1}", "output": f"{folder}/%A_%a_0_log.out"}
+        srun.append(f"--output={folder}/%A_%a_%t_log.out")
     options = {name: value for name, value in (wanted | options).items() if value}
     setup = [
         # Slurm would carry on after a failed line, and train in the wrong environment.
         f"{{ {fill(line, locations).rstrip()}\n}} || {{ echo 'error: setup line {number} failed' >&2; exit 1; }}"
         for number, line in enumerate(settings.setup, 1)
     ]
-    # submitit puts a job's pickle in place only after sbatch returns, which a launcher may not live to see.
+    # All jobs share one pickle, written before sbatch is called, so they need nothing more from their launcher.
     pickle = '"${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}${SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}_submitted.pkl"'
-    there = shlex.quote(f"{folder}/")
-    setup.append(f"ln {there}{ENTRY} {there}{pickle} 2>/dev/null")
+    setup.append(f"ln -sf {ENTRY} {shlex.quote(f'{folder}/')}{pickle}")
     return {
         "job_name": name,
         "time": allocation.minutes,
@@ -92,10 +95,9 @@ def parameters(
         "ntasks_per_node": 1,
         "cpus_per_task": allocation.cpus,
         "signal_delay_s": 5,  # a last resort: the worker keeps its own, exact, clock
-        "array_parallelism": 10**6,
         "stderr_to_stdout": True,
         "setup": setup,
-        "srun_args": ["--kill-on-bad-exit=1", f"--cpus-per-task={allocation.cpus}"],
+        "srun_args": srun,
         "additional_parameters": {n: fill(v, locations) if isinstance(v, str) else v for n, v in options.items()},
     }
 

@@ -167,12 +167,10 @@ class SlurmExecutor:
             with submitit.core.utils.temporary_save_path(folder / batch.ENTRY) as path:
                 entry.dump(path)
         executor = submitit.SlurmExecutor(folder)
-        parameters = batch.parameters(
-            self.settings, allocation, self.name(allocation), folder, launch.manifest.locations
-        )
-        executor.update_parameters(**parameters)
+        name, locations = self.name(allocation), launch.manifest.locations
+        executor.update_parameters(**batch.parameters(self.settings, allocation, name, folder, locations, count))
         with scheduler.environment(self._environment()):
-            executor.map_array(work, [str(folder)] * count)
+            executor.submit(work, str(folder))  # map_array would write the same pickle again for each job
 
 
 def executor_of(store: Store, launch: Launch) -> SlurmExecutor:

@@ -56,9 +56,11 @@ def test_launch_returns_at_once_and_leaves_nothing_behind(project, cluster):
     runs = project.status()
     assert (len(cluster.calls("squeue")), len(cluster.calls("sacct"))) == (1, 0)
     assert [run["reason"] for run in runs if run["state"] == "queued"] == ["pending in Slurm: Resources"]
+    jobs = cluster.jobs()
     project.release()
     until(lambda: project.states() == ["done"] * 5)
     until(lambda: not cluster.jobs())
+    assert {path.name for path in project.store.glob("sweeps/*/*/jobs/*/*log*")} == {f"{j}_0_log.out" for j in jobs}
 
 
 def test_an_array_past_both_limits(project, cluster):
@@ -72,12 +74,13 @@ def test_an_array_past_both_limits(project, cluster):
 
 
 def test_a_refused_submission_keeps_the_accepted_jobs(project, cluster):
-    project.toy(grid(14) + "resources: {time: 5m}\nexecutor: {kind: slurm, options: {hold: true}}")
+    cluster.up("--max-array-size", "500")
+    project.toy(grid(600) + "resources: {time: 5m}\nexecutor: {kind: slurm, options: {hold: true}}")
     cluster.wrap("sbatch", f'[ $1 = --test-only ] || mkdir {cluster.bin}/once || exit 1\nexec $REAL "$@"')
-    assert "Slurm took 10 jobs" in project.sweep("launch").stderr
+    assert "Slurm took 500 jobs" in project.sweep("launch").stderr
     cluster.wrap("sbatch", 'exec $REAL "$@"')
-    assert "4 new jobs" in project.sweep("launch").stdout
-    assert len(cluster.jobs()) == 14
+    assert "100 new jobs" in project.sweep("launch").stdout
+    assert len(cluster.jobs()) == 600
     project.sweep("cancel")
     assert not cluster.jobs()
 
@@ -134,6 +137,22 @@ def test_a_preempted_trainer_that_exits_0_is_not_done(project, cluster):
     assert (project.status()[0]["state"], project.status()[0]["reason"][:9]) == ("interrupted", "preempted")
     assert launch.wait(120) == 0
     assert project.rows()[0]["loss_step"] == 100
+
+
+def test_a_run_goes_on_where_preemption_cancels_its_job(project, cluster):
+    project.toy("params: {steps: 100, hold_at: 40}\nresources: {time: 2m}")
+    cluster("scontrol update partitionname=low preemptmode=cancel")
+    try:
+        project.sweep("launch")
+        until(lambda: has_reported(project))
+        preempt(cluster)
+        until(lambda: project.states() == ["done"], 120)
+    finally:
+        cluster("scontrol update partitionname=low preemptmode=requeue")
+    first, second = project.events("start")
+    assert first["env"]["SLURM_JOB_ID"] != second["env"]["SLURM_JOB_ID"]
+    assert second["step"] == 40
+    assert '"preempted"' in endings(project)[0]
 
 
 def test_scancel_stays_cancelled(project, cluster):
