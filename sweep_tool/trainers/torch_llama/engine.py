@@ -3,10 +3,11 @@
 import ctypes
 import os
 import platform
+import sys
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
@@ -63,6 +64,8 @@ class TorchEngine:
         name = torch.cuda.get_device_name(self.device) if on_gpu else "cpu"
         self.hardware = Hardware(dist.get_rank() if self.world > 1 else 0, self.world, self.world, name, precision)
         self.sharded = settings.fsdp and self.world > 1
+        if self.sharded and torch.__version__ < "2.6":  # torch's version compares by number
+            refuse(f"fsdp needs torch 2.6 or newer, and this is {torch.__version__}")
         self.model = Llama(settings, self.device)
         self.restored: dict[str, Any] = {"step": 0, "moments": {}}
 
@@ -178,6 +181,9 @@ class TorchEngine:
     def peak_memory(self) -> int | None:
         return torch.cuda.max_memory_allocated(self.device) if self.device.type == "cuda" else None
 
-    def close(self) -> None:
-        if self.world > 1:
-            dist.destroy_process_group()
+    def exit(self, status: int) -> NoReturn:
+        if self.world == 1:
+            sys.exit(status)
+        dist.destroy_process_group()
+        sys.stdout.flush()
+        os._exit(status)  # freeing DDP waits for gloo's threads, which may be waiting for the interpreter's lock
