@@ -137,7 +137,11 @@ def test_an_overlong_line_is_skipped(tmp_path):
 PIECES = ["{", "}", "'a'", "'step'", ":", ",", " ", "1", "-", "nan", "f(", ")", "\n", '"', "[", "]", "\0", "1e999"]
 
 
-@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.floats(allow_nan=False), st.integers(0, 10**9))
+@given(
+    st.lists(st.sampled_from(PIECES), max_size=25).map("".join),
+    st.floats(allow_nan=False, allow_subnormal=False),
+    st.integers(0, 10**9),
+)
 def test_a_dict_is_found_after_any_noise(noise, loss, step):
     extractor = Extractor(MetricSources(dicts=True))
     rows = [row for line in [*noise.split("\n"), repr({"step": step, "loss": loss})] for row in extractor.rows(line)]

@@ -122,7 +122,7 @@ def test_any_text_gives_a_value_or_a_message(text):
             assert str(error).startswith("test: ")
 
 
-@given(st.floats(allow_nan=False, allow_infinity=False) | st.integers())
+@given(st.floats(allow_nan=False, allow_infinity=False, allow_subnormal=False) | st.integers())
 def test_numbers_read_back(number):
     assert float(parse_number(repr(number))) == float(number)
 

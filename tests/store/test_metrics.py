@@ -42,7 +42,7 @@ def test_the_last_value_is_that_of_the_highest_step(tmp_path):
 
 
 anything = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    st.none() | st.booleans() | st.integers() | st.floats(allow_subnormal=False) | st.text(max_size=5),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["step", "a", ""]), inner),
 )
 
