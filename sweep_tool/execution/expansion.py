@@ -77,7 +77,9 @@ class Strategy:
             return State.DONE, 0.0
         # A run that another sweep finished need not have reported this sweep's metric.
         values = [record.ending.metrics.get(name, [None])[0] for record in records if record.ending]
-        numbers = [value for value in values if isinstance(value, int | float) and math.isfinite(value)]
+        numbers = [value for value in values if isinstance(value, int | float)]
+        if not all(map(math.isfinite, numbers)):
+            return State.DIVERGED, None
         return (State.DONE, statistics.fmean(numbers)) if len(numbers) == len(values) else (State.FAILED, None)
 
     def describe(self, point: Point) -> str:

@@ -48,11 +48,18 @@ def last_error(attempt: Attempt, node: int = 0) -> str:
     return re.sub(r"\x1b\[[\d;]*m|^\[rank\d+\]: ", "", redact(lines[-1])).strip()[:300] if lines else ""
 
 
+def not_finite(metrics: Last, name: str) -> str | None:
+    """Says so, if that is the metric's last value."""
+    value, step = metrics.get(name, (0, None))
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"{name} is {value}" + ("" if step is None else f" at step {step}")
+    return None
+
+
 def judge(attempt: Attempt, seen: Exit, metrics: Last, reached: Step) -> StopNote:
     for name in (seen.metric, *LOSS_NAMES):
-        value, step = metrics.get(name or "", (0, None))
-        if isinstance(value, float) and not math.isfinite(value):
-            return StopNote(State.DIVERGED, f"{name} is {value}" + ("" if step is None else f" at step {step}"))
+        if why := name and not_finite(metrics, name):
+            return StopNote(State.DIVERGED, why)
     if seen.diverged:
         return StopNote(State.DIVERGED, "the trainer's sign of divergence appeared")
     if seen.code:

@@ -11,14 +11,15 @@ from sweep_tool.execution.backlog import is_waiting, open_launches
 from sweep_tool.execution.batch import allocation_for
 from sweep_tool.execution.lease import Health, living_workers, owner_health
 from sweep_tool.execution.local import is_starting
-from sweep_tool.execution.outcome import last_activity
+from sweep_tool.execution.outcome import last_activity, not_finite
 from sweep_tool.execution.processes import is_alive
 from sweep_tool.execution.shapes import resources_of
 from sweep_tool.execution.slurm import HELD, executor_of
 from sweep_tool.execution.supervisor import CANCELLED, WORKER_LOST
+from sweep_tool.planning.schema import Metric
 from sweep_tool.store.files import modified, tail
 from sweep_tool.store.launches import Launch, Want
-from sweep_tool.store.records import FINISHED, State
+from sweep_tool.store.records import FINISHED, Ending, State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.store import Store
 
@@ -47,9 +48,10 @@ def span(seconds: float) -> str:
 class Survey:
     """One look at a sweep. It calls squeue and sacct at most once each, and only if it needs them."""
 
-    def __init__(self, store: Store, sweep: str, read_only: bool = False) -> None:
+    def __init__(self, store: Store, sweep: str, metric: Metric | None = None, read_only: bool = False) -> None:
         self.store = store
         self.sweep = sweep
+        self.metric = metric
         self.read_only = read_only
         self.notes: dict[str, None] = {}
         self.launches = open_launches(store, sweep)
@@ -142,12 +144,18 @@ class Survey:
             self.notes["sacct did not answer; the states come from squeue and the store"] = None
         return past or {}
 
+    def finished(self, record: RunRecord, ending: Ending) -> Status:
+        """It may have ended before the sweep named its metric."""
+        if self.metric and (why := not_finite(ending.metrics, self.metric.name)):
+            return Status(State.DIVERGED, why, record)
+        return Status(ending.state, ending.reason, record)
+
     def _status(self, id: str, record: RunRecord) -> Status:
         if record.damaged:
             self._name_damage(record.damaged)
         ending = record.ending
         if ending and ending.state in FINISHED:
-            return Status(ending.state, ending.reason, record)
+            return self.finished(record, ending)
         state, reason = record.state, CANCELLED.reason if record.cancelled else ending.reason if ending else None
         if record.claim:
             state, reason = self._held(id, record)

@@ -45,7 +45,10 @@ class Tuning(Strategy):
                 )
         where = self.describe(walker.probe(()))
         if found.outcome is Missing.FAILED:
-            expansion.notes.append(f"tuning {where} is blocked by a failed or cancelled run; launch with --retry")
+            expansion.notes.append(
+                f"tuning {where} is blocked by a run that failed or was cancelled (launch with --retry), "
+                "or that finished without the metric"
+            )
         elif found.outcome == math.inf:
             expansion.notes.append(f"every trial of {where} diverged")
         for level, why in found.open_ends:

@@ -106,14 +106,14 @@ class View:
     def follow(self) -> None:
         """Look again at whatever can have changed."""
         if self.sweep.is_steered:
-            self.survey = Survey(self.store, self.name)
+            self.survey = Survey(self.store, self.name, self.metric)
             self.expand()
         else:
             self.refresh({row.id for row in self.rows if row.status.state not in FINISHED})
 
     def refresh(self, ids: set[str] | None = None) -> None:
         """Look again at these runs, or at all."""
-        self.survey = Survey(self.store, self.name)
+        self.survey = Survey(self.store, self.name, self.metric)
         statuses = self.survey.statuses({row.id for row in self.rows} if ids is None else ids)
         for row in self.rows:
             row.status = statuses.get(row.id, row.status)
@@ -136,7 +136,7 @@ def open_view(
     problems = Problems()
     sweep = load_sweep(path, overrides, problems)
     store = Store(store_path(sweep.root))
-    survey = Survey(store, sweep.name, read_only)
+    survey = Survey(store, sweep.name, sweep.spec.metric, read_only)
     index = Index(sweep, store)
     if points := index.points() if brief and not problems.found else None:
         view = View(sweep, store, survey, index, points.varied, None)
@@ -198,7 +198,7 @@ def _fill_from_index(view: View, points: Points) -> dict[str, dict[str, Any]]:
     statuses = view.survey.statuses(id for id in points.ids if id not in endings)
     fresh = {id: each.record.ending for id, each in statuses.items() if each.state in FINISHED and each.record.ending}
     for id, ending in endings.items():
-        statuses[id] = Status(ending.state, ending.reason, RunRecord(ending.attempt, ending))
+        statuses[id] = view.survey.finished(RunRecord(ending.attempt, ending), ending)
     view.rows = [Row(id, params, statuses[id], None) for id, params in zip(points.ids, points.params, strict=True)]
     others = known.others if known else _others(view)
     if fresh or not known:

@@ -63,7 +63,7 @@ class Mirror:
         """W&B's history only grows, so steps that a later attempt has superseded are sent again."""
         last = self.view.store.attempt(row.id, row.status.record.attempts)
         everything = curve(last)
-        redone = {step for number, step, _ in history(last) if number > sent.attempt} if sent.attempt else set()
+        redone = {step for number, _, step, _ in history(last) if number > sent.attempt} if sent.attempt else set()
         stepless = [values for step, values in everything if step is None]
         stepped = [(step, values) for step, values in everything if step is not None]
         if row.status.state == State.RUNNING:

@@ -1,6 +1,7 @@
 """Metrics files: JSON lines that each attempt appends, read as one history."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ Step = float | None
 Row = tuple[Step, dict[str, Any]]
 Last = dict[str, list[Any]]  # name: [value, step]
 
-_NOT_FINITE = {"nan", "-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
+_NOT_FINITE = {"nan", "+nan", "-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
+_BARE_NOT_FINITE = re.compile(r":\s?([-+]?(?:nan|inf|infinity))(?=\s?[,}])", re.I)
 
 
 def plain_values(data: dict[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -30,12 +32,20 @@ def plain_values(data: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return values
 
 
+def _load(line: bytes | str) -> Any:
+    """JSON, or what would be JSON if a format string had not written `nan` or `inf` in it."""
+    try:
+        return json.loads(line)
+    except ValueError:
+        return json.loads(_BARE_NOT_FINITE.sub(r':"\1"', line if isinstance(line, str) else line.decode()))
+
+
 def parse_lines(lines: Iterable[bytes | str]) -> Iterator[Row]:
     """A line without a step belongs to the step before it. A torn line is skipped."""
     step: Step = None
     for line in lines:
         try:
-            data = json.loads(line)
+            data = _load(line)
             values = plain_values(data) if isinstance(data, dict) else {}
         except (ValueError, RecursionError):
             continue
@@ -62,8 +72,8 @@ def _files(attempt: Attempt) -> list[Path]:
     return [attempt.path / name for name in sorted(names, key=lambda name: name == "metrics.jsonl")]
 
 
-def history(last: Attempt) -> Iterator[tuple[int, Step, dict[str, Any]]]:
-    """Rows with their attempt's number, newest attempt first. Each supersedes older ones from its first step on."""
+def history(last: Attempt) -> Iterator[tuple[int, Path, Step, dict[str, Any]]]:
+    """Rows with their attempt and file. The newest attempt comes first, and supersedes from its first step on."""
     cut = float("inf")
     for attempt in reversed(last.so_far()):
         first = cut
@@ -71,22 +81,25 @@ def history(last: Attempt) -> Iterator[tuple[int, Step, dict[str, Any]]]:
             for step, values in parse_lines(_lines(path)):
                 if step is None or step < cut:
                     first = first if step is None else min(first, step)
-                    yield attempt.number, step, values
+                    yield attempt.number, path, step, values
         cut = first
 
 
 def last_values(last: Attempt) -> tuple[Last, Step]:
-    """Each metric at its highest step, and the highest step of the last attempt."""
-    found: Last = {}
-    rank: dict[str, tuple[int, float]] = {}
+    """Each metric's last report, and the highest step of the last attempt. Between files, the higher step is later."""
+    by_file: dict[tuple[int, Path], Last] = {}
     reached: Step = None
-    for number, step, values in history(last):
+    for number, path, step, values in history(last):
         if number == last.number and step is not None:
             reached = step if reached is None else max(reached, step)
-        order = (number, float("-inf") if step is None else step)
-        for name, value in values.items():
+        by_file.setdefault((number, path), {}).update({name: [value, step] for name, value in values.items()})
+    found: Last = {}
+    rank: dict[str, tuple[int, float]] = {}
+    for (number, _), reports in by_file.items():
+        for name, report in reports.items():
+            order = (number, float("-inf") if report[1] is None else report[1])
             if name not in rank or order >= rank[name]:
-                rank[name], found[name] = order, [value, step]
+                rank[name], found[name] = order, report
     return found, reached
 
 
@@ -94,7 +107,7 @@ def curve(last: Attempt) -> list[Row]:
     """One row a step, in order. Rows from before any step come first, as they were written."""
     by_step: dict[float, dict[str, Any]] = {}
     stepless: list[tuple[int, dict[str, Any]]] = []
-    for number, step, values in history(last):
+    for number, _, step, values in history(last):
         if step is None:
             stepless.append((number, values))
         else:

@@ -37,8 +37,15 @@ def test_a_line_without_a_step_belongs_to_the_step_before(tmp_path):
     assert (step, list(values), math.isnan(values["eval.loss"])) == (5, ["loss", "eval.loss"], True)
 
 
-def test_the_last_value_is_that_of_the_highest_step(tmp_path):
-    assert last_values(attempts(tmp_path, lines([10], loss=1) + lines([0], loss=7)))[0] == {"loss": [1, 10]}
+def test_the_last_value_is_the_last_reported_even_if_steps_restart_with_each_epoch(tmp_path):
+    last = attempts(tmp_path, lines([100], loss=2, other=2) + lines([40], loss=1, other=1))
+    last.file("metrics.jsonl", node=1).write_text(lines([30], loss=8) + lines([50], other=9))
+    assert last_values(last) == ({"loss": [1, 40], "other": [9, 50]}, 100)
+
+
+def test_nan_and_inf_as_a_format_string_writes_them():
+    ((_, values),) = parse_lines([b'{"step": 2, "a": nan, "b":-inf, "c": -nan , "d": 1}'])
+    assert repr(values) == "{'a': nan, 'b': -inf, 'c': nan, 'd': 1}"
 
 
 anything = st.recursive(

@@ -115,3 +115,13 @@ def test_a_budget_stops_a_walk(project):
     project.toy(RATES + "budget: {flops: 25M}")
     assert "the budget is reached" in project.launch().stderr
     assert len(project.events("start")) == 4
+
+
+def test_a_run_that_diverged_before_the_metric_was_named_counts_as_diverged(project):
+    project.write("report.sh", 'echo "{\\"score\\": $([ $1 = 4 ] && echo nan || echo -$1)}" > "$SWEEP_METRICS"')
+    trainer = "trainer: {command: [sh, report.sh, '${x}'], args: {}}\n"
+    project.write("sweep.yaml", trainer + "grid: {x: [1, 2, 4]}")
+    project.launch()
+    assert project.states() == ["done"] * 3
+    project.write("sweep.yaml", trainer + "tune: {x: {start: 2, factor: 2}}\nmetric: score")
+    assert [(row["state"], row["best"]) for row in project.rows()] == [("done", False), ("done", True), ("diverged", False)]
