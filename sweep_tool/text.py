@@ -1,9 +1,12 @@
-"""Text files as editors and spreadsheets save them."""
+"""Users' files: read as editors and spreadsheets save them, and written whole or not at all."""
 
 import codecs
+import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from sweep_tool.errors import Origin
+from sweep_tool.errors import Origin, SweepError
 
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -41,3 +44,16 @@ def _encoding(data: bytes) -> str:
     if data[:1] == b"\0":
         return "utf-16-be"
     return "utf-16-le" if data[1:2] == b"\0" else "utf-8"
+
+
+def write_whole(path: Path, write: Callable[[Path], Any]) -> None:
+    """An earlier file stays as it is unless the new one is complete."""
+    draft = path.with_name(f".{os.getpid()}.{path.name}")
+    try:
+        write(draft)
+        draft.replace(path)
+    except OSError as error:
+        raise SweepError(f"cannot write {path}: {error.strerror or error}") from None
+    finally:
+        if draft.exists():
+            draft.unlink()

@@ -28,7 +28,7 @@ def test_a_folder_imports_only_from_those_below_it():
     assert len(paths) > 20
     for path in paths:
         own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        allowed = [own, "errors"] if own in ALONE else ORDER[ORDER.index(own) :]
+        allowed = [own, "text", "errors"] if own in ALONE else ORDER[ORDER.index(own) :]
         for name in imported(path):
             if name.startswith("sweep_tool."):
                 assert name.split(".")[1] in allowed, f"{path} imports {name}"

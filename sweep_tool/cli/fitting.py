@@ -58,8 +58,9 @@ def fit(
       sweep fit runs.csv --law auto --flops 1e21
     """
     from sweep_tool.cli import printing
-    from sweep_tool.frames.export import write_whole
 
+    if output and (output.suffix.lower() != ".json" or output.resolve() == file.resolve()):
+        raise SweepError(f"{output}: a fit is saved under a name of its own that ends in .json")
     given["params"] = {name: _range(value) for name, value in map(_pair, given["params"])} or None
     result = _fit(
         file, overrides, where, everything, {name: value for name, value in given.items() if value is not None}
@@ -67,14 +68,14 @@ def fit(
     answers = {
         "predictions": [result.predict(**dict(map(_pair, question.split(",")))) for question in predict],
         "allocations": [result.allocate(flops)] if flops else [],
-        "best_bits": [result.best_bits(memory.upper().removesuffix("B"))] if memory else [],  # type: ignore[arg-type]
+        "best_bits": [result.best_bits(memory)] if memory else [],
     }
     if plot:
         from sweep_tool.report.figures import draw
 
         draw(result, plot)
     if output:
-        write_whole(output, result.save)
+        result.save(output)
     rows = {
         name: [row for frame in frames for row in frame.to_dict("records")]
         for name, frames in answers.items()

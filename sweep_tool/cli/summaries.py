@@ -95,6 +95,7 @@ def print_results(
     else:
         metrics = [name for name in columns if f"{name}_step" in columns or f"{name}_std" in columns][:4]
     metrics += [f"{metrics[0]}_std", "seeds"] if metrics and "seeds" in columns and "run_id" not in columns else []
+    metrics += ["seeds_diverged"] * ("seeds_diverged" in columns)
     names = [name for name in ("state", *varying(view)) if name in columns] + metrics
     if "run_id" in columns:
         table(

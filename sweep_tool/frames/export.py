@@ -2,29 +2,15 @@
 
 import json
 import math
-import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from sweep_tool.errors import SweepError
+from sweep_tool.text import write_whole
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
-
-
-def write_whole(path: Path, write: Callable[[Path], Any]) -> None:
-    """An earlier file stays as it is unless the new one is complete."""
-    draft = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        write(draft)
-        draft.replace(path)
-    except OSError as error:
-        raise SweepError(f"cannot write {path}: {error.strerror or error}") from None
-    finally:
-        if draft.exists():
-            draft.unlink()
 
 
 def _cell(value: Any) -> Any:

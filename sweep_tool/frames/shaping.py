@@ -23,16 +23,20 @@ def _groups(frame: pd.DataFrame, names: list[str]) -> list[pd.Series]:
 
 
 def mean_over_seeds(frame: pd.DataFrame, view: View) -> pd.DataFrame:
-    """Of done runs: each metric's mean and standard deviation, and the count of seeds."""
+    """Of done runs: each metric's mean and standard deviation, and the count of seeds, and of any that diverged."""
     _columns(frame, ["seed"], "--mean")
-    done = frame[frame.state == "done"]
-    groups = done.groupby(_groups(done, [name for name in view.varied if name != "seed" and name in done]), sort=False)
+    setting = [name for name in view.varied if name != "seed" and name in frame]
+    diverged = (frame.state == "diverged").groupby(_groups(frame, setting)).transform("sum")
+    done = frame.assign(seeds_diverged=diverged)[frame.state == "done"]
+    groups = done.groupby(_groups(done, setting), sort=False)
     shared = [
         name
         for name in parameter_names(view)
         if name != "seed" and name in done and groups[name].agg(lambda x: x.map(repr).nunique()).le(1).all()
     ]
     means = groups[shared].first().assign(seeds=groups.size())
+    if done.seeds_diverged.any():
+        means["seeds_diverged"] = groups.seeds_diverged.first()
     for name in (name for name in done if f"{name}_step" in done):
         means[name], means[f"{name}_std"] = groups[name].mean(), groups[name].std()
     return means.reset_index(drop=True)
@@ -48,6 +52,9 @@ def best_of_each(frame: pd.DataFrame, view: View, by: str) -> pd.DataFrame:
         if metric in frame
         else frame[:0]
     )
+    if "seeds_diverged" in done:  # such a mean is of the lucky seeds alone
+        stable = done.seeds_diverged == 0
+        done = done[stable | ~stable.groupby(_groups(done, names)).transform("any")]
     groups = done.groupby(_groups(done, names), sort=False)[metric]
     return done.loc[groups.idxmax() if view.metric.goal == "max" else groups.idxmin()]
 

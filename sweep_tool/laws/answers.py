@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sweep_tool.errors import SweepError
+from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.builtin import FORMULAS, BuiltIn
 from sweep_tool.laws.data import label
 from sweep_tool.laws.formula import Formula
 from sweep_tool.laws.law import Law, Params
-from sweep_tool.laws.numbers import parse_one
+from sweep_tool.laws.numbers import parse_bytes, parse_one
 from sweep_tool.laws.solver import Array
 from sweep_tool.laws.uncertainty import distance
 
@@ -60,6 +60,9 @@ def _table(given: dict[str, Any]) -> pd.DataFrame:
 
 def _rows(fit: "Fit", asked: pd.DataFrame, inputs: tuple[str, ...]) -> pd.DataFrame:
     rows = asked.rename(columns=PARTS)
+    known = {"bits", *_ARGUMENTS, *inputs} - {"group"}
+    if unknown := [str(name) for name in rows if name not in known]:
+        raise SweepError(f"this law does not depend on '{unknown[0]}'{suggest(unknown[0], {*known, *PARTS})}")
     if "N" in rows and ("C" in rows) != ("D" in rows):
         rows = rows.assign(**{"C": 6 * rows.N * rows.D} if "D" in rows else {"D": rows.C / (6 * rows.N)})
     if "group" in inputs:
@@ -155,7 +158,7 @@ def best_bits(fit: "Fit", memory: Any, tokens: Any) -> pd.DataFrame:
     if fit.law == "precision-smooth":
         whole = range(int(np.ceil(min(widths.values()))), int(max(widths.values())) + 1)
         widths = widths | {str(bits): float(bits) for bits in whole}
-    sizes = 8 * parse_one(memory, "memory") / np.array(list(widths.values()))
+    sizes = 8 * parse_bytes(memory, "memory") / np.array(list(widths.values()))
     tokens = max(fit._details["rows"]["D"]) if tokens is None else tokens  # the order is the same for any
     return predict(fit, {"bits": list(widths), "n_params": sizes, "tokens": tokens}).sort_values(
         "loss", ignore_index=True

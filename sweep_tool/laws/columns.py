@@ -29,16 +29,25 @@ _MEANINGS = {
 }
 _OPTIONS = {"N": "--n", "D": "--d", "loss": "--loss", "lr": "--lr", "bits": "--by"}
 _UNIT = re.compile(r"\s*[(\[]\s*(?:in )?([^)\]]*)[)\]]\s*$")
+_NOT_A_SCALE = re.compile(
+    r"(non|excl\w*|incl\w*|without|with)\W*embed\w*|(tokens?|param\w*|flops?|\bof)\b|^(6nd|[ndc])$|,"
+)
+_POWER_OF_TEN = re.compile(r"[x×*]? ?(?:1?e|10 ?(?:\^|\*\*) ?)([-+]?\d\d?)")
+_SCALES = {unit: 10.0**power for unit, power in (POWERS | {"mio": 6, "mn": 6, "p": 15, "e": 18}).items()}
+_SCALES["pf-day"] = 8.64e19
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]", "", _UNIT.sub("", name).lower())
 
 
-def unit_of(name: str) -> float:
-    """A header such as `params (M)` scales its column."""
+def unit_of(name: str) -> float | None:
+    """A header such as `params (M)` or `FLOPs (1e18)` scales its column. None if its brackets hold something else."""
     match = _UNIT.search(name)
-    return 10.0 ** POWERS.get(match[1].lower().strip().removesuffix("s"), 0) if match else 1.0
+    unit = _NOT_A_SCALE.sub("", match[1].lower()).strip() if match else ""
+    if power := _POWER_OF_TEN.fullmatch(unit):
+        return 10.0 ** int(power[1])
+    return _SCALES.get(unit.removesuffix("s"))
 
 
 def named(name: str, columns: Iterable[str]) -> str:

@@ -25,6 +25,8 @@ class Runs:
     left_out: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     all_rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # before the best of each point was chosen
+    unstable: list[Any] = field(default_factory=list)  # rows whose setting diverged under another seed
+    bracketed: list[Any] = field(default_factory=list)  # rows whose point diverged at a higher learning rate
 
     def drop(self, unwanted: Any, reason: str) -> None:
         if count := int(np.sum(unwanted)):
@@ -35,7 +37,12 @@ class Runs:
         return self.table[name].loc[self.rows.index]
 
     def add_numbers(self, role: str, name: str, positive: bool = True) -> None:
-        values = parse_column(self.source(name), table_mark(self.table)) * naming.unit_of(name)
+        unit = 1.0 if role == "loss" else naming.unit_of(name)
+        values = parse_column(self.source(name), table_mark(self.table)) * (unit or 1.0)
+        if unit is None and role in ("N", "D", "C"):
+            if values.min() < 1e4:
+                raise SweepError(f"the unit in '{name}' is not known; write it as (M), (B) or (1e6), or remove it")
+            self.warnings.append(f"the brackets in '{name}' hold no known unit, so its values are taken as they stand")
         if positive and (wrong := values[values <= 0]).size:
             more = f" (and in {wrong.size - 1} more rows)" * (wrong.size > 1)
             raise SweepError(f"row {wrong.index[0]}: {name} is {wrong.iloc[0]:g}{more}; it must be above 0")
@@ -76,6 +83,7 @@ def read_runs(
         if states.isin(_FINISHED).any() or found["state"] == "state":
             for state in states[~states.isin(_FINISHED)].unique():
                 runs.drop(states.loc[runs.rows.index] == state, state)
+        _note_divergence(runs, found, states == "diverged")
     if not len(runs.rows):
         raise SweepError(f"no run is done yet ({', '.join(f'{n} {state}' for state, n in runs.left_out.items())})")
     _add_sizes(runs, found, needed)
@@ -92,6 +100,17 @@ def read_runs(
         raise SweepError(f"no row can be used: {'; '.join(runs.left_out)}")
     runs.all_rows = runs.rows
     return runs
+
+
+def _note_divergence(runs: Runs, found: dict[str, str | None], diverged: pd.Series) -> None:
+    """A diverged run has no loss to fit, but says something about its learning rate."""
+    table, rate = runs.table, found["lr"]
+    point = [table[name].astype(str) for role in ("N", "D", "C", "bits") if (name := found[role])]
+    if rate and point and diverged.any():
+        rates = pd.to_numeric(table[rate], errors="coerce")
+        runs.bracketed = list(table.index[rates < rates.where(diverged).groupby(point).transform("max")])
+        setting = [*point, *(table[name].astype(str) for name in (rate, found["batch"]) if name)]
+        runs.unstable = list(table.index[diverged.groupby(setting).transform("any")]) if found["seed"] else []
 
 
 def _all_positive(runs: Runs, name: str) -> bool:

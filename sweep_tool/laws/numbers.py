@@ -100,3 +100,10 @@ def parse_one(value: Any, name: str) -> float:
     if "." not in readings:
         raise SweepError(f"{name}: {value!r} is not a number; write it as 1.3e9 or 1.3B")
     return readings["."]
+
+
+def parse_bytes(value: Any, name: str) -> float:
+    """`16G` and `16GB` count in thousands, and `16GiB` in 1024s."""
+    if match := re.fullmatch(r"([\d.]+) ?([KMGT])(I?)B", str(value).upper()):
+        return parse_one(match[1], name) * (1024 if match[3] else 1000) ** (1 + "KMGT".index(match[2]))
+    return parse_one(value, name)

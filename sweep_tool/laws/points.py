@@ -11,7 +11,7 @@ def keep_winners(runs: Runs) -> None:
     """A tuned sweep marks its winners."""
     if "best" in runs.table and (marks := runs.source("best").astype(str).str.lower()).isin(["true", "false"]).all():
         if not (marks == "true").any():
-            raise SweepError("no point has been tuned yet")
+            raise SweepError("none of these rows is the `best` of a tuned point; let tuning end, or select more rows")
         warn_of_edges(runs, [name for name in ("N", "D", "group") if name in runs.rows])
         runs.drop(marks == "false", "not the best of its tuned point")
 
@@ -19,11 +19,13 @@ def keep_winners(runs: Runs) -> None:
 def warn_of_edges(runs: Runs, point: list[str]) -> None:
     if "lr" not in runs.rows or "lr" in point or not point:
         return
-    means = runs.rows.groupby([*point, "lr"], as_index=False).loss.min()
+    rows = runs.rows.assign(bracketed=runs.rows.index.isin(runs.bracketed))
+    means = rows.groupby([*point, "lr"], as_index=False).agg({"loss": "min", "bracketed": "any"})
     points = means.groupby(point)
-    best = means.loc[points.loss.idxmin()].set_index(point).lr
+    best = means.loc[points.loss.idxmin()].set_index(point)
     several = points.lr.nunique() > 1
-    sides = {"highest": (best == points.lr.max()) & several, "lowest": (best == points.lr.min()) & several}
+    highest, lowest = (best.lr == points.lr.max()) & ~best.bracketed, best.lr == points.lr.min()
+    sides = {"highest": highest & several, "lowest": lowest & several}
     if edges := [f"the {side} tried at {on_edge.sum()}" for side, on_edge in sides.items() if on_edge.any()]:
         runs.warnings.append(
             f"the best learning rate is {' and '.join(edges)} of {several.sum()} points, so a better one may lie beyond"
@@ -31,6 +33,10 @@ def warn_of_edges(runs: Runs, point: list[str]) -> None:
 
 
 def average_seeds(runs: Runs, point: list[str]) -> None:
+    """As in `tune`, a setting at which a seed diverged loses to any at which none did."""
+    if runs.unstable and point:
+        rows = runs.rows.assign(stable=~runs.rows.index.isin(runs.unstable))
+        runs.drop(~rows.stable & rows.groupby(point).stable.transform("any"), "another seed diverged at its rate")
     rows = runs.rows
     if "seed" in rows and rows.seed.nunique() > 1:
         setting = list(dict.fromkeys([*point, *(name for name in ("lr", "batch") if name in rows)]))

@@ -14,6 +14,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws import answers
 from sweep_tool.laws.builtin import in_order
 from sweep_tool.laws.data import Runs
+from sweep_tool.text import write_whole
 
 FORMAT = 1
 
@@ -47,13 +48,13 @@ class Fit:
         """The `n_params` and `tokens` that give the lowest loss for a compute budget, taken to be 6 N D."""
         return answers.allocate(self, flops, bits)
 
-    def best_bits(self, memory: float, tokens: float | None = None) -> pd.DataFrame:
+    def best_bits(self, memory: float | str, tokens: float | None = None) -> pd.DataFrame:
         """Each precision with the model whose weights fill `memory` bytes, best first."""
         return answers.best_bits(self, memory, tokens)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write JSON that `Fit.load` reads."""
-        Path(path).write_text(json.dumps({"sweep_fit": FORMAT, **vars(self)}) + "\n")
+        write_whole(Path(path), lambda draft: draft.write_text(json.dumps({"sweep_fit": FORMAT, **vars(self)}) + "\n"))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Fit":

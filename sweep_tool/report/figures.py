@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from sweep_tool.errors import SweepError
-from sweep_tool.frames.export import write_whole
 from sweep_tool.laws import answers
 from sweep_tool.laws.builtin import BuiltIn, in_order
 from sweep_tool.laws.isoflop import profile
 from sweep_tool.laws.result import Fit
+from sweep_tool.text import write_whole
 
 FORMATS = (".png", ".pdf", ".svg")
 _STYLE: Any = {

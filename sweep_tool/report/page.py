@@ -18,7 +18,7 @@ from sweep_tool.execution.failures import failures, main_log
 from sweep_tool.execution.outcome import LOSS_NAMES
 from sweep_tool.execution.survey import span
 from sweep_tool.execution.view import View
-from sweep_tool.frames.export import finite, write_whole
+from sweep_tool.frames.export import finite
 from sweep_tool.frames.fitting import fit_sweep
 from sweep_tool.planning.points import flops
 from sweep_tool.planning.secrets import redact
@@ -26,6 +26,7 @@ from sweep_tool.report.figures import draw
 from sweep_tool.store.files import tail
 from sweep_tool.store.metrics import curve
 from sweep_tool.store.records import State
+from sweep_tool.text import write_whole
 
 MAX_POINTS = 120_000  # of all curves together, which keeps the page quick and under 10 MB
 MAX_LOGS = 200

@@ -47,6 +47,10 @@ def test_precision_and_its_answers():
     assert fit(runs(bits=EFF), reference=4, draws=50).params["eff"]["16"] == approx(1 / 0.7, rel=1e-4)
     with pytest.raises(SweepError, match="precision-smooth predicts others"):
         found.predict(1e9, 1e10, bits=3)
+    with pytest.raises(SweepError, match="does not depend on 'bit'; did you mean 'bits'"):
+        found.predict(1e9, 1e10, bit=4)
+    assert found.best_bits("2GiB").equals(found.best_bits(2**31))
+    assert found.best_bits("2GB").equals(found.best_bits(2e9))
 
 
 def test_the_best_size_for_a_budget_is_the_closed_form():
@@ -101,6 +105,31 @@ def test_what_is_left_out_is_counted():
     }
     assert found.params == approx(TRUE, rel=1e-4)
     assert "2 versions of the code" in found.warnings[0]
+
+
+def test_a_rate_at_which_a_seed_diverged_is_not_the_best(project):
+    project.toy(
+        """
+        grid: {n_params: [10M, 40M, 160M], tokens: [1B, 4B, 16B], lr: [1, 2, 4], seed: [0, 1]}
+        derive:
+          x: 0.9 + 400 / n_params ** 0.34 + 1800 / tokens ** 0.36 - lr / 10
+          nan: lr == 4 and seed == 1
+        """
+    )
+    project.launch()
+    found = project.json("fit")
+    assert found["params"] == approx(TRUE, rel=1e-3)
+    assert found["left_out"]["another seed diverged at its rate"] == 9
+    assert not any("may lie beyond" in warning for warning in found["warnings"])
+    assert [row["lr"] for row in project.rows("--mean", "--best", "n_params")] == [2] * 3
+    assert {row["lr"]: row["seeds_diverged"] for row in project.rows("--mean")} == {1: 0, 2: 0, 4: 1}
+
+
+@pytest.mark.parametrize("name", ["runs.csv", "runs.json"])
+def test_a_fit_is_never_saved_over_its_table(project, name):
+    table = project.write(name, runs().to_json(orient="records"))
+    assert "a name of its own" in project.run("fit", name, "-o", table, status=2).stderr
+    assert table.read_text().startswith("[")
 
 
 def test_checkpoints_of_one_run_are_resampled_together():

@@ -91,7 +91,7 @@ def test_nested_axes_and_seeds(project):
 
 def test_a_where_rule_ends_a_walk_as_unbracketed_and_a_failure_blocks_it(project):
     project.toy("tune: {x: {start: 8, factor: 2}}\nwhere: [x >= 2]\nderive: {fail_at: 1 if x == 2 else None}")
-    assert "is blocked by a failed" in project.launch(status=1).stderr
+    assert "is blocked by a run that failed" in project.launch(status=1).stderr
     (project.root / "events.fixed").touch()
     assert "the best x of the sweep is not bracketed" in project.launch("--retry").stderr
     assert winners(project, "x") == [(2,)]
@@ -124,4 +124,8 @@ def test_a_run_that_diverged_before_the_metric_was_named_counts_as_diverged(proj
     project.launch()
     assert project.states() == ["done"] * 3
     project.write("sweep.yaml", trainer + "tune: {x: {start: 2, factor: 2}}\nmetric: score")
-    assert [(row["state"], row["best"]) for row in project.rows()] == [("done", False), ("done", True), ("diverged", False)]
+    assert [(row["state"], row["best"]) for row in project.rows()] == [
+        ("done", False),
+        ("done", True),
+        ("diverged", False),
+    ]
