@@ -46,6 +46,7 @@ class Reader:
     def __init__(self, conf: Conf, replaced: set[Key], problems: Problems) -> None:
         self.conf = conf
         self.replaced = replaced  # keys whose definition the command line replaces
+        self.dropped: set[Key] = set()  # those of them that had one
         self.problems = problems
 
     def setting(self, name: str, value: Any, source: Source, section: str) -> Setting:
@@ -64,6 +65,7 @@ class Reader:
         return setting
 
     def kept(self, mapping: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        self.dropped |= self.replaced & set(map(parse_key, mapping))
         return ((name, value) for name, value in mapping.items() if parse_key(name) not in self.replaced)
 
     def fixed(self, mapping: dict[str, Any], source: Source, section: str) -> Cell:
@@ -84,6 +86,13 @@ class Reader:
                     raise source.origin.error(f"{value!r} is listed twice; keep one")
                 seen.add(identity)
                 axis.append((self.setting(name, value, place, section),))
+        texts = [each for (each,) in axis if each.group and isinstance(each.value, str)]
+        picks = {bool(picked(each, each.value, self.conf)): each.value for each in texts}
+        if len(picks) > 1:
+            raise source.origin.error(
+                f"'{picks[True]}' picks a file of the packaged conf/{texts[0].group}/, but '{picks[False]}' is none "
+                "of them; correct it or, to pass both as text, give the key another name"
+            )
         return axis
 
     def grid(self, mapping: dict[str, Any], source: Source, section: str = "grid") -> list[Axis]:

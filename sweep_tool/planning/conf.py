@@ -49,10 +49,12 @@ class _Listing:
 class Conf(ConfigRepository):
     """The project's conf/, searched before the packaged one."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, only: str | None = None) -> None:
+        """With `only`, no other folder counts as a group."""
         if version.getbase() is version._UNSPECIFIED_:  # a caller that uses Hydra itself keeps its own setting
             version.setbase("1.3")
         self.sources = []
+        self.only = only
         self.folders = [root / "conf", PACKAGED / "conf"]
         self.primary: list[Any] = []
         self.options = cache(self._options)
@@ -63,7 +65,7 @@ class Conf(ConfigRepository):
         self._alone = cache(self._list_alone)
 
     def _is_group(self, group: str) -> bool:
-        return any((folder / group).is_dir() for folder in self.folders)
+        return self.only in (None, group.split("/")[0]) and any((folder / group).is_dir() for folder in self.folders)
 
     def _options(self, group: str) -> list[str]:
         return sorted({path.stem for folder in self.folders for path in (folder / group).glob("*.yaml")})

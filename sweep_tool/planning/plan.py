@@ -11,7 +11,7 @@ from sweep_tool.errors import Origin, Problems, SweepError, closest
 from sweep_tool.planning.axes import SECTIONS, Cell, Setting, product
 from sweep_tool.planning.branching import Fork, forks
 from sweep_tool.planning.points import Planner, Point
-from sweep_tool.planning.sweep import COMMAND_LINE, Sweep, load_sweep
+from sweep_tool.planning.sweep import COMMAND_LINE, Sweep, free_in_file, load_sweep
 from sweep_tool.planning.tree import overlaps
 from sweep_tool.planning.values import COUNT_KEYS, Key
 
@@ -84,7 +84,7 @@ def _check_unread(sweep: Sweep, planner: Planner, first: Cell, problems: Problem
         for section in (sweep.spec.params, sweep.spec.grid, sweep.spec.zip, sweep.spec.derive, *sweep.spec.cases)
         for name in (*section, *(section.get("grid") or () if section in sweep.spec.cases else ()))
     }
-    written |= {name.lstrip("+").partition(".")[0] for name in _free_in_file(sweep)}
+    written |= {name.lstrip("+").partition(".")[0] for name in free_in_file(sweep.file)}
     warnings = []
     for setting in {setting.key: setting for setting in (*sweep.fixed, *reversed(varied))}.values():
         if setting.key[0] in SECTIONS or setting.group or any(overlaps(setting.key, key) for key in planner.reads):
@@ -93,18 +93,14 @@ def _check_unread(sweep: Sweep, planner: Planner, first: Cell, problems: Problem
         unused = not planner.passes_all and setting.key[-1] not in _LABELS
         if setting.section == COMMAND_LINE and not setting.added and setting.key[0] not in written:
             hint = _hint(setting, read | written - set(SECTIONS)) or ";"
+            if setting.key[0] in ("params", "grid", "zip", "derive") and setting.key[1:]:
+                hint = f"; did you mean '{'.'.join(setting.key[1:])}', without its section?"
             problems.add(origin.error(f"the sweep has no '{setting.name}'{hint} +{setting.name}=... adds a new key"))
         elif unused and setting in varied and (setting.section != "zip" or _hint(setting, read)):
             problems.add(_changes_nothing(setting, read))
         elif unused and setting.section not in ("derive", "zip"):
             warnings.append(f"{origin}: reaches no argument of the trainer{_hint(setting, read)}")
     return warnings
-
-
-def _free_in_file(sweep: Sweep) -> list[str]:
-    """Including those that the command line has replaced."""
-    data = sweep.file.data
-    return [*(data.get("tune") or ()), *((data.get("search") or {}).get("space") or ())]
 
 
 def _changes_nothing(setting: Setting, read: set[str]) -> SweepError:

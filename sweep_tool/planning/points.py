@@ -14,9 +14,18 @@ from sweep_tool.planning.schema import Executor, Local, Resources, Slurm, Traine
 from sweep_tool.planning.scope import Scope
 from sweep_tool.planning.secrets import SECRET_NAME
 from sweep_tool.planning.sweep import COMMAND_LINE, Sweep, origin_of
-from sweep_tool.planning.tree import LAZY, find, merge, nest, overlaps
+from sweep_tool.planning.tree import LAZY, Missing, find, merge, nest, overlaps
 from sweep_tool.planning.validation import validate
-from sweep_tool.planning.values import Key, flatten, is_number, map_text, merge_values, to_display, to_template
+from sweep_tool.planning.values import (
+    Key,
+    flatten,
+    is_number,
+    is_plain,
+    map_text,
+    merge_values,
+    to_display,
+    to_template,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,11 +149,16 @@ class Planner:
         self.from_conf.update(composed.tree)
         tree = base = composed.tree
         problems = Problems()
+        plain = {setting.key for setting in layers if is_plain(setting.value)}
         for setting in layers:
+            key = _beside(setting.key, plain) if setting.added else setting.key
+            if check and len(key) > 1:
+                with problems.collect():
+                    _check_parent(setting, key, tree)
             if check and (len(setting.key) > 1 or isinstance(setting.value, dict)):
                 with problems.collect():
                     self._check_key(setting, base if setting.section != "params" else composed.tree, composed)
-            tree = merge(tree, nest(setting.key, setting.value))
+            tree = merge(tree, nest(key, setting.value))
             if setting.section == "params":
                 base = tree
         problems.check()
@@ -161,11 +175,7 @@ class Planner:
             key = tuple(name.split("."))
             parent, rest = find(base, key)
             above = ".".join(key[: len(key) - len(rest)])
-            if not rest or not above or parent is None:
-                continue
-            if not isinstance(parent, dict):
-                if len(key) - len(rest) < len(setting.key):
-                    raise setting.source.origin.error(f"cannot be set, since {above} is not written as a mapping")
+            if not rest or not above or not isinstance(parent, dict):
                 continue
             strict = key[0] in composed.tree and key[0] != "trainer" and setting.section != "derive"
             if closest(rest[0], parent) or strict:
@@ -215,6 +225,21 @@ class Planner:
             return [self.files.digest(path, self.locations) for path in trainer.inputs]
         except OSError as error:
             raise origin("trainer", "inputs").error(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _beside(key: Key, plain: set[Key]) -> Key:
+    """Where `model` is set to a plain value, `+model.width` is a key of its own beside it."""
+    depth = next((depth for depth in range(1, len(key)) if key[:depth] in plain), len(key))
+    return (*key[: depth - 1], ".".join(key[depth - 1 :]))
+
+
+def _check_parent(setting: Setting, key: Key, tree: dict[str, Any]) -> None:
+    """Merging would drop a plain value that the key lies under."""
+    parent, rest = find(tree, key)
+    if rest and is_plain(parent) and not isinstance(parent, Missing):
+        hint = "" if setting.added or key[0] in SECTIONS else f"; +{setting.name} adds a separate key"
+        above = ".".join(key[: -len(rest)])
+        raise setting.source.origin.error(f"cannot be set, since {above} is not written as a mapping{hint}")
 
 
 def _given(mapping: Any) -> Any:

@@ -70,7 +70,7 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
         raise SweepError(f"{path}: no such file{suggest(str(path), others) or '; `sweep init` starts a project'}")
     file = load_yaml(path)
     root = root or find_root(path.absolute().parent)
-    conf = Conf(root)
+    conf = Conf(root, only="executor" if is_wandb_file(file) else None)  # W&B passes values as they are written
     changes: dict[Key, Change] = {}
     for text in overrides:
         with problems.collect():
@@ -96,6 +96,9 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
                 axes.append(axis)
             elif axis:
                 fixed += axis[0]
+    for key, change in changes.items():
+        if not (change.values or key in reader.dropped or key in map(parse_key, free_in_file(file))):
+            problems.add(change.origin.error(f"the sweep file has no such key; {change.name}=null leaves a value out"))
     rules = []
     for index, rule in enumerate(spec.where):
         with problems.collect():
@@ -107,6 +110,11 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
     if spec.fit and (message := unknown_law(spec.fit.law or "")):
         problems.add(file.origin("fit", "law").error(message))
     return sweep
+
+
+def free_in_file(file: YamlFile) -> list[str]:
+    """The tuned or searched keys, including those that the command line has replaced."""
+    return [*(file.data.get("tune") or ()), *((file.data.get("search") or {}).get("space") or ())]
 
 
 def _without(replaced: set[Key], spec: SweepFile) -> SweepFile:

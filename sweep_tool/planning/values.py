@@ -144,12 +144,26 @@ class Choice(dict[str, Any]):
         return self.name
 
 
+def is_plain(value: Any) -> bool:
+    return value is not None and not isinstance(value, dict)
+
+
 def merge_values(base: Any, over: Any) -> Any:
-    """Merge plain mappings, and nest their dotted keys on the way."""
+    """Merge plain mappings, and nest their dotted keys on the way.
+
+    A key under a plain value stays dotted, so that `model: small` and `model.width: 32` are both kept.
+    """
     if not isinstance(over, dict) or (not over and not isinstance(base, dict)):
         return over
     merged = dict(base) if isinstance(base, dict) else {}
-    for key, value in over.items():
+    for key in sorted(over, key=lambda key: "." in key and _is_under_plain(key, over)):
         head, dot, rest = key.partition(".")
-        merged[head] = merge_values(merged.get(head), {rest: value} if dot else value)
+        if dot and not is_plain(merged.get(head)):
+            merged[head] = merge_values(merged.get(head), {rest: over[key]})
+        else:
+            merged[key] = merge_values(merged.get(key), over[key])
     return merged
+
+
+def _is_under_plain(key: str, mapping: dict[str, Any]) -> bool:
+    return any(is_plain(mapping.get(key[:index])) for index, letter in enumerate(key) if letter == ".")

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 from sweep_tool.errors import Problems, suggest
+from sweep_tool.planning.axes import PLACEHOLDERS, SECTIONS
 from sweep_tool.planning.references import escape
 from sweep_tool.planning.values import is_number, map_text
 from sweep_tool.planning.yaml_file import Location, YamlFile
@@ -51,12 +52,20 @@ def _as_text(value: Any) -> Any:
     return map_text(escape, value)
 
 
+def _our_key(name: str) -> str:
+    """Lightning's `trainer.max_epochs` is not about our trainer, and a slash would be read as a dot."""
+    if "/" in name or name.partition(".")[0] in (*SECTIONS, *PLACEHOLDERS):
+        return re.sub(r"[./]", "_", name) + "_" * name.isalpha()
+    return name
+
+
 class _Translation:
     def __init__(self, file: YamlFile) -> None:
         self.file = file
         self.problems = Problems()
         self.fixed: dict[str, Any] = {}
         self.varied: dict[str, dict[str, Any]] = {}
+        self.keys: dict[str, str] = {}  # ours, for each of its parameters
         self.lines: dict[Location, int] = {}
 
     def refuse(self, location: Location, message: str) -> None:
@@ -73,15 +82,17 @@ class _Translation:
 
     def parameters(self, given: Any, location: Location, prefix: str = "") -> None:
         for name, spec in self.mapping(given, location).items():
-            at, key = (*location, name), prefix + name
+            at, key = (*location, name), _our_key(prefix + name)
             spec = self.mapping(
                 spec, at, ("parameters", "value", "values", "distribution", "min", "max", "q", "mu", "sigma")
             )
             for section in (("params",), ("grid",), ("search", "space")):
                 self.lines[(*section, f"+{key}")] = self.file.origin(*at).line or 0
             if "parameters" in spec:
-                self.parameters(spec["parameters"], (*at, "parameters"), f"{key}.")
-            elif "value" in spec:
+                self.parameters(spec["parameters"], (*at, "parameters"), f"{prefix}{name}.")
+                continue
+            self.keys[prefix + name] = key
+            if "value" in spec:
                 self.fixed[f"+{key}"] = _as_text(spec["value"])
             elif dimension := self.dimension(spec, at):
                 self.varied[f"+{key}"] = dimension
@@ -137,6 +148,8 @@ class _Translation:
         ]
         env = {f"WANDB_{name.upper()}": _as_text(data[name]) for name in ("project", "entity") if data.get(name)}
         how = {"flags": {**flags, "literal": literal}, "metrics": {"wandb": True}, "wandb_config": True}
+        if any(name != key for name, key in self.keys.items()):
+            how["args"] = {name: f"${{{key}}}" for name, key in self.keys.items()}
         return {"command": words, "env": env, "volatile": list(env), **how}
 
     def strategy(self) -> dict[str, Any]:

@@ -230,3 +230,27 @@ def test_all_problems_come_together_and_nothing_is_written(project):
 def test_plan_shows_only_what_varies(project):
     project.write("sweep.yaml", HEAD + "params: {constant: 1}\ngrid: {model: [7k, 28k]}\nderive: {w: model.width}")
     assert project.sweep("plan").stdout.splitlines()[0].split() == ["run", "state", "model", "w"]
+
+
+@pytest.mark.parametrize("names", [["net", "net.width"], ["net.width", "net"], ["a.net.width", "a.net"]])
+def test_an_arg_under_a_plain_one_is_passed_beside_it(project, names):
+    args = ", ".join(f"{name}: {len(name)}" for name in names)
+    project.write("sweep.yaml", f"trainer: {{command: [train], flags: key=value, args: {{{args}}}}}")
+    (run,) = project.json("plan")["runs"]
+    assert run["command"] == ["train", *(f"{name}={len(name)}" for name in sorted(names))]
+
+
+def test_a_key_never_replaces_the_plain_value_above_it(points, refusal):
+    assert "+net.width adds a separate key" in refusal("params: {net: small, net.width: 32}")
+    assert points("params: {+net.width: 32}\ngrid: {net: [small]}") == [{"net": "small", "net.width": 32}]
+    launcher = "trainer: {command: [train], launcher: torchrun}"
+    assert "trainer.launcher is not written as a mapping" in refusal(launcher, "trainer.launcher.processes=2")
+
+
+def test_an_axis_picks_files_or_holds_text_but_not_both(refusal):
+    assert "'30M' picks a file of the packaged conf/model/, but '125M'" in refusal("grid: {model: [30M, 125M]}")
+
+
+def test_an_override_that_would_do_nothing_is_refused(refusal):
+    assert "model.width=null leaves a value out" in refusal("params: {model: 7k}", "~model.width")
+    assert "did you mean 'lr', without its section?" in refusal("grid: {lr: [1, 2]}", "grid.lr=3")

@@ -198,3 +198,31 @@ def test_a_wandb_search_runs_as_it_is(project):
 def test_what_we_do_not_support_is_refused_by_name(project, old, new, message):
     with pytest.raises(sweep_tool.SweepError, match=message):
         sweep_tool.plan(project.write("sweep.yaml", BAYES.replace(old, new)))
+
+
+def test_a_wandb_files_values_pick_nothing_from_conf(project):
+    project.write("conf/net/small.yaml", "width: 64")
+    project.write(
+        "sweep.yaml",
+        """
+        program: train.py
+        method: grid
+        parameters:
+          model: {values: [30M, 125M]}
+          data: {value: c4}
+          net: {values: [small]}
+          net.width: {value: 32}
+        """,
+    )
+    assert [sorted(run["command"][2:]) for run in project.json("plan", "executor=local")["runs"]] == [
+        ["--data=c4", f"--model={model}", "--net.width=32", "--net=small"] for model in ("30M", "125M")
+    ]
+
+
+def test_a_wandb_files_names_reach_the_script_as_written(project):
+    names = ["trainer.version", "data/path", "root", "batch-size"]
+    parameters = {name: {"values": [2]} for name in names} | {"paths": {"parameters": {"a": {"value": 1}}}}
+    project.write("sweep.yaml", str({"program": "train.py", "method": "grid", "parameters": parameters}))
+    (run,) = project.json("plan")["runs"]
+    assert run["command"][2:] == [*(f"--{name}=2" for name in names), "--paths={'a': 1}"]
+    assert run["params"] == {"trainer_version": 2, "data_path": 2, "root_": 2, "batch-size": 2, "paths_a": 1}
