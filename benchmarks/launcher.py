@@ -3,7 +3,7 @@
 import itertools
 import json
 import os
-import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,7 +12,9 @@ from pathlib import Path
 
 import psutil
 
+from sweep_tool.execution.index import forget_runs
 from sweep_tool.store.records import Ending, State
+from sweep_tool.store.store import Store
 
 SWEEP = str(Path(sys.executable).with_name("sweep"))
 GROUPS = "abcd"
@@ -80,47 +82,51 @@ def submit():
     print(f"submit 1,000: {ours:.2f} s against {theirs:.1f} s of sbatch calls: {theirs / ours:.1f}x (target 10x)")
 
 
-def read():
+class Finished:
     """After a launch of one run, all are written straight into the store, as a worker would leave them."""
-    figures = {}
-    for count in (10, 10_000, 100_000):
-        env = os.environ | {"SWEEP_STORE": f"store{count}"}
-        grid = {
-            "x": list(range(10)),
-            "y": list(range(max(1, count // 1000))),
-            "lr": [n / 1000 for n in range(min(100, count // 10))],
-        }
+
+    def __init__(self, count):
+        self.store = Path(f"store{count}")
+        self.env = os.environ | {"SWEEP_STORE": str(self.store)}
+        rates = [n / 1000 for n in range(min(100, count // 10))]
+        grid = {"x": list(range(10)), "y": list(range(max(1, count // 1000))), "lr": rates}
         reports = {"command": ["sh", "-c", """echo '{"val_loss": 2}' > $SWEEP_METRICS"""]}
-        file = write(f"finished{count}.yaml", trainer=reports, grid=grid, metric="val_loss")
-        measure(SWEEP, "launch", file, "--limit", 1, env=env)
-        planned = subprocess.run([SWEEP, "plan", file, "--json"], env=env, capture_output=True, check=True).stdout
-        for number, each in enumerate(json.loads(planned)["runs"]):
-            ending = Ending(
-                State.DONE, 1, None, 0, time.time(), 1.5, 0, ["0" * 12], {"val_loss": [2 + 1 / (number + 1), 100]}, 100
-            )
-            Path(f"store{count}", each["id"]).mkdir(exist_ok=True)
-            Path(f"store{count}", each["id"], "result.json").write_text(json.dumps(vars(ending)))
-        del planned
-        figures["status after a launch", count] = measure(SWEEP, "status", file, env=env)
-        Path(file).write_text(Path(file).read_text() + "\n")
-        figures["status after an edit", count] = measure(SWEEP, "status", file, env=env)
-        for verb in ("plan", "status", "results"):
-            figures[verb, count] = measure(
-                SWEEP, verb, file, env=env, repeats=1 if verb == "plan" or count > 10_000 else 9
-            )
-        if count == 10_000:
-            reader = READER.replace("STORE", f"store{count}")
-            yardstick = (
-                measure(sys.executable, "-c", reader, repeats=9)[0]
-                - measure(sys.executable, "-c", "import json", repeats=9)[0]
-            )
-        shutil.rmtree(f"store{count}")
-    for verb in ("status", "results", "status after a launch", "status after an edit"):
-        extra = figures[verb, 10_000][0] - figures[verb, 10][0]
-        print(f"{verb} of 10,000: +{extra:.2f} s; reading them {yardstick:.2f} s: {extra / yardstick:.1f}x (target 2x)")
-    for verb in ("plan", "status", "results", "status after an edit"):
-        (small, light), (large, heavy) = figures[verb, 10_000], figures[verb, 100_000]
-        print(f"{verb} of 100,000: {large:.1f} s ({large / small:.1f}x), {heavy:.0f} MB ({heavy / light:.1f}x)")
+        self.file = Path(write(f"finished{count}.yaml", trainer=reports, grid=grid, metric="val_loss"))
+        measure(SWEEP, "launch", self.file, "--limit", 1, env=self.env)
+        planned = subprocess.run([SWEEP, "plan", self.file, "--json"], env=self.env, capture_output=True, check=True)
+        for number, each in enumerate(json.loads(planned.stdout)["runs"]):
+            metrics = {"val_loss": [2 + 1 / (number + 1), 100]}
+            ending = Ending(State.DONE, 1, None, 0, time.time(), 1.5, 0, ["0" * 12], metrics, 100)
+            (self.store / each["id"]).mkdir(exist_ok=True)
+            (self.store / each["id"] / "result.json").write_text(json.dumps(vars(ending)))
+
+    def measure(self, work):
+        if work == "reading":
+            return measure(sys.executable, "-c", READER.replace("STORE", str(self.store)))
+        if work == "status after a launch":  # which leaves the index with its points, but none of its runs
+            forget_runs(Store(self.store))
+        if work == "status after an edit":
+            self.file.write_text(self.file.read_text() + "\n")
+        return measure(SWEEP, work.split()[0], self.file, env=self.env)
+
+
+def read():
+    tiny, small = Finished(10), Finished(10_000)
+    extras = {work: [] for work in ("reading", "status after a launch", "status", "results", "status after an edit")}
+    for _ in range(15):  # in turns, since a machine's speed drifts
+        for work, seconds in extras.items():
+            seconds.append(small.measure(work)[0] - tiny.measure(work)[0])
+    reading = statistics.median(extras.pop("reading"))
+    for work, seconds in extras.items():
+        extra = statistics.median(seconds)
+        print(f"{work} of 10,000: +{extra:.2f} s; reading them {reading:.2f} s: {extra / reading:.1f}x (target 2x)")
+    # First, as a child's peak is never below this process's own, which writing the large store raises.
+    light = {work: small.measure(work)[1] for work in ("plan", "status after an edit", "status", "results")}
+    large = Finished(100_000)
+    for work in light:
+        pairs = [(small.measure(work)[0], *large.measure(work)) for _ in range(3)]
+        quick, slow, heavy = map(statistics.median, zip(*pairs, strict=True))
+        print(f"{work} of 100,000: {slow:.1f} s ({slow / quick:.1f}x), {heavy:.0f} MB ({heavy / light[work]:.1f}x)")
 
 
 def help():
