@@ -14,6 +14,7 @@ from sweep_tool.trainers.protocol import (
     STOPPED,
     StopRequest,
     Strict,
+    loading_framework,
     read_settings,
     refuse,
     refuse_if_given_gpu,
@@ -161,9 +162,10 @@ def main() -> int:
     stop = StopRequest()
     settings = read_settings(Settings)
     require("hf", "transformers", "accelerate", "datasets", "sacrebleu")
-    import numpy as np
-    import sacrebleu
-    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, DataCollatorForSeq2Seq, Seq2SeqTrainer
+    with loading_framework():
+        import numpy as np
+        import sacrebleu
+        from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, DataCollatorForSeq2Seq, Seq2SeqTrainer
 
     arguments = _arguments(settings)  # before the model, which ZeRO-3 splits as it loads
     tokenizer = AutoTokenizer.from_pretrained(settings.base_model)

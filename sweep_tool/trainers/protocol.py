@@ -1,11 +1,14 @@
 """A trainer's side of the contract: SWEEP_CONFIG, SWEEP_RUN_DIR, SWEEP_METRICS and SIGTERM."""
 
 import difflib
+import gc
 import importlib.util
 import json
 import os
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar, get_args
 
@@ -29,6 +32,17 @@ def refuse(message: str) -> NoReturn:
 def require(extra: str, *modules: str) -> None:
     if absent := [module for module in modules if not importlib.util.find_spec(module)]:
         refuse(f"this trainer needs {', '.join(absent)}; install sweep with that extra: pip install '.[{extra}]'")
+
+
+@contextmanager
+def loading_framework() -> Iterator[None]:
+    """What an import creates is never garbage, so the collector is kept from searching it, now and at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def refuse_if_given_gpu(framework: str, remedy: str) -> None:

@@ -2,14 +2,15 @@ import sys
 
 from sweep_tool.trainers.jax_llama.settings import JaxSettings
 from sweep_tool.trainers.llama.loop import train
-from sweep_tool.trainers.protocol import StopRequest, read_settings, require
+from sweep_tool.trainers.protocol import StopRequest, loading_framework, read_settings, require
 
 
 def main() -> int:
     stop = StopRequest()
     settings = read_settings(JaxSettings)
     require("jax", "jax", "optax", "orbax")
-    from sweep_tool.trainers.jax_llama.engine import JaxEngine
+    with loading_framework():
+        from sweep_tool.trainers.jax_llama.engine import JaxEngine
 
     engine = JaxEngine(settings)
     stop.listen()  # jax.distributed takes SIGTERM for itself
