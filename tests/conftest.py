@@ -6,12 +6,16 @@ import subprocess
 import sys
 import textwrap
 import time
+from contextlib import chdir
 from pathlib import Path
 
 import psutil
 import pytest
+from click.testing import CliRunner
 from cluster import Cluster, on_cluster
 from hypothesis import settings
+
+from sweep_tool.cli.main import sweep
 
 REPOSITORY = Path(__file__).parent.parent
 SWEEP = [sys.executable, "-m", "sweep_tool"]
@@ -46,10 +50,12 @@ def jax_compiles_each_program_once(tmp_path_factory):
 def until(condition, seconds=60):
     """The first true value that `condition()` gives."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        began = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return value
+        time.sleep(min(1, 0.05 + 3 * (time.monotonic() - began)))  # leave the cores to what is awaited
 
 
 def outside(name):
@@ -96,7 +102,7 @@ class Project:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=600,
+            timeout=1200,  # the main sweep, beside other tests on two slow cores
         )
         assert done.returncode == status, done.stdout + done.stderr + self.worker_logs()
         assert status != 2 or "Traceback" not in done.stderr
@@ -125,14 +131,23 @@ class Project:
     def json(self, verb, *words, **options):
         return json.loads(self.sweep(verb, "--json", *words, **options).stdout)
 
+    def look(self, verb, *words):
+        """`json` in this process, for the hundreds of looks at a store that would each pay for the imports."""
+        with chdir(self.root):
+            done = CliRunner().invoke(
+                sweep, [verb, "sweep.yaml", *self.extra, "--json", *words], catch_exceptions=False
+            )
+        assert done.exit_code == 0, done.output
+        return json.loads(done.stdout)
+
     def status(self, *words):
-        return self.json("status", *words)["runs"]
+        return self.look("status", *words)["runs"]
 
     def states(self, *words):
         return [run["state"] for run in self.status(*words)]
 
     def rows(self, *words):
-        return self.json("results", *words)["rows"]
+        return self.look("results", *words)["rows"]
 
     def events(self, kind):
         path = self.root / "events"
