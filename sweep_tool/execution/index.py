@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sweep_tool.execution.executor import short_hash
 from sweep_tool.planning.plan import Plan
@@ -40,6 +40,10 @@ class Runs:
     others: dict[str, dict[str, Any]]  # the parameters of other runs launched under the name
 
 
+Part = TypeVar("Part", Points, Runs)
+_SUFFIXES = {Points: ".points.json", Runs: ".runs.json"}
+
+
 def _stamps(folder: Path, pattern: str) -> Iterator[Any]:
     for path in sorted(folder.rglob(pattern)):
         with suppress(OSError):
@@ -61,11 +65,8 @@ class Index:
         self.points_key = short_hash(sweep.file.text, sweep.overrides, sweep.name, conf, code, length=32)
 
     def points(self) -> Points | None:
-        with suppress(Damaged):
-            points = read_record(Points, self.stem.with_suffix(".points.json"))
-            if points and points.key == self.points_key and points.variables == _variables(points.variables):
-                return points
-        return None
+        points = self._load(Points, self.points_key)
+        return points if points and points.variables == _variables(points.variables) else None
 
     def keep_points(self, plan: Plan) -> Points | None:
         """None for a sweep that is too small to need it, or whose points depend on results or on other files."""
@@ -74,7 +75,7 @@ class Index:
             return None
         ids, params = [point.run.id for point in plan.points], [point.params for point in plan.points]
         points = Points(self.points_key, _variables(files.variables), plan.varied, ids, params)
-        self._save(".points.json", points)
+        self._save(points)
         return points
 
     def runs_key(self, points: Points) -> str:
@@ -86,21 +87,24 @@ class Index:
         return short_hash(points.key, points.variables, launches, length=32)
 
     def runs(self, key: str) -> Runs | None:
-        with suppress(Damaged):
-            runs = read_record(Runs, self.stem.with_suffix(".runs.json"))
-            return runs if runs and runs.key == key else None
-        return None
+        return self._load(Runs, key)
 
     def keep_runs(self, key: str, finished: dict[str, Ending], others: dict[str, dict[str, Any]]) -> None:
         endings = {id: list(vars(ending).values()) for id, ending in finished.items()}
-        self._save(".runs.json", Runs(key, endings, others))
+        self._save(Runs(key, endings, others))
 
-    def _save(self, suffix: str, record: Points | Runs) -> None:
+    def _load(self, kind: type[Part], key: str) -> Part | None:
+        with suppress(Damaged):
+            record = read_record(kind, self.stem.with_suffix(_SUFFIXES[kind]))
+            return record if record and record.key == key else None
+        return None
+
+    def _save(self, record: Points | Runs) -> None:
         with suppress(OSError):
             self.stem.parent.mkdir(exist_ok=True)
-            replace(self.stem.with_suffix(suffix), encode(record))
+            replace(self.stem.with_suffix(_SUFFIXES[type(record)]), encode(record))
 
 
 def forget_runs(store: Store) -> None:
-    for path in (store.path / "index").glob("*.runs.json"):
+    for path in (store.path / "index").glob(f"*{_SUFFIXES[Runs]}"):
         path.unlink(missing_ok=True)
