@@ -94,7 +94,7 @@ class Project:
     def toy(self, text):
         return self.write("sweep.yaml", TOY + textwrap.dedent(text))
 
-    def run(self, *words, status=0, env=None):
+    def run(self, *words, status=0, env=None, seconds=600):
         done = subprocess.run(
             [*SWEEP, *map(str, words)],
             cwd=self.root,
@@ -102,7 +102,7 @@ class Project:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=1200,  # the main sweep, beside other tests on two slow cores
+            timeout=seconds,
         )
         assert done.returncode == status, done.stdout + done.stderr + self.worker_logs()
         assert status != 2 or "Traceback" not in done.stderr

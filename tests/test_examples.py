@@ -12,7 +12,7 @@ pytestmark = pytest.mark.xdist_group("examples")  # each fills the machine
 
 def launch(project, name):
     project.run("init")
-    shown = project.run("launch", f"sweeps/{name}.yaml").stdout
+    shown = project.run("launch", f"sweeps/{name}.yaml", seconds=1200).stdout  # beside other tests, on slow cores
     assert "Nothing to launch" in project.run("launch", f"sweeps/{name}.yaml").stdout
     return shown, sweep_tool.results(f"sweeps/{name}.yaml")
 

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from conftest import until
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import sweep_tool
@@ -142,6 +142,7 @@ PIECES = ["{", "}", "'a'", "'step'", ":", ",", " ", "1", "-", "nan", "f(", ")", 
     st.floats(allow_nan=False, allow_subnormal=False),
     st.integers(0, 10**9),
 )
+@example("", 5e-324, 0)  # not generated, since an older JAX switches subnormals off for the whole process
 def test_a_dict_is_found_after_any_noise(noise, loss, step):
     extractor = Extractor(MetricSources(dicts=True))
     rows = [row for line in [*noise.split("\n"), repr({"step": step, "loss": loss})] for row in extractor.rows(line)]

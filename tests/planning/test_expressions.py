@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sweep_tool.errors import Origin, SweepError
@@ -123,6 +123,7 @@ def test_any_text_gives_a_value_or_a_message(text):
 
 
 @given(st.floats(allow_nan=False, allow_infinity=False, allow_subnormal=False) | st.integers())
+@example(5e-324)  # not generated, since an older JAX switches subnormals off for the whole process
 def test_numbers_read_back(number):
     assert float(parse_number(repr(number))) == float(number)
 
