@@ -7,10 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-import pytest
-
 TESTBED = Path(__file__).parent / "slurm-testbed"
-on_cluster = pytest.mark.xdist_group("slurm")  # there is one cluster, so its tests take turns
 
 
 class Cluster:

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 from click.testing import CliRunner
-from cluster import Cluster, on_cluster
+from cluster import Cluster
 from hypothesis import settings
 
 from sweep_tool.cli.main import sweep
@@ -41,6 +41,13 @@ os.environ.pop("SWEEP_STORE", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored here, the commands would ignore it too
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("cluster"):
+            item.add_marker(pytest.mark.xdist_group("slurm"))  # there is one cluster, so its tests take turns
+
+
 @pytest.fixture(scope="session", autouse=True)
 def jax_compiles_each_program_once(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("jax"))
@@ -62,7 +69,7 @@ def outside(name):
     """Other people's data, which lies beside the checkout and is never part of it."""
     path = Path(os.environ.get("SWEEP_TEST_DATA", REPOSITORY.parent / "shared")) / name
     if not path.exists():
-        pytest.skip(f"{name} is not in $SWEEP_TEST_DATA")
+        lacking(f"{name} is not in $SWEEP_TEST_DATA")
     return path
 
 
@@ -215,7 +222,7 @@ def on_slurm(project, cluster):
     return project
 
 
-@pytest.fixture(params=["local", pytest.param("slurm", marks=on_cluster)])
+@pytest.fixture(params=["local", pytest.param("slurm", marks=pytest.mark.cluster)])
 def anywhere(request, project):
     """The project on each executor in turn."""
     return request.getfixturevalue("on_slurm") if request.param == "slurm" else project

@@ -11,7 +11,6 @@ import subprocess
 import sys
 
 import pytest
-from cluster import on_cluster
 from conftest import REPOSITORY
 
 from sweep_tool.cli.main import sweep
@@ -34,7 +33,7 @@ def parse(words):
 def with_examples():
     for page in PAGES:
         if {language for language, _ in blocks(page)} - {"text"}:
-            yield pytest.param(page, id=page.stem, marks=[on_cluster] * (page.stem == "executors"))
+            yield pytest.param(page, id=page.stem, marks=[pytest.mark.cluster] * (page.stem == "executors"))
 
 
 @pytest.mark.parametrize("page", list(with_examples()))

@@ -12,7 +12,6 @@ from contextlib import suppress
 
 import psutil
 import pytest
-from cluster import on_cluster
 from conftest import Project, is_running, lacking, until
 
 SWEEP = """
@@ -157,7 +156,7 @@ def test_kills_on_one_machine(tmp_path):
     rounds(lambda seed: Project(tmp_path / f"round {seed}"), kills, 30, 0.05, 0.12, "{slots: 4, lease: 2s}")
 
 
-@on_cluster
+@pytest.mark.cluster
 def test_kills_on_the_cluster(tmp_path, cluster):
     kills = int(os.environ.get("SWEEP_CLUSTER_KILLS", 8))
     executor = "{kind: slurm, time: 5m, max_running: 4, lease: 4s}"

@@ -7,10 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from cluster import on_cluster
 from conftest import is_running, until
 
-pytestmark = [on_cluster, pytest.mark.usefixtures("on_slurm")]
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("on_slurm")]
 
 LLAMA = """
 trainer: torch_llama

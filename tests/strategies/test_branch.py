@@ -3,7 +3,6 @@ import shutil
 import signal
 
 import pytest
-from cluster import on_cluster
 from conftest import REPOSITORY, is_running, until
 
 import sweep_tool
@@ -59,7 +58,7 @@ def test_an_outside_trainer_branches_through_a_kill_and_a_larger_budget_continue
     assert [row["loss_step"] for row in project.rows("tokens=10,20,30")] == [10, 20, 30]
 
 
-@on_cluster
+@pytest.mark.cluster
 def test_branches_go_on_where_compute_nodes_cannot_submit(on_slurm, cluster):
     cluster.wrap("sbatch", '[ -z "$ON_NODE" ] || exit 1\nexec $REAL "$@"')
     on_slurm.toy(TOY + "executor: {kind: slurm, time: 10m, setup: export ON_NODE=1}")

@@ -3,7 +3,6 @@ import signal
 
 import optuna
 import pytest
-from cluster import on_cluster
 from conftest import until
 
 import sweep_tool
@@ -77,7 +76,7 @@ def test_ten_trials_finish_through_a_killed_worker_a_divergence_and_two_launches
     assert max(row["attempts"] for row in rows) == 2
 
 
-@on_cluster
+@pytest.mark.cluster
 def test_a_search_goes_on_where_compute_nodes_cannot_submit(on_slurm, cluster):
     cluster.wrap("sbatch", '[ -z "$ON_NODE" ] || exit 1\nexec $REAL "$@"')
     on_slurm.toy(SEARCH + "executor: {kind: slurm, setup: export ON_NODE=1}")

@@ -3,7 +3,6 @@ import os
 import signal
 
 import pytest
-from cluster import on_cluster
 from conftest import until
 from hypothesis import given
 from hypothesis import strategies as st
@@ -63,7 +62,7 @@ def test_dear_points_start_from_the_cheap_ones(project):
     assert len(project.rows("n_params=16k")) == 3
 
 
-@on_cluster
+@pytest.mark.cluster
 def test_a_walk_goes_on_where_compute_nodes_cannot_submit(on_slurm, cluster):
     cluster.wrap("sbatch", '[ -z "$ON_NODE" ] || exit 1\nexec $REAL "$@"')
     on_slurm.toy(RATES + "executor: {kind: slurm, setup: export ON_NODE=1}")

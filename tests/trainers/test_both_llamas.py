@@ -7,7 +7,6 @@ import signal
 import jax
 import numpy as np
 import pytest
-from cluster import on_cluster
 from conftest import outside, until
 from pytest import approx
 from test_torch_llama import TINY
@@ -152,7 +151,7 @@ def test_jax_shards_over_a_mesh_and_resumes_exactly(project):
     assert resumed.val_loss.item() == unbroken.val_loss.item() == approx(alone.val_loss.item(), rel=2e-3)
 
 
-@on_cluster
+@pytest.mark.cluster
 def test_jax_on_two_nodes_resumes_after_a_warning(on_slurm, cluster):
     on_slurm.write("sweep.yaml", SWEEP)
     words = ["bits=16", "resources.nodes=2", "mesh='1,2,1'"]

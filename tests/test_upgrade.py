@@ -1,0 +1,255 @@
+"""Work begun with the released code is finished by today's.
+
+The released code comes out of git history. Both versions are found through one PYTHONPATH entry, a link that
+`upgrade` points elsewhere, so jobs and workers see the files change under them as they do after `pip install -U`.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from conftest import REPOSITORY, Project, lacking, until
+
+import sweep_tool
+
+RELEASE = "3216cad"
+pytestmark = pytest.mark.release
+
+SWEEPS = {
+    "grid": "grid: {x: [1, 2, 3, 4]}\nderive: {nan: x == 2}",
+    "tune": """
+        params: {lr: 0.001, tokens: 1000}
+        grid: {n_params: [1k, 4k]}
+        tune: {lr: {factor: 2}}
+        derive: {x: log2(lr * sqrt(n_params * 1000) / 4) ** 2}
+        """,
+    "search": "params: {tag: search}\nsearch: {space: {x: {linear: [0, 1]}}, trials: 4, parallel: 1}",
+    "branch": """
+        params:
+          n_params: 10
+          trainer.branch: {step: steps - 2, trunk: {steps: "${run.step}"}, args: {parent: "${run.parent}"}}
+          trainer.args: {steps: "${steps}", save_each: true}
+        grid: {tokens: [10, 20]}
+        derive: {steps: tokens}
+        branch: tokens
+        """,
+}
+DIFFERS_EACH_TIME = ("seconds", "gpu_hours", "code_version")
+
+
+@pytest.fixture(scope="module")
+def released(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(
+        ["git", "archive", RELEASE, "sweep_tool", "conf", "sweeps"], cwd=REPOSITORY, capture_output=True
+    )
+    if archive.returncode:
+        lacking(f"the commit {RELEASE} is not in this clone's history")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+@pytest.fixture
+def upgrade(released, tmp_path, monkeypatch):
+    """Until this is called, every command runs the released code."""
+    link = tmp_path / "installed"
+    monkeypatch.setenv("PYTHONPATH", str(link))
+
+    def install(folder):
+        link.unlink(missing_ok=True)
+        link.symlink_to(folder)
+        found = python("import pathlib, sweep_tool; print(pathlib.Path(sweep_tool.__file__).resolve().parents[1])")
+        assert found.strip() == str(folder.resolve())
+
+    install(released)
+    return lambda: install(REPOSITORY)
+
+
+def python(code, *words):
+    done = subprocess.run([sys.executable, "-P", "-c", code, *map(str, words)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def assert_kept(old, new):
+    """Everything in `old` is in `new`, which may have more fields."""
+    if isinstance(old, dict):
+        for name in old:
+            assert name in new
+            assert_kept(old[name], new[name])
+    elif isinstance(old, list):
+        assert len(old) == len(new), (old, new)
+        for pair in zip(old, new, strict=True):
+            assert_kept(*pair)
+    else:
+        assert old == new
+
+
+def comparable_rows(project, *words):
+    rows = json.loads(project.run("results", *words, "--json").stdout)["rows"]
+    return [{name: value for name, value in row.items() if name not in DIFFERS_EACH_TIME} for row in rows]
+
+
+def assert_nothing_repeated(project):
+    started = [event["run"] for event in project.events("start")]
+    assert len(started) == len(set(started)) > 0
+
+
+@pytest.mark.parametrize("kind", SWEEPS)
+def test_a_half_finished_sweep_ends_as_the_release_would_have_ended_it(project, upgrade, tmp_path, kind):
+    whole = Project(tmp_path / "never upgraded")
+    for each in (project, whole):
+        each.toy(SWEEPS[kind])
+    whole.launch()
+    expected = comparable_rows(whole, "sweep.yaml")
+    project.launch("--limit", "2")
+    until(lambda: not project.worker_pids())
+    before = {
+        verb: project.json(verb)["rows" if verb == "results" else "runs"] for verb in ("results", "status", "plan")
+    }
+    assert len(project.events("start")) == 2 < len(whole.events("start"))
+
+    upgrade()
+    for verb, old in before.items():
+        assert_kept(old, project.json(verb)["rows" if verb == "results" else "runs"])
+    project.launch()
+    assert_kept(expected, comparable_rows(project, "sweep.yaml"))
+    assert_nothing_repeated(project)
+    assert len(project.events("start")) == len(whole.events("start"))
+    assert "Nothing to launch" in project.launch().stdout
+
+
+@pytest.mark.cluster
+def test_jobs_queued_by_the_release_finish(on_slurm, cluster, upgrade):
+    project, files = on_slurm, [f"{kind}.yaml" for kind in SWEEPS]
+    cluster("scontrol update partitionname=low state=down")
+    try:
+        for kind, text in SWEEPS.items():
+            project.toy(text).rename(f"{kind}.yaml")
+            project.run("launch", f"{kind}.yaml", "executor=slurm", "executor.time=10m", "resources.time=1m")
+        queued = cluster.jobs()
+        upgrade()
+        for file in files:
+            again = project.run("launch", file, "executor=slurm", "executor.time=10m", "resources.time=1m")
+            assert "0 new jobs" in again.stdout
+        assert cluster.jobs() == queued
+        assert not project.events("start")
+    finally:
+        cluster("scontrol update partitionname=low state=up")
+    until(lambda: not cluster.jobs(), 240)
+    rows = {file: comparable_rows(project, file) for file in files}
+    assert [row["state"] for row in rows["grid.yaml"]] == ["done", "diverged", "done", "done"]
+    assert [(row["n_params"], row["lr"]) for row in rows["tune.yaml"] if row["best"]] == [(1000, 0.004), (4000, 0.002)]
+    assert [row["state"] for row in rows["search.yaml"]] == ["done"] * 4
+    assert [row["loss_step"] for row in rows["branch.yaml"]] == [10, 20]
+    assert_nothing_repeated(project)
+
+
+def test_a_local_job_pickled_by_the_release_runs(project, upgrade):
+    project.toy("grid: {x: [1, 2]}\nparams: {hold_at: 1}\nexecutor: {slots: 1}")
+    project.sweep("launch", "--detach")
+    project.await_starts(1)
+    project.close()
+    until(lambda: not project.worker_pids())
+    upgrade()
+    project.release()
+    (pickle,) = project.store.glob("sweeps/*/*/jobs/*_submitted.pkl")
+    assert b"sweep_tool.execution.local" in pickle.read_bytes()
+    python("import pickle, sys; pickle.load(open(sys.argv[1], 'rb')).result()", pickle)
+    assert project.states() == ["done", "done"]
+
+
+def test_a_worker_of_the_release_carries_on_through_the_upgrade(project, upgrade):
+    project.write("train.py", "import runpy, wandb\nrunpy.run_path('toy.py')\nwandb.init().log({'score': 5})")
+    project.toy(
+        "grid: {x: [1, 2]}\nexecutor: {slots: 1}\n"
+        "params: {hold_at: 1, trainer.command: ['${python}', train.py], trainer.metrics.wandb: true}"
+    )
+    project.sweep("launch", "--detach")
+    project.await_starts(1)
+    upgrade()
+    project.release()
+    until(lambda: not project.worker_pids(), 120)
+    assert [(row["state"], row["score"], row["attempts"]) for row in project.rows()] == [("done", 5, 1)] * 2
+    # On several nodes, such a worker starts a guard for each attempt, by this name.
+    guard = [sys.executable, "-P", "-m", "sweep_tool.execution.guard", "a-worker-that-never-was", "0"]
+    subprocess.run(guard, stdin=subprocess.DEVNULL, check=True)
+
+
+def test_an_index_written_by_the_release_gives_the_same_rows(project, upgrade):
+    project.toy("grid: {x: {linear: [1, 500], n: 500}}")
+    project.launch("--limit", "2")
+    before = project.json("results")["rows"]
+    assert list(project.store.glob("index/*.runs.json"))
+    upgrade()
+    assert_kept(before, project.json("results")["rows"])
+
+
+def test_the_released_sweep_files_keep_their_ids_and_commands(project, released, upgrade):
+    shutil.copytree(released / "sweeps", project.root / "sweeps")
+    code = (
+        "import glob, json, sweep_tool\n"
+        "plans = {file: sweep_tool.plan(file) for file in sorted(glob.glob('sweeps/*.yaml'))}\n"
+        "print(json.dumps({file: [list(plan.run_id), list(plan.command)] for file, plan in plans.items()}))"
+    )
+    before = json.loads(python(code))
+    upgrade()
+    assert json.loads(python(code)) == before
+    words = {word for _, commands in before.values() for command in commands for word in command}
+    modules = {word for word in words if word.startswith("sweep_tool.")}
+    assert modules == {"sweep_tool.trainers.torch_llama", "sweep_tool.trainers.hf_seq2seq"}
+    for module in (*modules, "sweep_tool.trainers.jax_llama"):
+        path = REPOSITORY / module.replace(".", os.sep)
+        assert path.with_suffix(".py").exists() or (path / "__main__.py").exists()
+
+
+FIT_EVERY_LAW = """
+import itertools, math, pandas, sweep_tool
+rows = []
+for flops, n, bits, lr in itertools.product([1e17, 1e18, 1e19, 1e20], range(7), [2, 3, 4, 16], range(5)):
+    n, lr = 3e6 * 3**n, 2.5e-4 * 2**lr
+    d = flops / (6 * n)
+    loss = 1.7 + 400 / (n * (1 - 0.6**bits)) ** 0.34 + 1800 / d**0.36 + 0.02 * math.log(lr * n**0.1 / 6e-3) ** 2
+    rows.append(dict(n_params=n, tokens=d, bits=bits, lr=lr, loss=loss * (1 + 0.002 * math.sin(len(rows)))))
+table = pandas.DataFrame(rows)
+for law in ("chinchilla", "tied", "outer", "power", "isoflop", "hyperparameters", "auto"):
+    sweep_tool.fit(table[table.bits == 16], law, draws=50).save(f"{law}.json")
+for law in ("precision", "precision-smooth"):
+    sweep_tool.fit(table, law, draws=50).save(f"{law}.json")
+ranges = dict(E=[0, 3], A=[1, 1e5], B=[1, 1e5], a=[0, 1])
+sweep_tool.fit(table[table.bits == 16], "E + A / N^a + B / D^a", params=ranges, draws=50).save("formula.json")
+"""
+ASK_EVERY_LAW = """
+import glob, json, sweep_tool
+answers = {}
+for file in sorted(glob.glob("*.json")):
+    fit = sweep_tool.Fit.load(file)
+    questions = {
+        "predict": lambda: fit.predict(7e9, 1e12),
+        "allocate": lambda: fit.allocate(1e22),
+        "best_bits": lambda: fit.best_bits("16G"),
+    }
+    for name, question in questions.items():
+        try:
+            answers[f"{file} {name}"] = question().to_dict("records")
+        except sweep_tool.SweepError:
+            pass
+print(json.dumps(answers))
+"""
+
+
+def test_a_saved_law_answers_as_it_did(project, upgrade):
+    python(FIT_EVERY_LAW)
+    before = json.loads(python(ASK_EVERY_LAW))
+    assert len(before) >= 19
+    upgrade()
+    after = json.loads(python(ASK_EVERY_LAW))
+    for question, rows in before.items():
+        for old, new in zip(rows, after[question], strict=True):
+            for name, value in old.items():
+                assert new[name] == (value if name == "bits" else pytest.approx(value, rel=1e-9)), question
+    for path in project.root.glob("*.json"):
+        assert sweep_tool.plot(sweep_tool.Fit.load(path)).axes
