@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import sweep_tool
-from sweep_tool.execution.machine import find_gpus
+from sweep_tool.executors.local.machine import find_gpus
 
 SWEEP = """
 params:

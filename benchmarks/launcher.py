@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from sweep_tool.execution.index import forget_runs
+from sweep_tool.status.index import forget_runs
 from sweep_tool.store.records import Ending, State
 from sweep_tool.store.store import Store
 

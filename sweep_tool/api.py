@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.execution import launch as launching
-from sweep_tool.execution import preview, reading, watch
-from sweep_tool.execution.searching import Searching
-from sweep_tool.execution.view import View, open_view
-from sweep_tool.frames import fitting
-from sweep_tool.frames.results import curves_frame, results_frame, to_frame
+from sweep_tool.launching import launch as launching
+from sweep_tool.launching import preview, reading, watch
 from sweep_tool.laws.result import Fit
+from sweep_tool.results import fitting
+from sweep_tool.results.frames import curves_frame, results_frame, to_frame
+from sweep_tool.status.view import View, open_view
+from sweep_tool.strategies.searching import Searching
 
 if TYPE_CHECKING:
     import optuna

@@ -103,7 +103,7 @@ class Saboteur:
             self.send(self.project.worker_pids(), signal.SIGKILL, "workers killed")
         elif fault in ("trainer", "guard"):
             self.send(
-                self.named({"trainer": "toy.py", "guard": "sweep_tool.execution.guard"}[fault]),
+                self.named({"trainer": "toy.py", "guard": "sweep_tool.attempt.guard"}[fault]),
                 signal.SIGKILL,
                 f"{fault}s killed",
             )

@@ -38,16 +38,16 @@ def results(
       sweep results sweeps/quant_scaling.yaml -o results.parquet
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.execution.columns import result_rows
-    from sweep_tool.execution.view import open_view
+    from sweep_tool.status.columns import result_rows
+    from sweep_tool.status.view import open_view
 
     if curves and (shaping["mean"] or shaping["best"] is not None):
         raise click.UsageError("--mean and --best are for final results, not --curves")
     view = open_view(file, overrides, where, everything, brief=True)
     if output or curves or any(value not in (None, False) for value in shaping.values()):
-        from sweep_tool.frames.export import export
-        from sweep_tool.frames.results import curves_frame, results_frame
-        from sweep_tool.frames.shaping import shape
+        from sweep_tool.results.export import export
+        from sweep_tool.results.frames import curves_frame, results_frame
+        from sweep_tool.results.shaping import shape
 
         frame = shape(curves_frame(view) if curves else results_frame(view), view, **shaping)
         if output:
@@ -80,8 +80,8 @@ def report(
       sweep report sweeps/quant_scaling.yaml -o report.html
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.execution.view import open_view
     from sweep_tool.report.page import write_page
+    from sweep_tool.status.view import open_view
 
     view = open_view(file, overrides, where, everything, brief=True)
     write_page(view, output)
@@ -115,8 +115,8 @@ def sync(
       sweep sync sweeps/quant_scaling.yaml --project scaling
     """
     from sweep_tool.cli import printing
-    from sweep_tool.execution.view import open_view
     from sweep_tool.report.mirror import Mirror
+    from sweep_tool.status.view import open_view
 
     mirror = Mirror(open_view(file, overrides, where, everything, brief=True), project, entity, offline)
     sent = []

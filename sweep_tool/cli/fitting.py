@@ -108,9 +108,9 @@ def _range(text: str) -> Any:
 
 def _fit(file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, given: dict[str, Any]) -> "Fit":
     from sweep_tool.cli.summaries import print_notes
-    from sweep_tool.execution.view import open_view
-    from sweep_tool.frames import fitting
     from sweep_tool.laws.result import Fit, is_saved_fit
+    from sweep_tool.results import fitting
+    from sweep_tool.status.view import open_view
 
     if fitting.is_sweep_file(file):
         view = open_view(file, overrides, where, everything, brief=True)

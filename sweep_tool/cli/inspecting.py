@@ -26,7 +26,7 @@ def status(
       sweep status sweeps/quant_scaling.yaml --where 'state == "failed"'
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.execution.view import open_view
+    from sweep_tool.status.view import open_view
 
     if file is None:
         if where or watch:
@@ -62,7 +62,7 @@ def show(words: tuple[str, ...], as_json: bool) -> None:
       sweep show c41f
     """
     from sweep_tool.cli.printing import emit, near, printable, shown, table
-    from sweep_tool.execution.overview import describe_run
+    from sweep_tool.status.overview import describe_run
 
     run = describe_run(*options.open_run(words))
     if as_json:
@@ -102,7 +102,7 @@ def logs(words: tuple[str, ...], follow: bool, attempt: int | None) -> None:
       sweep logs c41f --follow
     """
     from sweep_tool.cli.printing import near
-    from sweep_tool.execution.logs import read_output
+    from sweep_tool.status.logs import read_output
 
     store, run_id = options.open_run(words)
     last = None

@@ -12,9 +12,9 @@ from sweep_tool.cli.live import display
 from sweep_tool.cli.planning import cost
 from sweep_tool.cli.printing import INTERRUPTED, again, emit, notes, plural, printable
 from sweep_tool.errors import SweepError
-from sweep_tool.execution import launch, preview, reading, watch
-from sweep_tool.execution.columns import result_rows
-from sweep_tool.execution.view import Row, open_view
+from sweep_tool.launching import launch, preview, reading, watch
+from sweep_tool.status.columns import result_rows
+from sweep_tool.status.view import Row, open_view
 from sweep_tool.store.records import FINISHED, State
 
 _STRANDED = (State.QUEUED, State.INTERRUPTED)  # once a launch has stopped waiting
@@ -98,7 +98,7 @@ class Launching:
         return self.leave(int(unwell))
 
     def print_law(self) -> bool:
-        from sweep_tool.frames.fitting import fit_sweep
+        from sweep_tool.results.fitting import fit_sweep
 
         try:
             click.echo(f"\n{fit_sweep(self.view, {})}")

@@ -14,9 +14,9 @@ from rich.text import Text
 
 from sweep_tool.cli.printing import shown
 from sweep_tool.cli.summaries import ID_LENGTH, counts
-from sweep_tool.execution.estimate import progress, time_left
-from sweep_tool.execution.survey import span
-from sweep_tool.execution.view import Row, View
+from sweep_tool.status.estimate import progress, time_left
+from sweep_tool.status.survey import span
+from sweep_tool.status.view import Row, View
 from sweep_tool.store.records import State
 
 _STOPPING = "Stopping: the runs are saving their checkpoints. Press Ctrl-C again to leave them to it."

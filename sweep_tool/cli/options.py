@@ -33,9 +33,9 @@ run = click.argument("words", nargs=-1, required=True, metavar="[FILE] RUN")
 
 def open_run(words: tuple[str, ...]) -> tuple["Store", str]:
     """The store is that of the sweep file, if one is given, or else of the current folder's project."""
-    from sweep_tool.execution.logs import find_run
-    from sweep_tool.planning.project import find_root, store_path
+    from sweep_tool.status.logs import find_run
     from sweep_tool.store.store import Store
+    from sweep_tool.sweepfile.project import find_root, store_path
 
     store = Store(store_path(find_root(Path(words[0]).absolute().parent if words[1:] else Path.cwd())))
     return store, find_run(store, words[-1])

@@ -8,12 +8,12 @@ import click
 from sweep_tool.cli.printing import emit, notes, plural, printable, table
 from sweep_tool.cli.summaries import ID_LENGTH, counts, print_notes
 from sweep_tool.errors import SweepError
-from sweep_tool.execution import launch, preview
-from sweep_tool.execution.changes import differences
-from sweep_tool.execution.columns import varying
-from sweep_tool.execution.slurm import SlurmExecutor
-from sweep_tool.execution.survey import span
-from sweep_tool.execution.view import Row, View
+from sweep_tool.executors.slurm.executor import SlurmExecutor
+from sweep_tool.launching import launch, preview
+from sweep_tool.launching.changes import differences
+from sweep_tool.status.columns import varying
+from sweep_tool.status.survey import span
+from sweep_tool.status.view import Row, View
 
 
 def cost(view: View, rows: list[Row]) -> str:

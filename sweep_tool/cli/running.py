@@ -23,7 +23,7 @@ def plan(
       sweep plan sweeps/quant_scaling.yaml bits=3,4 executor=slurm
     """
     from sweep_tool.cli import planning
-    from sweep_tool.execution.view import open_view
+    from sweep_tool.status.view import open_view
 
     planning.show(open_view(file, overrides, where, read_only=True, preview=True), as_json, script, commands)
 
@@ -67,8 +67,8 @@ def cancel(file: Path, overrides: tuple[str, ...], where: str | None, as_json: b
       sweep cancel sweeps/quant_scaling.yaml --where 'lr > 0.01'
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.execution import watch
-    from sweep_tool.execution.view import open_view
+    from sweep_tool.launching import watch
+    from sweep_tool.status.view import open_view
 
     view = open_view(file, overrides, where, live=True)
     going = {row.id for row in view.rows if row.status.wanted and not row.is_current}
@@ -102,8 +102,8 @@ def clean(
       sweep clean sweeps/quant_scaling.yaml --where 'val_loss > 2'
     """
     from sweep_tool.cli import printing
-    from sweep_tool.execution import cleaning
-    from sweep_tool.execution.view import open_view
+    from sweep_tool.launching import cleaning
+    from sweep_tool.status.view import open_view
 
     items = cleaning.removable(open_view(file, overrides, where, everything), trunks)
     total = f"{sum(item.size for item in items) / 1e6:,.1f} MB in {printing.plural(len(items), 'folder')}"

@@ -20,9 +20,9 @@ def init(command: tuple[str, ...], output: Path | None) -> None:
       sweep init -- torchrun --nproc_per_node 8 train.py --lr 3e-4 --bf16
     """
     from sweep_tool.cli.printing import again, notes
-    from sweep_tool.planning.from_command import sweep_from
-    from sweep_tool.planning.project import find_root
-    from sweep_tool.planning.starter import SITE, starter_files
+    from sweep_tool.sweepfile.from_command import sweep_from
+    from sweep_tool.sweepfile.project import find_root
+    from sweep_tool.sweepfile.starter import SITE, starter_files
 
     files = starter_files()
     if not command:
@@ -69,9 +69,9 @@ def metrics(file: Path, words: tuple[str, ...], reread: bool, as_json: bool) -> 
       sweep metrics sweeps/megatron.yaml --reread
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.execution import reading
-    from sweep_tool.execution.view import open_view
+    from sweep_tool.launching import reading
     from sweep_tool.planning.plan import make_plan
+    from sweep_tool.status.view import open_view
 
     if reread:
         view = open_view(file, words)
@@ -132,7 +132,7 @@ def prepare(sources: tuple[str, ...], output: Path, max_tokens: str | None, **se
     """
     from rich.console import Console
 
-    from sweep_tool.planning.values import parse_counts, parse_number
+    from sweep_tool.language.values import parse_counts, parse_number
     from sweep_tool.trainers.prepare import Job, prepare_tokens
 
     most = max_tokens and (parse_number(max_tokens) or parse_counts(max_tokens))
@@ -161,6 +161,6 @@ def schema() -> None:
     Example:
       sweep schema > sweeps/sweep.schema.json
     """
-    from sweep_tool.planning.json_schema import json_schema
+    from sweep_tool.sweepfile.json_schema import json_schema
 
     click.echo(json_schema(), nl=False)

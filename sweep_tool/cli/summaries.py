@@ -7,14 +7,14 @@ from typing import Any
 import click
 
 from sweep_tool.cli.printing import COLOURS, emit, near, notes, plural, printable, styled, table
-from sweep_tool.execution.columns import objective_column, varying
-from sweep_tool.execution.estimate import progress
-from sweep_tool.execution.failures import failures, main_log
-from sweep_tool.execution.overview import list_sweeps
-from sweep_tool.execution.view import Row, View
-from sweep_tool.planning.project import find_root
+from sweep_tool.status.columns import objective_column, varying
+from sweep_tool.status.estimate import progress
+from sweep_tool.status.failures import failures, main_log
+from sweep_tool.status.overview import list_sweeps
+from sweep_tool.status.view import Row, View
 from sweep_tool.store.files import tail
 from sweep_tool.store.records import State
+from sweep_tool.sweepfile.project import find_root
 
 ID_LENGTH = 8
 _URGENCY = {State.RUNNING: 0, State.FAILED: 1, State.INTERRUPTED: 2, State.QUEUED: 3}

@@ -1,1 +1,1 @@
-"""From a sweep file and conf/ to points and runs. Reads files, writes none."""
+"""From a `Sweep` to its points and their runs. Nothing here writes."""

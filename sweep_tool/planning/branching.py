@@ -7,11 +7,11 @@ id that it would have if trained from scratch, because it gives the same result.
 from collections import defaultdict
 from dataclasses import dataclass
 
-from sweep_tool.planning.axes import parse_key
-from sweep_tool.planning.expressions import Expression
+from sweep_tool.language.expressions import Expression
+from sweep_tool.language.values import flatten, is_number, map_text, merge_values
 from sweep_tool.planning.points import Planner, Point
 from sweep_tool.planning.run import Run, recipe, run_id
-from sweep_tool.planning.values import flatten, is_number, map_text, merge_values
+from sweep_tool.sweepfile.axes import parse_key
 
 
 @dataclass(frozen=True)

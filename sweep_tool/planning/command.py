@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from sweep_tool.language.values import fill, flatten, map_text, merge_values
 from sweep_tool.planning.run import Run, processes_per_node, world_size
-from sweep_tool.planning.schema import Flags
-from sweep_tool.planning.values import fill, flatten, map_text, merge_values
+from sweep_tool.sweepfile.schema import Flags
 
 _FLAGS = "${run.flags}"  # marks their place in a command, if that is not its end
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from sweep_tool.errors import Problems
-from sweep_tool.planning.axes import Cell, Reader, parse_key
-from sweep_tool.planning.expressions import Expression
+from sweep_tool.language.expressions import Expression
+from sweep_tool.language.values import COUNT_KEYS, is_number, parse_counts, rounded
 from sweep_tool.planning.scope import Scope
-from sweep_tool.planning.strategy_schema import Dimension, TunedAxis
-from sweep_tool.planning.sweep import Sweep
-from sweep_tool.planning.tree import Source, find
-from sweep_tool.planning.values import COUNT_KEYS, is_number, parse_counts, rounded
+from sweep_tool.sweepfile.axes import Cell, Reader, parse_key
+from sweep_tool.sweepfile.strategy_schema import Dimension, TunedAxis
+from sweep_tool.sweepfile.sweep import Sweep
+from sweep_tool.sweepfile.tree import Source, find
 
 FIRST_RATE = 1e-3  # where a walk over `lr` begins, when nothing else says
 

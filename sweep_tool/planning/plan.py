@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, SweepError, closest
-from sweep_tool.planning.axes import SECTIONS, Cell, Setting, product
+from sweep_tool.language.values import COUNT_KEYS, Key
 from sweep_tool.planning.branching import Fork, forks
 from sweep_tool.planning.points import Planner, Point
-from sweep_tool.planning.sweep import COMMAND_LINE, Sweep, free_in_file, load_sweep
-from sweep_tool.planning.tree import overlaps
-from sweep_tool.planning.values import COUNT_KEYS, Key
+from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, product
+from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep, free_in_file, load_sweep
+from sweep_tool.sweepfile.tree import overlaps
 
 MAX_FAULT_SECONDS = 0.5  # of CPU time in points that fail; more of them are unlikely to show a new problem
 _LABELS = {*COUNT_KEYS, "steps"}  # read by the laws and the displays, even where no trainer receives them

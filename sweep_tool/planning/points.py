@@ -5,18 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, closest, suggest
-from sweep_tool.planning.axes import SECTIONS, Cell, Setting, parse_key, picked
-from sweep_tool.planning.conf import Composed
-from sweep_tool.planning.files import Files
-from sweep_tool.planning.free_keys import first_value, free_settings, ladder
-from sweep_tool.planning.run import Run, run_id
-from sweep_tool.planning.schema import Executor, Local, Resources, Slurm, Trainer
-from sweep_tool.planning.scope import Scope
-from sweep_tool.planning.secrets import SECRET_NAME
-from sweep_tool.planning.sweep import COMMAND_LINE, Sweep, origin_of
-from sweep_tool.planning.tree import LAZY, Missing, find, merge, nest, overlaps
-from sweep_tool.planning.validation import validate
-from sweep_tool.planning.values import (
+from sweep_tool.language.secrets import SECRET_NAME
+from sweep_tool.language.values import (
     Key,
     flatten,
     is_number,
@@ -26,6 +16,16 @@ from sweep_tool.planning.values import (
     to_display,
     to_template,
 )
+from sweep_tool.planning.files import Files
+from sweep_tool.planning.free_keys import first_value, free_settings, ladder
+from sweep_tool.planning.run import Run, run_id
+from sweep_tool.planning.scope import Scope
+from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, parse_key, picked
+from sweep_tool.sweepfile.conf import Composed
+from sweep_tool.sweepfile.schema import Executor, Local, Resources, Slurm, Trainer
+from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep, origin_of
+from sweep_tool.sweepfile.tree import LAZY, Missing, find, merge, nest, overlaps
+from sweep_tool.sweepfile.validation import validate
 
 
 @dataclass(frozen=True, slots=True)

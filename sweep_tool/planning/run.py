@@ -5,9 +5,9 @@ import json
 import math
 from typing import Any
 
-from sweep_tool.planning.fields import Model
-from sweep_tool.planning.schema import Resources, Trainer
-from sweep_tool.planning.values import flatten
+from sweep_tool.language.values import flatten
+from sweep_tool.sweepfile.fields import Model
+from sweep_tool.sweepfile.schema import Resources, Trainer
 
 
 class Run(Model):

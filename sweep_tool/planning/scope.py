@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from sweep_tool.errors import Problems, SweepError, closest, suggest
-from sweep_tool.planning.axes import SECTIONS
-from sweep_tool.planning.expressions import MAX_COST, UnknownName, size_of
+from sweep_tool.language.expressions import MAX_COST, UnknownName, size_of
+from sweep_tool.language.values import Choice, Key, mark
 from sweep_tool.planning.files import Files
-from sweep_tool.planning.tree import LAZY, find
-from sweep_tool.planning.values import Choice, Key, mark
+from sweep_tool.sweepfile.axes import SECTIONS
+from sweep_tool.sweepfile.tree import LAZY, find
 
 RUN_NAMES = (
     "dir",

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import SweepError
-from sweep_tool.execution.executor import short_hash
-from sweep_tool.execution.view import Row, View
+from sweep_tool.executors.executor import short_hash
+from sweep_tool.status.view import Row, View
 from sweep_tool.store.files import Damaged, encode, read_record, replace
 from sweep_tool.store.metrics import curve, history
 from sweep_tool.store.records import State

@@ -12,17 +12,17 @@ from typing import Any
 
 from plotly.offline import get_plotlyjs
 
+from sweep_tool.attempt.outcome import LOSS_NAMES
 from sweep_tool.errors import SweepError
-from sweep_tool.execution.columns import objective_column, result_rows, varying
-from sweep_tool.execution.failures import failures, main_log
-from sweep_tool.execution.outcome import LOSS_NAMES
-from sweep_tool.execution.survey import span
-from sweep_tool.execution.view import View
-from sweep_tool.frames.export import finite
-from sweep_tool.frames.fitting import fit_sweep
+from sweep_tool.language.secrets import redact
 from sweep_tool.planning.points import flops
-from sweep_tool.planning.secrets import redact
 from sweep_tool.report.figures import draw
+from sweep_tool.results.export import finite
+from sweep_tool.results.fitting import fit_sweep
+from sweep_tool.status.columns import objective_column, result_rows, varying
+from sweep_tool.status.failures import failures, main_log
+from sweep_tool.status.survey import span
+from sweep_tool.status.view import View
 from sweep_tool.store.files import tail
 from sweep_tool.store.metrics import curve
 from sweep_tool.store.records import State

@@ -1,1 +1,1 @@
-"""Strategies that choose runs from results: plain records in, parameters out."""
+"""Strategies choose runs from results. A history goes in and the wanted runs come out; nothing here writes."""

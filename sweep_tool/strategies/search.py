@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
-from sweep_tool.planning.strategy_schema import Dimension, Search
-from sweep_tool.planning.values import rounded
+from sweep_tool.language.values import rounded
 from sweep_tool.store.records import State
+from sweep_tool.sweepfile.strategy_schema import Dimension, Search
 
 if TYPE_CHECKING:
     import optuna

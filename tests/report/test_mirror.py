@@ -8,8 +8,8 @@ import struct
 from conftest import until
 from wandb.proto.wandb_internal_pb2 import Record
 
-from sweep_tool.execution.view import open_view
 from sweep_tool.report.mirror import Mirror
+from sweep_tool.status.view import open_view
 
 
 def offline_runs(project):

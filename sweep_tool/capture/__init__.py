@@ -1,0 +1,1 @@
+"""Metrics from what a trainer prints or logs."""

@@ -1,0 +1,1 @@
+"""Executors get workers started, and find out what has become of them."""

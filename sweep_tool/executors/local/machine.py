@@ -1,0 +1,126 @@
+"""This machine as a worker's site: its cores, memory and GPUs, shared out among runs."""
+
+import fcntl
+import math
+import os
+import re
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from sweep_tool.attempt.invocation import Grant
+from sweep_tool.language.values import parse_megabytes
+from sweep_tool.store.records import Claim, State, StopNote
+from sweep_tool.store.workers import WorkerRecord
+from sweep_tool.sweepfile.schema import Local, Resources
+
+LOCKS = Path("/tmp")  # not $TMPDIR, which differs from user to user
+
+
+def count_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # a container's quota
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def find_gpus() -> list[str]:
+    """Those that CUDA_VISIBLE_DEVICES names, or else all."""
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if named is not None:
+        devices = (device.strip() for device in named.split(","))
+        return list(dict.fromkeys(device for device in devices if re.match(r"\d|GPU-|MIG-", device)))
+    with suppress(OSError, subprocess.SubprocessError):
+        query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+        return subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout.split()
+    return []
+
+
+def gpus_for(resources: Resources, devices: list[str]) -> float:
+    return min(1, len(devices)) if resources.gpus is None else resources.gpus
+
+
+def _lock(device: str) -> int | None:
+    """Take a host-wide lock, which the kernel drops if its holder dies."""
+    path = LOCKS / f"sweep-gpu-{re.sub(r'[^A-Za-z0-9-]', '_', device)}.lock"
+    with suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL))
+        path.chmod(0o444)
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor
+
+
+class Machine:
+    job: str | None = None
+    orders: Path | None = None
+    settle = 0.0
+
+    def __init__(self, settings: Local, pool: str, devices: list[str]) -> None:
+        self.slots = settings.slots
+        self.pool = pool
+        self.devices = devices
+        self.cores = count_cores()
+        self.megabytes = psutil.virtual_memory().total >> 20
+        self.granted: list[tuple[Grant, Resources]] = []
+        self.locks: dict[str, int] = {}
+
+    def is_spare(self, elders: list[WorkerRecord]) -> bool:
+        return any(elder.pool == self.pool for elder in elders)
+
+    def serves(self, resources: Resources) -> bool:
+        return True
+
+    def grant(self, resources: Resources) -> Grant | None:
+        together = [resources, *(other for _, other in self.granted)]
+        crowded = len(together) > self.slots if self.slots else sum(each.cpus for each in together) > self.cores
+        memory = sum(parse_megabytes(each.mem) for each in together if each.mem)
+        if self.granted and (crowded or memory > self.megabytes):
+            return None
+        gpus = gpus_for(resources, self.devices)
+        chosen: list[str] = []
+        for device in sorted(self.devices, key=self._load):
+            if len(chosen) < math.ceil(gpus) and self._load(device) + min(gpus, 1) < 1.001 and self._hold(device):
+                chosen.append(device)
+        if len(chosen) < math.ceil(gpus):
+            self._unlock_idle()
+            return None
+        grant = Grant(gpus, {"CUDA_VISIBLE_DEVICES": ",".join(chosen)}, devices=tuple(chosen))
+        self.granted.append((grant, resources))
+        return grant
+
+    def _load(self, device: str) -> float:
+        return sum(min(grant.gpus, 1) for grant, _ in self.granted if device in grant.devices)
+
+    def _hold(self, device: str) -> bool:
+        if device not in self.locks and (descriptor := _lock(device)) is not None:
+            self.locks[device] = descriptor
+        return device in self.locks
+
+    def _unlock_idle(self) -> None:
+        for device in [device for device in self.locks if not self._load(device)]:
+            os.close(self.locks.pop(device))
+
+    def release(self, grant: Grant, used: bool) -> None:
+        self.granted = [pair for pair in self.granted if pair[0] is not grant]
+        self._unlock_idle()
+
+    def stop_note(self, signals: list[int], grace: float) -> StopNote | None:
+        return StopNote(State.INTERRUPTED, f"its worker got {signal.Signals(signals[0]).name}") if signals else None
+
+    def waits_for(self, held: list[Claim], waiting: int) -> bool:
+        return bool(held or waiting)  # for a GPU that another sweep has, or to take over if another worker dies
+
+    def progressed(self, new_runs: bool) -> None:
+        pass
+
+    def leave(self, signals: list[int], waiting: int) -> None:
+        pass

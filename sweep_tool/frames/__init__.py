@@ -1,1 +1,0 @@
-"""The store and table files as DataFrames."""

@@ -1,0 +1,1 @@
+"""Previewing, launching, waiting, cancelling and cleaning."""

@@ -1,0 +1,1 @@
+"""Rows as DataFrames, and table files."""

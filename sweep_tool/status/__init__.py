@@ -1,0 +1,1 @@
+"""A sweep's rows, each with the state of its run."""

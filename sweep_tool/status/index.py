@@ -1,0 +1,112 @@
+"""A cache of a large sweep's points and finished runs, which spares `status` and `results` most of their work.
+
+It records all that its contents depend on, and can be deleted at any time.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sweep_tool.executors.executor import short_hash
+from sweep_tool.planning.plan import Plan
+from sweep_tool.store.files import Damaged, encode, names_in, read_record, replace
+from sweep_tool.store.records import Ending
+from sweep_tool.store.store import Store
+from sweep_tool.sweepfile.sweep import Sweep
+
+MIN_POINTS = 500
+
+
+@dataclass
+class Points:
+    """These hold until the sweep is edited."""
+
+    key: str
+    variables: dict[str, str]  # of the environment that planning read, each with a hash of its value
+    varied: list[str]
+    ids: list[str]
+    params: list[dict[str, Any]]
+
+
+@dataclass
+class Runs:
+    """These hold only until the next launch, which may redo a run whose folder was deleted."""
+
+    key: str
+    endings: dict[str, list[Any]]  # the fields of each finished run's
+    others: dict[str, dict[str, Any]]  # the parameters of other runs launched under the name
+
+
+Part = TypeVar("Part", Points, Runs)
+_SUFFIXES = {Points: ".points.json", Runs: ".runs.json"}
+
+
+def _stamps(folder: Path, pattern: str) -> Iterator[Any]:
+    for path in sorted(folder.rglob(pattern)):
+        with suppress(OSError):
+            yield str(path), (status := path.stat()).st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _variables(names: Iterable[str]) -> dict[str, str]:
+    return {name: short_hash(os.environ.get(name), length=32) for name in names}
+
+
+class Index:
+    """Create it before planning, so that what is saved is never older than its key."""
+
+    def __init__(self, sweep: Sweep, store: Store) -> None:
+        self.store = store
+        self.stem = store.path / "index" / short_hash(sweep.name, sweep.overrides)
+        conf = [list(_stamps(folder, "*.yaml")) for folder in sweep.conf.folders]
+        code = [
+            list(_stamps(Path(__file__).parents[1] / name, "*.py")) for name in ("planning", "sweepfile", "language")
+        ]
+        self.points_key = short_hash(sweep.file.text, sweep.overrides, sweep.name, conf, code, length=32)
+
+    def points(self) -> Points | None:
+        points = self._load(Points, self.points_key)
+        return points if points and points.variables == _variables(points.variables) else None
+
+    def keep_points(self, plan: Plan) -> Points | None:
+        """None for a sweep that is too small to need it, or whose points depend on results or on other files."""
+        files = plan.planner.files
+        if len(plan.points) < MIN_POINTS or plan.sweep.is_steered or files.texts or files.matches or files.digests:
+            return None
+        ids, params = [point.run.id for point in plan.points], [point.params for point in plan.points]
+        points = Points(self.points_key, _variables(files.variables), plan.varied, ids, params)
+        self._save(points)
+        return points
+
+    def runs_key(self, points: Points) -> str:
+        """Take it before reading the runs that will be kept under it."""
+        launches = [
+            (each.id, sum(name.startswith("batch") for name in names_in(each.path)))
+            for each in self.store.all_launches()
+        ]
+        return short_hash(points.key, points.variables, launches, length=32)
+
+    def runs(self, key: str) -> Runs | None:
+        return self._load(Runs, key)
+
+    def keep_runs(self, key: str, finished: dict[str, Ending], others: dict[str, dict[str, Any]]) -> None:
+        endings = {id: list(vars(ending).values()) for id, ending in finished.items()}
+        self._save(Runs(key, endings, others))
+
+    def _load(self, kind: type[Part], key: str) -> Part | None:
+        with suppress(Damaged):
+            record = read_record(kind, self.stem.with_suffix(_SUFFIXES[kind]))
+            return record if record and record.key == key else None
+        return None
+
+    def _save(self, record: Points | Runs) -> None:
+        with suppress(OSError):
+            self.stem.parent.mkdir(exist_ok=True)
+            replace(self.stem.with_suffix(_SUFFIXES[type(record)]), encode(record))
+
+
+def forget_runs(store: Store) -> None:
+    for path in (store.path / "index").glob(f"*{_SUFFIXES[Runs]}"):
+        path.unlink(missing_ok=True)

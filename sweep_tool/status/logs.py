@@ -1,0 +1,68 @@
+"""Finding a run by the start of its id, and reading its output."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from sweep_tool.errors import SweepError
+from sweep_tool.status.survey import Survey
+from sweep_tool.store.files import Damaged
+from sweep_tool.store.launches import Entry, Launch
+from sweep_tool.store.runs import Attempt
+from sweep_tool.store.store import Store
+
+_ASK_EVERY = 3.0
+
+
+def find_run(store: Store, prefix: str) -> str:
+    ids = store.run_ids().union(*(launch.wanted() for launch in store.all_launches()))
+    found = sorted(id for id in ids if id.startswith(prefix))
+    if len(found) > 1:
+        raise SweepError(f"{len(found)} runs start with '{prefix}' ({', '.join(found[:4])}); give more of the id")
+    if not found:
+        raise SweepError(f"no run in {store.path} starts with '{prefix}'; `sweep status FILE` lists the ids")
+    return found[0]
+
+
+def launches_of(store: Store, run_id: str) -> list[tuple[Launch, Entry]]:
+    """The launches that wanted a run, oldest first, each with what it knew of it."""
+    found = []
+    for launch in store.all_launches():
+        with suppress(Damaged):
+            if run_id in launch.wanted() and launch.is_readable():
+                found.append((launch, launch.entry(launch.wanted()[run_id])))
+    return found
+
+
+def _new_output(attempt: Attempt, offsets: dict[Path, int]) -> Iterator[tuple[Path, bytes]]:
+    for path in sorted(attempt.logs(), key=lambda path: path.name.startswith("stderr")):
+        with path.open("rb") as file:
+            file.seek(offsets.get(path, 0))
+            while chunk := file.read(1 << 16):
+                offsets[path] = file.tell()
+                yield path, chunk
+
+
+def read_output(store: Store, run_id: str, number: int | None, follow: bool) -> Iterator[tuple[Path, bytes]]:
+    """Chunks of an attempt's logs, by default the last's. With `follow`, of later attempts too, until the run ends."""
+    attempts = store.read(run_id).attempts
+    if number is not None and not 1 <= number <= attempts:
+        raise SweepError(f"--attempt: {run_id} has had {attempts} attempt{'s' * (attempts != 1)}")
+    if not attempts and not follow:
+        raise SweepError(f"{run_id} has not started, so it has no output yet; --follow waits for it")
+    sweeps = {launch.manifest.sweep for launch, _ in launches_of(store, run_id)} if follow else set()
+    offsets: dict[Path, int] = {}
+    current = number or max(1, attempts)
+    asked = 0.0
+    while True:
+        if follow and time.monotonic() > asked + _ASK_EVERY:  # this may call squeue, so not at every turn
+            asked = time.monotonic()
+            follow = any(Survey(store, sweep).statuses([run_id])[run_id].served for sweep in sweeps)
+        last = max(current, store.read(run_id).attempts if sweeps else 0)
+        for later in range(current, last + 1):
+            yield from _new_output(store.attempt(run_id, later), offsets)
+        if not follow:
+            return
+        current = last
+        time.sleep(0.3)

@@ -1,0 +1,1 @@
+"""From YAML, conf/, overrides and W&B files to a checked `Sweep`."""

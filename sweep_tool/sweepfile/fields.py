@@ -1,0 +1,68 @@
+"""The kinds of field that the models of a sweep file are made of."""
+
+import re
+import signal
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from sweep_tool.language.values import is_number, parse_duration
+
+
+def _word(value: Any) -> Any:
+    """A number among the words of a command is a word too."""
+    return str(value) if is_number(value) else value
+
+
+def _one_line(text: str) -> str:
+    if not text or not text.isprintable():
+        raise ValueError("must be one line of text")
+    return text
+
+
+def checked(parse: Callable[[Any], Any]) -> BeforeValidator:
+    def check(value: Any) -> Any:
+        parse(value)
+        return value
+
+    return BeforeValidator(check)
+
+
+def signal_name(name: str) -> str:
+    name = name.upper().removeprefix("SIG")
+    if f"SIG{name}" not in signal.Signals.__members__:
+        raise ValueError(f"'{name}' is not a signal; choose from TERM, INT, HUP, USR1, USR2")
+    return name
+
+
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return text
+
+
+def listed(value: Any) -> Any:
+    """One text stands for a list of one, and a null item for none."""
+    if isinstance(value, list):
+        return [item for item in value if item is not None]
+    return [value] if isinstance(value, str) else value
+
+
+def shorthand(field: str) -> BeforeValidator:
+    """Let text stand for a mapping with that one field."""
+    return BeforeValidator(lambda value: {field: value} if isinstance(value, str) else value)
+
+
+Word = Annotated[str, BeforeValidator(_word)]
+Line = Annotated[Word, AfterValidator(_one_line)]
+Texts = Annotated[list[str], BeforeValidator(listed)]
+Duration = Annotated[str, checked(parse_duration)]
+Regex = Annotated[str, AfterValidator(_regex)]
+Count = Annotated[int, Field(ge=1, le=10**9)]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)

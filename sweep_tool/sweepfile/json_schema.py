@@ -1,0 +1,42 @@
+"""A JSON Schema of the sweep file, for editors, from the models that validate it."""
+
+import json
+from typing import Any
+
+from pydantic import Field
+
+from sweep_tool.sweepfile.schema import Local, Resources, Slurm, SweepFile, Trainer
+
+FILE_NAME = "sweep.schema.json"
+HEADER = f"# yaml-language-server: $schema={FILE_NAME}\n"
+
+
+class _InFull(SweepFile):
+    """With the sections that are validated only after conf/ is merged in."""
+
+    trainer: Trainer | None = Field(default=None, description=SweepFile.model_fields["trainer"].description)  # type: ignore[assignment]
+    executor: Local | Slurm = Field(description=SweepFile.model_fields["executor"].description)  # type: ignore[assignment]
+    resources: Resources = Field(description=SweepFile.model_fields["resources"].description)  # type: ignore[assignment]
+
+
+def _loosened(schema: Any) -> Any:
+    """Text may stand anywhere, as a reference or a shorthand; and conf/ or an override may supply any key."""
+    if not isinstance(schema, dict):
+        return [_loosened(item) for item in schema] if isinstance(schema, list) else schema
+    result = {key: _loosened(value) for key, value in schema.items() if key not in ("title", "required", "default")}
+    if "properties" in schema:
+        result["properties"] = {name: _or_text(_loosened(value)) for name, value in schema["properties"].items()}
+    if schema.get("type") in ("string", "number") and not {"enum", "const"} & set(schema):
+        result["type"] = ["string", "number"]
+    return result
+
+
+def _or_text(schema: dict[str, Any]) -> dict[str, Any]:
+    help = {"description": schema.pop("description")} if "description" in schema else {}
+    text = {"type": "string", "pattern": r"\$\{"} if "enum" in schema else {"type": ["string", "null"]}
+    return help | {"anyOf": [*schema.get("anyOf", [schema]), text]}
+
+
+def json_schema() -> str:
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema", "description": "A sweep file."}
+    return json.dumps(_loosened(_InFull.model_json_schema()) | head, indent=1) + "\n"

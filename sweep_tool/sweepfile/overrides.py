@@ -1,0 +1,68 @@
+"""Command-line overrides, in Hydra's grammar."""
+
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Glob, Override, QuotedString, Transformer
+from hydra.errors import HydraException
+
+from sweep_tool.errors import Origin
+from sweep_tool.language.values import rounded
+from sweep_tool.sweepfile.conf import Conf
+
+MAX_VALUES = 100_000
+
+
+@dataclass(frozen=True)
+class Change:
+    """One override: `key=value`, `key=a,b`, `+key=value` for a new key, or `~key` to remove one."""
+
+    name: str  # with the + that marks a new key
+    values: list[Any]  # none for ~key
+    origin: Origin
+
+
+def parse_override(text: str, conf: Conf) -> Change:
+    origin = Origin("command line", key=text if len(text) < 80 else f"{text[:77]}...")
+    if "=" not in text and not text.startswith("~"):
+        raise origin.error("an override is written key=value")
+    try:
+        override = OverridesParser.create().parse_overrides([text])[0]
+        values = list(itertools.islice(_values(override, conf), MAX_VALUES + 1))
+    except (HydraException, RecursionError) as error:
+        reason = str(error).splitlines()[0]
+        raise origin.error(f"cannot be parsed ({reason}); quote text for Hydra too, as in \"key='a b'\"") from None
+    if len(values) > MAX_VALUES or not (values or override.is_delete()):
+        raise origin.error(f"must give between 1 and {MAX_VALUES:,} values")
+    if override.package:
+        raise origin.error("a package cannot be chosen here; choose it in a defaults list in conf/")
+    exponents = re.search(r"\d\.?[eE][-+]?\d", text.partition("=")[2]) is not None
+    added = "+" if override.is_add() or override.is_force_add() else ""
+    return Change(added + override.key_or_group, [_plain(value, exponents) for value in values], origin)
+
+
+def _values(override: Override, conf: Conf) -> Any:
+    if override.is_delete():
+        return []
+    if not override.is_sweep_override():
+        return [override._value]
+    if isinstance(override._value, Glob):
+        return override._value.filter(conf.options(override.key_or_group))
+    if override.is_range_sweep():
+        return (rounded(x, 12) if isinstance(x, float) else x for x in override.sweep_iterator())
+    return override.sweep_iterator(Transformer.identity)
+
+
+def _plain(value: Any, exponents: bool) -> Any:
+    if isinstance(value, QuotedString):
+        return value.text
+    if isinstance(value, list):
+        return [_plain(item, exponents) for item in value]
+    if isinstance(value, dict):
+        return {str(_plain(key, False)): _plain(item, exponents) for key, item in value.items()}
+    if exponents and isinstance(value, float) and value.is_integer():
+        return rounded(value, 15)  # 2e9 is the integer, as in a sweep file
+    return value

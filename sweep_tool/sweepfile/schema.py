@@ -1,0 +1,258 @@
+"""What a sweep file may say. These models validate it, and their descriptions are the help that editors show."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from sweep_tool.language.values import parse_megabytes
+from sweep_tool.sweepfile.fields import (
+    Count,
+    Duration,
+    Line,
+    Model,
+    Regex,
+    Texts,
+    Word,
+    checked,
+    listed,
+    shorthand,
+    signal_name,
+)
+from sweep_tool.sweepfile.strategy_schema import Budget, Search, TunedAxis
+
+FORMAT = 1
+
+
+class Resources(Model):
+    nodes: Count = Field(default=1, description="Machines for one run.")
+    gpus: float | None = Field(
+        default=None,
+        ge=0,
+        le=1024,
+        description="Per node; below 1, a share of one. Left out: one on a local machine with GPUs.",
+    )
+    cpus: Count = Field(default=1, description="Cores per node.")
+    mem: Annotated[str, checked(parse_megabytes)] | None = Field(
+        default=None, description="Memory per node, as in 64G."
+    )
+    time: Duration | None = Field(default=None, description="What one run needs: 90m, 2d or 1:30:00.")
+
+    @model_validator(mode="after")
+    def _whole_gpus(self) -> "Resources":
+        if self.gpus and self.gpus > 1 and not float(self.gpus).is_integer():
+            raise ValueError("gpus above 1 must be a whole number")
+        return self
+
+
+class Flags(Model):
+    style: Literal["--key=value", "--key value", "key=value", "+key=value", "++key=value", "json", "none"] = (
+        "--key=value"
+    )
+    literal: Texts = Field(default=[], description="Args that are passed as one word, as Python prints them.")
+    booleans: Literal["values", "switches"] = Field(
+        default="values", description="--flag=True, or a bare --flag when true."
+    )
+
+
+class Launcher(Model):
+    kind: Literal["none", "torchrun", "jax"] = "none"
+    processes: Count | None = Field(
+        default=None, description="Ranks per node under torchrun. Left out: one for each GPU."
+    )
+    skip_if_single: bool = Field(default=False, description="Start a run of one process without the launcher.")
+
+
+class Resume(Model):
+    if_exists: str = Field(description="A path or glob that only a complete checkpoint matches.")
+    args: dict[str, Any] = Field(default={}, description="Merged over args when it matches.")
+
+
+class Sign(Model):
+    pattern: Regex | None = Field(default=None, description="A regular expression, sought in the trainer's output.")
+    file: str | None = Field(default=None, description="A path that exists.")
+
+    @model_validator(mode="after")
+    def _one(self) -> "Sign":
+        if (self.pattern is None) == (self.file is None):
+            raise ValueError("give either a pattern or a file")
+        return self
+
+
+class Stop(Model):
+    signal: Annotated[str, AfterValidator(signal_name)] = Field(default="TERM", description="Asks the trainer to stop.")
+    grace: Duration = Field(default="60s", description="How long it has to save before it is killed.")
+    stall: Duration | None = Field(
+        default=None, description="Fail a run that prints and reports nothing for this long."
+    )
+
+
+def _has_groups(pattern: str) -> str:
+    if not re.compile(pattern).groupindex:
+        raise ValueError("captures nothing; name each metric with a group, as in (?P<loss>\\S+)")
+    return pattern
+
+
+class MetricSources(Model):
+    patterns: Annotated[list[Annotated[Regex, AfterValidator(_has_groups)]], BeforeValidator(listed)] = Field(
+        default=[], description="Regular expressions over output lines; each named group is a metric or the step."
+    )
+    dicts: bool = Field(
+        default=False, description="Read printed Python dicts and JSON objects, on one line or several."
+    )
+    tensorboard: str | None = Field(default=None, description="A folder of TensorBoard event files.")
+    wandb: bool = Field(default=False, description="Record the trainer's wandb.log calls.")
+    rename: dict[str, str] = Field(default={}, description="The trainer's name for a metric, or for the step: yours.")
+    every: dict[str, Count] = Field(
+        default={}, description="For lines without a step: steps between reports of a metric."
+    )
+
+
+class Condition(Model):
+    rule: str = Field(description="An expression.")
+    why: str
+
+
+class Branching(Model):
+    step: str = Field(description="An expression: the step at which a run's cooldown begins.")
+    trunk: dict[str, Any] = Field(description="Merged over args, to train up to ${run.step} with no cooldown and save.")
+    args: dict[str, Any] = Field(description="Merged over args, to continue from the trunk's folder ${run.parent}.")
+    requires: list[Condition] = Field(default=[], description="What must hold for a trunk to be shared.")
+
+
+def _command(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError("must be a list of words, as in [python, train.py]; no shell reads it")
+    return value
+
+
+class Trainer(Model):
+    command: Annotated[list[Word], Field(min_length=1), BeforeValidator(_command)] = Field(
+        description="The program and its fixed words."
+    )
+    args: dict[str, Any] | None = Field(default=None, description="What it receives. Left out: every parameter.")
+    flags: Annotated[Flags, shorthand("style")] = Field(default=Flags(), description="How args are spelt.")
+    launcher: Annotated[Launcher, shorthand("kind")] = Field(
+        default=Launcher(), description="What starts its processes."
+    )
+    env: dict[str, Word | bool | None] = Field(default={}, description="Extra environment variables.")
+    metrics: MetricSources = Field(default=MetricSources(), description="Other sources than the SWEEP_METRICS file.")
+    resume: Resume | Literal[False] | None = Field(
+        default=None, description="Extra args to resume; false if it cannot."
+    )
+    finished: Annotated[Sign, shorthand("pattern")] | None = Field(
+        default=None, description="Shows that it reached the end."
+    )
+    diverged: Annotated[Sign, shorthand("pattern")] | None = Field(default=None, description="Shows that it diverged.")
+    stop: Stop = Field(default=Stop(), description="How to stop it.")
+    steps: float | None = Field(
+        default=None, gt=0, description="Its last step, for progress. Left out: the parameter steps."
+    )
+    branch: Branching | None = Field(default=None, description="How its runs can share a trunk.")
+    wandb_config: bool = Field(default=False, description="Put its args in wandb.config too, as a W&B agent does.")
+    defaults: dict[str, Any] = Field(
+        default={}, description="Its own defaults; an arg equal to one is not part of the id."
+    )
+    volatile: Texts = Field(default=[], description="Args and variables that do not change the result.")
+    inputs: Texts = Field(default=[], description="Files whose contents are part of the id.")
+    version: Any = Field(default=None, description="Change it to redo runs.")
+
+    @property
+    def sign_patterns(self) -> list[str]:
+        return [sign.pattern for sign in (self.finished, self.diverged) if sign and sign.pattern]
+
+
+class _Executor(Model):
+    stop_after_failures: int = Field(
+        default=3, ge=0, description="Stop when this many first runs fail alike; 0: never."
+    )
+    lease: Duration = Field(
+        default="2m", description="A worker that cannot reach the store for this long ends its trainers."
+    )
+
+
+class Local(_Executor):
+    kind: Literal["local"] = "local"
+    slots: Count | None = Field(default=None, description="Runs at once. Left out: as many as cores and GPUs allow.")
+
+
+class Slurm(_Executor):
+    kind: Literal["slurm"]
+    partition: Line | None = None
+    account: Line | None = None
+    qos: Line | None = None
+    constraint: Line | None = None
+    gpu_type: Line | None = Field(default=None, description="As in h100.")
+    exclude: Annotated[list[Line], BeforeValidator(listed)] = Field(default=[], description="Nodes to avoid.")
+    time: Duration | None = Field(
+        default=None, description="Ask for allocations this long, and pack several runs in each."
+    )
+    max_running: Count | None = Field(default=None, description="Runs at once, for the whole sweep.")
+    setup: Texts = Field(default=[], description="Shell lines that run first, such as 'module load cuda'.")
+    prefix: list[Word] = Field(default=[], description="Words before the trainer's command, such as a container's.")
+    options: dict[Annotated[str, Field(pattern=r"^\w[\w-]*$")], bool | Line | None] = Field(
+        default={}, description="Any other sbatch option."
+    )
+
+
+Executor = Local | Slurm
+
+
+class Metric(Model):
+    name: str
+    goal: Literal["min", "max"] = "min"
+
+
+class FitSection(Model):
+    law: str | None = Field(default=None, description="A law's name, or a formula over columns and params.")
+    params: dict[str, list[float] | float | str] | None = Field(
+        default=None, description="For a formula: each name's range [low, high], value or definition."
+    )
+    where: Texts = Field(default=[], description="Fit only the rows for which all of these hold.")
+    n: str | None = Field(default=None, description="The column of model sizes.")
+    d: str | None = Field(default=None, description="The column of tokens.")
+    loss: str | None = Field(default=None, description="Left out: the sweep's metric.")
+    by: str | None = Field(default=None, description="The column of precisions.")
+    reference: str | float | None = Field(default=None, description="The precision whose efficiency is 1.")
+    lr: str | None = None
+    batch: str | None = None
+    objective: Literal["huber", "log-squares", "squares"] | None = None
+    delta: float | None = Field(default=None, gt=0, description="Huber's threshold.")
+
+
+class Mirror(Model):
+    project: str | None = Field(
+        default=None, description="Left out: $WANDB_PROJECT, or else the project folder's name."
+    )
+    entity: str | None = None
+
+
+def _known_format(number: int) -> int:
+    if number != FORMAT:
+        raise ValueError(f"this version of sweep reads format {FORMAT}; upgrade it")
+    return number
+
+
+class SweepFile(Model):
+    name: Line | None = Field(default=None, description="Left out: the file's stem.")
+    format: Annotated[int, AfterValidator(_known_format)] = FORMAT
+    trainer: str | dict[str, Any] | None = Field(default=None, description="A file of conf/trainer/, or a mapping.")
+    executor: str | dict[str, Any] = Field(default="local", description="local, slurm, or a mapping with a kind.")
+    params: dict[str, Any] = Field(default={}, description="The same at every point.")
+    grid: dict[str, Any] = Field(default={}, description="Every combination of these values.")
+    zip: dict[str, Any] = Field(default={}, description="Lists of one length that move together.")
+    cases: list[dict[str, Any]] = Field(default=[], description="Alternatives; each holds values and may hold a grid.")
+    derive: dict[str, Any] = Field(default={}, description="Expressions, in any order.")
+    where: Texts = Field(default=[], description="A point stays when all of these hold.")
+    resources: dict[str, Any] = Field(default={}, description="What one run needs.")
+    paths: dict[str, Any] = Field(default={}, description="Locations on this machine, used as ${paths.NAME}.")
+    metric: Annotated[Metric, shorthand("name")] | None = Field(
+        default=None, description="What a finished run must report."
+    )
+
+    tune: dict[str, TunedAxis] = Field(default={}, description="For each point, walk these axes to the best value.")
+    search: Search | None = Field(default=None, description="For each point, an Optuna study.")
+    branch: str | None = Field(default=None, description="Points that differ only in this budget share a trunk.")
+    budget: Budget | None = Field(default=None, description="No new run starts past this cap.")
+    wandb: Annotated[Mirror, shorthand("project")] | None = Field(default=None, description="Mirror the runs in W&B.")
+    fit: Annotated[FitSection, shorthand("law")] | None = Field(default=None, description="Defaults for `sweep fit`.")

@@ -1,0 +1,17 @@
+"""`sweep init`: a starter project."""
+
+from pathlib import Path
+
+from sweep_tool.sweepfile.json_schema import FILE_NAME, HEADER, json_schema
+from sweep_tool.sweepfile.project import PACKAGED
+
+SITE = Path("conf/executor/slurm.yaml")
+
+
+def starter_files() -> dict[Path, str]:
+    """Trainers, models and data are left to the packaged conf/, so that they follow upgrades."""
+    files = {Path("sweeps", FILE_NAME): json_schema()}
+    for pattern in ("sweeps/**/*.*", str(SITE), "analysis/*.ipynb"):
+        for path in sorted(PACKAGED.glob(pattern)):
+            files[path.relative_to(PACKAGED)] = HEADER * path.match("sweeps/*.yaml") + path.read_text(encoding="utf-8")
+    return files

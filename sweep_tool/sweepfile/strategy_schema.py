@@ -1,0 +1,72 @@
+"""The sections tune, search and budget."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from sweep_tool.language.values import parse_counts
+from sweep_tool.sweepfile.fields import Count, Model, shorthand
+
+Number = Annotated[float, BeforeValidator(parse_counts), Field(allow_inf_nan=False)]
+Pair = Annotated[list[Number], Field(min_length=2, max_length=2)]
+
+
+class TunedAxis(Model):
+    start: Any = Field(default=None, description="A value or an expression. Left out: from the points already tuned.")
+    factor: float | None = Field(default=None, ge=1.02, description="Between neighbouring values.")
+    values: Annotated[list[Any], Field(min_length=2)] | None = Field(default=None, description="In order.")
+    max_runs: int = Field(default=12, ge=3, le=1000, description="Values to try before giving up.")
+
+    @model_validator(mode="after")
+    def _one(self) -> "TunedAxis":
+        if (self.factor is None) == (self.values is None):
+            raise ValueError("give either a factor or a list of values")
+        return self
+
+
+class Dimension(Model):
+    log: Pair | None = Field(default=None, description="[low, high], evenly in the logarithm.")
+    linear: Pair | None = Field(default=None, description="[low, high]")
+    whole: Annotated[list[int], Field(min_length=2, max_length=2)] | None = Field(
+        default=None, alias="int", description="[low, high], whole numbers, both included."
+    )
+    normal: Pair | None = Field(default=None, description="[mean, deviation]")
+    log_normal: Pair | None = Field(default=None, description="[mean, deviation] of the natural logarithm.")
+    choice: Annotated[list[Any], Field(min_length=1)] | None = None
+    step: float | None = Field(default=None, gt=0, description="Round to a multiple of this.")
+
+    @model_validator(mode="after")
+    def _sound(self) -> "Dimension":
+        if len(self.model_dump(exclude_none=True, exclude={"step"})) != 1:
+            raise ValueError("give one of log, linear, int, normal, log_normal and choice")
+        ends, normal = self.log or self.linear or self.whole, self.normal or self.log_normal
+        if (ends and ends[0] >= ends[1]) or (self.log and self.log[0] <= 0):
+            raise ValueError("the range must be [low, high], and above 0 for log")
+        if normal and normal[1] <= 0:
+            raise ValueError("the deviation must be above 0")
+        return self
+
+
+class Pruner(Model):
+    kind: Literal["median", "halving", "hyperband"]
+    min_step: Count | None = Field(
+        default=None, description="No trial is stopped earlier. Left out: a 27th of the steps."
+    )
+    factor: int = Field(default=3, ge=2, description="For halving and hyperband: one trial in so many goes on.")
+    counts: Literal["steps", "reports"] = Field(default="steps", description="What min_step and the rungs count.")
+    after_trials: int = Field(default=2, ge=1, description="For median: trials that must have finished first.")
+
+
+class Search(Model):
+    space: dict[str, Dimension] = Field(description="The keys to search, each with its distribution.")
+    trials: int = Field(ge=1, le=10_000, description="For each point. Raise it to go on.")
+    parallel: Count = Field(default=4, description="Trials at once, for each point.")
+    sampler: Literal["tpe", "random", "qmc"] = "tpe"
+    pruner: Annotated[Pruner, shorthand("kind")] | None = None
+    seed: int = 0
+
+
+class Budget(Model):
+    flops: Annotated[Number, Field(gt=0)] | None = None
+    gpu_hours: float | None = Field(default=None, gt=0)
+    runs: Count | None = None

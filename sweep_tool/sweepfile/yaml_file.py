@@ -1,0 +1,195 @@
+"""YAML files as plain values with line numbers, read within fixed limits."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sweep_tool.errors import Origin, SweepError
+from sweep_tool.language.values import parse_number
+from sweep_tool.text import read_text
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 40
+MAX_VALUES = 200_000  # after aliases are expanded
+
+Location = tuple[str | int, ...]
+
+_CONSTANTS = {
+    **dict.fromkeys(["", "~", "null", "Null", "NULL"]),
+    **dict.fromkeys(["true", "True", "TRUE"], True),
+    **dict.fromkeys(["false", "False", "FALSE"], False),
+    ".inf": float("inf"),
+    "-.inf": float("-inf"),
+}
+_TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
+_YAML_1_1 = yaml.SafeLoader("")
+_LOOKALIKES = {"\u00a0": "a no-break space", "\u200b": "a zero-width space", "\ufeff": "a byte-order mark"}
+
+
+@dataclass(frozen=True)
+class YamlFile:
+    name: str
+    text: str
+    data: dict[str, Any]
+    lines: dict[Location, int]
+
+    def origin(self, *location: str | int) -> Origin:
+        """The line of a key, or of the nearest key above it that is written out."""
+        prefixes = (location[:end] for end in range(len(location), 0, -1))
+        line = next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), None)
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+        return Origin(self.name, line, key.removeprefix("."))
+
+
+def load_yaml(path: Path, like_hydra: bool = False) -> YamlFile:
+    """Read a mapping. With `like_hydra`, scalars follow YAML 1.1 as in any Hydra project, so `no` is false."""
+    relative = os.path.relpath(path)
+    name = str(path) if relative.startswith("../..") else relative
+    text = read_text(path, MAX_BYTES, name)
+    reader = _Reader(name, yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader)), like_hydra)
+    try:
+        data = reader.document()
+    except yaml.YAMLError as error:
+        raise _syntax_error(name, text, error) from None
+    if data is not None and not isinstance(data, dict):
+        raise Origin(name, 1).error("must be a mapping, with lines such as 'key: value'")
+    return YamlFile(name, text, data or {}, reader.lines)
+
+
+def _syntax_error(name: str, text: str, error: yaml.YAMLError) -> SweepError:
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        found = re.search(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", text)
+        line = text.count("\n", 0, found.start()) + 1 if found else None
+        return Origin(name, line).error("holds a control character, so it is not YAML text; remove it")
+    number = error.problem_mark.line
+    if "nesting depth" in str(error.problem):  # the parser's own limit, which it can reach while looking ahead
+        return Origin(name, number + 1).error(_TOO_DEEP)
+    source = [*text.split("\n"), ""][number][:1000]
+    remedy = "check the indentation, brackets and quotes here and just above"
+    if re.match(r" *\t", source):
+        remedy = "indent with spaces, not tabs"
+    elif "\u00a0" in source:
+        remedy = "replace the no-break spaces on this line with spaces"
+    elif re.search(r"[\[{,].*\$\{", source):
+        remedy = 'inside [] or {}, put a reference in quotes: "${name}"'
+    elif source.count(": ") > 1:
+        remedy = "put a value that holds ': ' in quotes"
+    return Origin(name, number + 1).error(f"not valid YAML ({error.problem}); {remedy}")
+
+
+class _Reader:
+    """Builds values from the parser's events, which lets it stop at a limit before the file is expanded."""
+
+    def __init__(self, name: str, events: Iterator[yaml.Event], like_hydra: bool) -> None:
+        self.name = name
+        self.events = events
+        self.like_hydra = like_hydra
+        self.lines: dict[Location, int] = {}
+        self.anchors: dict[str, tuple[Any, int, int]] = {}  # value, size, depth
+        self.size = 0
+        self.deepest = 0
+
+    def document(self) -> Any:
+        found = None
+        for event in self.events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                value = self.value(next(self.events), ())
+                if found is not None and value is not None:
+                    raise self.at(event).error("a second YAML document starts here; keep one in each file")
+                found = value if found is None else found
+        return found
+
+    def at(self, event: Any) -> Origin:
+        return Origin(self.name, event.start_mark.line + 1)
+
+    def count(self, event: Any, size: int, depth: int) -> None:
+        self.size += size
+        self.deepest = max(self.deepest, depth)
+        if depth > MAX_DEPTH:
+            raise self.at(event).error(_TOO_DEEP)
+        if self.size > MAX_VALUES:
+            raise self.at(event).error(f"expands to more than the limit of {MAX_VALUES:,} values")
+
+    def value(self, event: Any, location: Location) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self.anchors:
+                raise self.at(event).error(f"no anchor &{event.anchor} ends above; quote text that starts with *")
+            value, size, depth = self.anchors[event.anchor]
+            self.count(event, size, len(location) + depth)
+            return value
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise self.at(event).error(f"the tag {event.tag} is not supported; quote text that starts with !")
+        size_before, deepest_before, self.deepest = self.size, self.deepest, 0
+        self.count(event, 1, len(location))
+        if isinstance(event, yaml.ScalarEvent):
+            value = self.scalar(event)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = self.sequence(location)
+        else:
+            value = self.mapping(location)
+        if event.anchor:
+            self.anchors[event.anchor] = (value, self.size - size_before, self.deepest - len(location))
+        self.deepest = max(self.deepest, deepest_before)
+        return value
+
+    def sequence(self, location: Location) -> list[Any]:
+        items: list[Any] = []
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            self.lines[(*location, len(items))] = self.at(event).line or 0
+            items.append(self.value(event, (*location, len(items))))
+        return items
+
+    def mapping(self, location: Location) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self.at(event).error("a key must be plain text")
+            key = event.value
+            self.check_plain(event)
+            if key in own:
+                first = self.lines[(*location, key)]
+                raise self.at(event).error(f"'{key}' is repeated (first on line {first}); keep one")
+            self.lines[(*location, key)] = self.at(event).line or 0
+            value = self.value(next(self.events), (*location, key))
+            if key != "<<" or event.style:
+                own[key] = value
+                continue
+            for base in value if isinstance(value, list) else [value]:
+                if not isinstance(base, dict):
+                    raise self.at(event).error("'<<' merges a mapping or a list of mappings")
+                merged = {**base, **merged}
+        return {**merged, **own}
+
+    def check_plain(self, event: yaml.ScalarEvent) -> None:
+        """Refuse what a word processor or a web page puts in place of YAML's own characters."""
+        text = event.value
+        if event.style or text.isascii():
+            return
+        for character, name in _LOOKALIKES.items():
+            if character in text:
+                raise self.at(event).error(f"{text!r} holds {name}; retype it, or quote the text if it is meant")
+        if text[0] in "“‘„" or re.fullmatch(r"[\d.eE−–+]+", text):
+            raise self.at(event).error(f"{text!r} holds a typographic quote or minus sign; use the plain one")
+
+    def scalar(self, event: yaml.ScalarEvent) -> Any:
+        text = event.value
+        if "\0" in text:
+            raise self.at(event).error("text cannot hold a NUL character")
+        if event.style or event.tag:
+            return text
+        self.check_plain(event)
+        number = parse_number(text)
+        if not self.like_hydra:
+            return _CONSTANTS.get(text, text) if number is None else number
+        if number is not None and text.lstrip("+-")[0] != ".":
+            return number
+        tag = _YAML_1_1.resolve(yaml.ScalarNode, text, (True, False))
+        if len(text) > 400 or not tag.endswith((":int", ":float", ":bool", ":null")):
+            return text
+        return _YAML_1_1.yaml_constructors[tag](_YAML_1_1, yaml.ScalarNode(tag, text))

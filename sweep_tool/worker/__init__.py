@@ -1,0 +1,1 @@
+"""Workers claim runs, hold them on a lease, and ask the strategy for more."""

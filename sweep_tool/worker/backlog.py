@@ -1,0 +1,172 @@
+"""The runs that a worker's launches still want, and claiming the next of them."""
+
+import socket
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from sweep_tool.attempt.invocation import Grant, placeholder_values
+from sweep_tool.attempt.supervisor import Task, reap
+from sweep_tool.planning.run import Run
+from sweep_tool.store.files import Damaged
+from sweep_tool.store.launches import Launch, Want
+from sweep_tool.store.records import FINISHED, Claim, State
+from sweep_tool.store.runs import RunRecord
+from sweep_tool.store.store import Store
+from sweep_tool.store.workers import WorkerRecord
+from sweep_tool.worker.budget import REACHED, Spending
+from sweep_tool.worker.lease import Health, owner_health
+from sweep_tool.worker.shapes import resources_of
+from sweep_tool.worker.site import Site
+
+Item = tuple[int, Launch, Want]  # with its place in the order of launching
+
+
+def is_waiting(record: RunRecord, want: Want, launch: Launch) -> bool:
+    """Whether a run that nobody holds should get another attempt."""
+    if record.cancelled or record.state in FINISHED or record.claim:
+        return False
+    if not launch.still_wants(want.id, record.attempts > 0):
+        return False
+    if record.state == State.PRUNED:
+        return not launch.manifest.prunes
+    return record.state in (State.NEW, State.INTERRUPTED) or record.attempts == want.retry
+
+
+def open_launches(store: Store, sweep: str) -> list[Launch]:
+    return [launch for launch in store.launches(sweep) if launch.is_open() and launch.is_readable()]
+
+
+class Backlog:
+    """Where several launches want a run, the oldest wins, so a queued run keeps the code that it was queued with."""
+
+    def __init__(self, store: Store, sweep: str, pool: str, site: Site) -> None:
+        self.store = store
+        self.sweep = sweep
+        self.pool = pool
+        self.site = site
+        self.spending = Spending(store, sweep)
+        self.launches: dict[str, Launch] = {}
+        self.loaded: dict[str, int] = defaultdict(int)  # how many wants of each launch
+        self.queues: dict[str, deque[Item]] = defaultdict(deque)  # by shape
+        self.held: list[tuple[Item, Claim]] = []  # running under some worker
+
+    def refresh(self) -> bool:
+        """Look for new launches and batches, and again at the runs that others hold. True if there are new runs."""
+        for (place, launch, want), _ in reversed(self.held):
+            self.queues[want.shape].appendleft((place, launch, want))
+        self.held = []
+        known = sum(self.loaded.values())
+        for found in self.store.launches(self.sweep):
+            launch = self.launches.get(found.id, found)
+            with suppress(Damaged):
+                if launch.is_open() and launch.manifest.pool == self.pool:
+                    self.launches[launch.id] = launch
+                    self._load(launch)
+        return sum(self.loaded.values()) > known
+
+    def _load(self, launch: Launch) -> None:
+        wanted = launch.wanted()
+        if len(wanted) > self.loaded[launch.id]:
+            fresh = list(wanted.values())[self.loaded[launch.id] :]
+            for place, want in enumerate(fresh, sum(self.loaded.values())):
+                if self.site.serves(resources_of(want.shape)):
+                    self.queues[want.shape].append((place, launch, want))
+            self.loaded[launch.id] = len(wanted)
+
+    def put_back(self, task: Task) -> None:
+        self.queues[task.want.shape].appendleft((-1, task.launch, task.want))
+
+    def claim_next(self, worker: WorkerRecord) -> Task | None:
+        heads = sorted((queue[0][0], shape) for shape, queue in self.queues.items() if queue)
+        for _, shape in heads:
+            queue = self.queues[shape]
+            if grant := self.site.grant(resources_of(shape)):
+                task = None
+                try:
+                    while queue and not task:
+                        task = self._claim(queue[0], worker, grant)
+                        queue.popleft()
+                finally:
+                    if not task:
+                        self.site.release(grant, used=False)
+                if task:
+                    return task
+        return None
+
+    def _claim(self, item: Item, worker: WorkerRecord, grant: Grant) -> Task | None:
+        _, launch, want = item
+        while (record := self._look(item)) and (run := self._run(launch, want)):
+            cap = launch.manifest.gpu_hours
+            if cap and not record.attempts and self.spending.gpu_hours() >= cap:
+                launch.cap(REACHED)
+                return None
+            attempt = self.store.attempt(want.id, record.attempts + 1)
+            claim = Claim(
+                worker=worker.id,
+                lease=worker.lease,
+                host=socket.gethostname(),
+                started=time.time(),
+                sweep=self.sweep,
+                launch=launch.id,
+                code=launch.manifest.code,
+                gpus=grant.gpus * run.resources.nodes,
+                job=worker.job,
+            )
+            if attempt.claim(claim):
+                return Task(launch, want, run, attempt, claim, grant)
+        return None
+
+    def _run(self, launch: Launch, want: Want) -> Run | None:
+        try:
+            return Run.model_validate(launch.entry(want).run)
+        except (Damaged, ValueError):
+            launch.close(f"{launch.path / want.batch} is damaged; launch again")
+            return None
+
+    def _look(self, item: Item) -> RunRecord | None:
+        """The run's record if it is waiting. An attempt whose worker is gone is ended on the way."""
+        _, launch, want = item
+        if not launch.is_open():
+            return None
+        record = self.store.read(want.id)
+        if record.claim:
+            attempt = self.store.attempt(want.id, record.attempts)
+            if owner_health(self.store, attempt, record.claim, self.store.now()) == Health.GONE and (
+                run := self._run(launch, want)
+            ):
+                values = placeholder_values(run, self.sweep, launch.manifest.locations, attempt)
+                if reap(self.store, run, attempt, record.claim, values):
+                    record = self.store.read(want.id)
+        if record.claim:
+            self.held.append((item, record.claim))
+        return record if is_waiting(record, want, launch) else None
+
+    def count_waiting(self, most: int) -> int:
+        """Drops what no longer waits from the heads of the queues, until `most` that do wait are found."""
+        found: set[str] = set()
+        for queue in self.queues.values():
+            kept = []
+            while queue and len(found) < most:
+                item = queue.popleft()
+                if self._look(item):
+                    kept.append(item)
+                    found.add(item[2].id)
+            queue.extendleft(reversed(kept))
+        return len(found)
+
+
+def is_complete(store: Store, launch: Launch) -> bool:
+    """Whether none of the runs that it has wanted so far is running or waiting."""
+    records = ((store.read(want.id), want) for want in reversed(launch.wanted().values()))
+    return not any(record.claim or is_waiting(record, want, launch) for record, want in records)
+
+
+def close_if_complete(store: Store, launch: Launch, advance: Callable[[], object] = lambda: None) -> None:
+    """`advance` asks its strategy, which must have seen the last result before the launch may close."""
+    known = len(launch.wanted())
+    if is_complete(store, launch):
+        advance()
+        if len(launch.wanted()) == known:
+            launch.close()

@@ -1,0 +1,76 @@
+"""A worker's hold on its attempts, and how others judge it."""
+
+import os
+import threading
+import time
+from enum import Enum, auto
+
+from sweep_tool.attempt.guard import Guard
+from sweep_tool.attempt.processes import is_alive, kill_all, process_id
+from sweep_tool.store.files import modified
+from sweep_tool.store.records import Claim
+from sweep_tool.store.runs import Attempt
+from sweep_tool.store.store import Store
+from sweep_tool.store.workers import WorkerRecord
+
+BEATS_PER_LEASE = 8
+
+
+class Lease:
+    """Registers a worker, and renews its heartbeat from a thread until the block ends."""
+
+    def __init__(self, store: Store, sweep: str, pool: str, seconds: float, job: str | None) -> None:
+        self.store = store
+        self.record = WorkerRecord(f"{process_id()}-{os.urandom(2).hex()}", sweep, pool, seconds, store.now(), job)
+        self.ended = threading.Event()
+        self.is_revoked = False  # another worker has taken its place
+
+    def __enter__(self) -> "Lease":
+        start = time.monotonic()
+        self.store.workers.register(self.record)
+        self.guard = Guard(self.record.id, start + self.record.lease)
+        threading.Thread(target=self._renew, daemon=True).start()
+        return self
+
+    def _renew(self) -> None:
+        while not self.ended.wait(self.record.lease / BEATS_PER_LEASE):
+            start = time.monotonic()  # taken first, so that the guard's deadline is never later than others assume
+            try:
+                self.store.workers.beat(self.record.id)
+                self.guard.extend(start + self.record.lease)
+            except OSError as error:
+                self.is_revoked = isinstance(error, FileNotFoundError)
+
+    def __exit__(self, *_: object) -> None:
+        self.ended.set()
+        self.guard.close()
+        if kill_all(f"{self.record.id}/"):
+            self.store.workers.retire(self.record.id)
+
+
+class Health(Enum):
+    ALIVE = auto()
+    SILENT = auto()  # has missed heartbeats, but may still be training
+    GONE = auto()
+
+
+def health(store: Store, worker: str, lease: float, now: float, since: float | None = None) -> Health:
+    """`since` is when it was last known to live, in case its file cannot be found."""
+    if is_alive(worker) is False:
+        return Health.GONE
+    beat = store.workers.last_beat(worker)
+    if beat is None and store.workers.is_retired(worker):
+        return Health.GONE
+    silence = now - (beat or since or 0)
+    if silence > 2 * lease:
+        return Health.GONE
+    return Health.SILENT if silence > 3 * lease / BEATS_PER_LEASE else Health.ALIVE
+
+
+def owner_health(store: Store, attempt: Attempt, claim: Claim, now: float) -> Health:
+    return health(store, claim.worker, claim.lease, now, modified(attempt.file("claim.json")))
+
+
+def living_workers(store: Store, sweep: str, now: float) -> list[WorkerRecord]:
+    records = store.workers.registered(sweep)
+    return [record for record in records if health(store, record.id, record.lease, now, record.since) != Health.GONE]
