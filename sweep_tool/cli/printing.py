@@ -12,6 +12,8 @@ from typing import Any
 
 import click
 
+from sweep_tool.suffixes import abbreviated
+
 COLOURS = {
     "done": "green",
     "running": "cyan",
@@ -41,9 +43,8 @@ def shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.5g}"
     if isinstance(value, int) and not isinstance(value, bool) and abs(value) >= 10_000:
-        for power, suffix in ((12, "T"), (9, "B"), (6, "M"), (3, "k")):
-            if 10**power <= abs(value) < 10 ** (power + 3) and len(str(abs(value)).rstrip("0")) <= 3:
-                return f"{value / 10**power:g}{suffix}"
+        if len(str(abs(value)).rstrip("0")) <= 3 and (text := abbreviated(value)):
+            return text
         return str(value) if abs(value) < 1e15 else f"{value:.5g}"
     return printable(str(value))
 

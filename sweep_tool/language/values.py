@@ -11,6 +11,8 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any, TypeGuard
 
+from sweep_tool.suffixes import scaled
+
 Key = tuple[str, ...]
 
 COUNT_KEYS = frozenset({"tokens", "n_params", "flops"})
@@ -19,7 +21,6 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*(_[0-9]+)*)")
 _FLOAT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.[0-9]*|\.[0-9]+)")
 _EXPONENT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]{1,3}")
 _COUNT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?([kKmMbBgGtT])")
-_POWERS = {"k": 3, "m": 6, "b": 9, "g": 9, "t": 12}
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _MARKED = re.compile("\0([^\0]*)\0")
 _PLACEHOLDER = re.compile(r"\$\{([^}]*)\}")
@@ -45,7 +46,7 @@ def parse_counts(value: Any) -> Any:
     if isinstance(value, list):
         return [parse_counts(item) for item in value]
     if isinstance(value, str) and (match := _COUNT.fullmatch(value)):
-        return _exact(Decimal(match[1]).scaleb(_POWERS[match[2].lower()]))
+        return _exact(scaled(match[1], match[2]))
     return value
 
 

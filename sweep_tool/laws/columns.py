@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws.numbers import POWERS
+from sweep_tool.suffixes import POWERS
 
 # In order of preference, in lower case and without punctuation.
 ALIASES = {
@@ -33,7 +33,7 @@ _NOT_A_SCALE = re.compile(
     r"(non|excl\w*|incl\w*|without|with)\W*embed\w*|(tokens?|param\w*|flops?|\bof)\b|^(6nd|[ndc])$|,"
 )
 _POWER_OF_TEN = re.compile(r"[x×*]? ?(?:1?e|10 ?(?:\^|\*\*) ?)([-+]?\d\d?)")
-_SCALES = {unit: 10.0**power for unit, power in (POWERS | {"mio": 6, "mn": 6, "p": 15, "e": 18}).items()}
+_SCALES = {unit: 10.0**power for unit, power in (POWERS | {"": 0, "mio": 6, "mn": 6, "p": 15, "e": 18}).items()}
 _SCALES["pf-day"] = 8.64e19
 
 

@@ -1,7 +1,7 @@
 """From a table and options to a fit: chooses the law and the columns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,10 @@ from sweep_tool.laws.result import Fit
 from sweep_tool.laws.solver import OBJECTIVES, Objective
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
+    """What the user asked of a fit. None stands for an option that was not given."""
+
     law: str | None = None
     n: str | None = None
     d: str | None = None
@@ -31,10 +33,14 @@ class Options:
     batch: str | None = None
     run: str | None = None
     reference: Any = None
-    params: Mapping[str, Any] = field(default_factory=dict)
-    objective: str = "huber"
-    delta: float = 1e-3
-    draws: int = 1000
+    params: Mapping[str, Any] | None = None
+    objective: str | None = None
+    delta: float | None = None
+    draws: int | None = None
+
+    def over(self, defaults: "Options") -> "Options":
+        """Return these options, with those that were not given taken from `defaults`."""
+        return replace(defaults, **{name: value for name, value in vars(self).items() if value is not None})
 
     def check(self) -> None:
         law = self.law or ""
@@ -57,6 +63,7 @@ class Options:
 
 
 def fit(frame: pd.DataFrame, options: Options) -> Fit:
+    options = options.over(Options(params={}, objective="huber", delta=1e-3, draws=1000))
     options.check()
     name = options.law or ("precision" if _varies_precision(frame, options) else "chinchilla")
     if name == "isoflop":

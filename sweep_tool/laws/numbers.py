@@ -3,27 +3,14 @@
 import math
 import re
 from collections.abc import Iterable
-from decimal import Decimal
 from typing import Any
 
 import pandas as pd
 
 from sweep_tool.errors import SweepError
+from sweep_tool.suffixes import POWERS, scaled
 
 BLANKS = frozenset({"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"})
-POWERS = {
-    "": 0,
-    "k": 3,
-    "m": 6,
-    "b": 9,
-    "bn": 9,
-    "g": 9,
-    "t": 12,
-    "thousand": 3,
-    "million": 6,
-    "billion": 9,
-    "trillion": 12,
-}
 
 _NUMBER = re.compile(r"([-+]?)([\d.,]{1,60})(e[-+]?\d{1,3})?([a-z]*)", re.ASCII)
 _SPACING = re.compile(r"(?<=\d)[\s'’_](?=\d{3}(?!\d))|(?<=\d)\s+(?=[a-z])")
@@ -32,7 +19,7 @@ _OTHER = {".": ",", ",": "."}
 
 def _split(text: str) -> tuple[str, str, str, str] | None:
     match = _NUMBER.fullmatch(_SPACING.sub("", text.strip().removeprefix("'").lower().replace("−", "-")))
-    return match.groups("") if match and match[4] in POWERS else None  # type: ignore[return-value]
+    return match.groups("") if match and match[4] in ("", *POWERS) else None  # type: ignore[return-value]
 
 
 def _readings(text: str) -> dict[str, float]:
@@ -48,9 +35,7 @@ def _readings(text: str) -> dict[str, float]:
         whole, _, fraction = digits.partition(mark)
         grouped = not exponent and re.fullmatch(rf"[1-9]\d{{0,2}}(\{grouping}\d{{3}})+|[1-9]\d?(,\d\d)+,\d{{3}}", whole)
         if (grouped or re.fullmatch(r"\d*", whole)) and re.fullmatch(r"\d*", fraction) and (whole or fraction):
-            found[mark] = float(
-                Decimal(f"{sign}{whole.replace(grouping, '')}.{fraction}{exponent}").scaleb(POWERS[suffix])
-            )
+            found[mark] = float(scaled(f"{sign}{whole.replace(grouping, '')}.{fraction}{exponent}", suffix))
     return found
 
 

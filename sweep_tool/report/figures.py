@@ -16,6 +16,7 @@ from sweep_tool.laws import answers
 from sweep_tool.laws.builtin import BuiltIn, in_order
 from sweep_tool.laws.isoflop import profile
 from sweep_tool.laws.result import Fit
+from sweep_tool.suffixes import abbreviated
 from sweep_tool.text import write_whole
 
 FORMATS = (".png", ".pdf", ".svg")
@@ -37,9 +38,8 @@ _MAX_CURVES = 8
 
 
 def short(value: float, suffixes: bool = True) -> str:
-    for power, suffix in ((12, "T"), (9, "B"), (6, "M"), (3, "k")):
-        if suffixes and 10**power <= value < 10 ** (power + 3):
-            return f"{float(f'{value / 10**power:.3g}'):g}{suffix}"
+    if suffixes and (text := abbreviated(value)):
+        return text
     return f"{value:.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
 
 

@@ -61,9 +61,7 @@ class Index:
         self.store = store
         self.stem = store.path / "index" / short_hash(sweep.name, sweep.overrides)
         conf = [list(_stamps(folder, "*.yaml")) for folder in sweep.conf.folders]
-        code = [
-            list(_stamps(Path(__file__).parents[1] / name, "*.py")) for name in ("planning", "sweepfile", "language")
-        ]
+        code = list(_stamps(Path(__file__).parents[1], "*.py"))
         self.points_key = short_hash(sweep.file.text, sweep.overrides, sweep.name, conf, code, length=32)
 
     def points(self) -> Points | None:
