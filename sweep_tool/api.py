@@ -1,7 +1,8 @@
 """The public functions. Each takes a sweep file, and overrides spelt as on the command line."""
 
+import inspect
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,12 +11,14 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.launching import launch as launching
-from sweep_tool.launching import preview, reading, watch
+from sweep_tool.launching.preview import preview
+from sweep_tool.launching.starting import Launched
+from sweep_tool.laws.fitting import Options
 from sweep_tool.laws.result import Fit
-from sweep_tool.results import fitting
+from sweep_tool.results.fitting import fit_file, fit_frame
 from sweep_tool.results.frames import curves_frame, results_frame, to_frame
-from sweep_tool.status.view import View, open_view
-from sweep_tool.strategies.searching import Searching
+from sweep_tool.status.opening import Others, Query, open_planned, open_results
+from sweep_tool.strategies.search import only_study
 
 if TYPE_CHECKING:
     import optuna
@@ -26,23 +29,37 @@ __all__ = ["Fit", "SweepError", "curves", "fit", "launch", "plan", "plot", "resu
 File = str | PathLike[str]
 
 
-def _view(path: File, overrides: Sequence[str], where: str | None, **options: bool) -> View:
-    return open_view(Path(path), [overrides] if isinstance(overrides, str) else overrides, where, **options)
+def _query(path: File, overrides: Sequence[str], where: str | None, *, everything: bool = False) -> Query:
+    words = (overrides,) if isinstance(overrides, str) else tuple(overrides)
+    return Query(Path(path), words, where, Others.ALL if everything else Others.NONE)
 
 
-def _warn(messages: Sequence[str]) -> None:
-    for message in messages:
-        warnings.warn(message, stacklevel=3)
+def _warn(messages: Iterable[str]) -> None:
+    """Give Python's warning for each message that the command line would print, naming the user's own line."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith("sweep_tool."):
+        level, frame = level + 1, frame.f_back
+    for message in dict.fromkeys(messages):
+        warnings.warn(message, stacklevel=level)
+
+
+class _Warner(launching.Listener):
+    def warn(self, warnings: list[str]) -> None:
+        _warn(warnings)
+
+    def started(self, launched: Launched) -> None:
+        _warn(launched.staffing.notes)
 
 
 def plan(path: File, overrides: Sequence[str] = (), *, where: str | None = None) -> pd.DataFrame:
     """Check a sweep and list its points: `run_id`, `state`, the parameters and `command`. Writes nothing."""
-    view = _view(path, overrides, where, read_only=True, preview=True)
-    _warn(preview.cautions(view, launching.to_start(view)))
-    rows = [{"run_id": row.id, "state": row.status.state.value, **row.params} for row in view.rows]
-    return to_frame(
-        [values | {"command": preview.command(view, row)} for values, row in zip(rows, view.rows, strict=True)]
-    )
+    found = preview(_query(path, overrides, where))
+    _warn([*found.warnings, *found.view.concerns])
+    rows = [
+        {"run_id": row.id, "state": row.status.state.value, **row.params, "command": found.command(row)}
+        for row in found.view.planned
+    ]
+    return to_frame(rows)
 
 
 def launch(
@@ -58,32 +75,31 @@ def launch(
 
     `retry` includes failed and cancelled runs, and `limit` starts only the first so many. Unless `wait` says
     otherwise, this waits for local runs and returns as soon as Slurm has the jobs. A run that fails is a row with
-    the state `failed`, not an exception.
+    the state `failed`, not an exception. Whatever `sweep launch` would note, such as a reached budget, is a warning.
     """
-    if limit is not None and limit < 1:
-        raise SweepError("limit must be 1 or more")
-    view = _view(path, overrides, where, preview=True)
-    reading.mend_failures(view)
-    if rows := launching.to_start(view, retry, limit):
-        _warn(preview.cautions(view, rows) + launching.check(view, rows))
-        launched = launching.start(view, rows, limit)
-        _warn(launched.notes)
-        if launched.executor.waits if wait is None else wait:
-            watch.wait(view, launched)
-        view = _view(path, overrides, where) if view.sweep.is_steered else view
+    query = _query(path, overrides, where)
+    outcome = launching.launch(query, _Warner(), retry=retry, limit=limit, wait=wait)
+    view = outcome.view
+    if outcome.launched:
         view.refresh()
-    _warn(view.strategy_notes)
+    _warn(view.concerns)
+    if outcome.launched and view.sweep.is_steered:  # `where` selects among the rows that it has now
+        view = open_planned(query)
     return results_frame(view)
 
 
 def results(path: File, overrides: Sequence[str] = (), *, where: str | None = None, all: bool = False) -> pd.DataFrame:
-    """A row for each point. `all` adds the other runs once launched under the sweep's name."""
-    return results_frame(_view(path, overrides, where, everything=all, brief=True))
+    """Return a row for each point. `all` adds the other runs once launched under the sweep's name."""
+    view = open_results(_query(path, overrides, where, everything=all))
+    _warn(view.concerns)
+    return results_frame(view)
 
 
 def curves(path: File, overrides: Sequence[str] = (), *, where: str | None = None, all: bool = False) -> pd.DataFrame:
-    """A row for each point and `step`, with every metric reported at that step."""
-    return curves_frame(_view(path, overrides, where, everything=all, brief=True))
+    """Return a row for each point and `step`, with every metric reported at that step."""
+    view = open_results(_query(path, overrides, where, everything=all))
+    _warn(view.concerns)
+    return curves_frame(view)
 
 
 def fit(
@@ -109,12 +125,24 @@ def fit(
     `law` is a name, or a formula whose `params` each have a range, a value or a definition. `n`, `d`, `loss`, `by`,
     `lr`, `batch` and `run` name columns; obvious ones are found. `draws` is the size of the bootstrap, 1,000.
     """
-    given = {name: value for name, value in locals().items() if value is not None and name not in ("data", "where")}
+    given = Options(
+        law=law,
+        params=params,
+        n=n,
+        d=d,
+        loss=loss,
+        by=by,
+        reference=reference,
+        lr=lr,
+        batch=batch,
+        run=run,
+        objective=objective,
+        delta=delta,
+        draws=draws,
+    )
     if isinstance(data, pd.DataFrame):
-        return fitting.fit_frame(data, where, given)
-    if fitting.is_sweep_file(Path(data)):
-        return fitting.fit_sweep(_view(data, (), where, brief=True), given)
-    return fitting.fit_table(Path(data), where, given)
+        return fit_frame(data, where, given)
+    return fit_file(_query(data, (), where), given, on_opening=lambda view: _warn(view.concerns))
 
 
 def plot(fit: Fit, path: File | None = None) -> "Figure":
@@ -125,11 +153,6 @@ def plot(fit: Fit, path: File | None = None) -> "Figure":
 
 
 def study(path: File, overrides: Sequence[str] = (), *, where: str | None = None) -> "optuna.Study":
-    """A search's Optuna study, rebuilt from the store. Each point has its own; `where` or overrides choose one."""
-    view = _view(path, overrides, where)
-    if not view.sweep.spec.search:
-        raise SweepError(f"{path} has no search section")
-    studies = Searching(view.plan, view.store, view.groups).optuna_studies()
-    if len(studies) != 1:
-        raise SweepError(f"{len(studies)} points match, each with its own study; choose one with where")
-    return studies[0]
+    """Rebuild a search's Optuna study from the store. Each point has its own; `where` or overrides choose one."""
+    view = open_planned(_query(path, overrides, where))
+    return only_study(view.design.strategy, view.design.request(view.groups), view.history(), str(path))

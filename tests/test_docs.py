@@ -14,7 +14,7 @@ import pytest
 from conftest import REPOSITORY
 
 from sweep_tool.cli.main import sweep
-from sweep_tool.planning.plan import make_plan
+from sweep_tool.strategies.registry import make_plan
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 

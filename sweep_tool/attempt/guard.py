@@ -26,7 +26,7 @@ class Guard:
         )
 
     def holds(self) -> bool:
-        """Whether trainers may still run."""
+        """Say whether trainers may still run."""
         return time.monotonic() < self.until and self.process.poll() is None
 
     def extend(self, until: float) -> None:
@@ -50,22 +50,29 @@ def _ignore_signals() -> None:
         signal.signal(number, signal.SIG_IGN)  # Slurm signals every process of a job
 
 
+def _read_until(deadline: float) -> bytes:
+    """Wait for the worker to write. Return nothing if it has died, or if the deadline passes first."""
+    readable, _, _ = select.select([sys.stdin], [], [], max(0, deadline - time.monotonic()))
+    return os.read(sys.stdin.fileno(), 1 << 16) if readable else b""
+
+
 def _watch(worker: str, until: float) -> None:
     groups: set[int] = set()
     unfinished = b""
-    while select.select([0], [], [], max(0, until - time.monotonic()))[0] and (data := os.read(0, 1 << 16)):
+    while data := _read_until(until):
         *lines, unfinished = (unfinished + data).split(b"\n")
         for line in lines:
             if line.startswith(b"until"):
-                until = float(line.split()[1])
+                until = float(line.removeprefix(b"until"))
             elif line.startswith(b"+"):
-                groups.add(int(line))
+                groups.add(int(line.removeprefix(b"+")))
             else:
-                groups.discard(-int(line))
+                groups.discard(int(line.removeprefix(b"-")))
     kill_all(f"{worker}/", groups)
     time.sleep(0.05)  # a trainer between fork and exec had no marker yet
     kill_all(f"{worker}/")
 
 
 if __name__ == "__main__":
-    _watch(sys.argv[1], float(sys.argv[2]))
+    _, worker, until = sys.argv
+    _watch(worker, float(until))

@@ -41,8 +41,10 @@ class Followers:
                 files.replace(self.path, files.encode(self.orders))
 
     def poll(self) -> list[int | None]:
-        present = files.names_in(Path(self.specs[0].stdout).parent)
-        paths = map(_exit_file, self.specs[1:])
+        """Return each other node's exit code, or None while it runs."""
+        first, *others = self.specs
+        present = files.names_in(Path(first.stdout).parent)
+        paths = map(_exit_file, others)
         return [int(files.tail(path) or 1) if path.name in present else None for path in paths]
 
 
@@ -58,10 +60,11 @@ def _read_orders(path: Path) -> Orders:
 
 
 def follow(store: Store, path: Path, node: int, lease: float) -> None:
+    """Run this node's part of each attempt that the orders at `path` name, until they dismiss it."""
     served = ""
     while not (orders := _read_orders(path)).dismissed:
-        if orders.specs and orders.specs[node]["marker"] != served:
-            spec = ProcessSpec(**orders.specs[node])
+        spec = ProcessSpec(**orders.specs[node]) if orders.specs else None
+        if spec and spec.marker != served:
             served = spec.marker
             code = _run(store, path, orders.worker, spec, lease)
             files.replace(_exit_file(spec), str(code))
@@ -69,7 +72,7 @@ def follow(store: Store, path: Path, node: int, lease: float) -> None:
 
 
 def _run(store: Store, path: Path, leader: str, spec: ProcessSpec, lease: float) -> int:
-    """Its lease is the leader's: it lasts as long as this node sees the leader's heartbeat change."""
+    """Run one trainer and return its exit code. It may run for as long as this node sees the leader's heartbeat."""
     name = process_id()
     guard = Guard(name, time.monotonic() + lease)
     try:

@@ -1,6 +1,5 @@
 """Deciding how an attempt ended, and recording it."""
 
-import math
 import os
 import re
 import signal
@@ -8,16 +7,17 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from sweep_tool.errors import suggest
 from sweep_tool.language.secrets import redact
 from sweep_tool.store.files import modified, tail
-from sweep_tool.store.metrics import Last, Step, last_values
-from sweep_tool.store.records import Claim, Ending, State, StopNote
+from sweep_tool.store.metrics import LastValues, last_values
+from sweep_tool.store.records import Claim, Ending, State, Step, StopNote
 from sweep_tool.store.runs import Attempt
+from sweep_tool.store.state import divergence
 
-MAX_LOSSES = 3
-DISK_FULL = "the disk is full"
+MAX_LOSSES = 3  # attempts in a row that may be killed without progress, before the run fails
 LOSS_NAMES = ("loss", "train_loss")
 
 _OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemoryError|\bMemoryError|RESOURCE_EXHAUSTED|oom[-_]kill", re.I)
@@ -41,41 +41,36 @@ class Exit:
 
 
 def last_error(attempt: Attempt, node: int = 0) -> str:
-    """The line of a trainer's output that most likely says what went wrong."""
+    """Find the line of a trainer's output that most likely says what went wrong."""
     stderr, stdout = (tail(attempt.file(name, node)).splitlines() for name in ("stderr.log", "stdout.log"))
     named = [line for line in stdout + stderr if _ERROR_LINE.search(line) and "ChildFailedError" not in line]
     lines = named or [line for line in stdout + stderr if line.strip()]
     return re.sub(r"\x1b\[[\d;]*m|^\[rank\d+\]: ", "", redact(lines[-1])).strip()[:300] if lines else ""
 
 
-def not_finite(metrics: Last, name: str) -> str | None:
-    """Says so, if that is the metric's last value."""
-    value, step = metrics.get(name, (0, None))
-    if isinstance(value, float) and not math.isfinite(value):
-        return f"{name} is {value}" + ("" if step is None else f" at step {step}")
-    return None
-
-
-def judge(attempt: Attempt, seen: Exit, metrics: Last, reached: Step) -> StopNote:
+def judge(attempt: Attempt, seen: Exit, last: LastValues) -> StopNote:
+    """Decide the state of an attempt whose trainer ended by itself."""
     for name in (seen.metric, *LOSS_NAMES):
-        if why := name and not_finite(metrics, name):
-            return StopNote(State.DIVERGED, why)
+        if name and (reason := divergence(last.reports, name)):
+            return StopNote(State.DIVERGED, reason)
     if seen.diverged:
         return StopNote(State.DIVERGED, "the trainer's sign of divergence appeared")
     if seen.code:
         return _judge_crash(seen, last_error(attempt, seen.node))
     if not seen.finished:
         return StopNote(State.FAILED, "exit code 0, but the trainer's `finished` sign never appeared")
-    if seen.metric and not isinstance(metrics.get(seen.metric, [None])[0], int | float):
-        hint = suggest(seen.metric, metrics) or "; mend the trainer's `metrics`, and a launch reads its log again"
-        return StopNote(State.FAILED, f"no metric: it never reported a number for {seen.metric}{hint}")
-    earlier = max((step for _, step in metrics.values() if step is not None), default=None)
-    if (
-        reached is None and earlier is not None and seen.last_step and earlier < seen.last_step - 1
-    ):  # it may count from 0
-        return StopNote(
-            State.FAILED, f"resumed and exited 0 without a report, at step {earlier:g} of {seen.last_step:g}"
-        )
+    if seen.metric:
+        value, _ = last.reports.get(seen.metric, (None, None))
+        if not isinstance(value, int | float):
+            remedy = "; mend the trainer's `metrics`, and a launch reads its log again"
+            hint = suggest(seen.metric, last.reports) or remedy
+            return StopNote(State.FAILED, f"no metric: it never reported a number for {seen.metric}{hint}")
+    earlier_steps = [step for _, step in last.reports.values() if step is not None]
+    if last.reached is None and earlier_steps and seen.last_step:
+        step = max(earlier_steps)
+        if step < seen.last_step - 1:  # a trainer may count its steps from 0
+            reason = f"resumed and exited 0 without a report, at step {step:g} of {seen.last_step:g}"
+            return StopNote(State.FAILED, reason)
     return StopNote(State.DONE, "")
 
 
@@ -83,7 +78,7 @@ def _judge_crash(seen: Exit, error: str) -> StopNote:
     if seen.killed_for_memory or _OUT_OF_MEMORY.search(error):
         return StopNote(State.FAILED, f"out of memory: {error}".removesuffix(": "))
     if _DISK_FULL.search(error):
-        return StopNote(State.INTERRUPTED, f"{DISK_FULL}: {error}")
+        return StopNote(State.INTERRUPTED, f"the disk is full: {error}", is_disk_full=True)
     number = -seen.code if seen.code < 0 else seen.code - 128  # a shell reports a signal as 128 and its number
     if number in _FROM_OUTSIDE:
         return StopNote(State.INTERRUPTED, f"ended by {signal.Signals(number).name}", is_loss=True)
@@ -92,10 +87,21 @@ def _judge_crash(seen: Exit, error: str) -> StopNote:
     return StopNote(State.FAILED, f"{how}{where}: {error}".removesuffix(": "))
 
 
-def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: float, can_resume: bool = True) -> Ending:
-    """The ending of an attempt, from why it was stopped or else from how it exited."""
-    metrics, reached = last_values(attempt)
-    note = cause if isinstance(cause, StopNote) else judge(attempt, cause, metrics, reached)
+def furthest_step(last: LastValues, before: Ending | None) -> Step:
+    """Return the highest step that an attempt, or any before it, has reached."""
+    steps = [last.reached, before.furthest if before else None]
+    return max((step for step in steps if step is not None), default=None)
+
+
+class Conclusion(NamedTuple):
+    ending: Ending
+    note: StopNote  # from which the ending has its state
+
+
+def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: float, *, can_resume: bool) -> Conclusion:
+    """Work out an attempt's ending, from why it was stopped or else from how its trainer exited."""
+    last = last_values(attempt)
+    note = cause if isinstance(cause, StopNote) else judge(attempt, cause, last)
     before = attempt.previous_ending() or Ending(State.NEW, 0)
     ending = Ending(
         state=note.state,
@@ -106,35 +112,36 @@ def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: fl
         seconds=round(before.seconds + seconds, 3),
         gpu_seconds=round(before.gpu_seconds + seconds * claim.gpus, 3),
         code=list(dict.fromkeys(filter(None, [*before.code, claim.code]))),
-        metrics=metrics,
-        furthest=max((step for step in (reached, before.furthest) if step is not None), default=None),
+        metrics=last.reports,
+        furthest=furthest_step(last, before),
     )
-    if note.state == State.INTERRUPTED:
-        progressed = (
-            ending.furthest != before.furthest if ending.furthest is not None else _saved_anything(attempt, seconds)
-        )
-        ending.losses = 0 if progressed and can_resume else before.losses + note.is_loss
-        if ending.losses >= MAX_LOSSES:
-            ending.state, ending.losses = State.FAILED, 0
-            ending.reason = f"lost {MAX_LOSSES} times without progress; the last time: {note.reason}"
-    return ending
+    if note.state != State.INTERRUPTED:
+        return Conclusion(ending, note)
+    reports_steps = ending.furthest is not None
+    progressed = ending.furthest != before.furthest if reports_steps else _saved_anything(attempt, seconds)
+    if not (progressed and can_resume):
+        ending.losses = before.losses + 1 if note.is_loss else before.losses
+    if ending.losses >= MAX_LOSSES:
+        ending.state, ending.losses = State.FAILED, 0
+        ending.reason = f"lost {MAX_LOSSES} times without progress; the last time: {note.reason}"
+    return Conclusion(ending, note)
 
 
 def _saved_anything(attempt: Attempt, seconds: float) -> bool:
-    """The only sign of progress from a trainer that reports no steps. Logs, and start-up files, are none."""
+    """Say whether the trainer saved a file other than a log after its start-up. Without steps, that is progress."""
     started = (modified(attempt.file("claim.json")) or 0) + max(1.0, seconds / 10)
     files = (Path(folder, name) for folder, _, names in os.walk(attempt.work) for name in names)
     return any((modified(path) or 0) > started for path in files if not _LOG.search(path.name))
 
 
 def last_activity(attempt: Attempt) -> float:
-    """When its trainer last printed or reported anything, on the file server's clock."""
+    """Return when a trainer last printed or reported anything, on the file server's clock."""
     paths = [attempt.file("claim.json"), *attempt.logs(), *attempt.path.glob("metrics*.jsonl")]
     return max(modified(path) or 0 for path in paths)
 
 
 def memory_kills() -> int:
-    """How often the kernel has killed a process for memory in the control groups around this one."""
+    """Count how often the kernel has killed a process for memory in the control groups around this one."""
     count = 0
     with suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():

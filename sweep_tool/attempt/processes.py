@@ -15,10 +15,13 @@ import psutil
 # Every process of an attempt inherits this variable, as "<worker>/<run>/<attempt>", even one that leaves its session.
 MARKER = "SWEEP_ATTEMPT"
 
+_STATE_FIELD, _START_FIELD = 0, 19  # in /proc/PID/stat, counted from the end of the program's name
+_UNMARKED = "-"
+
 
 @cache
 def host_id() -> str:
-    """Names this host's current table of processes: it differs after a reboot and inside a container."""
+    """Name this host's current table of processes. The name differs after a reboot, and inside a container."""
     parts = [socket.gethostname()]
     try:
         parts += [Path("/proc/sys/kernel/random/boot_id").read_text(), os.readlink("/proc/self/ns/pid")]
@@ -28,11 +31,13 @@ def host_id() -> str:
 
 
 def _birth(pid: int) -> str | None:
-    """Tells a process from a later one with its number. None if it has ended."""
+    """Return when a process began, which tells it from a later one with its number. Return None if it has ended."""
     if psutil.LINUX:  # in clock ticks since boot, which setting the time does not change
         with suppress(OSError, IndexError):
-            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
-            return None if fields[0] in b"ZX" else fields[19].decode()
+            _, _, after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")
+            fields = after_name.split()
+            is_dead = fields[_STATE_FIELD] in (b"Z", b"X")
+            return None if is_dead else fields[_START_FIELD].decode()
         return None
     with suppress(psutil.Error):
         process = psutil.Process(pid)
@@ -41,12 +46,13 @@ def _birth(pid: int) -> str | None:
 
 
 def process_id(pid: int | None = None) -> str:
+    """Name a process, by default this one, so that no other on any host or at any time has the name."""
     pid = pid or os.getpid()
     return f"{host_id()}-{pid}-{_birth(pid)}"
 
 
 def is_alive(process: str) -> bool | None:
-    """For a name that starts with a `process_id`. None where this host cannot tell."""
+    """Say whether a process lives, given a name that starts with its `process_id`. None means this host cannot tell."""
     host, pid, birth, *_ = *process.split("-"), "", ""
     if host != host_id() or not pid.isdecimal():
         return None
@@ -64,7 +70,7 @@ class Census:
         self.taken = 0.0
 
     def find(self, prefix: str, groups: Iterable[int] = ()) -> list[int]:
-        """Processes whose marker starts with `prefix`, and those in `groups`, which may have cleared theirs."""
+        """List the processes whose marker starts with `prefix`, and those in `groups`, which may have cleared it."""
         if time.monotonic() - self.taken > 2:  # long enough for a number to be used again
             self.markers, self.taken = {}, time.monotonic()
         pids = psutil.pids()
@@ -79,8 +85,10 @@ def _marker(pid: int) -> str:
     try:
         variables = psutil.Process(pid).environ()
     except (psutil.Error, OSError):
-        return "-"
-    return variables.get(MARKER, "-") if variables else ""  # it is empty during exec: look again next time
+        return _UNMARKED
+    if not variables:  # as it is during exec, so look again next time
+        return ""
+    return variables.get(MARKER, _UNMARKED)
 
 
 def _group_exists(group: int) -> bool:
@@ -103,7 +111,7 @@ def send(pids: Iterable[int], number: int) -> None:
 
 
 def kill_all(prefix: str, groups: Iterable[int] = (), patience: float = 10) -> bool:
-    """Kill until none is left. False if some are stuck in the kernel."""
+    """Kill the marked processes until none is left. Return False if some are stuck in the kernel."""
     deadline = time.monotonic() + patience
     while pids := Census().find(prefix, groups):
         if time.monotonic() > deadline:

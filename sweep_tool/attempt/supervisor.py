@@ -2,27 +2,28 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
+from sweep_tool.attempt.grant import Grant
 from sweep_tool.attempt.guard import Guard
-from sweep_tool.attempt.invocation import Grant, placeholder_values, prepare
+from sweep_tool.attempt.invocation import placeholder_values, prepare
 from sweep_tool.attempt.nodes import Followers
-from sweep_tool.attempt.outcome import Exit, conclude, last_activity, memory_kills
+from sweep_tool.attempt.outcome import Conclusion, Exit, conclude, last_activity, memory_kills
 from sweep_tool.attempt.processes import Census, kill_all
 from sweep_tool.attempt.trainer_process import TrainerProcess
 from sweep_tool.capture.capture import Capture
+from sweep_tool.capture.paths import Placeholders
 from sweep_tool.language.values import fill, parse_duration
 from sweep_tool.planning.files import digest_file
 from sweep_tool.planning.run import Run
 from sweep_tool.store.launches import Launch, Want
-from sweep_tool.store.records import Claim, Ending, State, StopNote
+from sweep_tool.store.records import Claim, State, StopNote
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.snapshot import damaged_source
+from sweep_tool.store.state import CANCELLED_BY_USER
 from sweep_tool.store.store import Store
-from sweep_tool.worker.site import Site
 
-CANCELLED = StopNote(State.CANCELLED, "cancelled by `sweep cancel`")
+CANCELLED = StopNote(State.CANCELLED, CANCELLED_BY_USER)
 WORKER_LOST = StopNote(State.INTERRUPTED, "its worker or node was lost", is_loss=True)
 _LOOK_EVERY = 0.5  # seconds between looks at the store for requests to stop
 _AFTER_A_FAILED_RANK = 5.0
@@ -41,10 +42,11 @@ class Task:
 
 
 class Supervisor:
-    def __init__(self, task: Task, store: Store, site: Site, guard: Guard, census: Census) -> None:
+    """Starts an attempt's trainer. The worker then polls it, and may ask it to stop."""
+
+    def __init__(self, task: Task, store: Store, guard: Guard, census: Census) -> None:
         self.task = task
         self.store = store
-        self.site = site
         self.grace = parse_duration(task.run.trainer.stop.grace)
         self.started = time.monotonic()
         self.next_look = self.started + _LOOK_EVERY
@@ -52,7 +54,7 @@ class Supervisor:
         self.trainer: TrainerProcess | None = None
         self.followers: Followers | None = None
         self.capture: Capture | None = None
-        self.codes: list[int | None] = [None] * task.run.resources.nodes
+        self.codes: list[int | None] = [None] * task.run.resources.nodes  # each node's exit code
         self.first_failure: int | None = None  # a node
         self.exited: float | None = None
         self.note: StopNote | None = CANCELLED if task.attempt.is_cancelled() else None
@@ -62,6 +64,7 @@ class Supervisor:
             self.note = StopNote(State.INTERRUPTED, f"the store cannot be written: {error}", is_loss=True)
 
     def _start(self, guard: Guard, census: Census) -> StopNote | None:
+        """Start the trainer, or return why it must not start."""
         task, manifest = self.task, self.task.launch.manifest
         values = placeholder_values(task.run, manifest.sweep, manifest.locations, task.attempt)
         cwd = self.store.path / manifest.snapshot
@@ -74,14 +77,14 @@ class Supervisor:
                 return StopNote(State.FAILED, f"the input {template} has changed since the launch; launch again")
         specs = prepare(task.run, task.attempt, values, cwd, task.grant, task.claim.worker)
         self.capture = Capture(task.run, task.attempt, values, task.claim.started)
-        if self.site.orders:
-            self.followers = Followers(self.site.orders, task.claim.worker, specs)
+        if task.grant.orders:
+            self.followers = Followers(task.grant.orders, task.claim.worker, specs)
         self.trainer = TrainerProcess(specs[0], guard, census)
         return None
 
     def stop(self, note: StopNote, grace: float | None = None) -> None:
-        """The first reason stands. A trainer that had already ended keeps its own outcome."""
-        if self.exited is not None and time.monotonic() >= self.exited + self.site.settle:
+        """Ask the trainer to stop. The first reason stands, and a trainer that had ended keeps its own outcome."""
+        if self.exited is not None and time.monotonic() >= self.exited + self.task.grant.settle:
             return
         if self.note is None:
             self.note = note
@@ -96,7 +99,9 @@ class Supervisor:
 
     def has_exited(self) -> bool:
         if self.exited is None and self.trainer:
-            own = self.trainer.poll() if self.codes[0] is None else self.codes[0]
+            own, *_ = self.codes
+            if own is None:
+                own = self.trainer.poll()
             self.codes = [own, *(self.followers.poll() if self.followers else [])]
             if self.first_failure is None and any(self.codes):
                 self.first_failure = next(node for node, code in enumerate(self.codes) if code)
@@ -106,8 +111,8 @@ class Supervisor:
             self.exited = time.monotonic()
         return self.exited is not None
 
-    def poll(self) -> Ending | None:
-        """The attempt's ending, once there is one. The caller records it."""
+    def poll(self) -> Conclusion | None:
+        """Return the attempt's ending, once there is one. The caller records it."""
         if not self.has_exited():
             if time.monotonic() >= self.next_look:
                 with suppress(OSError):  # a full disk must not end a healthy trainer
@@ -116,15 +121,15 @@ class Supervisor:
                     self._look_for_requests()
             return None
         assert self.exited
-        if time.monotonic() < self.exited + self.site.settle or (self.capture and not self.capture.pump(final=True)):
+        if time.monotonic() < self.exited + self.task.grant.settle:
+            return None
+        if self.capture and not self.capture.pump(final=True):
             return None
         task, seconds = self.task, self.exited - self.started
-        return conclude(
-            task.attempt, task.claim, self.note or self._exit(), seconds, task.run.trainer.resume is not False
-        )
+        return conclude(task.attempt, task.claim, self.note or self._exit(), seconds, can_resume=_can_resume(task.run))
 
     def is_busy(self) -> bool:
-        """Whether it has work to do at once."""
+        """Say whether it has work to do at once."""
         return self.exited is not None or time.monotonic() >= self.next_look
 
     def _look_for_requests(self) -> None:
@@ -140,30 +145,33 @@ class Supervisor:
         assert self.capture
         node = self.first_failure or 0
         code = self.codes[node] or 0
-        return exit_seen(self.task.run, self.capture, code, node, code != 0 and memory_kills() > self.memory_kills)
+        killed_for_memory = code != 0 and memory_kills() > self.memory_kills
+        return replace(exit_seen(self.task.run, self.capture, code), node=node, killed_for_memory=killed_for_memory)
 
 
-def exit_seen(run: Run, capture: Capture, code: int, node: int = 0, killed_for_memory: bool = False) -> Exit:
+def _can_resume(run: Run) -> bool:
+    return run.trainer.resume is not False
+
+
+def exit_seen(run: Run, capture: Capture, code: int) -> Exit:
+    """Describe a trainer's exit, once all its output has been read."""
     finished, diverged = run.trainer.finished, run.trainer.diverged
     return Exit(
         code=code,
-        node=node,
         metric=run.metric,
         finished=not finished or capture.shows(finished),
         diverged=bool(diverged and capture.shows(diverged)),
-        killed_for_memory=killed_for_memory,
         last_step=None if finished else run.trainer.steps,
     )
 
 
-def reap(store: Store, run: Run, attempt: Attempt, claim: Claim, values: dict[str, Any]) -> bool:
-    """End the attempt of a worker that is gone. False while some of its processes survive on this host."""
+def reap(store: Store, run: Run, attempt: Attempt, claim: Claim, values: Placeholders) -> bool:
+    """End the attempt of a worker that is gone. Return False while some of its processes survive on this host."""
     store.workers.retire(claim.worker)
     if not kill_all(f"{claim.worker}/"):
         return False
     seconds = max(0.0, last_activity(attempt) - claim.started) if claim.started else 0.0
     Capture(run, attempt, values, claim.started).finish()
-    attempt.end(
-        conclude(attempt, claim, attempt.read_stop_note() or WORKER_LOST, seconds, run.trainer.resume is not False)
-    )
+    cause = attempt.read_stop_note() or WORKER_LOST
+    attempt.end(conclude(attempt, claim, cause, seconds, can_resume=_can_resume(run)).ending)
     return True

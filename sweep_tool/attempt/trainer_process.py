@@ -26,11 +26,12 @@ class ProcessSpec:
 
 
 def inherited() -> dict[str, str]:
+    """Return the variables that a trainer inherits from its worker."""
     return {name: value for name, value in os.environ.items() if not name.startswith("SUBMITIT_")}
 
 
 def _ignore_warning() -> None:
-    """Slurm's warning of the time limit reaches every process of a job, and would kill a trainer."""
+    """Ignore Slurm's warning of the time limit, which reaches every process of a job and would kill a trainer."""
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
 
 
@@ -70,7 +71,7 @@ class TrainerProcess:
         self.deadline = min(deadline, self.deadline or deadline)
 
     def poll(self) -> int | None:
-        """The top process's exit code, once nothing that it started is left."""
+        """Return the top process's exit code, once nothing that it started is left."""
         if self.process is None:
             return CANNOT_START
         code = self.process.poll()
@@ -83,7 +84,7 @@ class TrainerProcess:
             return code
         if overdue:
             send(left, signal.SIGKILL)
-        elif self.deadline is None:
+        elif self.deadline is None:  # the top process ended by itself, and left others behind
             self.deadline, self.told_the_rest = time.monotonic() + LINGER, True
             if code:
                 send(left, signal.SIGTERM)

@@ -1,1 +1,1 @@
-"""The command line: parses, calls the API and prints."""
+"""The command line: parses, calls the same functions as api.py, and prints."""

@@ -1,7 +1,6 @@
-"""results, report and sync."""
+"""The commands results, report and sync."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -28,7 +27,10 @@ def results(
     as_json: bool,
     output: Path | None,
     curves: bool,
-    **shaping: Any,
+    mean: bool,
+    best: str | None,
+    sort: str | None,
+    columns: str | None,
 ) -> None:
     """Show or export a row for each point.
 
@@ -38,30 +40,35 @@ def results(
       sweep results sweeps/quant_scaling.yaml -o results.parquet
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.status.columns import result_rows
-    from sweep_tool.status.view import open_view
+    from sweep_tool.status.columns import Table, result_table
+    from sweep_tool.status.opening import open_results
 
-    if curves and (shaping["mean"] or shaping["best"] is not None):
+    if curves and (mean or best is not None):
         raise click.UsageError("--mean and --best are for final results, not --curves")
-    view = open_view(file, overrides, where, everything, brief=True)
-    if output or curves or any(value not in (None, False) for value in shaping.values()):
+    view = open_results(options.query(file, overrides, where, everything=everything))
+    if output or curves or mean or best is not None or sort or columns:  # these need pandas, which is slow to load
+        from sweep_tool.results import shaping
         from sweep_tool.results.export import export
-        from sweep_tool.results.frames import curves_frame, results_frame
-        from sweep_tool.results.shaping import shape
+        from sweep_tool.results.frames import curves_frame, records_of, results_frame
 
-        frame = shape(curves_frame(view) if curves else results_frame(view), view, **shaping)
+        frame = curves_frame(view) if curves else results_frame(view)
+        frame = shaping.shaped(frame, view, mean=mean, best=best, sort=sort, columns=columns)
         if output:
             export(frame, output)
-            printing.wrote(output, as_json, printing.plural(len(frame), "row"))
+            printing.wrote(output, as_json=as_json, what=printing.plural(len(frame), "row"))
             summaries.print_notes(view)
             return
-        rows, columns = frame.astype(object).where(frame.notna(), None).to_dict("records"), list(frame.columns)
+        table = Table(records_of(frame), list(frame.columns))
     else:
-        rows, columns = result_rows(view)
+        table = result_table(view)
     if as_json:
-        printing.emit({"rows": rows})
+        printing.emit({"rows": table.rows})
+    elif columns:
+        summaries.print_columns(table)
+    elif curves:
+        summaries.print_curves(view, table)
     else:
-        summaries.print_results(view, rows, columns, chosen=bool(shaping["columns"]), curves=curves)
+        summaries.print_results(view, table)
     summaries.print_notes(view)
 
 
@@ -81,11 +88,11 @@ def report(
     """
     from sweep_tool.cli import printing, summaries
     from sweep_tool.report.page import write_page
-    from sweep_tool.status.view import open_view
+    from sweep_tool.status.opening import open_results
 
-    view = open_view(file, overrides, where, everything, brief=True)
+    view = open_results(options.query(file, overrides, where, everything=everything))
     write_page(view, output)
-    printing.wrote(output, as_json, f"{output.stat().st_size / 1e6:.1f} MB")
+    printing.wrote(output, as_json=as_json, what=f"{output.stat().st_size / 1e6:.1f} MB")
     summaries.print_notes(view)
 
 
@@ -116,9 +123,10 @@ def sync(
     """
     from sweep_tool.cli import printing
     from sweep_tool.report.mirror import Mirror
-    from sweep_tool.status.view import open_view
+    from sweep_tool.status.opening import open_results
 
-    mirror = Mirror(open_view(file, overrides, where, everything, brief=True), project, entity, offline)
+    view = open_results(options.query(file, overrides, where, everything=everything))
+    mirror = Mirror(view, project, entity, offline=offline)
     sent = []
     for row, count in mirror.sync():
         sent.append({"id": row.id, "rows": count})

@@ -1,4 +1,4 @@
-"""fit."""
+"""The command fit."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,6 +43,7 @@ def fit(
     where: str | None,
     everything: bool,
     as_json: bool,
+    params: tuple[str, ...],
     predict: tuple[str, ...],
     flops: tuple[str, ...],
     memory: str | None,
@@ -57,40 +58,47 @@ def fit(
       sweep fit sweeps/quant_scaling.yaml --plot law.pdf --predict N=1M,D=2M,bits=4
       sweep fit runs.csv --law auto --flops 1e21
     """
-    from sweep_tool.cli import printing
+    from sweep_tool.cli import printing, summaries
+    from sweep_tool.laws.fitting import Options
+    from sweep_tool.results.fitting import fit_file
 
     if output and (output.suffix.lower() != ".json" or output.resolve() == file.resolve()):
         raise SweepError(f"{output}: a fit is saved under a name of its own that ends in .json")
-    given["params"] = {name: _range(value) for name, value in map(_pair, given["params"])} or None
-    result = _fit(
-        file, overrides, where, everything, {name: value for name, value in given.items() if value is not None}
-    )
-    answers = {
-        "predictions": [result.predict(**dict(map(_pair, question.split(",")))) for question in predict],
-        "allocations": [result.allocate(flops)] if flops else [],
-        "best_bits": [result.best_bits(memory)] if memory else [],
-    }
+    ranges = {name: _range(value) for name, value in map(_pair, params)}
+    query = options.query(file, overrides, where, everything=everything)
+    result = fit_file(query, Options(params=ranges or None, **given), on_opening=summaries.print_notes)
+    answers = _answers(result, predict, flops, memory)
     if plot:
         from sweep_tool.report.figures import draw
 
         draw(result, plot)
     if output:
         result.save(output)
-    rows = {
-        name: [row for frame in frames for row in frame.to_dict("records")]
-        for name, frames in answers.items()
-        if frames
-    }
     if as_json:
-        printing.emit({name: value for name, value in vars(result).items() if name[0] != "_"} | rows)
+        printing.emit({name: value for name, value in vars(result).items() if not name.startswith("_")} | answers)
         return
     click.echo("\n".join(map(printing.printable, str(result).split("\n"))))
-    for found in rows.values():
+    for rows in answers.values():
         click.echo()
-        names = list(dict.fromkeys(name for row in found for name in row))
-        printing.table(names, [[printing.estimate(name, row.get(name)) for name in names] for row in found])
+        names = list(dict.fromkeys(name for row in rows for name in row))
+        printing.table(names, [[printing.estimate(name, row.get(name)) for name in names] for row in rows])
     for path in filter(None, (plot, output)):
         click.echo(f"Wrote {path}")
+
+
+def _answers(
+    result: "Fit", predict: tuple[str, ...], flops: tuple[str, ...], memory: str | None
+) -> dict[str, list[dict[str, Any]]]:
+    """Put the user's questions to a fit. Return the rows of each kind of answer, under its name in the JSON."""
+    answers: dict[str, list[dict[str, Any]]] = {}
+    for question in predict:
+        at = dict(map(_pair, question.split(",")))
+        answers.setdefault("predictions", []).extend(result.predict(**at).to_dict("records"))
+    if flops:
+        answers["allocations"] = result.allocate(flops).to_dict("records")
+    if memory:
+        answers["best_bits"] = result.best_bits(memory).to_dict("records")
+    return answers
 
 
 def _pair(text: str) -> tuple[str, str]:
@@ -104,22 +112,3 @@ def _range(text: str) -> Any:
     from sweep_tool.laws.numbers import parse_one
 
     return [parse_one(end, "--param") for end in text.split(":")] if ":" in text else text
-
-
-def _fit(file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, given: dict[str, Any]) -> "Fit":
-    from sweep_tool.cli.summaries import print_notes
-    from sweep_tool.laws.result import Fit, is_saved_fit
-    from sweep_tool.results import fitting
-    from sweep_tool.status.view import open_view
-
-    if fitting.is_sweep_file(file):
-        view = open_view(file, overrides, where, everything, brief=True)
-        print_notes(view)
-        return fitting.fit_sweep(view, given)
-    if overrides:
-        raise SweepError(f"{overrides[0]}: overrides are for sweep files; select a table's rows with --where")
-    if not is_saved_fit(file):
-        return fitting.fit_table(file, where, given)
-    if given or where:
-        raise SweepError(f"{file} is a saved fit, which cannot be fitted again; give the sweep file or table instead")
-    return Fit.load(file)

@@ -1,12 +1,18 @@
-"""status, show and logs."""
+"""The commands status, show and logs."""
 
 import sys
 import time
+from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from sweep_tool.cli import options
+
+if TYPE_CHECKING:
+    from sweep_tool.status.opening import Query
+    from sweep_tool.status.view import View
 
 _WATCH_EVERY = 3.0
 
@@ -26,29 +32,36 @@ def status(
       sweep status sweeps/quant_scaling.yaml --where 'state == "failed"'
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.status.view import open_view
+    from sweep_tool.status.opening import Others, Query, open_results
 
     if file is None:
         if where or watch:
             raise click.UsageError("--where and --watch need a sweep file")
-        summaries.print_sweeps(as_json)
+        summaries.print_sweeps(as_json=as_json)
         return
-    view = open_view(file, overrides, where, everything, live=True, brief=not watch)
-    if watch:
-        from sweep_tool.cli.live import display
-
-        ids: set[str] = set()
-        with display(view, ids, lambda: False, as_json) as show:
-            while any(row.status.served for row in view.rows):
-                ids.update(row.id for row in view.rows)
-                show()
-                time.sleep(_WATCH_EVERY)
-                view.follow()
+    query = Query(file, overrides, where, Others.ALL if everything else Others.UNDER_WAY)
+    view = _watched(query, quiet=as_json) if watch else open_results(query)
     if as_json:
         printing.emit(summaries.status_json(view))
     else:
         summaries.print_status(view)
     summaries.print_notes(view)
+
+
+def _watched(query: "Query", *, quiet: bool) -> "View":
+    """Show a sweep's progress until none of its runs is going on, and return it as it is then."""
+    from sweep_tool.cli.live import display
+    from sweep_tool.status.opening import open_planned
+
+    view = open_planned(query)
+    ids: set[str] = set()
+    with display(view, ids, is_stopped=lambda: False, quiet=quiet) as show:
+        while any(row.status.served for row in view.rows):
+            ids.update(row.id for row in view.rows)
+            show()
+            time.sleep(_WATCH_EVERY)
+            view.follow()
+    return view
 
 
 @click.command()
@@ -61,33 +74,15 @@ def show(words: tuple[str, ...], as_json: bool) -> None:
     Example:
       sweep show c41f
     """
-    from sweep_tool.cli.printing import emit, near, printable, shown, table
-    from sweep_tool.status.overview import describe_run
+    from sweep_tool.cli.printing import emit
+    from sweep_tool.cli.story import print_story
+    from sweep_tool.status.story import describe_run
 
-    run = describe_run(*options.open_run(words))
+    story = describe_run(*options.open_run(words))
     if as_json:
-        emit(run)
-        return
-    click.echo(
-        printable(
-            f"{run['id']} of {', '.join(run['sweeps'])}: {run['state']}" + f" ({run['reason']})" * bool(run["reason"])
-        )
-    )
-    for title, values in (("Parameters", run["params"]), ("Metrics", run["metrics"])):
-        width = max(map(len, values), default=0)
-        click.echo(f"\n{title}\n" * bool(values), nl=False)
-        for name, value in values.items():
-            click.echo(f"  {printable(name):{width}}  {shown(value) if title == 'Metrics' else printable(str(value))}")
-    if run["attempts"]:
-        click.echo()
-        for attempt in run["attempts"]:
-            attempt["started"] = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(attempt["started"]))
-            attempt["commit"] = attempt["commit"] and attempt["commit"][:8]
-        names = [name for name in run["attempts"][0] if any(attempt[name] for attempt in run["attempts"])]
-        table(names, [[attempt[name] for name in names] for attempt in run["attempts"]], keep_last=1)
-        folder = near(Path(run["folder"]))
-        click.echo(f"\nCommand  {printable(run['command'] or '')}\nFolder   {folder}")
-        click.echo(f"By hand  {folder}/attempt-{len(run['attempts'])}/command.sh")
+        emit(asdict(story))
+    else:
+        print_story(story)
 
 
 @click.command()
@@ -106,7 +101,7 @@ def logs(words: tuple[str, ...], follow: bool, attempt: int | None) -> None:
 
     store, run_id = options.open_run(words)
     last = None
-    for path, chunk in read_output(store, run_id, attempt, follow):
+    for path, chunk in read_output(store, run_id, attempt, follow=follow):
         if path != last:
             click.echo(f"==> {near(path)} <==", err=True)
             last = path

@@ -14,77 +14,96 @@ from rich.text import Text
 
 from sweep_tool.cli.printing import shown
 from sweep_tool.cli.summaries import ID_LENGTH, counts
+from sweep_tool.status.durations import span
 from sweep_tool.status.estimate import progress, time_left
-from sweep_tool.status.survey import span
-from sweep_tool.status.view import Row, View
+from sweep_tool.status.rows import Row, one_per_run
+from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.records import State
+from sweep_tool.strategies.strategy import TRUNK
 
 _STOPPING = "Stopping: the runs are saving their checkpoints. Press Ctrl-C again to leave them to it."
 
 
-def label(view: View, row: Row) -> str:
-    return " ".join(f"{name}={shown(row.params[name])}" for name in (*view.varied, "trunk") if name in row.params)
+@contextmanager
+def display(
+    view: PlannedView, ids: set[str], is_stopped: Callable[[], bool], *, quiet: bool
+) -> Iterator[Callable[[], None]]:
+    """Give a function that shows the runs in `ids`, to call after each look. `quiet` keeps standard output free."""
+
+    def own_rows() -> list[Row]:
+        return one_per_run(row for row in view.rows if row.id in ids)
+
+    if quiet or not sys.stdout.isatty():
+        lines = _Lines(view, quiet=quiet)
+        yield lambda: lines.print_changes(own_rows(), is_stopped=is_stopped())
+        return
+    console = Console()
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+
+        def draw() -> None:
+            parts = [_screen(view, own_rows(), console.height)]
+            if is_stopped():
+                parts.append(Text(_STOPPING, "yellow"))
+            live.update(Group(*parts), refresh=True)
+
+        yield draw
 
 
-def screen(view: View, rows: list[Row], height: int) -> RenderableType:
+def _label(view: View, row: Row) -> str:
+    return " ".join(f"{name}={shown(row.params[name])}" for name in (*view.varied, TRUNK) if name in row.params)
+
+
+def _screen(view: PlannedView, rows: list[Row], height: int) -> RenderableType:
     running = [(row, progress(view, row)) for row in rows if row.status.state == State.RUNNING]
     waiting = [row for row in rows if row.status.wanted and row.status.state != State.RUNNING]
-    left = time_left(view, running, waiting, time.time())
+    summary = counts(rows)
+    if left := time_left(view, running, waiting, time.time()):
+        summary += f"; about {span(max(1, left))} left"
     ended = len(rows) - len(running) - len(waiting) + sum(reached.share or 0 for _, reached in running)
     head = Table.grid(padding=(0, 2))
-    head.add_row(
-        Text(shown(view.name), "bold"),
-        ProgressBar(len(rows), ended, width=20),
-        Text.from_ansi(counts(rows) + (f"; about {span(max(1, left))} left" if left else "")),
-    )
+    head.add_row(Text(shown(view.name), "bold"), ProgressBar(len(rows), ended, width=20), Text.from_ansi(summary))
     body = Table.grid(padding=(0, 2), pad_edge=True)
     for row, reached in running[: max(1, height - 4)]:
-        place = (
-            f"{reached.share:4.0%}" if reached.share is not None else f"step {reached.step:g}" if reached.step else ""
+        parts = [f"{reached.how_far:>4}", f"{shown(reached.loss):11}", _label(view, row), shown(row.status.reason)]
+        body.add_row(
+            Text(row.id[:ID_LENGTH], "dim", no_wrap=True),
+            ProgressBar(1, reached.share or 0, width=10),
+            Text("  ".join(filter(None, parts)), no_wrap=True, overflow="ellipsis"),
         )
-        text = "  ".join(
-            filter(None, [f"{place:>4}", f"{shown(reached.loss):11}", label(view, row), shown(row.status.reason)])
-        )
-        bar = ProgressBar(1, reached.share or 0, width=10)
-        body.add_row(Text(row.id[:ID_LENGTH], "dim", no_wrap=True), bar, Text(text, no_wrap=True, overflow="ellipsis"))
     if waiting and not running:
         body.add_row(Text(shown(waiting[0].status.reason), "dim"))
     return Group(head, body)
 
 
-def _own(view: View, ids: set[str]) -> list[Row]:
-    return list({row.id: row for row in view.rows if row.id in ids}.values())
+class _Lines:
+    """Prints a line whenever a run starts or ends."""
 
+    def __init__(self, view: View, *, quiet: bool) -> None:
+        self.view = view
+        self.quiet = quiet
+        self.said = set(map(_stage, view.rows))
+        self.said_stopping = False
 
-@contextmanager
-def display(view: View, ids: set[str], is_stopped: Callable[[], bool], quiet: bool) -> Iterator[Callable[[], None]]:
-    """Gives the function to call after each look at the store. `quiet` keeps standard output free."""
-    if sys.stdout.isatty() and not quiet:
-        console = Console()
-        with Live(console=console, auto_refresh=False, transient=True) as live:
-
-            def draw() -> None:
-                stopping = [Text(_STOPPING, "yellow")] * is_stopped()
-                live.update(Group(screen(view, _own(view, ids), console.height), *stopping), refresh=True)
-
-            yield draw
-        return
-    said: set[object] = {(row.id, row.status.state, row.status.record.attempts) for row in view.rows}
-
-    def print_changes() -> None:
-        rows = _own(view, ids)
-        if is_stopped() and _STOPPING not in said:
-            said.add(_STOPPING)
+    def print_changes(self, rows: list[Row], *, is_stopped: bool) -> None:
+        if is_stopped and not self.said_stopping:
+            self.said_stopping = True
             click.echo(_STOPPING, err=True)
-        ended = sum(not row.status.wanted and row.status.state != State.NEW for row in rows)
+        ended = sum(1 for row in rows if not row.status.wanted and row.status.state != State.NEW)
         for row in rows:
-            state, change = row.status.state, (row.id, row.status.state, row.status.record.attempts)
-            if change not in said and state not in (State.NEW, State.QUEUED):
-                said.add(change)
-                value = view.metrics(row).get(view.metric.name) if view.metric and state == State.DONE else None
-                result = f"{view.metric.name}={shown(value[0])}" if view.metric and value else ""
-                reason = shown(row.status.reason) if state != State.FAILED else ""  # failures are listed at the end
-                parts = [f"[{ended}/{len(rows)}]", row.id[:ID_LENGTH], state, label(view, row), result, reason]
-                click.echo(" ".join(filter(None, parts)), err=quiet)
+            if _stage(row) not in self.said and row.status.state not in (State.NEW, State.QUEUED):
+                self.said.add(_stage(row))
+                click.echo(f"[{ended}/{len(rows)}] {self._describe(row)}", err=self.quiet)
 
-    yield print_changes
+    def _describe(self, row: Row) -> str:
+        state, metric = row.status.state, self.view.metric
+        parts = [row.id[:ID_LENGTH], state, _label(self.view, row)]
+        if metric and state == State.DONE and metric.name in (reports := self.view.metrics(row)):
+            value, _ = reports[metric.name]
+            parts.append(f"{metric.name}={shown(value)}")
+        if state != State.FAILED:  # the reasons of failures are listed at the end
+            parts.append(shown(row.status.reason))
+        return " ".join(filter(None, parts))
+
+
+def _stage(row: Row) -> tuple[str, State, int]:
+    return row.id, row.status.state, row.status.record.attempts

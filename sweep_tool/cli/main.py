@@ -63,7 +63,8 @@ def main() -> None:
         error.show()
         status = error.exit_code
     except (click.Abort, KeyboardInterrupt):
-        click.echo("\n" * sys.stderr.isatty(), nl=False, err=True)
+        if sys.stderr.isatty():  # to end the line on which the terminal has shown ^C
+            click.echo(err=True)
         status = INTERRUPTED
     except BrokenPipeError:  # as in `sweep results | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

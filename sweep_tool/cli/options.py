@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from sweep_tool.status.opening import Query
     from sweep_tool.store.store import Store
 
 Command = Callable[..., Any]
@@ -15,27 +16,31 @@ PATH = click.Path(path_type=Path, dir_okay=False)
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 everything = click.option("--all", "everything", is_flag=True, help="Include other runs once launched under this name.")
-
-
-def sweep_file(required: bool = True) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
-        command = click.option("--where", metavar="EXPR", help="Only points for which this holds: 'bits < 16'.")(
-            command
-        )
-        command = click.argument("overrides", nargs=-1)(command)
-        return click.argument("file", type=PATH, required=required)(command)
-
-    return decorate
-
-
 run = click.argument("words", nargs=-1, required=True, metavar="[FILE] RUN")
+
+_where = click.option("--where", metavar="EXPR", help="Only points for which this holds: 'bits < 16'.")
+_overrides = click.argument("overrides", nargs=-1)
+
+
+def sweep_file(*, required: bool = True) -> Callable[[Command], Command]:
+    """Give a command FILE, OVERRIDES and --where."""
+    file = click.argument("file", type=PATH, required=required)
+    return lambda command: file(_overrides(_where(command)))
+
+
+def query(file: Path, overrides: tuple[str, ...], where: str | None, *, everything: bool = False) -> "Query":
+    from sweep_tool.status.opening import Others, Query
+
+    return Query(file, overrides, where, Others.ALL if everything else Others.NONE)
 
 
 def open_run(words: tuple[str, ...]) -> tuple["Store", str]:
-    """The store is that of the sweep file, if one is given, or else of the current folder's project."""
+    """Find the run of `[FILE] RUN`. The store is that of the sweep file's project, or else of the current folder's."""
     from sweep_tool.status.logs import find_run
     from sweep_tool.store.store import Store
     from sweep_tool.sweepfile.project import find_root, store_path
 
-    store = Store(store_path(find_root(Path(words[0]).absolute().parent if words[1:] else Path.cwd())))
-    return store, find_run(store, words[-1])
+    *files, prefix = words
+    folder = Path(files[0]).absolute().parent if files else Path.cwd()
+    store = Store(store_path(find_root(folder)))
+    return store, find_run(store, prefix)

@@ -1,4 +1,4 @@
-"""plan, launch and cancel."""
+"""The commands plan, launch, cancel and clean."""
 
 import sys
 from pathlib import Path
@@ -22,10 +22,20 @@ def plan(
     Example:
       sweep plan sweeps/quant_scaling.yaml bits=3,4 executor=slurm
     """
-    from sweep_tool.cli import planning
-    from sweep_tool.status.view import open_view
+    from sweep_tool.cli import planning, printing, summaries
+    from sweep_tool.launching.preview import preview
 
-    planning.show(open_view(file, overrides, where, read_only=True, preview=True), as_json, script, commands)
+    found = preview(options.query(file, overrides, where))
+    if as_json:
+        planning.print_json(found)
+    elif script:
+        click.echo("\n".join(found.scripts()))
+    elif commands:
+        planning.print_commands(found)
+    else:
+        planning.print_points(found)
+    printing.notes(found.warnings, "warning")
+    summaries.print_notes(found.view)
 
 
 @click.command()
@@ -51,9 +61,14 @@ def launch(
     Example:
       sweep launch sweeps/quant_scaling.yaml --where 'bits == 4'
     """
-    from sweep_tool.cli.launching import Launching
+    from sweep_tool.cli.launching import Terminal
+    from sweep_tool.launching import launch as launching
 
-    return Launching(file, overrides, where, as_json).run(retry, limit, wait, yes)
+    query = options.query(file, overrides, where)
+    terminal = Terminal(query, as_json=as_json, yes=yes)
+    outcome = launching.launch(query, terminal, retry=retry, limit=limit, wait=wait)
+    terminal.conclude(outcome)
+    return 1 if outcome.went_wrong else 0
 
 
 @click.command()
@@ -67,21 +82,18 @@ def cancel(file: Path, overrides: tuple[str, ...], where: str | None, as_json: b
       sweep cancel sweeps/quant_scaling.yaml --where 'lr > 0.01'
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.launching import watch
-    from sweep_tool.status.view import open_view
+    from sweep_tool.launching import cancel as cancelling
 
-    view = open_view(file, overrides, where, live=True)
-    going = {row.id for row in view.rows if row.status.wanted and not row.is_current}
-    others = [tuple(each.manifest.overrides) for each in view.survey.launches if going & each.wanted().keys()]
-    count = watch.cancel(view)
+    cancelled = cancelling.cancel(options.query(file, overrides, where))
+    now = summaries.counts(cancelled.view.rows)
     if as_json:
-        printing.emit(summaries.status_json(view))
-    elif count:
-        click.echo(f"Cancelled {printing.plural(count, 'run')}. Now: {summaries.counts(view.rows)}.")
-        for words in dict.fromkeys(others + [overrides] * (count > len(going) or not others)):
+        printing.emit(summaries.status_json(cancelled.view))
+    elif cancelled.runs:
+        click.echo(f"Cancelled {printing.plural(cancelled.runs, 'run')}. Now: {now}.")
+        for words in cancelled.resume_with:
             click.echo(f"To go on with them: {printing.again('launch', file, words, '--retry')}")
     else:
-        click.echo(f"Nothing to cancel: {summaries.counts(view.rows)}.")
+        click.echo(f"Nothing to cancel: {now}.")
 
 
 @click.command()
@@ -103,18 +115,20 @@ def clean(
     """
     from sweep_tool.cli import printing
     from sweep_tool.launching import cleaning
-    from sweep_tool.status.view import open_view
+    from sweep_tool.status.opening import open_planned
 
-    items = cleaning.removable(open_view(file, overrides, where, everything), trunks)
+    view = open_planned(options.query(file, overrides, where, everything=everything))
+    items = cleaning.removable(view, trunks=trunks)
     total = f"{sum(item.size for item in items) / 1e6:,.1f} MB in {printing.plural(len(items), 'folder')}"
     for item in items:
         click.echo(f"{item.size / 1e6:12,.1f} MB  {item.kind:11}  {printing.near(item.path)}", err=as_json)
     agreed = bool(items) and (yes or (sys.stdin.isatty() and click.confirm(f"Remove {total}?", err=True)))
     if agreed:
         cleaning.remove(items)
-    click.echo(
-        f"Freed {total}." if agreed else f"Nothing was removed; --yes frees {total}." if items else "Nothing to free.",
-        err=as_json,
-    )
+        click.echo(f"Freed {total}.", err=as_json)
+    elif items:
+        click.echo(f"Nothing was removed; --yes frees {total}.", err=as_json)
+    else:
+        click.echo("Nothing to free.", err=as_json)
     if as_json:
         printing.emit({"removed": agreed, "folders": [{**vars(item), "path": str(item.path)} for item in items]})

@@ -1,4 +1,4 @@
-"""init, metrics and data."""
+"""The commands init, metrics, data and schema."""
 
 from pathlib import Path
 
@@ -68,22 +68,24 @@ def metrics(file: Path, words: tuple[str, ...], reread: bool, as_json: bool) -> 
       sweep metrics sweeps/megatron.yaml old_job.log
       sweep metrics sweeps/megatron.yaml --reread
     """
+    from sweep_tool.capture.try_out import try_on
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.launching import reading
-    from sweep_tool.planning.plan import make_plan
-    from sweep_tool.status.view import open_view
+    from sweep_tool.launching.rereading import read_again
+    from sweep_tool.status.opening import Query, open_planned
+    from sweep_tool.strategies.registry import make_plan
 
     if reread:
-        view = open_view(file, words)
-        changed = reading.read_again(view)
+        view = open_planned(Query(file, words))
+        changed = read_again(view)
         click.echo(f"Changed {printing.plural(changed, 'record')}. Now: {summaries.counts(view.rows)}.", err=as_json)
         if as_json:
             printing.emit(summaries.status_json(view))
         return
     if not words:
         raise SweepError("name a log to read, or pass --reread")
-    run = make_plan(file, words[1:]).points[0].run
-    caught = reading.try_on(run.trainer, Path(words[0]))
+    log, *overrides = words
+    run = make_plan(file, overrides).points[0].run
+    caught = try_on(run.trainer, Path(log))
     if as_json:
         printing.emit(vars(caught))
         return
@@ -138,14 +140,16 @@ def prepare(sources: tuple[str, ...], output: Path, max_tokens: str | None, **se
     most = max_tokens and (parse_number(max_tokens) or parse_counts(max_tokens))
     if isinstance(most, str):
         raise SweepError(f"--max-tokens: '{max_tokens}' is not a number")
-    console, said = Console(stderr=True), [0]
+    console = Console(stderr=True)
+    next_line = 10.0  # the second at which a pipe gets its next line
     with console.status("Loading the tokenizer") as status:
 
         def show(tokens: int, seconds: float) -> None:
+            nonlocal next_line
             line = f"{tokens:,} tokens, {tokens / seconds:,.0f} a second"
             status.update(line)
-            if not console.is_terminal and seconds // 10 > said[0]:
-                said[0] = int(seconds // 10)
+            if not console.is_terminal and seconds >= next_line:
+                next_line = seconds + 10
                 click.echo(line, err=True)
 
         counts = prepare_tokens(Job(sources, output, most, **settings), show)  # type: ignore[arg-type]

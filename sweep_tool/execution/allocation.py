@@ -1,3 +1,3 @@
-from sweep_tool.executors.slurm.allocation import work
+from sweep_tool.executors.slurm.job import work
 
 __all__ = ["work"]

@@ -1,3 +1,3 @@
-from sweep_tool.executors.local.executor import work
+from sweep_tool.executors.local.job import work
 
 __all__ = ["work"]

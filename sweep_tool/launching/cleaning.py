@@ -7,11 +7,14 @@ import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
-from sweep_tool.status.view import View
+from sweep_tool.status.rows import one_per_run
+from sweep_tool.status.view import PlannedView
 from sweep_tool.store.files import Damaged
 from sweep_tool.store.records import FINISHED
 from sweep_tool.store.snapshot import unused_snapshots
+from sweep_tool.store.state import state_of
 
 _WORK_FOLDER = re.compile(r"([0-9a-f]{16})/work")
 
@@ -27,34 +30,39 @@ def _size(folder: Path) -> int:
     return sum(os.lstat(os.path.join(parent, name)).st_size for parent, _, names in os.walk(folder) for name in names)
 
 
-def _in_use(view: View) -> tuple[set[str], set[Path]]:
-    """The runs whose folders an unfinished run of any sweep starts from, and the snapshots that one may yet run in."""
+class _InUse(NamedTuple):
+    runs: set[str]  # whose folders an unfinished run of any sweep starts from
+    snapshots: set[Path]  # in which a run may yet train
+
+
+def _in_use(view: PlannedView) -> _InUse:
     store = view.store
-    specs = [
-        row.run.model_dump(exclude_defaults=True) for row in view.rows if row.run and row.status.state not in FINISHED
-    ]
+    unfinished = [row.run.model_dump(exclude_defaults=True) for row in view.planned if row.status.state not in FINISHED]
     snapshots = set()
     for launch in store.all_launches():
-        records = {id: record for id in launch.wanted() if (record := store.read(id)).state not in FINISHED}
+        records = {want: store.read(id) for id, want in launch.wanted().items()}
+        wants = [want for want, record in records.items() if state_of(record).state not in FINISHED]
         with suppress(Damaged):
             if launch.is_open() or any(record.claim for record in records.values()):
                 snapshots.add(store.path / launch.manifest.snapshot)
-            specs += [launch.entry(launch.wanted()[id]).run for id in records]
-    runs = {spec["parent"] for spec in specs if spec.get("parent")}
-    return runs.union(*(_WORK_FOLDER.findall(json.dumps(spec)) for spec in specs)), snapshots
+            unfinished += [launch.entry(want).run for want in wants]
+    parents = {run["parent"] for run in unfinished if run.get("parent")}
+    named_in_args = {id for run in unfinished for id in _WORK_FOLDER.findall(json.dumps(run))}
+    return _InUse(parents | named_in_args, snapshots)
 
 
-def removable(view: View, trunks: bool) -> list[Item]:
-    """Trunks let a later budget start part of the way, so they go only on request."""
-    needed, snapshots = _in_use(view)
-    rows = {row.id: row for row in view.rows if row.status.state in FINISHED and row.id not in needed}
-    folders = [view.store.attempt(id, 1).work for id, row in rows.items() if trunks or not row.is_trunk]
-    items = [
-        Item(folder, "checkpoints", _size(folder)) for folder in folders if folder.is_dir() and any(folder.iterdir())
-    ]
-    return items + [
-        Item(folder, "snapshot", _size(folder)) for folder in unused_snapshots(view.store.snapshots, snapshots)
-    ]
+def removable(view: PlannedView, *, trunks: bool) -> list[Item]:
+    """List what can be removed. Trunks let a later budget start part of the way, so they go only on request."""
+    in_use = _in_use(view)
+    items = []
+    for row in one_per_run(view.rows):
+        if row.status.state in FINISHED and row.id not in in_use.runs and (trunks or not row.is_trunk):
+            folder = view.store.work_folder(row.id)
+            if folder.is_dir() and any(folder.iterdir()):
+                items.append(Item(folder, "checkpoints", _size(folder)))
+    for folder in unused_snapshots(view.store.snapshots, in_use.snapshots):
+        items.append(Item(folder, "snapshot", _size(folder)))
+    return items
 
 
 def remove(items: list[Item]) -> None:

@@ -1,175 +1,97 @@
-"""Launching: write down what is wanted, and start workers for it."""
+"""A launch from beginning to end. `sweep launch` and Python's `launch` both call this, each with its `Listener`."""
 
-import os
-import shutil
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
-import sweep_tool
-from sweep_tool.attempt.invocation import search_path
-from sweep_tool.attempt.processes import process_id
-from sweep_tool.capture.tensorboard import require_tensorboard
 from sweep_tool.errors import Problems, SweepError
-from sweep_tool.executors.executor import Executor
-from sweep_tool.executors.local.executor import LocalExecutor
-from sweep_tool.executors.slurm.executor import SlurmExecutor
-from sweep_tool.language.values import fill, placeholders
-from sweep_tool.planning.run import Run
-from sweep_tool.status.view import Row, View
-from sweep_tool.store.launches import Entry, Launch, Manifest
+from sweep_tool.executors.registry import executor_for
+from sweep_tool.launching.cautions import cautions
+from sweep_tool.launching.checks import check_resources, check_trainers
+from sweep_tool.launching.choosing import to_start
+from sweep_tool.launching.cost import Cost, cost_of, is_costly
+from sweep_tool.launching.rereading import mend_failures
+from sweep_tool.launching.starting import Launched, start
+from sweep_tool.launching.watch import watch
+from sweep_tool.status.opening import Query, open_for_launch
+from sweep_tool.status.view import PlannedView
 from sweep_tool.store.records import FINISHED, State
-from sweep_tool.store.snapshot import PROGRAMS, take_snapshot
-from sweep_tool.store.store import FORMAT
-from sweep_tool.sweepfile.schema import Slurm
-from sweep_tool.worker.budget import REACHED, Spending
-from sweep_tool.worker.shapes import shape_of
-from sweep_tool.worker.steering import Steering
 
 
-@dataclass
-class Launched:
-    launch: Launch
-    executor: Executor
-    ids: set[str]
-    workers: int  # how many were started
-    notes: list[str]
+class Listener:
+    """Hears of a launch as it goes. This one agrees to everything and shows nothing."""
+
+    def warn(self, warnings: list[str]) -> None:
+        """Hear what is doubtful about the runs, before any starts."""
+
+    def agrees_to(self, cost: Cost) -> bool:
+        """Say whether to go ahead with a costly launch."""
+        return True
+
+    def started(self, launched: Launched) -> None:
+        """Hear that the workers are on their way."""
+
+    @contextmanager
+    def watching(self, launched: Launched) -> Iterator[Callable[[], None]]:
+        """Surround the wait for the runs, and give a function to call after each look at them."""
+        yield lambda: None
 
 
-def executor_for(view: View) -> Executor:
-    settings = view.plan.planner.executor
-    if isinstance(settings, Slurm):
-        return SlurmExecutor(settings, view.store, view.name, view.plan.planner.locations)
-    return LocalExecutor(settings, view.store, view.name)
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    view: PlannedView
+    launched: Launched | None = None  # None if nothing was started
+    was_declined: bool = False
+    has_waited: bool = False
+
+    @property
+    def states(self) -> set[State]:
+        return {row.status.state for row in self.view.rows}
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the sweep has all its results, so that its law can be fitted."""
+        return State.DONE in self.states and self.states <= FINISHED | {State.PRUNED}
+
+    @property
+    def went_wrong(self) -> bool:
+        """Whether a run of the sweep has failed, or the launch has given up on runs that it wanted."""
+        if self.was_declined or (self.launched and not self.has_waited):
+            return False
+        own = self.launched.ids if self.launched else set()
+        stranded = (row.id in own and row.status.state in (State.QUEUED, State.INTERRUPTED) for row in self.view.rows)
+        return State.FAILED in self.states or any(stranded)
 
 
-def _prunes(view: View) -> bool:
-    return bool(view.sweep.spec.search and view.sweep.spec.search.pruner)
+def launch(
+    query: Query, listener: Listener, *, retry: bool = False, limit: int | None = None, wait: bool | None = None
+) -> Outcome:
+    """Start the runs that are not finished. Unless `wait` says, the executor decides whether to wait for them."""
+    if limit is not None and limit < 1:
+        raise SweepError("limit must be 1 or more")
+    view, index = open_for_launch(query)
+    mend_failures(view)
+    rows = to_start(view, retry=retry, limit=limit)
+    if not rows:
+        return Outcome(view=view)
 
-
-def to_start(view: View, retry: bool = False, limit: int | None = None) -> list[Row]:
-    """One row for each run that a launch would want now, including those that are running already."""
-    left = {*FINISHED, *(() if retry else (State.FAILED, State.CANCELLED)), *[State.PRUNED] * _prunes(view)}
-    wanted = (row for row in view.rows if row.run and row.status.state not in left)
-    rows = list({row.id: row for row in wanted if retry or not row.status.record.cancelled}.values())[:limit]
-    if budget := view.sweep.spec.budget:
-        allowed = Spending(view.store, view.name).affordable(budget, (row.run for row in rows if row.run))
-        view.notes += [REACHED] * (len(allowed) < len(rows))
-        rows = [row for row in rows if row.id in allowed]
-    return rows
-
-
-def check(view: View, rows: list[Row], executor: bool = True) -> list[str]:
-    """Raise if these runs could not start from here. Returns warnings."""
-    runs = [row.run for row in rows if row.run]
-    if not runs:
-        return []
+    executor = executor_for(view.plan, view.store)
     problems = Problems()
-    warnings: list[str] = []
-    with problems.collect():
-        warnings = executor_for(view).check(list({run.resources: None for run in runs})) if executor else []
-    settings = view.plan.planner.executor
-    prepared = isinstance(settings, Slurm) and bool(settings.setup or settings.prefix)  # it has its own environment
-    for run in {(*run.trainer.command, run.trainer.metrics.tensorboard): run for run in runs}.values():
-        with problems.collect():
-            _check_trainer(run, view.plan.planner.locations, prepared)
+    warnings = cautions(view, rows) + check_resources(executor, rows, problems)
+    check_trainers(view, executor, rows, problems)
     problems.check()
-    return warnings
+    listener.warn(warnings)
+    unstarted = [row for row in rows if not row.status.wanted]
+    if is_costly(unstarted) and not listener.agrees_to(cost_of(view, executor, unstarted)):
+        return Outcome(view=view, was_declined=True)
 
-
-def _check_trainer(run: Run, locations: dict[str, str], prepared: bool) -> None:
-    root = Path(locations["root"])
-    program, *rest = (fill(word, locations) for word in run.trainer.command)
-    path = fill(str(run.trainer.env.get("PATH") or search_path(locations["python"])), locations)
-    unknowable = prepared or "${" in program or (program.endswith(".py") and run.trainer.launcher.kind == "torchrun")
-    if not (unknowable or shutil.which(root / program if "/" in program else program, path=path)):
-        raise SweepError(f"trainer.command: '{program}' is not an executable file or a program on PATH")
-    scripts = [word for word in rest[:2] if os.path.splitext(word)[1] in PROGRAMS and " " not in os.path.basename(word)]
-    for script in scripts if "-c" not in rest else ():
-        if "${" not in script and not (root / script).exists() and not (prepared and os.path.isabs(script)):
-            names = [name for word in run.trainer.command for name in placeholders(word) if name.startswith("paths.")]
-            remedy = f"set {names[0]}" if names else f"relative paths start at {root}"
-            raise SweepError(f"trainer.command: {root / script} does not exist; {remedy}")
-    for folder in str(run.trainer.env.get("PYTHONPATH", "")).split(os.pathsep):
-        if folder.startswith("${paths.") and not (prepared or os.path.exists(fill(folder, locations))):
-            raise SweepError(
-                f"trainer.env.PYTHONPATH: {fill(folder, locations)} does not exist; set {placeholders(folder)[0]}"
-            )
-    if run.trainer.metrics.tensorboard:
-        require_tensorboard()
-
-
-def start(view: View, rows: list[Row], limit: int | None = None) -> Launched:
-    executor = executor_for(view)
-    view.store.create()
-    for earlier in view.survey.launches:  # its runs would otherwise start now, unasked
-        if not view.survey.has_workers(earlier):
-            earlier.close()
-    try:
-        launch = _write(view, rows, executor, limit)
-    except OSError as error:
-        raise SweepError(f"cannot write the launch to {view.store.path}: {error}; nothing was started") from None
-    try:
-        workers, notes = executor.top_up(launch)
-    except KeyboardInterrupt:
-        launch.stop()
-        raise
-    except (SweepError, OSError) as error:
-        launch.close()
-        raise SweepError(f"{error}; nothing was started") from None
-    with suppress(OSError):
-        (launch.path / "staffed").touch()
-    view.index.keep_points(view.plan)
-    return Launched(launch, executor, {row.id for row in rows}, workers, notes)
-
-
-def _write(view: View, rows: list[Row], executor: Executor, limit: int | None) -> Launch:
-    store, sweep, planner = view.store, view.sweep, view.plan.planner
-    snapshot = take_snapshot(sweep.root, store.snapshots, [sweep.path, *planner.files.digests, *planner.files.texts])
-    launch = store.new_launch(view.name)
-    launch.path.mkdir(parents=True)
-    retries = {
-        row.id: row.status.record.attempts
-        for row in rows
-        if row.status.state in (State.FAILED, State.CANCELLED, State.QUEUED)
-    }
-    for row in rows:
-        if row.status.record.cancelled:
-            retries[row.id] = row.status.record.attempts  # it may still be saving
-            for earlier, _ in view.survey.wanted.get(row.id, ()):
-                earlier.drop(row.id)  # or that launch would start it, with the old code
-            store.attempt(row.id, row.status.record.attempts + 1).withdraw_cancel()
-    if not sweep.is_steered:
-        wanted = {row.id: (shape_of(row.run.resources), retries.get(row.id, 0)) for row in rows if row.run}
-        runs = (
-            (row, row.run.model_dump(exclude_defaults=True) if row.run and row.id in wanted else {})
-            for row in view.rows
-        )
-        launch.add_batch((Entry(row.id, row.params, run) for row, run in runs), wanted)
-    launch.publish(
-        Manifest(
-            format=FORMAT,
-            sweep=view.name,
-            file=os.path.relpath(sweep.path, sweep.root),
-            overrides=list(sweep.overrides),
-            executor=planner.executor.model_dump(),
-            pool=executor.pool,
-            locations=planner.locations,
-            snapshot=str(snapshot.path.relative_to(store.path)),
-            code=snapshot.code,
-            launcher=process_id(),
-            commit=snapshot.commit,
-            version=sweep_tool.__version__,
-            devices=executor.devices,
-            gpu_hours=sweep.spec.budget.gpu_hours if sweep.spec.budget else None,
-            mirrors=bool(sweep.spec.wandb),
-            steered=sweep.is_steered,
-            prunes=_prunes(view),
-            groups=view.groups if sweep.is_steered else None,
-            limit=limit,
-            retries=retries if sweep.is_steered else {},
-        )
-    )
-    if sweep.is_steered:
-        Steering(store, launch, view.plan).advance()
-    return launch
+    launched = start(view, executor, rows, limit)
+    index.keep_points(view.plan)
+    listener.started(launched)
+    if not (executor.is_attached if wait is None else wait):
+        return Outcome(view=view, launched=launched)
+    with listener.watching(launched) as show:
+        watch(launched, show)
+    if reason := launched.launch.closing_reason():
+        view.notes.append(reason)
+    return Outcome(view=view, launched=launched, has_waited=True)

@@ -1,98 +1,83 @@
-"""Waiting for a launch, and cancelling runs."""
+"""Waiting for a launch's runs, and keeping workers on them meanwhile."""
 
 import time
 from collections.abc import Callable
 
 from sweep_tool.errors import SweepError
-from sweep_tool.executors.slurm import scheduler
-from sweep_tool.launching.launch import Launched
-from sweep_tool.status.view import View
+from sweep_tool.launching.starting import Launched
+from sweep_tool.status.survey import Status
 from sweep_tool.store.records import State
 from sweep_tool.worker.backlog import close_if_complete
 from sweep_tool.worker.steering import Steering
 
 MAX_BARREN_STARTS = 3  # workers in a row that come and go without starting a run
-_SLURM_EVERY = 3.0  # seconds between looks, each of which is a call to squeue
-_CANCEL_PATIENCE = 10.0
 
 
-def wait(view: View, launched: Launched, show: Callable[[], None] = lambda: None) -> None:
+def watch(launched: Launched, show: Callable[[], None]) -> None:
     """Keep the view fresh, and call `show` after each look, until none of the launch's runs is going on.
 
-    Ctrl-C stops a local launch, and is raised again once its runs have saved. Slurm's jobs carry on.
+    Ctrl-C stops an attached launch, and is raised again once its runs have saved. A scheduler's jobs carry on.
     """
     try:
-        _watch(view, launched, show)
+        _Watch(launched).until_over(show)
     except KeyboardInterrupt:
-        if launched.executor.waits:
+        if launched.executor.is_attached:
             launched.launch.stop()
-            _watch(view, launched, show)
+            _Watch(launched).until_over(show)
         raise
 
 
-def _watch(view: View, launched: Launched, show: Callable[[], None]) -> None:
-    local = launched.executor.waits
-    barren, attempts, launch = 0, -1, launched.launch
-    proposed = len(launch.wanted())
-    while True:
-        began = time.monotonic()
-        was_open = launch.is_open()
-        view.follow()
-        if launch.manifest.steered:
-            launched.ids.update(launch.wanted(), (row.id for row in view.rows if row.status.wanted))
-        show()
-        statuses = [row.status for row in view.rows if row.id in launched.ids]
-        if launched.launch.is_stopped():
+class _Watch:
+    def __init__(self, launched: Launched) -> None:
+        self.view = launched.view
+        self.launch = launched.launch
+        self.executor = launched.executor
+        self.ids = launched.ids
+        # These are as they were when the runs were last found without a worker.
+        self.proposed = len(self.launch.wanted())
+        self.attempts = -1
+        self.barren_starts = 0
+
+    def until_over(self, show: Callable[[], None]) -> None:
+        while True:
+            began = time.monotonic()
+            was_open = self.launch.is_open()  # read first, so that the look includes its last batch
+            self.view.follow()
+            if self.launch.manifest.steered:
+                self.ids.update(self.launch.wanted(), (row.id for row in self.view.rows if row.status.wanted))
+            show()
+            if not self._goes_on([row.status for row in self.view.rows if row.id in self.ids], was_open=was_open):
+                return
+            time.sleep(self.executor.pause_after(time.monotonic() - began))
+
+    def _goes_on(self, statuses: list[Status], *, was_open: bool) -> bool:
+        if self.launch.is_stopped():
             claims = (status.record.claim for status in statuses if status.state == State.RUNNING)
-            if not any(claim and claim.launch == launched.launch.id for claim in claims):
-                return
-        elif not any(status.wanted for status in statuses):
-            if not (launch.manifest.steered and was_open):
-                return
-            close_if_complete(view.store, launch, Steering(view.store, launch, view.plan).advance)
-        elif not any(status.served for status in statuses):
-            # A local worker that died is replaced. A Slurm job that is missing may have been cancelled, so is not;
-            # but a strategy's new runs get jobs from here, in case compute nodes cannot submit.
-            has_new_runs, proposed = len(launch.wanted()) > proposed, len(launch.wanted())
-            before, attempts = attempts, sum(status.record.attempts for status in statuses)
-            barren = barren + 1 if attempts == before else 0
-            if barren >= (MAX_BARREN_STARTS if local else 1) and not has_new_runs:
-                return
-            try:
-                if local or has_new_runs:
-                    launched.executor.top_up(launched.launch)
-            except (SweepError, OSError) as error:
-                view.notes.append(str(error))
-                return
-        time.sleep(max(0.2, 10 * (time.monotonic() - began)) if local else _SLURM_EVERY)
+            return any(claim and claim.launch == self.launch.id for claim in claims)
+        if any(status.served for status in statuses):
+            return True
+        if any(status.wanted for status in statuses):
+            return self._find_workers(statuses)
+        if self.launch.manifest.steered and was_open:  # its strategy may have more to come
+            store = self.view.store
+            close_if_complete(store, self.launch, Steering(store, self.launch, self.view.design).advance)
+            return True
+        return False
 
-
-def cancel(view: View) -> int:
-    """Cancel the view's runs that are running or waiting. Running ones get their stop signal and grace time."""
-    rows = {row.id: row for row in view.rows if row.status.wanted}
-    for launch in view.survey.launches if view.groups is None else ():
-        if launch.manifest.steered:  # or its strategy would propose others in their place
-            launch.close()
-    for id, row in rows.items():
-        last = view.store.attempt(id, row.status.record.attempts)
-        last.next().cancel()  # even for a running one, which may be interrupted before it sees the request
-        if row.status.record.claim:
-            last.cancel()
-    survey = view.survey
-    names = {launch.id: survey.job_names(launch) for launch in survey.launches}
-    waiting = survey.statuses(survey.wanted)
-    needed = {id for id, status in waiting.items() if status.wanted and status.state != State.RUNNING}
-    busy = {name for launch in survey.launches if needed & launch.wanted().keys() for name in names[launch.id]}
-    spare = [job.id for job in (survey.jobs or {}).values() if job.state == "PENDING" and job.name not in busy]
-    if spare:
-        scheduler.ask("scancel", "--state=PENDING", *spare)
-    deadline = time.monotonic() + _CANCEL_PATIENCE
-    while time.monotonic() < deadline and any(
-        view.store.read(id).claim for id in rows if rows[id].status.state == State.RUNNING
-    ):
-        time.sleep(0.1)
-    for launch in survey.launches:
-        if not launch.manifest.steered:
-            close_if_complete(view.store, launch)
-    view.refresh(set(rows))
-    return len(rows)
+    def _find_workers(self, statuses: list[Status]) -> bool:
+        """Start workers for runs that wait in vain. Return False if it is time to give up."""
+        proposed, attempts = len(self.launch.wanted()), sum(status.record.attempts for status in statuses)
+        has_new_runs = proposed > self.proposed
+        self.barren_starts = self.barren_starts + 1 if attempts == self.attempts else 0
+        self.proposed, self.attempts = proposed, attempts
+        if not has_new_runs:  # a strategy's new runs always get workers from here, in case nodes cannot submit
+            if not self.executor.is_attached:  # its job may have been cancelled on purpose, so only look once more
+                return self.barren_starts == 0
+            if self.barren_starts >= MAX_BARREN_STARTS:
+                return False
+        try:
+            self.executor.top_up(self.launch)
+        except (SweepError, OSError) as error:
+            self.view.notes.append(str(error))
+            return False
+        return True

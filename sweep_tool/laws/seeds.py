@@ -15,6 +15,7 @@ class SeedMean:
     deviation: float  # their sample standard deviation; NaN if there are fewer than two
     seeds: int  # how many did not diverge
     diverged: int
+    mean_or_divergence: float  # the mean if no seed diverged, and otherwise NaN or infinity
 
     @property
     def is_stable(self) -> bool:
@@ -30,4 +31,5 @@ def mean_over_seeds(values: Iterable[float]) -> SeedMean:
     deviation = math.nan
     if len(finite) > 1:
         deviation = math.sqrt(math.fsum((value - mean) ** 2 for value in finite) / (len(finite) - 1))
-    return SeedMean(mean, deviation, seeds=len(finite), diverged=len(everything) - len(finite))
+    diverged = len(everything) - len(finite)
+    return SeedMean(mean, deviation, len(finite), diverged, mean_or_divergence=sum(everything) if diverged else mean)

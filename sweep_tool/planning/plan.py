@@ -2,17 +2,15 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, SweepError, closest
 from sweep_tool.language.values import COUNT_KEYS, Key
-from sweep_tool.planning.branching import Fork, forks
-from sweep_tool.planning.points import Planner, Point
+from sweep_tool.planning.points import FirstValue, Planner, Point
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, product
-from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep, free_in_file, load_sweep
+from sweep_tool.sweepfile.strategy_sections import free_in_file
+from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep
 from sweep_tool.sweepfile.tree import overlaps
 
 MAX_FAULT_SECONDS = 0.5  # of CPU time in points that fail; more of them are unlikely to show a new problem
@@ -23,24 +21,18 @@ _LABELS = {*COUNT_KEYS, "steps"}  # read by the laws and the displays, even wher
 class Plan:
     sweep: Sweep
     planner: Planner
-    points: list[Point]  # under tune or search, one trial for each, which stands for those to come
-    forks: list[list[Fork]]  # under branch
+    points: list[Point]  # where keys are free, each has them at their first values
     excluded: Counter[str]  # points, by the rule that they broke
     varied: list[str]  # the keys that the axes set
     warnings: list[str]
 
 
-def make_plan(
-    path: Path, overrides: Sequence[str] = (), root: Path | None = None, locations: dict[str, str] | None = None
+def expand_sweep(
+    sweep: Sweep, problems: Problems, first_value: FirstValue, locations: dict[str, str] | None = None
 ) -> Plan:
-    problems = Problems()
-    return expand_sweep(load_sweep(path, overrides, problems, root), problems, locations)
-
-
-def expand_sweep(sweep: Sweep, problems: Problems, locations: dict[str, str] | None = None) -> Plan:
     """`problems` has those found while loading it, to be reported together with the rest."""
     unreadable = bool(problems.found)
-    planner = Planner(sweep, locations)
+    planner = Planner(sweep, first_value, locations)
     points: list[Point] = []
     wasted = 0.0
     with problems.collect():
@@ -63,11 +55,10 @@ def expand_sweep(sweep: Sweep, problems: Problems, locations: dict[str, str] | N
         rules = ", ".join(f"'{rule}' excludes {count}" for rule, count in planner.excluded.items())
         raise sweep.file.origin("where").error(f"no point is left: {rules}; loosen a rule")
     varied = list(dict.fromkeys(setting.name for axis in sweep.axes for cell in axis for setting in cell))
-    varied += [name.lstrip("+") for name in sweep.free]
+    varied += [key.name.lstrip("+") for key in sweep.free]
     if sweep.spec.budget and sweep.spec.budget.flops and any(point.run.flops is None for point in points):
         raise sweep.file.origin("budget", "flops").error("needs each run's cost; set n_params and tokens, or flops")
-    trunks = forks(planner, points) if sweep.spec.branch else []
-    return Plan(sweep, planner, points, trunks, planner.excluded.copy(), varied, warnings)
+    return Plan(sweep, planner, points, planner.excluded.copy(), varied, warnings)
 
 
 def _hint(setting: Setting, known: set[str]) -> str:

@@ -1,6 +1,7 @@
 """One point: its settings merged over conf/, evaluated, and turned into a run."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,12 +18,12 @@ from sweep_tool.language.values import (
     to_template,
 )
 from sweep_tool.planning.files import Files
-from sweep_tool.planning.free_keys import first_value, free_settings, ladder
 from sweep_tool.planning.run import Run, run_id
 from sweep_tool.planning.scope import Scope
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, parse_key, picked
 from sweep_tool.sweepfile.conf import Composed
-from sweep_tool.sweepfile.schema import Executor, Local, Resources, Slurm, Trainer
+from sweep_tool.sweepfile.schema import EXECUTOR_SETTINGS, Executor, Local, Resources, Trainer
+from sweep_tool.sweepfile.strategy_sections import FreeKey
 from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep, origin_of
 from sweep_tool.sweepfile.tree import LAZY, Missing, find, merge, nest, overlaps
 from sweep_tool.sweepfile.validation import validate
@@ -43,9 +44,14 @@ def flops(params: dict[str, Any]) -> float | None:
     return 6.0 * size * params["tokens"] if is_number(size) and is_number(params.get("tokens")) else None
 
 
+# Gives a value at which a free key can be checked before its strategy has chosen any. The cell has the outer free keys.
+FirstValue = Callable[["Planner", FreeKey, Cell], Any]
+
+
 class Planner:
-    def __init__(self, sweep: Sweep, locations: dict[str, str] | None = None) -> None:
+    def __init__(self, sweep: Sweep, first_value: FirstValue, locations: dict[str, str] | None = None) -> None:
         self.sweep = sweep
+        self.first_value = first_value
         self.files = Files(sweep.root, locations)
         self.reads: set[Key] = set()
         self.excluded: Counter[str] = Counter()  # points, by the rule that they broke
@@ -58,7 +64,7 @@ class Planner:
 
     def point(self, cell: Cell) -> Point | None:
         """None if a `where` rule excludes it."""
-        scope, composed, settings = self.scope(cell)
+        scope, composed, settings = self._prepare(cell)
         for rule in self.sweep.rules:
             if not rule.evaluate(scope):
                 self.excluded[rule.text] += 1
@@ -66,24 +72,22 @@ class Planner:
         return self._evaluate(cell, scope, composed, settings)
 
     def probe(self, cell: Cell) -> Point:
-        """The point with the tuned or searched keys that it lacks at their first values, whatever the rules say."""
-        spec = self.sweep.spec
-        for name in self.sweep.free:
-            if all(setting.key != parse_key(name) for setting in cell):
-                steps = None if spec.search else ladder(self.sweep, name, spec.tune[name], self.scope(cell)[0])
-                value = steps.value(steps.first) if steps else spec.search and first_value(spec.search.space[name])
-                cell += free_settings(self.sweep, {name: value})
-        return self._evaluate(cell, *self.scope(cell))
+        """Return the point with each free key that it lacks at its first value, whatever the rules say."""
+        for key in self.sweep.free:
+            if all(setting.key != parse_key(key.name) for setting in cell):
+                cell += self.sweep.chosen({key.name: self.first_value(self, key, cell)})
+        return self._evaluate(cell, *self._prepare(cell))
 
     def first_trial(self, cell: Cell) -> Point | None:
-        """The probe of a cell, or None if a rule that reads no tuned or searched key excludes it."""
+        """Return the probe of a cell, or None if a rule that reads no free key excludes it."""
         point = self.probe(cell)
+        free = [parse_key(key.name) for key in self.sweep.free]
         for rule in self.sweep.rules:
-            scope = self.scope(point.cell)[0]
+            scope = self.scope(point.cell)
             scope.reads = set()
             holds = rule.evaluate(scope)
             self.reads |= scope.reads
-            if not holds and not any(overlaps(parse_key(name), key) for name in self.sweep.free for key in scope.reads):
+            if not holds and not any(overlaps(key, read) for key in free for read in scope.reads):
                 self.excluded[rule.text] += 1
                 return None
         return point
@@ -121,7 +125,12 @@ class Planner:
         )
         return Point(params, run, cell)
 
-    def scope(self, cell: Cell) -> tuple[Scope, Composed, list[Setting]]:
+    def scope(self, cell: Cell) -> Scope:
+        """Return the values of a cell, to evaluate expressions in."""
+        scope, _, _ = self._prepare(cell)
+        return scope
+
+    def _prepare(self, cell: Cell) -> tuple[Scope, Composed, list[Setting]]:
         settings = self.sweep.settings(cell)
         computed = [setting for setting in settings if setting.group and isinstance(setting.value, LAZY)]
         if computed:  # a computed value may pick a file, so evaluate it first, without that file
@@ -187,10 +196,9 @@ class Planner:
         locations = scope.locations()
         executor = map_text(to_template, sections["executor"] or {})
         kind = executor.get("kind", "local") if isinstance(executor, dict) else executor
-        if kind not in ("local", "slurm"):
-            raise origin("executor", "kind").error(f"unknown kind {kind!r}{suggest(str(kind), ['local', 'slurm'])}")
-        model: type[Executor] = Slurm if kind == "slurm" else Local
-        checked: Any = validate(model, _given(executor), lambda *key: origin("executor", *key))
+        if kind not in list(EXECUTOR_SETTINGS):  # a list, as `kind` may be unhashable
+            raise origin("executor", "kind").error(f"unknown kind {kind!r}{suggest(str(kind), EXECUTOR_SETTINGS)}")
+        checked: Any = validate(EXECUTOR_SETTINGS[kind], _given(executor), lambda *key: origin("executor", *key))
         self.executor = checked
         self.locations = locations
 

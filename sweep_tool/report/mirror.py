@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import SweepError
-from sweep_tool.executors.executor import short_hash
-from sweep_tool.status.view import Row, View
+from sweep_tool.status.rows import Row, one_per_run
+from sweep_tool.status.view import View
 from sweep_tool.store.files import Damaged, encode, read_record, replace
 from sweep_tool.store.metrics import curve, history
+from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import State
 
 
@@ -28,7 +29,7 @@ class Sent:
 
 
 class Mirror:
-    def __init__(self, view: View, project: str | None, entity: str | None, offline: bool) -> None:
+    def __init__(self, view: View, project: str | None, entity: str | None, *, offline: bool) -> None:
         try:
             import wandb
         except ImportError:
@@ -43,8 +44,8 @@ class Mirror:
         self.folder = view.store.path / "wandb" / short_hash(server, self.entity, self.project)
 
     def sync(self) -> Iterator[tuple[Row, int]]:
-        """Each run that had news, with how many rows of history were new."""
-        for row in {row.id: row for row in self.view.points if row.status.record.attempts}.values():
+        """Send what is new. Yield each run that had news, with how many rows of its history were new."""
+        for row in one_per_run(row for row in self.view.points if row.status.record.attempts):
             sent = Sent()
             with suppress(Damaged):
                 sent = read_record(Sent, self.folder / f"{row.id}.json") or sent
@@ -60,7 +61,10 @@ class Mirror:
                 yield row, len(fresh)
 
     def _unsent(self, row: Row, sent: Sent) -> tuple[list[dict[str, Any]], Sent]:
-        """W&B's history only grows, so steps that a later attempt has superseded are sent again."""
+        """Return the rows that W&B lacks, and what it will have with them.
+
+        W&B's history only grows, so steps that a later attempt has replaced are sent again.
+        """
         last = self.view.store.attempt(row.id, row.status.record.attempts)
         everything = curve(last)
         redone = {step for number, _, step, _ in history(last) if number > sent.attempt} if sent.attempt else set()
@@ -74,7 +78,7 @@ class Mirror:
             for step, values in stepped
             if sent.step is None or step > sent.step or step in redone
         ]
-        step = stepped[-1][0] if stepped else None
+        step = max((step for step, _ in stepped), default=None)
         return fresh, Sent(sent.rows + len(fresh), last.number, step, len(stepless), row.status.state)
 
     def _send(self, row: Row, rows: list[dict[str, Any]], reached: Sent) -> None:
@@ -111,7 +115,7 @@ class Mirror:
             run.summary.update(
                 {name: value for name, (value, _) in self.view.metrics(row).items()} | {"state": reached.state}
             )
-            run.finish(exit_code=int(row.status.state == State.FAILED))
+            run.finish(exit_code=1 if row.status.state == State.FAILED else 0)
         except self.wandb.errors.Error as error:
             raise SweepError(f"W&B did not take the runs: {error}; try `wandb login`, or --offline") from None
         replace(self.folder / f"{row.id}.json", encode(reached))

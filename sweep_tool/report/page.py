@@ -15,13 +15,14 @@ from plotly.offline import get_plotlyjs
 from sweep_tool.attempt.outcome import LOSS_NAMES
 from sweep_tool.errors import SweepError
 from sweep_tool.language.secrets import redact
-from sweep_tool.planning.points import flops
+from sweep_tool.laws.fitting import Options
 from sweep_tool.report.figures import draw
 from sweep_tool.results.export import finite
 from sweep_tool.results.fitting import fit_sweep
-from sweep_tool.status.columns import objective_column, result_rows, varying
+from sweep_tool.status.columns import objective_column, result_table, varying
+from sweep_tool.status.durations import span
 from sweep_tool.status.failures import failures, main_log
-from sweep_tool.status.survey import span
+from sweep_tool.status.rows import one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.files import tail
 from sweep_tool.store.metrics import curve
@@ -34,14 +35,14 @@ _ASSETS = Path(__file__).with_name("assets")
 
 
 def _thinned(points: list[tuple[float, float]], most: int) -> list[list[float]]:
-    """Evenly spaced, with the first and the last."""
+    """Keep at most so many evenly spaced points, with the first and the last. Return their steps and values."""
     count = min(most, len(points))
     kept = [points[round(index * (len(points) - 1) / max(1, count - 1))] for index in range(count)]
     return [[step for step, _ in kept], [float(f"{value:.5g}") for _, value in kept]]
 
 
 def _curves(view: View) -> dict[str, dict[str, list[list[float]]]]:
-    """For the training loss and the sweep's metric: each run's steps and values."""
+    """Return each run's steps and values, for the training loss and for the sweep's metric."""
     names = list(dict.fromkeys([*LOSS_NAMES, view.metric.name if view.metric else "val_loss"]))
     attempts = {row.id: row.status.record.attempts for row in view.points if row.status.record.attempts}
     most = max(4, min(400, MAX_POINTS // max(1, 2 * len(attempts))))
@@ -56,12 +57,12 @@ def _curves(view: View) -> dict[str, dict[str, list[list[float]]]]:
 
 
 def _totals(view: View) -> dict[str, str]:
-    runs = list({row.id: row for row in view.rows}.values())
+    runs = one_per_run(view.rows)
     endings = [row.status.record.ending for row in runs if row.status.record.ending]
     totals = {"Time in ended attempts": span(sum(ending.seconds for ending in endings))}
     if gpu_hours := sum(ending.gpu_seconds for ending in endings) / 3600:
         totals["GPU-hours"] = f"{gpu_hours:,.3g}" if gpu_hours < 100 else f"{gpu_hours:,.0f}"
-    costs = [(row.run.flops if row.run else flops(row.params)) or 0 for row in runs]
+    costs = [row.flops or 0 for row in runs]
     if any(costs):
         done = sum(cost for cost, row in zip(costs, runs, strict=True) if row.status.state == State.DONE)
         totals["FLOPs in done runs"] = f"{done:.3g} of {sum(costs):.3g}"
@@ -70,7 +71,7 @@ def _totals(view: View) -> dict[str, str]:
 
 def _law(view: View) -> dict[str, Any] | None:
     try:
-        fit = fit_sweep(view, {})
+        fit = fit_sweep(view, Options())
     except SweepError as error:
         return {"text": f"No law was fitted: {error}", "warnings": []} if view.sweep.spec.fit else None
     picture = io.BytesIO()
@@ -79,26 +80,33 @@ def _law(view: View) -> dict[str, Any] | None:
     return {"text": text, "warnings": fit.warnings, "image": base64.b64encode(picture.getvalue()).decode()}
 
 
+def _end_of(log: Path) -> str:
+    last_lines = redact(tail(log)).splitlines()[-15:]
+    return "\n".join(last_lines)[-2000:]
+
+
 def _failures(view: View) -> list[dict[str, Any]]:
-    groups, logs_left = [], MAX_LOGS
+    """Describe each cause with its runs. Once MAX_LOGS logs are shown, as many more causes still get one each."""
+    groups, shown = [], 0
     for rows in failures(view):
         runs = []
         for place, row in enumerate(rows):
-            log = main_log(view, row) if place < max(1, logs_left) and logs_left > -MAX_LOGS else None
-            runs.append({"id": row.id, "log": log and "\n".join(redact(tail(log)).splitlines()[-15:])[-2000:]})
-        logs_left -= sum(run["log"] is not None for run in runs)
+            has_room = shown < (2 * MAX_LOGS if place == 0 else MAX_LOGS)
+            log = main_log(view, row) if has_room else None
+            if log:
+                shown += 1
+            runs.append({"id": row.id, "log": _end_of(log) if log else None})
         groups.append({"reason": rows[0].status.reason, "runs": runs})
     return groups
 
 
 def page_data(view: View) -> dict[str, Any]:
-    rows, columns = result_rows(view)
+    rows, columns = result_table(view)
     parameters = [name for name in varying(view) if name in columns]
     reported = [name for name in columns if f"{name}_step" in columns and any(name in row for row in rows)]
     metric = objective_column(view)
-    metrics = (
-        list(dict.fromkeys(filter(None, [metric, *(name for name in LOSS_NAMES if name in reported)]))) or reported[:1]
-    )
+    losses = [name for name in LOSS_NAMES if name in reported and name != metric]
+    metrics = [metric, *losses] if metric else losses or reported[:1]
     shown = ["run_id", "state", *parameters, *metrics, "attempts", "seconds", "reason"]
     return {
         "name": view.name,

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from sweep_tool.status.columns import metric_column, parameter_names, result_rows
+from sweep_tool.status.columns import metric_column, parameter_names, result_table
 from sweep_tool.status.view import View
 from sweep_tool.store.metrics import curve
 
@@ -18,21 +18,28 @@ def to_frame(rows: list[dict[str, Any]], columns: list[str] | None = None) -> pd
     return frame
 
 
+def records_of(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return a frame's rows as plain mappings, with None for each missing value."""
+    return frame.astype(object).where(frame.notna().to_numpy(), None).to_dict("records")
+
+
 def results_frame(view: View) -> pd.DataFrame:
-    return to_frame(*result_rows(view))
+    table = result_table(view)
+    return to_frame(table.rows, table.columns)
 
 
 def curves_frame(view: View) -> pd.DataFrame:
-    """A row for each point and step."""
+    """Return a row for each point and step."""
     parameters = parameter_names(view)
-    points = to_frame([{**row.params, "run_id": row.id, "state": row.status.state.value} for row in view.points])
-    owners: list[int] = []
+    owners: list[int] = []  # for each step, the place of its point
     steps: list[dict[str, Any]] = []
-    for index, row in enumerate(view.points):
+    for place, row in enumerate(view.points):
         for step, values in curve(view.store.attempt(row.id, row.status.record.attempts)):
-            owners.append(index)
+            owners.append(place)
             steps.append({"step": step, **{metric_column(name, parameters): value for name, value in values.items()}})
-    points = points.reindex(columns=list(dict.fromkeys(["run_id", "state", *parameters]))).drop(
-        columns="step", errors="ignore"
+    columns = [name for name in dict.fromkeys(["run_id", "state", *parameters]) if name != "step"]
+    points = to_frame(
+        [{**row.params, "run_id": row.id, "state": row.status.state.value} for row in view.points], columns
     )
-    return pd.concat([points.iloc[owners].reset_index(drop=True), to_frame(steps, None if steps else ["step"])], axis=1)
+    reports = to_frame(steps) if steps else to_frame([], ["step"])
+    return pd.concat([points.iloc[owners].reset_index(drop=True), reports], axis=1)

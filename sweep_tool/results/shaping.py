@@ -3,71 +3,85 @@
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
+from sweep_tool.laws.seeds import mean_over_seeds
 from sweep_tool.status.columns import objective_column, parameter_names
 from sweep_tool.status.view import View
-
-
-def _columns(frame: pd.DataFrame, names: list[str], option: str) -> list[str]:
-    for name in names:
-        if name not in frame:
-            raise SweepError(f"{option}: there is no column '{name}'{suggest(name, frame.columns)}")
-    return names
 
 
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def _groups(frame: pd.DataFrame, names: list[str]) -> list[pd.Series]:
+def _checked(frame: pd.DataFrame, names: list[str], option: str) -> list[str]:
+    for name in names:
+        if name not in frame:
+            raise SweepError(f"{option}: there is no column '{name}'{suggest(name, frame.columns)}")
+    return names
+
+
+def _keys(frame: pd.DataFrame, names: list[str]) -> list[pd.Series]:
+    """Return keys to group by that also work for lists and missing values. With no names, all rows are one group."""
     return [frame[name].map(repr) for name in names] or [pd.Series(0, frame.index)]
 
 
-def mean_over_seeds(frame: pd.DataFrame, view: View) -> pd.DataFrame:
-    """Of done runs: each metric's mean and standard deviation, and the count of seeds, and of any that diverged."""
-    _columns(frame, ["seed"], "--mean")
+def averaged(frame: pd.DataFrame, view: View) -> pd.DataFrame:
+    """Return a row for each setting: each metric's mean and deviation over its done seeds, and how many there were."""
+    _checked(frame, ["seed"], "--mean")
     setting = [name for name in view.varied if name != "seed" and name in frame]
-    diverged = (frame.state == "diverged").groupby(_groups(frame, setting)).transform("sum")
+    diverged = (frame.state == "diverged").groupby(_keys(frame, setting)).transform("sum")
     done = frame.assign(seeds_diverged=diverged)[frame.state == "done"]
-    groups = done.groupby(_groups(done, setting), sort=False)
-    shared = [
-        name
-        for name in parameter_names(view)
-        if name != "seed" and name in done and groups[name].agg(lambda x: x.map(repr).nunique()).le(1).all()
-    ]
+    groups = done.groupby(_keys(done, setting), sort=False)
+    parameters = [name for name in parameter_names(view) if name != "seed" and name in done]
+    shared = [name for name in parameters if groups[name].agg(lambda values: values.map(repr).nunique()).le(1).all()]
     means = groups[shared].first().assign(seeds=groups.size())
     if done.seeds_diverged.any():
         means["seeds_diverged"] = groups.seeds_diverged.first()
-    for name in (name for name in done if f"{name}_step" in done):
-        means[name], means[f"{name}_std"] = groups[name].mean(), groups[name].std()
+    for name in done:
+        if f"{name}_step" in done:  # so it is a metric
+            averages = [mean_over_seeds(values.dropna()) for _, values in groups[name]]
+            means[name] = [each.mean_or_divergence for each in averages]
+            means[f"{name}_std"] = [each.deviation for each in averages]
     return means.reset_index(drop=True)
 
 
 def best_of_each(frame: pd.DataFrame, view: View, by: str) -> pd.DataFrame:
-    if not view.metric:
-        raise SweepError("--best needs a metric to compare runs by; set one in the sweep file, or pass metric=NAME")
+    """Return the best done row for each value of the columns `by`."""
     metric = objective_column(view)
-    names = _columns(frame, _names(by), "--best")
-    done = (
-        (frame[frame.state == "done"] if "state" in frame else frame).dropna(subset=metric)
-        if metric in frame
-        else frame[:0]
-    )
-    if "seeds_diverged" in done:  # such a mean is of the lucky seeds alone
-        stable = done.seeds_diverged == 0
-        done = done[stable | ~stable.groupby(_groups(done, names)).transform("any")]
-    groups = done.groupby(_groups(done, names), sort=False)[metric]
+    if not (view.metric and metric):
+        raise SweepError("--best needs a metric to compare runs by; set one in the sweep file, or pass metric=NAME")
+    names = _checked(frame, _names(by), "--best")
+    if metric not in frame:
+        return frame.head(0)
+    done = frame[frame.state == "done"] if "state" in frame else frame
+    done = done.dropna(subset=metric)
+    if "seeds_diverged" in done:  # such a mean is of the lucky seeds alone, so it loses to any other
+        is_stable = done.seeds_diverged == 0
+        done = done[is_stable | ~is_stable.groupby(_keys(done, names)).transform("any")]
+    groups = done.groupby(_keys(done, names), sort=False)[metric]
     return done.loc[groups.idxmax() if view.metric.goal == "max" else groups.idxmin()]
 
 
-def shape(
-    frame: pd.DataFrame, view: View, mean: bool, best: str | None, sort: str | None, columns: str | None
+def sorted_by(frame: pd.DataFrame, order: str) -> pd.DataFrame:
+    """Sort by some columns. A name that starts with a minus goes from high to low."""
+    names = _names(order)
+    return frame.sort_values(
+        _checked(frame, [name.removeprefix("-") for name in names], "--sort"),
+        ascending=[not name.startswith("-") for name in names],
+        kind="stable",
+        key=lambda column: column.map(str) if column.dtype == object else column,
+    )
+
+
+def shaped(
+    frame: pd.DataFrame, view: View, *, mean: bool, best: str | None, sort: str | None, columns: str | None
 ) -> pd.DataFrame:
-    frame = mean_over_seeds(frame, view) if mean else frame
-    frame = frame if best is None else best_of_each(frame, view, best)
+    """Apply the options that were given. An empty `best` asks for the best row of all."""
+    if mean:
+        frame = averaged(frame, view)
+    if best is not None:
+        frame = best_of_each(frame, view, best)
     if sort:
-        keys = _columns(frame, [name.removeprefix("-") for name in _names(sort)], "--sort")
-        order = [not name.startswith("-") for name in _names(sort)]
-        frame = frame.sort_values(
-            keys, ascending=order, kind="stable", key=lambda x: x.map(str) if x.dtype == object else x
-        )
-    return frame[_columns(frame, list(dict.fromkeys(_names(columns))), "--columns")] if columns else frame
+        frame = sorted_by(frame, sort)
+    if columns:
+        frame = frame[_checked(frame, list(dict.fromkeys(_names(columns))), "--columns")]
+    return frame

@@ -4,15 +4,17 @@ import bisect
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from sweep_tool.attempt.outcome import LOSS_NAMES
-from sweep_tool.language.values import is_number
 from sweep_tool.planning.run import Run
-from sweep_tool.status.view import Row, View
+from sweep_tool.status.rows import PlannedRow, Row
+from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.metrics import latest
 from sweep_tool.store.records import Ending, State
+
+_START_UP_RANGE = math.log(30)  # past 30 times the work of any finished run, start-up is taken to be negligible
 
 
 @dataclass(frozen=True)
@@ -21,72 +23,95 @@ class Progress:
     share: float | None = None  # of its steps
     loss: str = ""  # with its name
 
+    @property
+    def how_far(self) -> str:
+        if self.share is not None:
+            return f"{self.share:.0%}"
+        return f"step {self.step:g}" if self.step else ""
+
 
 def progress(view: View, row: Row) -> Progress:
-    """Of a running run."""
-    rows = latest(view.store.attempt(row.id, row.status.record.attempts))
-    if not rows:
+    """Read how far a running run has got."""
+    reports = latest(view.store.attempt(row.id, row.status.record.attempts))
+    if not reports:
         return Progress()
-    step, total = rows[-1][0], row.run.trainer.steps if row.run else row.params.get("steps")
-    names = (*LOSS_NAMES, view.metric and view.metric.name)
-    losses = ((name, values[name]) for name in names for _, values in reversed(rows) if name in values)
-    share = min(1.0, max(0.0, step / total)) if step is not None and is_number(total) and total else None
-    return Progress(step, share, next((f"{name} {loss:.4f}" for name, loss in losses if not isinstance(loss, str)), ""))
+    step = reports[-1].step
+    share = min(1.0, max(0.0, step / row.steps)) if step is not None and row.steps else None
+    names = [*LOSS_NAMES, view.metric.name] if view.metric else LOSS_NAMES
+    for name in names:
+        for _, values in reversed(reports):
+            if isinstance(values.get(name), int | float):
+                return Progress(step, share, f"{name} {values[name]:.4f}")
+    return Progress(step, share)
 
 
-def _work(run: Run | None) -> float:
-    """The log of its FLOPs, or of its steps."""
-    return math.log(max((run and (run.flops or run.trainer.steps)) or 1.0, 1.0))
+def _log_work(run: Run) -> float:
+    """Return the log of a run's FLOPs or, failing that, of its steps."""
+    return math.log(max(run.flops or run.trainer.steps or 1.0, 1.0))
 
 
-def _kind(run: Run) -> tuple[object, ...]:
-    """Runs of one kind are alike in speed."""
+def _kind(run: Run) -> Hashable:
+    """Return what runs must share in order to be alike in speed."""
     resources = run.resources
     return *run.trainer.command, resources.nodes, resources.gpus, resources.cpus
 
 
-class Durations:
-    """Scales the time of the finished run that is nearest in work, by how time has grown with work so far."""
+class _Trend:
+    """How time has grown with work, among the finished runs of one kind. Both are logs."""
 
-    def __init__(self, rows: Iterable[Row], earlier: Iterable[tuple[Run, Ending]] = ()) -> None:
-        seen: dict[tuple[object, ...], dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
+    def __init__(self, times: dict[float, list[float]]) -> None:
+        self.works = sorted(times)
+        self.times = [statistics.fmean(times[work]) for work in self.works]
+        self.slope = 1.0
+        if max(self.works) - min(self.works) > 0.5:
+            self.slope = min(1.0, max(0.0, statistics.linear_regression(self.works, self.times).slope))
+
+    def seconds(self, work: float) -> float:
+        """Scale the time of the finished run that is nearest in work."""
+        above = min(bisect.bisect(self.works, work), len(self.works) - 1)
+        nearest = min(above, max(0, above - 1), key=lambda index: abs(self.works[index] - work))
+        gap = work - self.works[nearest]
+        # Small runs are mostly start-up. Far beyond them, time grows in proportion to work.
+        far = max(0.0, gap - _START_UP_RANGE)
+        return math.exp(self.times[nearest] + self.slope * gap + (1 - self.slope) * far)
+
+
+class Durations:
+    def __init__(self, rows: Iterable[PlannedRow], earlier: Iterable[tuple[Run, Ending]] = ()) -> None:
+        times: dict[Hashable, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
         for run, ending in (*((row.run, row.status.record.ending) for row in rows), *earlier):
-            if run and ending and ending.state == State.DONE and ending.seconds > 0:
-                seen[_kind(run)][_work(run)].append(math.log(ending.seconds))
-        self.known: dict[tuple[object, ...], tuple[list[float], list[float], float]] = {}
-        for kind, times in seen.items():
-            works = sorted(times)
-            logs = [statistics.fmean(times[work]) for work in works]
-            slope = statistics.linear_regression(works, logs).slope if works[-1] - works[0] > 0.5 else 1.0
-            self.known[kind] = works, logs, min(1.0, max(0.0, slope))
+            if ending and ending.state == State.DONE and ending.seconds > 0:
+                times[_kind(run)][_log_work(run)].append(math.log(ending.seconds))
+        self.trends = {kind: _Trend(by_work) for kind, by_work in times.items()}
 
     def seconds(self, row: Row) -> float | None:
-        if not row.run or _kind(row.run) not in self.known:
-            return None
-        works, logs, slope = self.known[_kind(row.run)]
-        work = _work(row.run)
-        above = min(bisect.bisect(works, work), len(works) - 1)
-        nearest = min(above, max(0, above - 1), key=lambda index: abs(works[index] - work))
-        gap = work - works[nearest]
-        # Small runs are mostly start-up. Far beyond them, time grows in proportion to work.
-        return math.exp(logs[nearest] + slope * gap + (1 - slope) * max(0.0, gap - math.log(30)))
-
-
-def time_left(view: View, running: list[tuple[Row, Progress]], waiting: list[Row], now: float) -> float | None:
-    """For these runs, if they go on as many at a time as now."""
-    durations = Durations(view.rows)
-    left, wholes, ratios = [], [], []
-    for row, reached in running:
-        elapsed = now - row.status.record.claim.started if row.status.record.claim else 0.0
-        whole = expected = durations.seconds(row)
-        if reached.share and (expected is None or reached.share >= 0.5 or elapsed > expected):
-            whole = elapsed / reached.share  # earlier on, that is mostly start-up
-            ratios += [whole / expected] if expected else []
-        if whole is not None:
-            wholes.append(whole)
-            left.append(whole * (1 - reached.share) if reached.share else max(0.0, whole - elapsed))
-    if not left:
+        """Estimate how long a run takes. Return None if no run of its kind has finished."""
+        if isinstance(row, PlannedRow) and (trend := self.trends.get(_kind(row.run))):
+            return trend.seconds(_log_work(row.run))
         return None
-    pace = statistics.median(ratios or [1.0])
-    queued = sum(pace * seconds if (seconds := durations.seconds(row)) else max(wholes) for row in waiting)
-    return max(*left, (sum(left) + queued) / len(running))
+
+
+def time_left(view: PlannedView, running: list[tuple[Row, Progress]], waiting: list[Row], now: float) -> float | None:
+    """Estimate the seconds until these runs have ended, if as many go on at a time as now."""
+    durations = Durations(view.planned)
+    remainders, totals, slowdowns = [], [], []
+    for row, reached in running:
+        claim = row.status.record.claim
+        elapsed = now - claim.started if claim else 0.0
+        total = expected = durations.seconds(row)
+        # Early on, a run's own pace is mostly start-up, so the finished runs are the better guide.
+        if reached.share and (expected is None or reached.share >= 0.5 or elapsed > expected):
+            total = elapsed / reached.share
+            if expected:
+                slowdowns.append(total / expected)
+        if total is not None:
+            totals.append(total)
+            remainders.append(total * (1 - reached.share) if reached.share else max(0.0, total - elapsed))
+    if not remainders:
+        return None
+    slowdown = statistics.median(slowdowns or [1.0])
+    queued = 0.0
+    for row in waiting:
+        expected = durations.seconds(row)
+        queued += slowdown * expected if expected else max(totals)
+    return max(*remainders, (sum(remainders) + queued) / len(running))

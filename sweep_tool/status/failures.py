@@ -3,13 +3,14 @@
 from collections import defaultdict
 from pathlib import Path
 
-from sweep_tool.status.view import Row, View
+from sweep_tool.status.rows import Row
+from sweep_tool.status.view import View
 from sweep_tool.store.records import State
 from sweep_tool.worker.early_failure import signature
 
 
 def failures(view: View) -> list[list[Row]]:
-    """The commonest cause first."""
+    """Group the failed runs by cause, the commonest first."""
     groups: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in view.rows:
         if row.status.state == State.FAILED:
@@ -18,6 +19,6 @@ def failures(view: View) -> list[list[Row]]:
 
 
 def main_log(view: View, row: Row) -> Path | None:
-    """The log most worth opening: the first node's errors, if it wrote any."""
+    """Return the log most worth opening: the first node's errors, if it wrote any."""
     logs = view.store.attempt(row.id, row.status.record.attempts).logs()
     return next((path for path in logs if path.stat().st_size), logs[0] if logs else None)

@@ -4,20 +4,23 @@ It records all that its contents depend on, and can be deleted at any time.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sweep_tool.executors.executor import short_hash
 from sweep_tool.planning.plan import Plan
-from sweep_tool.store.files import Damaged, encode, names_in, read_record, replace
+from sweep_tool.store.files import Damaged, encode, read_record, replace
+from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import Ending
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.sweep import Sweep
 
 MIN_POINTS = 500
+_PACKAGE = Path(__file__).parents[1]
+# The code that decides what a sweep file expands to. An upgrade that changes it must not find the old points.
+PLANNING_CODE = ("*.py", "language/*.py", "sweepfile/*.py", "planning/*.py")
 
 
 @dataclass
@@ -39,15 +42,19 @@ class Runs:
     endings: dict[str, list[Any]]  # the fields of each finished run's
     others: dict[str, dict[str, Any]]  # the parameters of other runs launched under the name
 
+    def endings_among(self, ids: Container[str]) -> dict[str, Ending]:
+        return {id: Ending(*fields) for id, fields in self.endings.items() if id in ids}
+
 
 Part = TypeVar("Part", Points, Runs)
 _SUFFIXES = {Points: ".points.json", Runs: ".runs.json"}
 
 
 def _stamps(folder: Path, pattern: str) -> Iterator[Any]:
-    for path in sorted(folder.rglob(pattern)):
+    for path in sorted(folder.glob(pattern)):
         with suppress(OSError):
-            yield str(path), (status := path.stat()).st_size, status.st_mtime_ns, status.st_ctime_ns
+            status = path.stat()
+            yield str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _variables(names: Iterable[str]) -> dict[str, str]:
@@ -60,8 +67,8 @@ class Index:
     def __init__(self, sweep: Sweep, store: Store) -> None:
         self.store = store
         self.stem = store.path / "index" / short_hash(sweep.name, sweep.overrides)
-        conf = [list(_stamps(folder, "*.yaml")) for folder in sweep.conf.folders]
-        code = list(_stamps(Path(__file__).parents[1], "*.py"))
+        conf = [list(_stamps(folder, "**/*.yaml")) for folder in sweep.conf.folders]
+        code = [list(_stamps(_PACKAGE, pattern)) for pattern in PLANNING_CODE]
         self.points_key = short_hash(sweep.file.text, sweep.overrides, sweep.name, conf, code, length=32)
 
     def points(self) -> Points | None:
@@ -69,7 +76,7 @@ class Index:
         return points if points and points.variables == _variables(points.variables) else None
 
     def keep_points(self, plan: Plan) -> Points | None:
-        """None for a sweep that is too small to need it, or whose points depend on results or on other files."""
+        """Save a plan's points. Return None instead if they are few, or depend on results or on other files."""
         files = plan.planner.files
         if len(plan.points) < MIN_POINTS or plan.sweep.is_steered or files.texts or files.matches or files.digests:
             return None
@@ -79,11 +86,8 @@ class Index:
         return points
 
     def runs_key(self, points: Points) -> str:
-        """Take it before reading the runs that will be kept under it."""
-        launches = [
-            (each.id, sum(name.startswith("batch") for name in names_in(each.path)))
-            for each in self.store.all_launches()
-        ]
+        """Return a key that changes with every launch. Take it before reading the runs that will be kept under it."""
+        launches = [(launch.id, len(launch.batch_names())) for launch in self.store.all_launches()]
         return short_hash(points.key, points.variables, launches, length=32)
 
     def runs(self, key: str) -> Runs | None:

@@ -26,7 +26,7 @@ def find_run(store: Store, prefix: str) -> str:
 
 
 def launches_of(store: Store, run_id: str) -> list[tuple[Launch, Entry]]:
-    """The launches that wanted a run, oldest first, each with what it knew of it."""
+    """List the launches that wanted a run, oldest first, each with what it knew of it."""
     found = []
     for launch in store.all_launches():
         with suppress(Damaged):
@@ -44,11 +44,12 @@ def _new_output(attempt: Attempt, offsets: dict[Path, int]) -> Iterator[tuple[Pa
                 yield path, chunk
 
 
-def read_output(store: Store, run_id: str, number: int | None, follow: bool) -> Iterator[tuple[Path, bytes]]:
-    """Chunks of an attempt's logs, by default the last's. With `follow`, of later attempts too, until the run ends."""
+def read_output(store: Store, run_id: str, number: int | None, *, follow: bool) -> Iterator[tuple[Path, bytes]]:
+    """Yield chunks of an attempt's logs, by default the last one's. With `follow`, go on until the run ends."""
     attempts = store.read(run_id).attempts
     if number is not None and not 1 <= number <= attempts:
-        raise SweepError(f"--attempt: {run_id} has had {attempts} attempt{'s' * (attempts != 1)}")
+        noun = "attempt" if attempts == 1 else "attempts"
+        raise SweepError(f"--attempt: {run_id} has had {attempts} {noun}")
     if not attempts and not follow:
         raise SweepError(f"{run_id} has not started, so it has no output yet; --follow waits for it")
     sweeps = {launch.manifest.sweep for launch, _ in launches_of(store, run_id)} if follow else set()

@@ -1,30 +1,30 @@
-"""The state of runs now: the store's records first, then heartbeats, then the scheduler. Writes no record."""
+"""The state of runs now. It starts from the store's records, and adds what heartbeats and schedulers say."""
 
 import re
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 
-from sweep_tool.attempt.outcome import last_activity, not_finite
+from sweep_tool.attempt.outcome import last_activity
 from sweep_tool.attempt.processes import is_alive
-from sweep_tool.attempt.supervisor import CANCELLED, WORKER_LOST
-from sweep_tool.executors.local.executor import is_starting
-from sweep_tool.executors.slurm import scheduler
-from sweep_tool.executors.slurm.batch import allocation_for
-from sweep_tool.executors.slurm.executor import HELD, executor_of
+from sweep_tool.attempt.supervisor import WORKER_LOST
+from sweep_tool.executors.executor import Fate
+from sweep_tool.executors.registry import EXECUTORS
+from sweep_tool.status.durations import span
 from sweep_tool.store.files import modified, tail
 from sweep_tool.store.launches import Launch, Want
-from sweep_tool.store.records import FINISHED, Ending, State
+from sweep_tool.store.records import FINISHED, Claim, State
 from sweep_tool.store.runs import RunRecord
+from sweep_tool.store.state import Verdict, state_of
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.schema import Metric
-from sweep_tool.worker.backlog import is_waiting, open_launches
-from sweep_tool.worker.lease import Health, living_workers, owner_health
-from sweep_tool.worker.shapes import resources_of
+from sweep_tool.worker.backlog import is_waiting
+from sweep_tool.worker.lease import Health, owner_health
 
 NO_WORKER = "no worker is left"
 QUIET = 60.0  # seconds without output before a running run's status mentions it
+_LAUNCHING = 120.0  # seconds for which a launcher on another host is taken to be still starting its workers
+_MANY = 200  # runs, past which one listing of the store is quicker than looking for each
+_NOT_STARTED = RunRecord()
 
 
 @dataclass(slots=True)
@@ -36,172 +36,133 @@ class Status:
     served: bool = False  # and has a worker that can
 
 
-def span(seconds: float) -> str:
-    """As in 45s, 12m 05s, 3h 20m or 2d 04h."""
-    whole = round(seconds)
-    for unit, name, part, part_name in ((86400, "d", 3600, "h"), (3600, "h", 60, "m"), (60, "m", 1, "s")):
-        if whole >= unit:
-            return f"{whole // unit}{name} {whole % unit // part:02}{part_name}"
-    return f"{whole}s"
-
-
 class Survey:
-    """One look at a sweep. It calls squeue and sacct at most once each, and only if it needs them."""
+    """One look at a sweep. It writes no record, and asks a scheduler only if it needs to."""
 
-    def __init__(self, store: Store, sweep: str, metric: Metric | None = None, read_only: bool = False) -> None:
+    def __init__(self, store: Store, sweep: str, metric: str | None = None) -> None:
         self.store = store
         self.sweep = sweep
         self.metric = metric
-        self.read_only = read_only
-        self.notes: dict[str, None] = {}
-        self.launches = open_launches(store, sweep)
-        readable = {launch.id for launch in self.launches}
-        unreadable = (
-            each
-            for each in store.launches(sweep)
-            if each.id not in readable and each.is_open() and not each.is_readable()
-        )
-        self._name_damage(str(launch.path / "manifest.json") for launch in unreadable)
-        self.wanted: dict[str, list[tuple[Launch, Want]]] = {}
-        for launch in self.launches:
-            for want in launch.wanted().values():
-                self.wanted.setdefault(want.id, []).append((launch, want))
-            self._name_damage(launch.damaged)
-        self._waits: dict[tuple[str, str], str | None] = {}
-        self._names: dict[tuple[str, str], str] = {}
+        self.now = cache(store.now)
+        self.why_waiting = cache(self._why_waiting)
+        self.launches: list[Launch] = []  # the open ones
+        self.wanted: dict[str, list[tuple[Launch, Want]]] = {}  # by run
+        self._damaged: dict[str, None] = {}  # paths, in the order found
+        self._unserved: Launch | None = None  # a launch whose runs wait in vain
+        for launch in store.launches(sweep):
+            if launch.is_open():
+                self._add(launch)
+        self.lookouts = {
+            kind: executor.lookout(store, sweep, self._launches_on(kind), self.now)
+            for kind, executor in EXECUTORS.items()
+        }
 
-    def _name_damage(self, paths: Iterable[str]) -> None:
-        self.notes.update(dict.fromkeys(f"{path} is damaged" for path in paths))
+    def _add(self, launch: Launch) -> None:
+        if not launch.is_readable():
+            self._damaged[str(launch.manifest_file)] = None
+            return
+        self.launches.append(launch)
+        for want in launch.wanted().values():
+            self.wanted.setdefault(want.id, []).append((launch, want))
+        self._damaged.update(dict.fromkeys(launch.damaged))
 
-    @cached_property
-    def now(self) -> float:
-        return time.time() if self.read_only else self.store.now()
+    def _launches_on(self, kind: str) -> list[Launch]:
+        return [launch for launch in self.launches if launch.manifest.executor_kind == kind]
 
-    def _job_name(self, launch: Launch, shape: str) -> str:
-        if (launch.id, shape) not in self._names:
-            executor = executor_of(self.store, launch)
-            self._names[launch.id, shape] = executor.name(allocation_for(resources_of(shape), executor.settings))
-        return self._names[launch.id, shape]
-
-    def job_names(self, launch: Launch) -> set[str]:
-        if launch.manifest.executor["kind"] != "slurm":
-            return set()
-        return {self._job_name(launch, shape) for shape in {want.shape for want in launch.wanted().values()}}
-
-    @cached_property
-    def jobs(self) -> dict[str, scheduler.Job] | None:
-        names = {name for launch in self.launches for name in self.job_names(launch)}
-        jobs = scheduler.queue(names) if names else []
-        if jobs is None:
-            self.notes["Slurm did not answer squeue; the states come from the store alone"] = None
-        return None if jobs is None else {job.id: job for job in jobs}
-
-    @cached_property
-    def pools_at_work(self) -> set[str]:
-        local = {launch.manifest.pool for launch in self.launches if is_starting(launch)}
-        return local | {worker.pool for worker in living_workers(self.store, self.sweep, self.now) if not worker.job}
-
-    def why_waiting(self, launch: Launch, shape: str) -> str | None:
-        """None if no worker will come for runs of this shape."""
-        if (launch.id, shape) not in self._waits:
-            self._waits[launch.id, shape] = self._why_waiting(launch, shape)
-        return self._waits[launch.id, shape]
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know of the runs that were asked about so far."""
+        notes = [f"{path} is damaged" for path in self._damaged]
+        notes += [note for lookout in self.lookouts.values() for note in lookout.notes]
+        if self._unserved:
+            notes.append(_explain_no_worker(self._unserved))
+        return notes
 
     def _why_waiting(self, launch: Launch, shape: str) -> str | None:
-        if not (launch.path / "staffed").exists():
-            alive = is_alive(launch.manifest.launcher)
-            if alive or (alive is None and self.now - (modified(launch.path / "manifest.json") or 0) < 120):
-                return "being launched"
-        if launch.manifest.executor["kind"] == "local":
-            return "waiting for a free slot" if launch.manifest.pool in self.pools_at_work else None
-        if self.jobs is None:
-            return "waiting for Slurm"
-        live = [job for job in self.jobs.values() if job.is_live]
-        own = [job for job in live if job.name == self._job_name(launch, shape)]
-        if pending := next((job for job in own if job.state == "PENDING"), None):
-            return "pending in Slurm" + (f": {pending.reason}" if pending.reason != "None" else "")
-        names = self.job_names(launch)
-        held = (launch.path / HELD).exists() and any(job.name in names for job in live)
-        return "waiting for a worker" if own or held else None
+        """Say what a launch's runs of this shape wait for. Return None if no worker will come for them."""
+        if not launch.is_staffed() and self._launcher_lives(launch):
+            return "being launched"
+        return self.lookouts[launch.manifest.executor_kind].why_waiting(launch, shape)
+
+    def _launcher_lives(self, launch: Launch) -> bool:
+        alive = is_alive(launch.manifest.launcher)
+        if alive is None:
+            return self.now() - (modified(launch.manifest_file) or 0) < _LAUNCHING
+        return alive
 
     def has_workers(self, launch: Launch) -> bool:
-        return any(self.why_waiting(launch, shape) for shape in {want.shape for want in launch.wanted().values()})
+        return any(self.why_waiting(launch, shape) for shape in launch.shapes())
+
+    def dismiss_spare_workers(self) -> None:
+        """Withdraw the workers that have yet to start and that no waiting run needs."""
+        statuses = self.statuses(self.wanted)
+        waiting = {id for id, status in statuses.items() if status.wanted and status.state != State.RUNNING}
+        for kind, lookout in self.lookouts.items():
+            lookout.dismiss_spare_workers([each for each in self._launches_on(kind) if waiting & each.wanted().keys()])
 
     def statuses(self, ids: Iterable[str]) -> dict[str, Status]:
         ids = list(ids)
-        present = self.store.run_ids() if len(ids) > 200 else set(ids)  # one listing saves looking for many
+        present = self.store.run_ids() if len(ids) > _MANY else set(ids)
         records = {id: self.store.read(id) if id in present else _NOT_STARTED for id in ids}
-        return {id: self._status(id, record) for id, record in records.items()}
+        return {id: self.status(id, record) for id, record in records.items()}
 
-    @cached_property
-    def past(self) -> dict[str, str]:
-        """The states of jobs that squeue has forgotten, but whose workers never retired."""
-        forgotten = {worker.job for worker in self.store.workers.registered(self.sweep) if worker.job} - set(
-            self.jobs or ()
-        )
-        past = scheduler.past_states(forgotten) if forgotten else {}
-        if past is None:
-            self.notes["sacct did not answer; the states come from squeue and the store"] = None
-        return past or {}
-
-    def finished(self, record: RunRecord, ending: Ending) -> Status:
-        """It may have ended before the sweep named its metric."""
-        if self.metric and (why := not_finite(ending.metrics, self.metric.name)):
-            return Status(State.DIVERGED, why, record)
-        return Status(ending.state, ending.reason, record)
-
-    def _status(self, id: str, record: RunRecord) -> Status:
+    def status(self, run_id: str, record: RunRecord) -> Status:
         if record.damaged:
-            self._name_damage(record.damaged)
-        ending = record.ending
-        if ending and ending.state in FINISHED:
-            return self.finished(record, ending)
-        state, reason = record.state, CANCELLED.reason if record.cancelled else ending.reason if ending else None
+            self._damaged.update(dict.fromkeys(record.damaged))
+        state, reason = state_of(record, self.metric)
+        if state in FINISHED:
+            return Status(state, reason, record)
         if record.claim:
-            state, reason = self._held(id, record)
+            state, reason = self._judge_holder(run_id, record, record.claim)
             if state == State.RUNNING:
                 return Status(state, reason, record, wanted=True, served=True)
-        lost = bool(record.claim) and state == State.INTERRUPTED
+        is_lost = bool(record.claim) and state == State.INTERRUPTED  # the next worker will end the attempt, and go on
         wanting = [
-            (launch, want) for launch, want in self.wanted.get(id, ()) if lost or is_waiting(record, want, launch)
+            (launch, want)
+            for launch, want in self.wanted.get(run_id, ())
+            if is_lost or is_waiting(record, want, launch)
         ]
         if not wanting:
             return Status(state, reason, record)
         why = next(filter(None, (self.why_waiting(launch, want.shape) for launch, want in wanting)), None)
-        if why is None:
-            self._explain_no_worker(wanting[-1][0])
+        if why is None and self._unserved is None:
+            self._unserved, _ = wanting[-1]
         if state == State.INTERRUPTED:
-            return Status(state, f"{reason}; {why or NO_WORKER}", record, True, bool(why))
-        return Status(State.QUEUED, why or NO_WORKER, record, True, bool(why))
+            return Status(state, f"{reason}; {why or NO_WORKER}", record, wanted=True, served=bool(why))
+        return Status(State.QUEUED, why or NO_WORKER, record, wanted=True, served=bool(why))
 
-    def _held(self, id: str, record: RunRecord) -> tuple[State, str | None]:
-        claim, attempt = record.claim, self.store.attempt(id, record.attempts)
-        assert claim
-        health = owner_health(self.store, attempt, claim, self.now)
-        job = (self.jobs or {}).get(claim.job) if claim.job else None
-        in_slurm = job.state if job else self.past.get(claim.job) if claim.job else None
-        if health == Health.GONE or in_slurm in scheduler.ENDED or in_slurm == "PENDING":
-            if self.store.read(id) != record:  # it has ended since the record was read
-                return State.RUNNING, None
-            if note := attempt.read_stop_note():
-                return note.state, note.reason
-            if record.cancelled or in_slurm == "CANCELLED":
-                return State.CANCELLED, "cancelled"
-            return State.INTERRUPTED, WORKER_LOST.reason + (f" (its job is {in_slurm})" if in_slurm else "")
-        if note := attempt.read_stop_note():
-            return State.RUNNING, f"stopping: {note.reason}"
-        quiet = self.now - last_activity(attempt)
+    def _judge_holder(self, run_id: str, record: RunRecord, claim: Claim) -> Verdict:
+        """Judge an attempt that has no ending, by whether its worker is still there."""
+        attempt = self.store.attempt(run_id, record.attempts)
+        health = owner_health(self.store, attempt, claim, self.now())
+        fate = self._fate_of(claim)
+        note = attempt.read_stop_note()
+        if health == Health.GONE or (fate and fate.is_over):
+            if self.store.read(run_id) != record:  # it has ended since the record was read
+                return Verdict(State.RUNNING)
+            if note:
+                return Verdict(note.state, note.reason)
+            if record.cancelled or (fate and fate.was_cancelled):
+                return Verdict(State.CANCELLED, "cancelled")
+            detail = f" (its job is {fate.state})" if fate else ""
+            return Verdict(State.INTERRUPTED, WORKER_LOST.reason + detail)
+        if note:
+            return Verdict(State.RUNNING, f"stopping: {note.reason}")
         if health == Health.SILENT:
-            return State.RUNNING, f"its worker on {claim.host} has missed heartbeats"
-        return State.RUNNING, f"silent for {span(quiet)} on {claim.host}" if quiet > QUIET else None
+            return Verdict(State.RUNNING, f"its worker on {claim.host} has missed heartbeats")
+        quiet = self.now() - last_activity(attempt)
+        if quiet > QUIET:
+            return Verdict(State.RUNNING, f"silent for {span(quiet)} on {claim.host}")
+        return Verdict(State.RUNNING)
 
-    def _explain_no_worker(self, launch: Launch) -> None:
-        if any(note.startswith("runs are waiting") for note in self.notes):
-            return
-        note = f"runs are waiting and {NO_WORKER}; launch again to go on"
-        logs = sorted((launch.path / "jobs").rglob("*log*"), key=lambda path: modified(path) or 0)
-        errors = re.findall(r"^.*error:.*$", tail(logs[-1]), re.I | re.M) if logs else []
-        self.notes[f"{note}. The last one said: {errors[-1].strip()[:300]} ({logs[-1]})" if errors else note] = None
+    def _fate_of(self, claim: Claim) -> Fate | None:
+        return next(filter(None, (lookout.fate_of(claim) for lookout in self.lookouts.values())), None)
 
 
-_NOT_STARTED = RunRecord()
+def _explain_no_worker(launch: Launch) -> str:
+    """Say that no worker is left, with the last error in the newest job's log if there is one."""
+    note = f"runs are waiting and {NO_WORKER}; launch again to go on"
+    log = max(launch.jobs.rglob("*log*"), key=lambda path: modified(path) or 0, default=None)
+    if log and (errors := re.findall(r"^.*error:.*$", tail(log), re.I | re.M)):
+        return f"{note}. The last one said: {errors[-1].strip()[:300]} ({log})"
+    return note

@@ -11,7 +11,11 @@ T = TypeVar("T")
 
 
 class Damaged(Exception):
-    """A file that exists but does not hold its record. The argument is its path."""
+    """A file that exists but does not hold its record."""
+
+    def __init__(self, path: Path | str) -> None:
+        super().__init__(str(path))
+        self.path = str(path)
 
 
 def _write_temporary(path: Path, text: str) -> Path:
@@ -48,7 +52,7 @@ def encode(record: Any) -> str:
 
 
 def read_record(kind: type[T], path: Path | str) -> T | None:
-    """None if there is no such file. Fields that a later version added are ignored."""
+    """Read a dataclass from JSON, or return None if there is no such file. Fields of later versions are ignored."""
     try:
         with open(path, "rb", buffering=0) as file:
             data = json.loads(file.read())
@@ -59,19 +63,19 @@ def read_record(kind: type[T], path: Path | str) -> T | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, TypeError, OSError):
-        raise Damaged(str(path)) from None
+        raise Damaged(path) from None
 
 
 def names_in(folder: Path) -> list[str]:
-    """Listing a folder also makes an NFS client notice files that it had taken to be absent."""
+    """List a folder, without hidden files. Listing also makes an NFS client notice files that it took to be absent."""
     try:
-        return [name for name in os.listdir(folder) if name[0] != "."]
+        return [name for name in os.listdir(folder) if not name.startswith(".")]
     except (FileNotFoundError, NotADirectoryError):
         return []
 
 
 def modified(path: Path) -> float | None:
-    """When the file server last saw it change. Opening it gets past the client's cache of attributes."""
+    """Return when a file last changed, by the file server's clock. Opening it gets past an NFS client's cache."""
     try:
         with path.open("rb", buffering=0) as file:
             return os.fstat(file.fileno()).st_mtime
@@ -80,6 +84,7 @@ def modified(path: Path) -> float | None:
 
 
 def tail(path: Path, size: int = 16_384) -> str:
+    """Return the last `size` bytes of a file as text, or nothing if it cannot be read."""
     with suppress(OSError), path.open("rb") as file:
         file.seek(max(0, os.fstat(file.fileno()).st_size - size))
         return file.read(size).decode(errors="replace")

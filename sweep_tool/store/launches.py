@@ -2,14 +2,18 @@
 
 import json
 import os
+import re
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record, replace, tail
+
+_ENTRY_ID = re.compile(rb'\{"id": "(\w+)"')  # how each entry of a batch begins
 
 
 @dataclass
@@ -18,7 +22,7 @@ class Manifest:
     sweep: str
     file: str  # the sweep file, relative to the project root
     overrides: list[str]
-    executor: dict[str, Any]
+    executor: dict[str, Any]  # its settings, as the sweep file's schema has them
     pool: str  # workers serve every launch of their sweep that has their pool
     locations: dict[str, str]  # what ${root}, ${python} and ${paths.*} stand for
     snapshot: str  # the trainers' working folder, relative to the store
@@ -36,6 +40,10 @@ class Manifest:
     limit: int | None = None
     retries: dict[str, int] = field(default_factory=dict)  # see Want.retry
 
+    @property
+    def executor_kind(self) -> str:
+        return self.executor["kind"]
+
 
 @dataclass
 class Entry:
@@ -44,6 +52,13 @@ class Entry:
     id: str
     params: dict[str, Any]
     run: dict[str, Any]  # its composed configuration
+
+
+class Wish(NamedTuple):
+    """A `Want` before its batch is written."""
+
+    shape: str
+    retry: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,15 +82,25 @@ class Launch:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.id = path.name
+        self.jobs = path / "jobs"  # the executor's own files
         self._wanted: dict[str, Want] = {}
         self._batches: set[str] = set()
         self.damaged: list[str] = []
 
+    @property
+    def began(self) -> datetime:
+        day, time, *_ = self.id.split("-")
+        return datetime.strptime(day + time, "%Y%m%d%H%M%S").replace(tzinfo=UTC)
+
+    @property
+    def manifest_file(self) -> Path:
+        return self.path / "manifest.json"
+
     @cached_property
     def manifest(self) -> Manifest:
-        manifest = read_record(Manifest, self.path / "manifest.json")
+        manifest = read_record(Manifest, self.manifest_file)
         if manifest is None:
-            raise Damaged(str(self.path / "manifest.json"))
+            raise Damaged(self.manifest_file)
         return manifest
 
     def is_readable(self) -> bool:
@@ -84,11 +109,14 @@ class Launch:
         return False
 
     def publish(self, manifest: Manifest) -> None:
-        """The last step of writing a launch: until then nobody looks at it."""
-        replace(self.path / "manifest.json", encode(manifest))
+        """Write the manifest. This is the last step of writing a launch, since nobody looks at one without it."""
+        replace(self.manifest_file, encode(manifest))
 
-    def add_batch(self, entries: Iterable[Entry], wanted: dict[str, tuple[str, int]]) -> bool:
-        """`wanted` gives a shape and a retry for some ids. False if a batch came since `wanted()` was last read."""
+    def add_batch(self, entries: Iterable[Entry], wanted: dict[str, Wish]) -> bool:
+        """Add points, and want the runs whose ids are in `wanted`.
+
+        Return False, and add nothing, if someone else has added a batch since `wanted()` was last called.
+        """
         lines = []
         offsets: dict[str, int] = {}
         position = 0
@@ -99,11 +127,12 @@ class Launch:
         head = encode([[id, shape, retry, offsets[id]] for id, (shape, retry) in wanted.items()])
         return create_once(self.path / f"batch-{len(self._batches) + 1:06}.jsonl", "".join([head, *lines]))
 
-    def _batch_names(self) -> list[str]:
+    def batch_names(self) -> list[str]:
         return sorted(name for name in names_in(self.path) if name.startswith("batch-"))
 
     def wanted(self) -> dict[str, Want]:
-        for name in self._batch_names():
+        """Return the wanted runs by id. Each call reads only the batches that are new."""
+        for name in self.batch_names():
             if name not in self._batches:
                 self._batches.add(name)
                 try:
@@ -114,26 +143,30 @@ class Launch:
                     self.damaged.append(str(self.path / name))
         return self._wanted
 
+    def shapes(self) -> set[str]:
+        return {want.shape for want in self.wanted().values()}
+
     def entry(self, want: Want) -> Entry:
         try:
             with (self.path / want.batch).open("rb") as file:
                 file.seek(want.offset)
                 return Entry(**json.loads(file.readline()))
         except (ValueError, TypeError, OSError):
-            raise Damaged(str(self.path / want.batch)) from None
+            raise Damaged(self.path / want.batch) from None
 
     def entries(self, skip: Container[str] = ()) -> Iterator[Entry]:
-        """Every point, apart from those whose run's id is in `skip`."""
-        for name in self._batch_names():
+        """Yield every point, except those whose run's id is in `skip`, which are not even parsed."""
+        for name in self.batch_names():
             with suppress(OSError), (self.path / name).open("rb") as file:
                 file.readline()
                 for line in file:
-                    with suppress(ValueError, TypeError, IndexError):
-                        if line[:64].split(b'"')[3].decode() not in skip:
+                    id = _ENTRY_ID.match(line)
+                    if id and id[1].decode() not in skip:
+                        with suppress(ValueError, TypeError):
                             yield Entry(**json.loads(line))
 
     def close(self, reason: str = "") -> None:
-        """No more of its runs will start. A reason is given only when the user should hear of it."""
+        """Let no more of its runs start. Give a reason only if the user should hear of it."""
         with suppress(OSError):
             create_once(self.path / "closed", reason)
 
@@ -143,13 +176,28 @@ class Launch:
         (self.path / "dropped" / run_id).touch()
 
     def cap(self, reason: str) -> None:
-        """Runs that have begun may go on, but no other starts."""
+        """Let runs that have begun go on, and no others start."""
         create_once(self.path / "capped", reason)
 
-    def still_wants(self, run_id: str, has_begun: bool) -> bool:
-        return not os.path.exists(f"{self.path}/dropped/{run_id}") and (
-            has_begun or not os.path.exists(f"{self.path}/capped")
-        )
+    def still_wants(self, run_id: str, *, has_begun: bool) -> bool:
+        if os.path.exists(f"{self.path}/dropped/{run_id}"):
+            return False
+        return has_begun or not os.path.exists(f"{self.path}/capped")
+
+    def note_staffed(self) -> None:
+        """Record that the launcher has started its workers. Until then, having none is no fault."""
+        with suppress(OSError):
+            (self.path / "staffed").touch()
+
+    def is_staffed(self) -> bool:
+        return (self.path / "staffed").exists()
+
+    def note_short_of_workers(self) -> None:
+        """Record that it could use more workers than it was allowed. Those that it has will start the others."""
+        (self.path / "held").touch()
+
+    def is_short_of_workers(self) -> bool:
+        return (self.path / "held").exists()
 
     def stop(self) -> None:
         """Close it, and ask the runs that it started to checkpoint and stop."""

@@ -4,23 +4,26 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweep_tool.store.files import names_in, tail
+from sweep_tool.store.records import Reports, Step
 from sweep_tool.store.runs import Attempt
 
 MAX_LINE = 1 << 20  # longer lines, of metrics or of output, are skipped
 
-Step = float | None
-Row = tuple[Step, dict[str, Any]]
-Last = dict[str, list[Any]]  # name: [value, step]
+
+class Row(NamedTuple):
+    step: Step
+    values: dict[str, Any]
+
 
 _NOT_FINITE = {"nan", "+nan", "-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
 _BARE_NOT_FINITE = re.compile(r":\s?([-+]?(?:nan|inf|infinity))(?=\s?[,}])", re.I)
 
 
 def plain_values(data: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Numbers and short texts, with dotted names for nested ones. Lists and nulls are dropped."""
+    """Keep a report's numbers and short texts, with dotted names for nested ones. Lists and nulls are dropped."""
     values: dict[str, Any] = {}
     for name, value in data.items():
         if isinstance(value, dict):
@@ -33,7 +36,7 @@ def plain_values(data: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def _load(line: bytes | str) -> Any:
-    """JSON, or what would be JSON if a format string had not written `nan` or `inf` in it."""
+    """Parse JSON, also where a format string has written a bare `nan` or `inf` in it."""
     try:
         return json.loads(line)
     except ValueError:
@@ -41,7 +44,7 @@ def _load(line: bytes | str) -> Any:
 
 
 def parse_lines(lines: Iterable[bytes | str]) -> Iterator[Row]:
-    """A line without a step belongs to the step before it. A torn line is skipped."""
+    """Yield a row for each line, skipping torn ones. A line without a step belongs to the step before it."""
     step: Step = None
     for line in lines:
         try:
@@ -53,10 +56,11 @@ def parse_lines(lines: Iterable[bytes | str]) -> Iterator[Row]:
         if type(given) in (int, float) and abs(given) < 2**63:
             step = given
         if values:
-            yield step, values
+            yield Row(step, values)
 
 
 def _lines(path: Path) -> Iterator[bytes]:
+    """Yield a file's lines, except for those that are too long to hold in memory."""
     with path.open("rb") as file:
         skipping = False
         while line := file.readline(MAX_LINE):
@@ -67,56 +71,70 @@ def _lines(path: Path) -> Iterator[bytes]:
 
 
 def _files(attempt: Attempt) -> list[Path]:
-    """The first node's own file comes last, so that it wins a tie."""
+    """List an attempt's metrics files. The first node's own file comes last, so that it wins a tie."""
     names = sorted(name for name in names_in(attempt.path) if name.startswith("metrics.") and name.endswith(".jsonl"))
     return [attempt.path / name for name in sorted(names, key=lambda name: name == "metrics.jsonl")]
 
 
+def _order(step: Step) -> float:
+    return float("-inf") if step is None else step
+
+
 def history(last: Attempt) -> Iterator[tuple[int, Path, Step, dict[str, Any]]]:
-    """Rows with their attempt and file. The newest attempt comes first, and supersedes from its first step on."""
-    cut = float("inf")
+    """Yield every row up to an attempt, with its attempt's number and its file. The newest attempt comes first.
+
+    A resumed attempt repeats the steps since its checkpoint, so it replaces what earlier ones reported from there on.
+    """
+    replaced_from = float("inf")
     for attempt in reversed(last.so_far()):
-        first = cut
+        first_step = replaced_from
         for path in _files(attempt):
             for step, values in parse_lines(_lines(path)):
-                if step is None or step < cut:
-                    first = first if step is None else min(first, step)
-                    yield attempt.number, path, step, values
-        cut = first
+                if step is not None:
+                    if step >= replaced_from:
+                        continue
+                    first_step = min(first_step, step)
+                yield attempt.number, path, step, values
+        replaced_from = first_step
 
 
-def last_values(last: Attempt) -> tuple[Last, Step]:
-    """Each metric's last report, and the highest step of the last attempt. Between files, the higher step is later."""
-    by_file: dict[tuple[int, Path], Last] = {}
+class LastValues(NamedTuple):
+    reports: Reports
+    reached: Step  # the highest step of the last attempt
+
+
+def last_values(last: Attempt) -> LastValues:
+    """Find each metric's last report. Within a file that is the last line, and between files the higher step."""
+    by_file: dict[tuple[int, Path], Reports] = {}
     reached: Step = None
     for number, path, step, values in history(last):
         if number == last.number and step is not None:
             reached = step if reached is None else max(reached, step)
         by_file.setdefault((number, path), {}).update({name: [value, step] for name, value in values.items()})
-    found: Last = {}
-    rank: dict[str, tuple[int, float]] = {}
+    found: Reports = {}
+    found_at: dict[str, tuple[int, float]] = {}
     for (number, _), reports in by_file.items():
-        for name, report in reports.items():
-            order = (number, float("-inf") if report[1] is None else report[1])
-            if name not in rank or order >= rank[name]:
-                rank[name], found[name] = order, report
-    return found, reached
+        for name, (value, step) in reports.items():
+            place = (number, _order(step))
+            if name not in found or place >= found_at[name]:
+                found[name], found_at[name] = [value, step], place
+    return LastValues(found, reached)
 
 
 def curve(last: Attempt) -> list[Row]:
-    """One row a step, in order. Rows from before any step come first, as they were written."""
+    """Return one row for each step, in order. Rows from before any step come first, as they were written."""
     by_step: dict[float, dict[str, Any]] = {}
-    stepless: list[tuple[int, dict[str, Any]]] = []
+    stepless: dict[int, list[Row]] = {}  # by attempt
     for number, _, step, values in history(last):
         if step is None:
-            stepless.append((number, values))
+            stepless.setdefault(number, []).append(Row(None, values))
         else:
             by_step.setdefault(step, {}).update(values)
-    stepless.sort(key=lambda row: row[0])
-    return [*((None, values) for _, values in stepless), *sorted(by_step.items())]
+    before_steps = [row for number in sorted(stepless) for row in stepless[number]]
+    return before_steps + [Row(step, by_step[step]) for step in sorted(by_step)]
 
 
 def latest(attempt: Attempt) -> list[Row]:
-    """The end of a running attempt's metrics, at a cost that does not grow with them."""
+    """Return the last rows of a running attempt, at a cost that does not grow with its files."""
     rows = [row for path in _files(attempt) for row in parse_lines(tail(path).splitlines())]
-    return sorted(rows, key=lambda row: float("-inf") if row[0] is None else row[0])
+    return sorted(rows, key=lambda row: _order(row.step))

@@ -17,11 +17,16 @@ class State(StrEnum):
     CANCELLED = "cancelled"
 
 
+Step = float | None  # None for a report that came before any step
+Reports = dict[str, list[Any]]  # for each metric: [its last value, the step of that]
+
 FINISHED = frozenset({State.DONE, State.DIVERGED})  # no attempt ever follows these
 
 
 @dataclass
 class Claim:
+    """Who holds an attempt."""
+
     worker: str
     lease: float  # seconds; see workers.py
     host: str = ""
@@ -35,11 +40,12 @@ class Claim:
 
 @dataclass
 class StopNote:
-    """Why a worker is stopping a trainer. Written at once, in case the worker does not live to record the end."""
+    """Why an attempt ends. A worker that stops a trainer writes this at once, in case it dies before the trainer."""
 
     state: State
     reason: str
     is_loss: bool = False  # counts towards giving up on a run that makes no progress
+    is_disk_full: bool = False  # so the next run would fare no better
 
     def __post_init__(self) -> None:
         self.state = State(self.state)
@@ -57,7 +63,7 @@ class Ending:
     seconds: float = 0.0
     gpu_seconds: float = 0.0
     code: list[str] = field(default_factory=list)  # each version that it ran
-    metrics: dict[str, list[Any]] = field(default_factory=dict)  # name: [last value, its step]
+    metrics: Reports = field(default_factory=dict)
     furthest: float | None = None  # the highest step that any attempt reached
     losses: int = 0  # attempts in a row that were lost without progress
 

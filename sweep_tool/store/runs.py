@@ -24,14 +24,13 @@ class Attempt:
         return self.run / "work"
 
     def file(self, name: str, node: int = 0) -> Path:
-        """`stdout.log` for the first node, `stdout.1.log` for the next, and so on."""
+        """Return a file's path, numbered for its node: `stdout.log` for the first, then `stdout.1.log` and so on."""
         return self.path / (name.replace(".", f".{node}.", 1) if node else name)
 
     def logs(self) -> list[Path]:
-        return sorted(
-            (self.path / name for name in names_in(self.path) if name.endswith(".log")),
-            key=lambda p: (len(p.name), p.name),
-        )
+        """List the logs, the first node's first."""
+        names = [name for name in names_in(self.path) if name.endswith(".log")]
+        return [self.path / name for name in sorted(names, key=lambda name: (len(name), name))]
 
     def next(self) -> "Attempt":
         return Attempt(self.run, self.number + 1)
@@ -40,6 +39,7 @@ class Attempt:
         return [Attempt(self.run, number) for number in range(1, self.number + 1)]
 
     def claim(self, claim: Claim) -> bool:
+        """Take the attempt. Of any number of workers that try, exactly one gets True."""
         self.path.mkdir(parents=True, exist_ok=True)
         if not create_once(self.file("claim.json"), encode(claim)):
             return False
@@ -48,6 +48,7 @@ class Attempt:
         return True
 
     def read_claim(self) -> Claim | None:
+        """Return the claim. In place of a damaged one, return a claim that names only its worker."""
         try:
             return read_record(Claim, self.file("claim.json"))
         except Damaged:
@@ -55,7 +56,7 @@ class Attempt:
             return Claim(owners[0] if owners else "unknown", DEFAULT_LEASE)
 
     def end(self, ending: Ending) -> bool:
-        """False if someone else has ended it: then theirs is the record."""
+        """Record the ending. Return False if someone else has ended the attempt, in which case their record stands."""
         if not create_once(self.file("end.json"), encode(ending)):
             return False
         if ending.state in FINISHED:
@@ -78,6 +79,13 @@ class Attempt:
                 if ending := earlier.read_ending():
                     return ending
         return None
+
+    def note_resumed(self) -> None:
+        """Record that the trainer was given its args for resuming."""
+        self.file("resumed").touch()
+
+    def was_resumed(self) -> bool:
+        return self.file("resumed").exists()
 
     def note_stop(self, note: StopNote) -> None:
         with suppress(OSError):
@@ -102,7 +110,7 @@ class Attempt:
 
 @dataclass(slots=True)
 class RunRecord:
-    """What the files say of a run. Whether the owner of an unended attempt lives is a question for its worker."""
+    """What the files say of a run. `state.py` turns it into a state."""
 
     attempts: int = 0
     ending: Ending | None = None  # of the last attempt
@@ -110,42 +118,43 @@ class RunRecord:
     cancelled: bool = False  # before its next attempt was claimed
     damaged: tuple[str, ...] = ()
 
-    @property
-    def state(self) -> State:
-        if self.ending and self.ending.state in FINISHED:
-            return self.ending.state
-        if self.claim:
-            return State.RUNNING
-        if self.cancelled:
-            return State.CANCELLED
-        return self.ending.state if self.ending else State.NEW
-
 
 def read_run(folder: str) -> RunRecord:
+    """Read a run's folder. It is given as text, since making a Path for each of 100,000 runs is slow."""
     damaged: tuple[str, ...] = ()
     try:
         if result := read_record(Ending, f"{folder}/result.json"):
             return RunRecord(result.attempt, result)
     except Damaged as error:
-        damaged = error.args
-    run = Path(folder)
-    numbers = [int(name[8:]) for name in names_in(run) if name.startswith("attempt-") and name[8:].isdecimal()]
-    cancelled = False
-    for number in sorted(numbers, reverse=True):
-        attempt = Attempt(run, number)
+        damaged = (error.path,)
+    record = RunRecord(damaged=damaged)
+    for attempt in _attempts_newest_first(Path(folder)):
         names = names_in(attempt.path)
-        try:
-            if "end.json" in names:
-                return RunRecord(number, attempt.read_ending(), None, cancelled, damaged)
-        except Damaged as error:
-            # With both copies gone it is known to have finished but not how, and repeating it is the user's choice.
-            state = State.FAILED if damaged else State.INTERRUPTED
-            ending = Ending(state, number, f"its record is damaged: {error}")
-            return RunRecord(number, ending, None, cancelled, damaged + error.args)
+        if "end.json" in names:
+            _add_ending(record, attempt)
+            break
         if "claim.json" in names:
-            claim = attempt.read_claim()
-            if claim and not claim.started:
-                damaged += (str(attempt.file("claim.json")),)
-            return RunRecord(number, None, claim, cancelled, damaged)
-        cancelled |= "cancel" in names
-    return RunRecord(cancelled=cancelled, damaged=damaged)
+            record.attempts, record.claim = attempt.number, attempt.read_claim()
+            if record.claim and not record.claim.started:  # it was pieced together
+                record.damaged += (str(attempt.file("claim.json")),)
+            break
+        if "cancel" in names:
+            record.cancelled = True
+    return record
+
+
+def _attempts_newest_first(run: Path) -> list[Attempt]:
+    endings = (name.removeprefix("attempt-") for name in names_in(run) if name.startswith("attempt-"))
+    numbers = [int(ending) for ending in endings if ending.isdecimal()]
+    return [Attempt(run, number) for number in sorted(numbers, reverse=True)]
+
+
+def _add_ending(record: RunRecord, attempt: Attempt) -> None:
+    record.attempts = attempt.number
+    try:
+        record.ending = attempt.read_ending()
+    except Damaged as error:
+        # If result.json is damaged too, the run has finished, but nobody knows how. Repeating it is the user's choice.
+        state = State.FAILED if record.damaged else State.INTERRUPTED
+        record.ending = Ending(state, attempt.number, f"its record is damaged: {error.path}")
+        record.damaged += (error.path,)

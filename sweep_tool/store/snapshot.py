@@ -26,6 +26,8 @@ MAX_ENTRIES = 2000  # a folder with more is taken for data
 LEVELS_ABOVE = 2  # how far up a path such as ../data can reach
 RECENT = 600  # seconds for which a launch may be about to name a snapshot
 
+_NEVER_COPIED = ("__pycache__", "node_modules", "wandb")
+_MARKS_OF_NO_CODE = ("pyvenv.cfg", "conda-meta", "store.json")
 _LISTING = ".sources.json"
 _USED = ".used"
 
@@ -45,62 +47,84 @@ def _git(root: Path, *words: str) -> str:
     return ""
 
 
-def _sources(folder: Path, skipped: set[str], is_root: bool = False) -> Iterator[Path]:
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
-        entries = list(os.scandir(folder))
+        return list(os.scandir(folder))
     except OSError:
-        return
-    is_environment = any(entry.name in ("pyvenv.cfg", "conda-meta", "store.json") for entry in entries)
-    if not is_root and (is_environment or len(entries) > MAX_ENTRIES):
-        return
+        return []
+
+
+def _holds_no_code(entries: list[os.DirEntry[str]]) -> bool:
+    """Recognise a folder of data, a Python environment, or a store."""
+    return len(entries) > MAX_ENTRIES or any(entry.name in _MARKS_OF_NO_CODE for entry in entries)
+
+
+def _is_source(entry: os.DirEntry[str], ignored: set[str]) -> bool:
+    if not entry.is_file() or entry.stat().st_size > MAX_FILE:
+        return False
+    suffix = os.path.splitext(entry.name)[1].lower()
+    if suffix in PROGRAMS:  # even if git ignores it, as it does generated code
+        return True
+    if entry.path in ignored:
+        return False
+    return suffix in SETTINGS or (not suffix and os.access(entry, os.X_OK))
+
+
+def _sources(entries: list[os.DirEntry[str]], ignored: set[str]) -> Iterator[Path]:
     for entry in entries:
-        if entry.name[0] == "." or entry.name in ("__pycache__", "node_modules", "wandb") or entry.is_symlink():
+        if entry.name.startswith(".") or entry.name in _NEVER_COPIED or entry.is_symlink():
             continue
-        if entry.is_dir():
-            if entry.path not in skipped:
-                yield from _sources(Path(entry.path), skipped)
-        elif entry.is_file() and entry.stat().st_size <= MAX_FILE:
-            suffix = os.path.splitext(entry.name)[1].lower()
-            ignored = entry.path in skipped
-            if suffix in PROGRAMS or (
-                not ignored and (suffix in SETTINGS or (not suffix and os.access(entry, os.X_OK)))
-            ):
+        if not entry.is_dir():
+            if _is_source(entry, ignored):
                 yield Path(entry.path)
+        elif entry.path not in ignored and not _holds_no_code(inside := _entries(Path(entry.path))):
+            yield from _sources(inside, ignored)
 
 
-def take_snapshot(root: Path, folder: Path, also: Iterable[Path] = ()) -> Snapshot:
-    """Copy `root` under `folder`, unless that copy exists. Small files among `also` count as sources."""
-    ignored = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").split("\0")
+def _read_sources(root: Path, store: Path, also: Iterable[Path]) -> dict[Path, bytes]:
+    """Return the content of each source, by its path relative to the root."""
+    listed = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").split("\0")
+    ignored = {str(root / name) for name in listed} | {str(store)}
     paths = {path for path in also if path.is_relative_to(root) and path.stat().st_size <= MAX_FILE}
-    for path in _sources(root, {str(root / name) for name in ignored} | {str(folder.parent)}, is_root=True):
+    for path in _sources(_entries(root), ignored):
         paths.add(path)
         if len(paths) > MAX_FILES:
             raise SweepError(
                 f"{root} holds more than {MAX_FILES:,} source files to snapshot; "
                 "list the folders that are not code in .gitignore, or give the sweep a project folder of its own"
             )
-    whole, programs = hashlib.sha256(os.fsencode(root)), hashlib.sha256()
-    contents = {path.relative_to(root): path.read_bytes() for path in sorted(paths)}
+    return {path.relative_to(root): path.read_bytes() for path in sorted(paths)}
+
+
+def take_snapshot(root: Path, folder: Path, also: Iterable[Path] = ()) -> Snapshot:
+    """Copy the project `root` under `folder`, unless that copy exists. Small files among `also` count as sources."""
+    contents = _read_sources(root, folder.parent, also)
+    everything, programs = hashlib.sha256(os.fsencode(root)), hashlib.sha256()
     for relative, content in contents.items():
         line = os.fsencode(relative) + b"\0" + hashlib.sha256(content).digest()
-        whole.update(line + bytes([os.access(root / relative, os.X_OK)]))
+        everything.update(line + bytes([os.access(root / relative, os.X_OK)]))
         if relative.suffix.lower() in PROGRAMS or not relative.suffix:
             programs.update(line)
-    top = folder / whole.hexdigest()[:16]
-    inner = Path(*root.parts[1:][-LEVELS_ABOVE:])
+    top = folder / everything.hexdigest()[:16]
+    inner = Path(*root.relative_to(root.anchor).parts[-LEVELS_ABOVE:])  # where the root's copy lies under `top`
     if not top.exists():
         _copy(root, contents, top, inner)
-    for relative, content in contents.items():  # in case a trainer, or a fault, has changed the copy
-        copy = top / inner / relative
-        if not copy.is_file() or copy.read_bytes() != content:
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(content)
+    _mend(contents, top / inner)
     (top / _USED).touch()
     for relative in {Path(), *(parent for source in contents for parent in source.parents)}:
         _link_the_rest(root / relative, top / inner / relative)
     for original, copy in zip(root.parents, inner.parents, strict=False):
         _link_the_rest(original, top / copy, MAX_ENTRIES)
     return Snapshot(top / inner, programs.hexdigest()[:12], _git(root, "rev-parse", "HEAD").strip() or None)
+
+
+def _mend(contents: dict[Path, bytes], folder: Path) -> None:
+    """Restore any source that a trainer, or a fault, has changed in an existing copy."""
+    for relative, content in contents.items():
+        copy = folder / relative
+        if not copy.is_file() or copy.read_bytes() != content:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
 
 
 def _copy(root: Path, contents: dict[Path, bytes], top: Path, inner: Path) -> None:
@@ -125,6 +149,7 @@ def _copy(root: Path, contents: dict[Path, bytes], top: Path, inner: Path) -> No
 
 
 def _link_the_rest(original: Path, copy: Path, most: int | None = None) -> None:
+    """Link whatever a folder's copy lacks, unless the folder has more than `most` entries."""
     try:
         names = set(os.listdir(original)) - {"__pycache__", ".git"}
     except OSError:
@@ -136,7 +161,7 @@ def _link_the_rest(original: Path, copy: Path, most: int | None = None) -> None:
 
 
 def damaged_source(folder: Path, snapshot: Path) -> str | None:
-    """A program in the snapshot that no longer has its size. An emptied one would exit 0 as if it had trained."""
+    """Find a program in a snapshot whose size has changed. An emptied one would exit 0 as if it had trained."""
     top = folder / snapshot.relative_to(folder).parts[0]
     with suppress(OSError, ValueError):
         for name, size in json.loads((top / _LISTING).read_text()).items():
@@ -146,18 +171,18 @@ def damaged_source(folder: Path, snapshot: Path) -> str | None:
 
 
 def unused_snapshots(folder: Path, in_use: set[Path]) -> list[Path]:
-    """Not one into which a trainer has written a file of its own, which may be the only copy."""
+    """List the snapshots that can be removed. One that holds a trainer's own file stays: it may be the only copy."""
     unused = []
     for top in sorted(folder.glob("[!.]*")):
+        if any(path.is_relative_to(top) for path in in_use):
+            continue
         with suppress(OSError, ValueError):
-            if (
-                not any(path.is_relative_to(top) for path in in_use)
-                and time.time() - (top / _USED).stat().st_mtime > RECENT
-            ):
-                ours = {_LISTING, _USED, *json.loads((top / _LISTING).read_text())}
-                files = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
-                if all(
-                    path.is_symlink() or path.suffix == ".pyc" or str(path.relative_to(top)) in ours for path in files
-                ):
-                    unused.append(top)
+            if time.time() - (top / _USED).stat().st_mtime > RECENT and _holds_only_our_files(top):
+                unused.append(top)
     return unused
+
+
+def _holds_only_our_files(top: Path) -> bool:
+    ours = {_LISTING, _USED, *json.loads((top / _LISTING).read_text())}
+    files = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
+    return all(path.is_symlink() or path.suffix == ".pyc" or str(path.relative_to(top)) in ours for path in files)

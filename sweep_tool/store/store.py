@@ -1,6 +1,5 @@
 """The store: one folder for a project's runs, launches, workers and snapshots."""
 
-import hashlib
 import os
 import re
 import time
@@ -10,8 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
+from sweep_tool.store.choices import Choices
 from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record
 from sweep_tool.store.launches import Launch
+from sweep_tool.store.names import folder_name
 from sweep_tool.store.runs import Attempt, RunRecord, read_run
 from sweep_tool.store.workers import Workers
 
@@ -25,14 +26,8 @@ class _Header:
     format: int
 
 
-def folder_name(sweep: str) -> str:
-    """A sweep's name where it is safe for a folder and a Slurm job, and otherwise something like it."""
-    safe = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", sweep)[:60]
-    return safe if safe == sweep else f"{safe}-{hashlib.sha256(sweep.encode(errors='replace')).hexdigest()[:6]}"
-
-
 class Store:
-    """Opening one writes nothing."""
+    """Opening a store writes nothing. `create` makes it, at the first launch."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -58,7 +53,7 @@ class Store:
             ) from None
 
     def now(self) -> float:
-        """The file server's time or, where the store cannot be written, this machine's."""
+        """Return the file server's time, which all hosts agree on. If the store cannot be written, use this host's."""
         with suppress(OSError):
             (self.path / "clock").touch()
             return (self.path / "clock").stat().st_mtime
@@ -70,23 +65,46 @@ class Store:
     def attempt(self, run_id: str, number: int) -> Attempt:
         return Attempt(self.path / run_id, number)
 
+    def work_folder(self, run_id: str) -> Path:
+        return self.attempt(run_id, 1).work
+
     def run_ids(self) -> set[str]:
         return set(filter(_RUN_ID.fullmatch, names_in(self.path)))
 
     def sweep_folder(self, sweep: str) -> Path:
         return self.path / "sweeps" / folder_name(sweep)
 
+    def choices(self, sweep: str) -> Choices:
+        return Choices(self.sweep_folder(sweep))
+
     def launches(self, sweep: str) -> list[Launch]:
-        """Oldest first."""
+        """List a sweep's launches, oldest first."""
         return self._launches_in(self.sweep_folder(sweep))
+
+    def open_launches(self, sweep: str) -> list[Launch]:
+        return [launch for launch in self.launches(sweep) if launch.is_open() and launch.is_readable()]
 
     def all_launches(self) -> list[Launch]:
         folders = (self.path / "sweeps" / name for name in names_in(self.path / "sweeps"))
-        return sorted((launch for folder in folders for launch in self._launches_in(folder)), key=lambda x: x.id)
+        return sorted((launch for folder in folders for launch in self._launches_in(folder)), key=lambda each: each.id)
 
     def _launches_in(self, folder: Path) -> list[Launch]:
         return [Launch(folder / name) for name in sorted(names_in(folder)) if name[0].isdigit()]
 
     def new_launch(self, sweep: str) -> Launch:
-        stamp = datetime.fromtimestamp(self.now(), UTC).strftime("%Y%m%d-%H%M%S-%f")[:-3]
+        """Name a launch by the time, to the millisecond, so that launches sort by age."""
+        now = datetime.fromtimestamp(self.now(), UTC)
+        stamp = f"{now:%Y%m%d-%H%M%S}-{now.microsecond // 1000:03}"
         return Launch(self.sweep_folder(sweep) / f"{stamp}-{os.urandom(2).hex()}")
+
+
+class UntouchedStore(Store):
+    """For a look that promises to write nothing, not even the file from which it would read the server's time."""
+
+    def now(self) -> float:
+        return time.time()
+
+
+def store_of(launch: Launch) -> Store:
+    sweep_folder = launch.path.parent
+    return Store(sweep_folder.parent.parent)

@@ -39,12 +39,12 @@ class Workers:
         return modified(self.folder / f"{worker}.json") or modified(self.folder / f"{worker}.evicted")
 
     def evict(self, worker: str) -> None:
-        """Make its heartbeats fail. It may train on until its lease runs out, so this is no proof of death."""
+        """Make a worker's heartbeats fail. It may train on until its lease runs out, so this is no proof of death."""
         with suppress(OSError):
             (self.folder / f"{worker}.json").rename(self.folder / f"{worker}.evicted")
 
     def retire(self, worker: str) -> None:
-        """Record that it holds nothing any more. If it is still alive, its next heartbeat fails."""
+        """Record that a worker holds nothing any more. If it is still alive, its next heartbeat fails."""
         for suffix in ("json", "evicted"):
             with suppress(OSError):
                 (self.folder / f"{worker}.{suffix}").rename(self.folder / f"{worker}.retired")
@@ -53,7 +53,7 @@ class Workers:
         return (self.folder / f"{worker}.retired").exists()
 
     def registered(self, sweep: str) -> list[WorkerRecord]:
-        """Those that have not retired, whether they live or not; oldest first."""
+        """List a sweep's workers that have not retired, whether they live or not, oldest first."""
         records = []
         for name in names_in(self.folder):
             with suppress(Damaged):

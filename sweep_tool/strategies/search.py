@@ -1,189 +1,227 @@
-"""`search`: Optuna through ask and tell, on a study that is rebuilt from records each time."""
+"""`search`: for each point, an Optuna study that is rebuilt from the recorded proposals and their results."""
 
-import math
-import warnings
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from statistics import NormalDist
+import json
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from sweep_tool.language.values import rounded
+from sweep_tool.errors import SweepError
+from sweep_tool.laws.seeds import mean_over_seeds
+from sweep_tool.planning.plan import Plan
+from sweep_tool.planning.points import Planner
+from sweep_tool.planning.run import Run
+from sweep_tool.store.files import encode
+from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import State
-from sweep_tool.sweepfile.strategy_schema import Dimension, Search
+from sweep_tool.strategies import optuna_bridge
+from sweep_tool.strategies.dimensions import some_value
+from sweep_tool.strategies.history import UNDER_WAY, History, Outcome
+from sweep_tool.strategies.strategy import Choice, Expansion, Request, Strategy, Traits, Wrapper, by_setting
+from sweep_tool.sweepfile.axes import Cell
+from sweep_tool.sweepfile.strategy_sections import FreeKey
 
 if TYPE_CHECKING:
     import optuna
 
-_TAIL = 1e-4  # of a normal distribution, on each side, that is never drawn
-_THINNING = 1.25  # a pruner sees about one report in each such factor of steps
+Values = dict[str, Any]  # for each searched key
 
 
-@dataclass(frozen=True)
-class Trial:
-    values: dict[str, Any]
-    state: State  # over all its seeds
-    value: float | None = None
-    curve: dict[int, float] = field(default_factory=dict)
+@dataclass
+class _Trial:
+    values: Values  # empty if its record is damaged
+    cells: list[Cell] = field(default_factory=list)  # one for each seed, with the values set
+    inner: Expansion = field(default_factory=Expansion)  # empty if it is damaged, or if a rule now excludes it
+    outcome: Outcome = Outcome(State.FAILED)  # noqa: RUF009
+    is_recorded: bool = True
+
+    @property
+    def runs(self) -> list[Run]:
+        return list(self.inner.best.values())
 
 
-@contextmanager
-def _quietly() -> Iterator[Any]:
-    import optuna
+@dataclass
+class _Study:
+    name: str
+    seeds: list[Cell]
+    trials: list[_Trial] = field(default_factory=list)
 
-    level = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield optuna
-    finally:
-        optuna.logging.set_verbosity(level)
+    def choice_name(self, number: int) -> str:
+        return f"studies/{self.name}/trial-{number}.json"
 
 
-def _label(choice: Any) -> Any:
-    """Optuna's choices are scalars."""
-    return repr(choice) if isinstance(choice, list | dict) else choice
+class Search(Wrapper):
+    def __init__(self, plan: Plan, inner: Strategy) -> None:
+        super().__init__(plan, inner)
+        spec = plan.sweep.spec
+        assert spec.search
+        self.options = spec.search
+        self.goal = spec.metric.goal if spec.metric else "min"
+        # A study is named by its point's run at these values. They are recorded, so that widening keeps the name.
+        first_values = {key: some_value(dimension) for key, dimension in self.options.space.items()}
+        self.reference = Choice(f"studies/{short_hash(sorted(self.options.space))}.json", encode(first_values))
 
-
-def _distribution(dimension: Dimension) -> Any:
-    from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
-
-    if dimension.choice:
-        return CategoricalDistribution(list(map(_label, dimension.choice)))
-    if dimension.whole:
-        return IntDistribution(dimension.whole[0], dimension.whole[1])
-    if ends := dimension.log or dimension.linear:
-        return FloatDistribution(ends[0], ends[1], log=bool(dimension.log))
-    return FloatDistribution(_TAIL, 1 - _TAIL)  # a quantile of the normal
-
-
-def _from_optuna(dimension: Dimension, drawn: Any) -> Any:
-    if dimension.choice:
-        return next(
-            choice for choice in dimension.choice if _label(choice) == drawn and type(_label(choice)) is type(drawn)
+    @property
+    def traits(self) -> Traits:
+        inner = self.inner.traits
+        return replace(
+            inner,
+            prunes=self.options.pruner is not None,
+            columns=(*inner.columns, "trial"),
+            outlook=f"up to {self.options.trials} trials for each point",
         )
-    if normal := dimension.normal or dimension.log_normal:
-        drawn = NormalDist(*normal).inv_cdf(drawn)
-        drawn = math.exp(drawn) if dimension.log_normal else drawn
-    if dimension.step:
-        return rounded(round(drawn / dimension.step) * dimension.step, 12)
-    if dimension.linear:
-        low, high = dimension.linear
-        return min(high, max(low, round(drawn, 3 - math.floor(math.log10(high - low)))))
-    return drawn if dimension.whole else rounded(drawn, 4)
 
+    @staticmethod
+    def first_value(planner: Planner, key: FreeKey, cell: Cell) -> Any:
+        assert planner.sweep.spec.search
+        return some_value(planner.sweep.spec.search.space[key.name])
 
-def _to_optuna(dimension: Dimension, value: Any) -> Any:
-    """Raises ValueError for a value outside today's space."""
-    if dimension.choice:
-        return _label(dimension.choice[dimension.choice.index(value)])
-    if not isinstance(value, int | float):
-        raise ValueError(value)
-    if normal := dimension.normal or dimension.log_normal:
-        return min(1 - _TAIL, max(_TAIL, NormalDist(*normal).cdf(math.log(value) if dimension.log_normal else value)))
-    low, high = dimension.whole or dimension.log or dimension.linear or [0, 0]
-    slack = max((dimension.step or 0) / 2, 1e-3 * abs(value))  # what rounding may have added
-    if not low - slack <= value <= high + slack:
-        raise ValueError(value)
-    inside = min(high, max(low, value))
-    return round(inside) if dimension.whole else float(inside)
-
-
-def build_study(search: Search, goal: str, name: str, trials: Sequence[Trial], **options: Any) -> "optuna.Study":
-    """A diverged trial counts as the worst possible, so that the sampler learns from it."""
-    with _quietly() as optuna:
-        states = optuna.trial.TrialState
-        study = optuna.create_study(study_name=name, direction=f"{goal}imize", **options)
-        for trial in trials:
-            params = {}
-            for key, dimension in search.space.items():
-                try:
-                    params[key] = _to_optuna(dimension, trial.values[key])
-                except (ValueError, KeyError):
-                    continue  # the trial still informs the other dimensions
-            state, value = {
-                State.DONE: (states.COMPLETE, trial.value),
-                State.DIVERGED: (states.COMPLETE, math.inf if goal == "min" else -math.inf),
-                State.PRUNED: (states.PRUNED, None),
-                State.FAILED: (states.FAIL, None),
-                State.CANCELLED: (states.FAIL, None),
-            }.get(trial.state, (states.RUNNING, None))
-            distributions = {key: _distribution(search.space[key]) for key in params}
-            study.add_trial(
-                optuna.trial.create_trial(
-                    state=state,
-                    value=value,
-                    params=params,
-                    distributions=distributions,
-                    intermediate_values=trial.curve,
+    def expand(self, request: Request, history: History) -> Expansion:
+        expansion = Expansion()
+        if history.choice(self.reference.name) is None:
+            expansion.choices.append(self.reference)
+        for study in self._studies(request, history):
+            if request.looks_ahead and not self._propose(study, request, history):
+                expansion.notes.append(
+                    f"the `where` rules excluded {optuna_bridge.MAX_PROPOSALS} proposals in a row, "
+                    "so a search has stopped"
                 )
-            )
-        return study
+            self._add_trials(study, history, expansion)
+        return expansion
 
+    def _studies(self, request: Request, history: History) -> Iterator[_Study]:
+        """Yield the study of each point that the request includes, with its recorded trials."""
+        values = self._parse(history.choice(self.reference.name)) or json.loads(self.reference.text)
+        reference = self.plan.sweep.chosen(values)
+        for seeds in by_setting(request.cells):
+            study = _Study(self.plan.planner.identity(seeds[0] + reference), seeds)
+            if not request.includes(study.name):
+                continue
+            while (recorded := history.choice(study.choice_name(len(study.trials)))) is not None:
+                study.trials.append(self._trial(study, self._parse(recorded), request, history))
+            yield study
 
-def proposals(search: Search, goal: str, name: str, trials: Sequence[Trial]) -> Iterator[dict[str, Any]]:
-    """Values for the next trial, then others in case a `where` rule excludes those."""
-    space = {key: _distribution(dimension) for key, dimension in search.space.items()}
-    for attempt in range(200):
-        seed = zlib.crc32(f"{search.seed} {name} {len(trials)} {attempt}".encode())
-        with _quietly() as optuna:
-            if search.sampler == "tpe" and attempt < 5:
-                sampler = optuna.samplers.TPESampler(
-                    seed=seed, constant_liar=True, n_startup_trials=min(10, search.trials // 2)
-                )
-                drawn = build_study(search, goal, name, trials, sampler=sampler).ask(space).params
-            elif search.sampler == "qmc" and attempt == 0:
-                # One sequence for the whole study. The sampler counts its own draws, so make the earlier ones again.
-                sampler = optuna.samplers.QMCSampler(
-                    scramble=True,
-                    seed=zlib.crc32(f"{search.seed} {name}".encode()),
-                    independent_sampler=optuna.samplers.RandomSampler(seed),
-                )
-                study = optuna.create_study(sampler=sampler)
-                for _ in range(len(trials) + 2):
-                    drawn = study.tell(study.ask(space), 0.0).params
+    def _parse(self, recorded: str | None) -> Values:
+        """Return recorded values, or none if the record is absent or damaged."""
+        with suppress(ValueError):
+            values = json.loads(recorded or "")
+            if isinstance(values, dict) and values.keys() <= self.options.space.keys():
+                return values
+        return {}
+
+    def _trial(self, study: _Study, values: Values, request: Request, history: History) -> _Trial:
+        if not values:
+            return _Trial(values)
+        settings = self.plan.sweep.chosen(values)
+        cells = [seed + settings for seed in study.seeds]
+        inner = self.inner.expand(request.about(cells), history)
+        return _Trial(values, cells, inner, inner.outcome(cells, history) or Outcome(State.FAILED))
+
+    def _propose(self, study: _Study, request: Request, history: History) -> bool:
+        """Fill the study's free slots with new trials. Return False if the rules exclude every proposal."""
+        while len(study.trials) < self.options.trials:
+            if sum(trial.outcome.state in UNDER_WAY for trial in study.trials) >= self.options.parallel:
+                break
+            past = self._for_optuna(study, history, with_curves=[State.PRUNED])
+            for values in optuna_bridge.proposals(self.options, self.goal, study.name, past):
+                trial = self._trial(study, values, request, history)
+                if trial.inner.members:
+                    study.trials.append(replace(trial, is_recorded=False))
+                    break
             else:
-                drawn = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed)).ask(space).params
-        yield {key: _from_optuna(search.space[key], value) for key, value in drawn.items()}
+                return False
+        return True
+
+    def _add_trials(self, study: _Study, history: History, expansion: Expansion) -> None:
+        best = self._best(study)
+        for number, trial in enumerate(study.trials):
+            if not trial.values:
+                expansion.notes.append(f"{history.place_of(study.choice_name(number))} is damaged")
+            if not trial.is_recorded:
+                # Whoever records this name has proposed the trial, so `trials` is never overshot.
+                expansion.choices.append(Choice(study.choice_name(number), encode(trial.values)))
+            expansion.choices += trial.inner.choices
+            expansion.notes += trial.inner.notes
+            winners = {run.id for run in trial.runs} if trial is best else set()
+            for member in trial.inner.members:
+                params = member.params | {"trial": number, "best": member.run.id in winners}
+                is_ready = member.is_ready and trial.is_recorded
+                expansion.members.append(replace(member, params=params, group=study.name, is_ready=is_ready))
+        if len(study.trials) < self.options.trials or any(each.outcome.state in UNDER_WAY for each in study.trials):
+            expansion.undecided.update(dict.fromkeys(study.seeds, State.RUNNING))
+        elif best is None:
+            expansion.undecided.update(dict.fromkeys(study.seeds, State.FAILED))
+        else:
+            for seed, cell in zip(study.seeds, best.cells, strict=True):
+                if cell in best.inner.best:
+                    expansion.best[seed] = best.inner.best[cell]
+
+    def _best(self, study: _Study) -> _Trial | None:
+        done = [trial for trial in study.trials if trial.outcome.value is not None]
+        pick = max if self.goal == "max" else min
+        return pick(done, key=lambda trial: trial.outcome.value or 0.0, default=None)
+
+    def _for_optuna(self, study: _Study, history: History, with_curves: Collection[State]) -> list[optuna_bridge.Trial]:
+        """Describe a study's trials. Curves are slow to read, so only trials in the states `with_curves` get theirs."""
+        described = []
+        for trial in study.trials:
+            state, value = trial.outcome
+            curve = self._mean_curve(trial.runs, history) if trial.runs and state in with_curves else {}
+            described.append(optuna_bridge.Trial(trial.values, state, value, curve))
+        return described
+
+    def _mean_curve(self, runs: list[Run], history: History) -> dict[int, float]:
+        """Average the seeds' curves, at the steps that all of them have reached."""
+        curves = [self._curve(run, history) for run in runs]
+        shared = [step for step in curves[0] if all(step in curve for curve in curves)]
+        return {step: mean_over_seeds(curve[step] for curve in curves).mean_or_divergence for step in shared}
+
+    def _curve(self, run: Run, history: History) -> dict[int, float]:
+        """Return the metric by step or, if the pruner counts reports or a report has no step, by report."""
+        reports = history.curve(run)
+        pruner = self.options.pruner
+        if (pruner and pruner.counts == "reports") or any(step is None for step, _ in reports):
+            return {count: value for count, (_, value) in enumerate(reports, 1)}
+        return {max(0, int(step or 0)): value for step, value in reports}
+
+    def losers(self, request: Request, history: History, judged: dict[str, int]) -> list[str]:
+        pruner = self.options.pruner
+        if pruner is None:
+            return []
+        losers = []
+        for study in self._studies(request, history):
+            past = None
+            for number, trial in enumerate(study.trials):
+                running = [run.id for run in trial.runs if run.id in judged]
+                if not running:
+                    continue
+                past = past or self._for_optuna(study, history, with_curves=list(State))
+                last_step = trial.runs[0].trainer.steps if pruner.counts == "steps" else None
+                if trial.outcome.state == State.PRUNED or optuna_bridge.should_prune(
+                    self.options, self.goal, study.name, past, number, judged[running[0]], last_step
+                ):
+                    losers += running
+                judged.update(dict.fromkeys(running, max(past[number].curve, default=-1)))
+        return losers
+
+    def optuna_studies(self, request: Request, history: History) -> "list[optuna.Study]":
+        studies = []
+        for study in self._studies(request, history):
+            trials = self._for_optuna(study, history, with_curves=list(State))
+            built = optuna_bridge.build_study(self.options, self.goal, study.name, trials)
+            if cells := [member.cell for trial in study.trials for member in trial.inner.members]:
+                built.set_user_attr("point", self.describe(cells[0]))
+            studies.append(built)
+        return studies
 
 
-def _pruner(optuna: Any, search: Search, first: int, last: int) -> Any:
-    options = search.pruner
-    assert options
-    first = options.min_step or max(1, first, last // options.factor**3)
-    if options.kind == "median":
-        return optuna.pruners.MedianPruner(n_startup_trials=options.after_trials, n_warmup_steps=first)
-    if options.kind == "halving":
-        return optuna.pruners.SuccessiveHalvingPruner(first, options.factor)
-    return optuna.pruners.HyperbandPruner(first, max(first, last), options.factor)
-
-
-def should_prune(
-    search: Search, goal: str, name: str, trials: Sequence[Trial], own: int, since: int, total: float | None
-) -> bool:
-    """Whether trial number `own` loses at one of its reports after step `since`. `total` is its last step, if known."""
-    assert search.pruner
-    steps = sorted(trials[own].curve)
-    last = int(total or max((max(trial.curve, default=0) for trial in trials if trial.state == State.DONE), default=0))
-    if not steps or steps[-1] <= since or 0 < last <= steps[-1] or (not last and search.pruner.kind == "hyperband"):
-        return False
-    with _quietly() as optuna:
-        study = optuna.create_study(
-            study_name=name, direction=f"{goal}imize", pruner=_pruner(optuna, search, steps[0], last)
-        )
-        asked = [study.ask() for _ in trials]
-        # Pruners keep their rungs inside the study, so each trial is put through them again, this one last.
-        for number in sorted(range(len(trials)), key=own.__eq__):
-            curve, reached = trials[number].curve, -1.0
-            for step in sorted(step for step in curve if step <= steps[-1]):
-                if step >= reached * _THINNING or step == steps[-1]:
-                    reached = step
-                    asked[number].report(curve[step], step)
-                    judged = number == own or search.pruner.kind != "median"
-                    if judged and asked[number].should_prune() and number == own and step > since:
-                        return True
-            if trials[number].state == State.DONE and number != own:
-                study.tell(asked[number], trials[number].value)
-    return False
+def only_study(strategy: Strategy, request: Request, history: History, file: str) -> "optuna.Study":
+    """Return the one study that a request includes, as Optuna's own object. `file` names the sweep in a message."""
+    while not isinstance(strategy, Search):
+        if not isinstance(strategy, Wrapper):
+            raise SweepError(f"{file} has no search section")
+        strategy = strategy.inner
+    studies = strategy.optuna_studies(request, history)
+    if len(studies) != 1:
+        raise SweepError(f"{len(studies)} points match, each with its own study; choose one with where")
+    return studies[0]

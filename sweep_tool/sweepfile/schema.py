@@ -196,6 +196,7 @@ class Slurm(_Executor):
 
 
 Executor = Local | Slurm
+EXECUTOR_SETTINGS: dict[str, type[Executor]] = {"local": Local, "slurm": Slurm}  # by kind
 
 
 class Metric(Model):

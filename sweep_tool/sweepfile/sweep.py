@@ -1,7 +1,8 @@
 """A sweep file and its overrides, read and checked but not yet expanded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,15 @@ from sweep_tool.sweepfile.conf import Conf
 from sweep_tool.sweepfile.overrides import Change, parse_override
 from sweep_tool.sweepfile.project import find_root
 from sweep_tool.sweepfile.schema import SweepFile
+from sweep_tool.sweepfile.strategy_sections import (
+    STRATEGY_SECTIONS,
+    FreeKey,
+    check_strategies,
+    free_in_file,
+    free_keys,
+    sections_in,
+    without_keys,
+)
 from sweep_tool.sweepfile.tree import Source, find, merge, nest
 from sweep_tool.sweepfile.validation import validate
 from sweep_tool.sweepfile.wandb_file import is_wandb_file, translate
@@ -21,17 +31,8 @@ from sweep_tool.sweepfile.yaml_file import YamlFile, load_yaml
 
 COMMAND_LINE = "command line"
 _PRECEDENCE = {"params": 0, COMMAND_LINE: 2}  # every other section lies between
-_OPTIONS = (
-    "name",
-    "metric",
-    "where",
-    "fit",
-    "tune",
-    "search",
-    "branch",
-    "budget",
-    "wandb",
-)  # an override of these changes the file, not a parameter
+# An override of one of these changes the file's own option, not a parameter.
+_OPTIONS = ("name", "metric", "where", "fit", "budget", "wandb", *STRATEGY_SECTIONS)
 _SHORTHANDS = {"metric": "name", "fit": "law", "wandb": "project"}
 
 
@@ -48,15 +49,29 @@ class Sweep:
     axes: list[Axis]
     rules: list[Expression]
 
-    @property
-    def free(self) -> list[str]:
-        """The keys that a strategy chooses."""
-        return list(self.spec.search.space if self.spec.search else self.spec.tune)
+    @cached_property
+    def free(self) -> list[FreeKey]:
+        """The keys whose values a strategy chooses."""
+        return free_keys(self.spec)
+
+    @cached_property
+    def strategies(self) -> list[str]:
+        """The sections of its strategies, innermost first."""
+        return sections_in(self.spec)
 
     @property
     def is_steered(self) -> bool:
         """Whether its runs depend on results."""
-        return bool(self.spec.tune or self.spec.search or self.spec.branch)
+        return bool(self.strategies)
+
+    def chosen(self, values: Mapping[str, Any]) -> Cell:
+        """Turn values that a strategy has chosen for free keys into settings."""
+        keys = {key.name: key for key in self.free}
+        reader = Reader(self.conf, set(), Problems())
+        return tuple(
+            reader.setting(name, value, Source(self.file, keys[name].location), keys[name].section)
+            for name, value in values.items()
+        )
 
     def settings(self, cell: Cell) -> list[Setting]:
         """All that a point sets, lowest precedence first, and a mapping before the keys under it."""
@@ -79,7 +94,8 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
     if is_wandb_file(file):
         cap = changes.pop(("run_cap",), None)
         file = translate(replace(file, data=file.data | ({"run_cap": cap.values[0]} if cap and cap.values else {})))
-    spec = _without(set(changes), _validate(file, changes, problems))
+    overridden = set(changes)  # taken first, since validating removes the options from `changes`
+    spec = without_keys(_validate(file, changes, problems), overridden)
     reader, source = Reader(conf, set(changes), problems), Source(file)
 
     fixed = _sections(spec, reader, source, changes)
@@ -106,42 +122,11 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
     _check_sections(fixed, axes, problems)
     name, place = spec.name or path.stem, path.parent.resolve() / path.name
     sweep = Sweep(place, root, name, tuple(overrides), file, spec, conf, fixed, axes, rules)
-    _check_strategy(sweep, problems)
+    varied = [setting for axis in axes for cell in axis for setting in cell]
+    check_strategies(spec, file, [*varied, *fixed], problems)
     if spec.fit and (message := unknown_law(spec.fit.law or "")):
         problems.add(file.origin("fit", "law").error(message))
     return sweep
-
-
-def free_in_file(file: YamlFile) -> list[str]:
-    """The tuned or searched keys, including those that the command line has replaced."""
-    return [*(file.data.get("tune") or ()), *((file.data.get("search") or {}).get("space") or ())]
-
-
-def _without(replaced: set[Key], spec: SweepFile) -> SweepFile:
-    """A key that the command line sets is no longer tuned or searched."""
-    tune = {name: axis for name, axis in spec.tune.items() if parse_key(name) not in replaced}
-    space = (
-        {name: each for name, each in spec.search.space.items() if parse_key(name) not in replaced}
-        if spec.search
-        else {}
-    )
-    search = spec.search.model_copy(update={"space": space}) if spec.search and space else None
-    return spec.model_copy(update={"tune": tune, "search": search})
-
-
-def _check_strategy(sweep: Sweep, problems: Problems) -> None:
-    spec, origin = sweep.spec, sweep.file.origin
-    used = [name for name in ("tune", "search", "branch") if getattr(spec, name)]
-    if len(used) > 1:
-        problems.add(origin(used[1]).error(f"cannot be combined with {used[0]}; use one in a sweep"))
-    blind = spec.search and spec.search.sampler != "tpe" and not spec.search.pruner
-    if sweep.free and not spec.metric and not blind:
-        problems.add(origin(used[0]).error("needs a metric to compare runs by, as in metric: val_loss"))
-    settings = [*(setting for axis in sweep.axes for cell in axis for setting in cell), *sweep.fixed]
-    for name in sweep.free:
-        if other := next((s for s in settings if s.key == parse_key(name) and s.section != "params"), None):
-            place = origin("tune", name) if spec.tune else origin("search", "space", name)
-            problems.add(place.error(f"is also set by {other.section} (line {other.source.origin.line}); keep one"))
 
 
 def _validate(file: YamlFile, changes: dict[Key, Change], problems: Problems) -> SweepFile:

@@ -5,14 +5,17 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
-from sweep_tool.attempt.invocation import Grant, placeholder_values
+from sweep_tool.attempt.grant import Grant
+from sweep_tool.attempt.invocation import placeholder_values
 from sweep_tool.attempt.supervisor import Task, reap
 from sweep_tool.planning.run import Run
 from sweep_tool.store.files import Damaged
 from sweep_tool.store.launches import Launch, Want
-from sweep_tool.store.records import FINISHED, Claim, State
+from sweep_tool.store.records import Claim
 from sweep_tool.store.runs import RunRecord
+from sweep_tool.store.state import should_run, state_of
 from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.worker.budget import REACHED, Spending
@@ -20,22 +23,21 @@ from sweep_tool.worker.lease import Health, owner_health
 from sweep_tool.worker.shapes import resources_of
 from sweep_tool.worker.site import Site
 
-Item = tuple[int, Launch, Want]  # with its place in the order of launching
+
+class Item(NamedTuple):
+    place: int  # in the order of launching
+    launch: Launch
+    want: Want
 
 
 def is_waiting(record: RunRecord, want: Want, launch: Launch) -> bool:
-    """Whether a run that nobody holds should get another attempt."""
-    if record.cancelled or record.state in FINISHED or record.claim:
+    """Say whether a launch would give a run another attempt now."""
+    if record.cancelled or record.claim:
         return False
-    if not launch.still_wants(want.id, record.attempts > 0):
+    retry = record.attempts == want.retry  # one more attempt after the failure that the user saw, and no more
+    if not should_run(state_of(record).state, retry=retry, prunes=launch.manifest.prunes):
         return False
-    if record.state == State.PRUNED:
-        return not launch.manifest.prunes
-    return record.state in (State.NEW, State.INTERRUPTED) or record.attempts == want.retry
-
-
-def open_launches(store: Store, sweep: str) -> list[Launch]:
-    return [launch for launch in store.launches(sweep) if launch.is_open() and launch.is_readable()]
+    return launch.still_wants(want.id, has_begun=record.attempts > 0)
 
 
 class Backlog:
@@ -53,9 +55,9 @@ class Backlog:
         self.held: list[tuple[Item, Claim]] = []  # running under some worker
 
     def refresh(self) -> bool:
-        """Look for new launches and batches, and again at the runs that others hold. True if there are new runs."""
-        for (place, launch, want), _ in reversed(self.held):
-            self.queues[want.shape].appendleft((place, launch, want))
+        """Look for new launches and batches, and again at the runs that others hold. Return True if any is new."""
+        for item, _ in reversed(self.held):
+            self.queues[item.want.shape].appendleft(item)
         self.held = []
         known = sum(self.loaded.values())
         for found in self.store.launches(self.sweep):
@@ -72,14 +74,16 @@ class Backlog:
             fresh = list(wanted.values())[self.loaded[launch.id] :]
             for place, want in enumerate(fresh, sum(self.loaded.values())):
                 if self.site.serves(resources_of(want.shape)):
-                    self.queues[want.shape].append((place, launch, want))
+                    self.queues[want.shape].append(Item(place, launch, want))
             self.loaded[launch.id] = len(wanted)
 
     def put_back(self, task: Task) -> None:
-        self.queues[task.want.shape].appendleft((-1, task.launch, task.want))
+        """Put a run whose attempt was cut short at the head of its queue."""
+        self.queues[task.want.shape].appendleft(Item(-1, task.launch, task.want))
 
     def claim_next(self, worker: WorkerRecord) -> Task | None:
-        heads = sorted((queue[0][0], shape) for shape, queue in self.queues.items() if queue)
+        """Claim the oldest waiting run that the site has room for."""
+        heads = sorted((queue[0].place, shape) for shape, queue in self.queues.items() if queue)
         for _, shape in heads:
             queue = self.queues[shape]
             if grant := self.site.grant(resources_of(shape)):
@@ -96,6 +100,7 @@ class Backlog:
         return None
 
     def _claim(self, item: Item, worker: WorkerRecord, grant: Grant) -> Task | None:
+        """Claim a run's next attempt. If another worker is quicker, look again, since that attempt may be over."""
         _, launch, want = item
         while (record := self._look(item)) and (run := self._run(launch, want)):
             cap = launch.manifest.gpu_hours
@@ -126,16 +131,15 @@ class Backlog:
             return None
 
     def _look(self, item: Item) -> RunRecord | None:
-        """The run's record if it is waiting. An attempt whose worker is gone is ended on the way."""
+        """Return the run's record if it is waiting. On the way, end an attempt whose worker is gone."""
         _, launch, want = item
         if not launch.is_open():
             return None
         record = self.store.read(want.id)
         if record.claim:
             attempt = self.store.attempt(want.id, record.attempts)
-            if owner_health(self.store, attempt, record.claim, self.store.now()) == Health.GONE and (
-                run := self._run(launch, want)
-            ):
+            is_lost = owner_health(self.store, attempt, record.claim, self.store.now()) == Health.GONE
+            if is_lost and (run := self._run(launch, want)):
                 values = placeholder_values(run, self.sweep, launch.manifest.locations, attempt)
                 if reap(self.store, run, attempt, record.claim, values):
                     record = self.store.read(want.id)
@@ -144,7 +148,7 @@ class Backlog:
         return record if is_waiting(record, want, launch) else None
 
     def count_waiting(self, most: int) -> int:
-        """Drops what no longer waits from the heads of the queues, until `most` that do wait are found."""
+        """Count the waiting runs, up to `most`. On the way, drop from the queues those that no longer wait."""
         found: set[str] = set()
         for queue in self.queues.values():
             kept = []
@@ -152,19 +156,19 @@ class Backlog:
                 item = queue.popleft()
                 if self._look(item):
                     kept.append(item)
-                    found.add(item[2].id)
+                    found.add(item.want.id)
             queue.extendleft(reversed(kept))
         return len(found)
 
 
 def is_complete(store: Store, launch: Launch) -> bool:
-    """Whether none of the runs that it has wanted so far is running or waiting."""
+    """Say whether none of the runs that it has wanted so far is running or waiting."""
     records = ((store.read(want.id), want) for want in reversed(launch.wanted().values()))
     return not any(record.claim or is_waiting(record, want, launch) for record, want in records)
 
 
 def close_if_complete(store: Store, launch: Launch, advance: Callable[[], object] = lambda: None) -> None:
-    """`advance` asks its strategy, which must have seen the last result before the launch may close."""
+    """Close a launch that has nothing left to do. `advance` asks its strategy, which must first see the last result."""
     known = len(launch.wanted())
     if is_complete(store, launch):
         advance()

@@ -10,12 +10,15 @@ from sweep_tool.store.store import Store
 
 
 def signature(reason: str) -> str:
-    """A reason without what differs from run to run."""
+    """Blank out the ids and numbers in a reason, so that failures with one cause compare equal."""
     return re.sub(r"\b[0-9a-f]{16}\b|\d+", "#", reason)
 
 
 def note_start(launch: Launch, run_id: str, limit: int) -> None:
-    """The first to start count, not the first to end: quick failures say nothing against runs that are going well."""
+    """Record a run if it is among the launch's first `limit` to start.
+
+    The first to end would be the wrong ones to judge by: quick failures say nothing against runs that are going well.
+    """
     with suppress(OSError):
         for place in range(limit):
             path = launch.path / f"first-{place}"
@@ -24,6 +27,7 @@ def note_start(launch: Launch, run_id: str, limit: int) -> None:
 
 
 def check_first_runs(store: Store, launch: Launch, limit: int) -> None:
+    """Close the launch if its first `limit` runs have all failed for the same reason."""
     reasons = []
     for place in range(limit):
         run_id = tail(launch.path / f"first-{place}")

@@ -55,7 +55,7 @@ class Health(Enum):
 
 
 def health(store: Store, worker: str, lease: float, now: float, since: float | None = None) -> Health:
-    """`since` is when it was last known to live, in case its file cannot be found."""
+    """Judge a worker by its heartbeat. `since` is when it was last known to live, in case its file is not found."""
     if is_alive(worker) is False:
         return Health.GONE
     beat = store.workers.last_beat(worker)

@@ -52,6 +52,7 @@ class Mirroring:
             )
 
     def finish(self) -> None:
+        """Send what is left, but give up after a minute."""
         deadline = time.monotonic() + _LAST_WAIT
         while self.process or self.unsent:
             if self.process:

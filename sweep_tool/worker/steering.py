@@ -2,69 +2,78 @@
 
 from collections.abc import Collection
 
-from sweep_tool.planning.plan import Plan, make_plan
-from sweep_tool.store.launches import Entry, Launch
-from sweep_tool.store.records import FINISHED, State
+from sweep_tool.store.launches import Entry, Launch, Wish
+from sweep_tool.store.state import should_run, state_of
 from sweep_tool.store.store import Store
-from sweep_tool.strategies.expansion import UNDER_WAY, Expansion, Member
-from sweep_tool.strategies.searching import Searching
-from sweep_tool.strategies.trunks import Trunks
-from sweep_tool.strategies.tuning import Tuning
+from sweep_tool.strategies.history import UNDER_WAY, StoredHistory
+from sweep_tool.strategies.registry import Design, load_design
+from sweep_tool.strategies.strategy import Member
 from sweep_tool.worker.budget import REACHED, Spending
 from sweep_tool.worker.shapes import shape_of
 
 
-def expand(
-    plan: Plan, store: Store, only: Collection[str] | None = None, record: bool = False, preview: bool = False
-) -> Expansion:
-    spec = plan.sweep.spec
-    if spec.search:
-        return Searching(plan, store, only, record).expand(preview)
-    if spec.tune or spec.branch:
-        return (Tuning if spec.tune else Trunks)(plan, store, only, record).expand()
-    return Expansion([Member(point.params, point.run) for point in plan.points])
-
-
 class Steering:
-    """Without a `plan`, the sweep is planned again from the launch's snapshot."""
-
-    def __init__(self, store: Store, launch: Launch, plan: Plan | None = None) -> None:
+    def __init__(self, store: Store, launch: Launch, design: Design) -> None:
         self.store = store
         self.launch = launch
-        manifest, root = launch.manifest, store.path / launch.manifest.snapshot
-        self.plan = plan or make_plan(root / manifest.file, manifest.overrides, root, manifest.locations)
+        self.manifest = launch.manifest
+        self.design = design
         self.judged: dict[str, int] = {}
 
+    @classmethod
+    def from_snapshot(cls, store: Store, launch: Launch) -> "Steering":
+        """Plan the sweep as it was launched, whatever has become of its file since."""
+        manifest = launch.manifest
+        root = store.path / manifest.snapshot
+        return cls(store, launch, load_design(root / manifest.file, manifest.overrides, root, manifest.locations))
+
     def advance(self) -> bool:
-        """Add a batch of the runs that the strategy is ready for. True if there were any."""
-        manifest, spec = self.launch.manifest, self.plan.sweep.spec
+        """Add a batch of the runs that the strategy is ready for. Return True if there were any."""
         while self.launch.is_open():
-            known = self.launch.wanted()
-            members = expand(self.plan, self.store, manifest.groups, record=True).members
-            fresh = {
-                each.run.id: each
-                for each in members
-                if each.ready and each.run.id not in known and self._is_wanted(each)
-            }
-            ids = list(fresh)[: None if manifest.limit is None else max(0, manifest.limit - len(known))]
-            if spec.budget and ids:
-                allowed = Spending(self.store, manifest.sweep).affordable(spec.budget, (fresh[id].run for id in ids))
-                ids = [id for id in ids if id in allowed]
-                if not ids and not any(self.store.read(id).state in UNDER_WAY for id in known):
-                    self.launch.close(REACHED)
-            if not ids:
+            members = self._next_batch()
+            if not members:
                 return False
-            entries = [Entry(id, fresh[id].params, fresh[id].run.model_dump(exclude_defaults=True)) for id in ids]
-            wanted = {id: (shape_of(fresh[id].run.resources), manifest.retries.get(id, 0)) for id in ids}
-            if self.launch.add_batch(entries, wanted):
+            entries = [Entry(each.run.id, each.params, each.run.model_dump(exclude_defaults=True)) for each in members]
+            wanted = {
+                each.run.id: Wish(shape_of(each.run.resources), self.manifest.retries.get(each.run.id, 0))
+                for each in members
+            }
+            if self.launch.add_batch(entries, wanted):  # otherwise another worker was quicker, so look again
                 return True
         return False
 
-    def _is_wanted(self, member: Member) -> bool:
-        state = self.store.read(member.run.id).state
-        retried = member.run.id in self.launch.manifest.retries and state not in FINISHED
-        return state in UNDER_WAY or retried or (state == State.PRUNED and not self.launch.manifest.prunes)
+    def _next_batch(self) -> list[Member]:
+        known = self.launch.wanted()
+        fresh = {each.run.id: each for each in self._settled_members() if each.is_ready and each.run.id not in known}
+        members = [member for id, member in fresh.items() if self._should_run(id)]
+        if self.manifest.limit is not None:
+            members = members[: max(0, self.manifest.limit - len(known))]
+        budget = self.design.plan.sweep.spec.budget
+        if not (budget and members):
+            return members
+        allowed = Spending(self.store, self.manifest.sweep).affordable(budget, (member.run for member in members))
+        if not allowed and not any(state_of(self.store.read(id)).state in UNDER_WAY for id in known):
+            self.launch.close(REACHED)
+        return [member for member in members if member.run.id in allowed]
 
-    def prunable(self, running: Collection[str]) -> list[str]:
+    def _settled_members(self) -> list[Member]:
+        """Expand the sweep, and record the strategy's choices until it has no more to make."""
+        request = self.design.request(self.manifest.groups, looks_ahead=True)
+        while True:
+            history = StoredHistory(self.store, self.manifest.sweep)
+            expansion = self.design.strategy.expand(request, history)
+            if not expansion.choices:
+                return expansion.members
+            for name, text in expansion.choices:
+                if not history.choices.record(name, text):
+                    break  # another worker chose first, and our later choices rest on our own
+
+    def _should_run(self, run_id: str) -> bool:
+        state = state_of(self.store.read(run_id)).state
+        return should_run(state, retry=run_id in self.manifest.retries, prunes=self.manifest.prunes)
+
+    def losers(self, running: Collection[str]) -> list[str]:
+        """Return the ids of those running runs that the strategy wants stopped."""
         self.judged = {id: self.judged.get(id, -1) for id in running}
-        return Searching(self.plan, self.store, self.launch.manifest.groups).prunable(self.judged)
+        history = StoredHistory(self.store, self.manifest.sweep)
+        return self.design.strategy.losers(self.design.request(self.manifest.groups), history, self.judged)

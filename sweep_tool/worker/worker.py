@@ -1,8 +1,6 @@
 """The worker: claims wanted runs and supervises their trainers, until none is left for it."""
 
 import logging
-import os
-import select
 import signal
 import time
 from collections.abc import Callable
@@ -10,18 +8,20 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sweep_tool.attempt.outcome import DISK_FULL
+from sweep_tool.attempt.outcome import Conclusion
 from sweep_tool.attempt.processes import Census
 from sweep_tool.attempt.supervisor import Supervisor, Task
 from sweep_tool.errors import SweepError
 from sweep_tool.language.values import parse_duration
 from sweep_tool.store.launches import Launch, Manifest
-from sweep_tool.store.records import Ending, State, StopNote
+from sweep_tool.store.records import State, StopNote
 from sweep_tool.store.store import Store
+from sweep_tool.sweepfile.schema import Executor
 from sweep_tool.worker.backlog import Backlog, close_if_complete
 from sweep_tool.worker.early_failure import check_first_runs, note_start
 from sweep_tool.worker.lease import Health, Lease, health
 from sweep_tool.worker.mirroring import Mirroring
+from sweep_tool.worker.signals import Signals
 from sweep_tool.worker.site import Site
 
 if TYPE_CHECKING:
@@ -36,27 +36,11 @@ _PATIENCE = 5  # leases for which to keep trying to record an ending, as on a fu
 _ENOUGH = 2000  # waiting runs to count before leaving
 
 
-class Signals:
-    """Notes the signals that ask a worker to stop, and wakes it when a trainer ends."""
-
-    def __init__(self) -> None:
-        self.received: list[int] = []
-        self.pipe, writer = os.pipe()
-        os.set_blocking(writer, False)
-        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2):
-            signal.signal(number, lambda number, _: self.received.append(number))
-
-    def sleep(self, seconds: float) -> None:
-        if select.select([self.pipe], [], [], seconds)[0]:
-            os.read(self.pipe, 4096)
-
-
 class Worker:
-    def __init__(self, store: Store, manifest: Manifest, site: Site) -> None:
+    def __init__(self, store: Store, manifest: Manifest, settings: Executor, site: Site) -> None:
         self.store = store
         self.manifest = manifest
+        self.settings = settings
         self.site = site
         self.signals = Signals()
         self.backlog = Backlog(store, manifest.sweep, manifest.pool, site)
@@ -70,7 +54,8 @@ class Worker:
         self.next_pruning = 0.0
 
     def serve(self, on_registering: Callable[[], None] = lambda: None) -> None:
-        seconds = parse_duration(self.manifest.executor["lease"])
+        """Work until nothing is left or the site says to stop. A lease that ran out is followed by a new one."""
+        seconds = parse_duration(self.settings.lease)
         while True:
             with Lease(self.store, self.manifest.sweep, self.manifest.pool, seconds, self.site.job) as lease:
                 on_registering()
@@ -85,7 +70,8 @@ class Worker:
             if self.signals.received or not (self.stopping is LEASE_LOST or self.backlog.refresh()):
                 break
             self.stopping = None
-        waiting = 0 if self.signals.received[:1] == [signal.SIGTERM] else self.backlog.count_waiting(_ENOUGH)
+        is_being_killed = self.signals.received[:1] == [signal.SIGTERM]
+        waiting = 0 if is_being_killed else self.backlog.count_waiting(_ENOUGH)
         for launch in self.backlog.launches.values():
             close_if_complete(self.store, launch, partial(self._advance, launch))
         if not self.stopping:
@@ -107,67 +93,81 @@ class Worker:
             for supervisor in list(self.active):
                 self._poll(supervisor, lease)
             if not self.stopping:
-                if not self.active or time.monotonic() > refreshed + _REFRESH_EVERY:
-                    refreshed = time.monotonic() if self.active else refreshed
+                if not self.active:
+                    self.backlog.refresh()
+                elif time.monotonic() > refreshed + _REFRESH_EVERY:
+                    refreshed = time.monotonic()
                     self.backlog.refresh()
                 self._steer()
+                self._prune()
                 self.mirroring.tick()
                 self._fill(lease)
             if not self.active and (self.stopping or not self._stays()):
                 return
-            busy = any(supervisor.is_busy() for supervisor in self.active)
-            self.signals.sleep(0.005 if busy else _TICK if self.active else _REFRESH_EVERY / 2)
+            self.signals.sleep(self._pause())
+
+    def _pause(self) -> float:
+        if any(supervisor.is_busy() for supervisor in self.active):
+            return 0.005
+        return _TICK if self.active else _REFRESH_EVERY / 2
 
     def _steering(self, launch: Launch) -> "Steering":
         from sweep_tool.worker.steering import Steering  # it loads the planner, which other workers do without
 
         if launch.id not in self.steering:
-            self.steering[launch.id] = Steering(self.store, launch)
+            self.steering[launch.id] = Steering.from_snapshot(self.store, launch)
         return self.steering[launch.id]
 
     def _advance(self, launch: Launch) -> None:
         try:
             if launch.manifest.steered and launch.is_open() and self._steering(launch).advance():
                 self.backlog.refresh()
-                self.site.progressed(new_runs=True)
+                self.site.after_proposals()
         except SweepError as error:  # such as a value, just proposed, at which an expression fails
             launch.close(f"no more runs could be planned: {error}")
         except OSError as error:
             log.warning("Cannot record the strategy's next runs: %s", error)
 
     def _steer(self) -> None:
+        """Ask the strategies for more runs, if a result has come in or there is nothing else to do."""
         if self.has_news or not self.active:
             self.has_news = False
             for launch in list(self.backlog.launches.values()):
                 self._advance(launch)
+
+    def _prune(self) -> None:
+        """Stop the runs that their strategy has given up on. This takes at most a tenth of the worker's time."""
         began = time.monotonic()
-        if began > self.next_pruning:
-            for launch in {each.task.launch for each in self.active if each.task.launch.manifest.prunes}:
-                running = {each.task.run.id: each for each in self.active if each.task.launch is launch}
-                with suppress(SweepError, OSError):
-                    for id in self._steering(launch).prunable(running):
-                        running[id].stop(StopNote(State.PRUNED, "worse than other trials at this stage"))
-            self.next_pruning = began + max(0.5, 10 * (time.monotonic() - began))
+        if began <= self.next_pruning:
+            return
+        for launch in {each.task.launch for each in self.active if each.task.launch.manifest.prunes}:
+            running = {each.task.run.id: each for each in self.active if each.task.launch is launch}
+            with suppress(SweepError, OSError):
+                for id in self._steering(launch).losers(running):
+                    running[id].stop(StopNote(State.PRUNED, "worse than other trials at this stage"))
+        self.next_pruning = began + max(0.5, 10 * (time.monotonic() - began))
 
     def _stays(self) -> bool:
         waiting = self.backlog.count_waiting(1)
         return self.site.waits_for([claim for _, claim in self.backlog.held], waiting)
 
     def _heed_stop(self, lease: Lease) -> None:
-        grace = max((supervisor.grace for supervisor in self.active), default=0.0)
-        lost = not lease.guard.holds()
-        self.stopping = (
-            self.stopping
-            or self.site.stop_note(self.signals.received, grace)
-            or (LEASE_LOST if lost or lease.is_revoked else None)
-        )
-        for supervisor in self.active if self.stopping else ():
-            assert self.stopping
-            if lost and any(supervisor.codes):  # the guard did that, not the trainer
+        """Stop every trainer if the site says so, or if this worker has lost its lease."""
+        has_lost_lease = not lease.guard.holds()
+        if not self.stopping:
+            grace = max((supervisor.grace for supervisor in self.active), default=0.0)
+            self.stopping = self.site.stop_note(self.signals.received, grace)
+        if not self.stopping and (has_lost_lease or lease.is_revoked):
+            self.stopping = LEASE_LOST
+        if not self.stopping:
+            return
+        for supervisor in self.active:
+            if has_lost_lease and any(supervisor.codes):  # the guard killed it, so its exit code means nothing
                 supervisor.note = supervisor.note or LEASE_LOST
-            supervisor.stop(self.stopping, 0 if lost else None)
+            supervisor.stop(self.stopping, grace=0 if has_lost_lease else None)
 
     def _fill(self, lease: Lease) -> None:
+        """Start waiting runs until the site is full."""
         while not self.signals.received and lease.guard.holds():
             try:
                 task = self.backlog.claim_next(lease.record)
@@ -178,17 +178,17 @@ class Worker:
                 return
             if task is None:
                 return
-            note_start(task.launch, task.run.id, self.manifest.executor["stop_after_failures"])
-            self.active.append(Supervisor(task, self.store, self.site, lease.guard, self.census))
+            note_start(task.launch, task.run.id, self.settings.stop_after_failures)
+            self.active.append(Supervisor(task, self.store, lease.guard, self.census))
 
     def _poll(self, supervisor: Supervisor, lease: Lease) -> None:
         task = supervisor.task
         try:
             self.mirroring.note(task.launch, task.run.id)
-            ending = supervisor.poll()
-            if ending is None:
+            conclusion = supervisor.poll()
+            if conclusion is None:
                 return
-            task.attempt.end(ending)
+            task.attempt.end(conclusion.ending)
         except OSError as error:
             if time.monotonic() > (supervisor.exited or time.monotonic()) + _PATIENCE * lease.record.lease:
                 raise
@@ -197,20 +197,19 @@ class Worker:
             return
         self.active.remove(supervisor)
         self.site.release(task.grant, used=True)
-        self._after(task, ending)
+        self._after(task, conclusion)
 
-    def _after(self, task: Task, ending: Ending) -> None:
+    def _after(self, task: Task, conclusion: Conclusion) -> None:
+        ending = conclusion.ending
         log.info("%s attempt %d: %s %s", task.run.id, ending.attempt, ending.state, ending.reason or "")
         self.has_news = True
-        if ending.state == State.INTERRUPTED and (ending.reason or "").startswith(DISK_FULL):
-            task.launch.close(
-                f"{ending.reason}; free some space and launch again"
-            )  # or every run would meet it in turn
+        if ending.state == State.INTERRUPTED and conclusion.note.is_disk_full:  # every run would meet it in turn
+            task.launch.close(f"{ending.reason}; free some space and launch again")
         if ending.state in (State.INTERRUPTED, State.PRUNED):
             self.backlog.put_back(task)
         elif ending.state == State.FAILED:
             self.failures += 1
-            check_first_runs(self.store, task.launch, self.manifest.executor["stop_after_failures"])
+            check_first_runs(self.store, task.launch, self.settings.stop_after_failures)
         if not self.stopping:
             with suppress(OSError):
-                self.site.progressed(new_runs=False)
+                self.site.after_run()

@@ -7,7 +7,7 @@ from conftest import until
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweep_tool.strategies.tune import Missing, guess_start, walk
+from sweep_tool.strategies.walk import Missing, guess_start, walk
 
 
 def over(losses, start, max_runs=99):

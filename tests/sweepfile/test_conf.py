@@ -7,7 +7,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from sweep_tool import SweepError
-from sweep_tool.planning.plan import make_plan
+from sweep_tool.strategies.registry import make_plan
 
 FILES = {
     "net/base.yaml": "act: gelu\nnorm: {kind: rms, eps: 1e-5}\nbias: no\nlayers: [1, 2]\nwidth: ???\noctal: 010",

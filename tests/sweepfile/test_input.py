@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from sweep_tool import SweepError
-from sweep_tool.planning.plan import make_plan
+from sweep_tool.strategies.registry import make_plan
 
 SWEEP_FILE = "trainer:\n  command: [train]\nparams:\n  net: big\n  note: größer ☃\ngrid:\n  lr: [1e-3, 1e-2]\n"
 CONF = "# @package _global_\nwidth: 8\nlabel: é\n"

@@ -9,8 +9,8 @@ from conftest import REPOSITORY, outside
 
 import sweep_tool
 from sweep_tool import SweepError
-from sweep_tool.launching.reading import try_on
-from sweep_tool.planning.plan import make_plan
+from sweep_tool.capture.try_out import try_on
+from sweep_tool.strategies.registry import make_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore:this trainer cannot resume", "ignore:the sweep cannot identify")
 

@@ -4,29 +4,42 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from functools import cached_property
 
-from sweep_tool.attempt.processes import host_id, is_alive, process_id
+from sweep_tool.attempt.processes import host_id
 from sweep_tool.errors import SweepError
-from sweep_tool.executors.executor import short_hash
-from sweep_tool.executors.local.machine import Machine, count_cores, find_gpus, gpus_for
+from sweep_tool.executors.executor import Executor, Lookout, Staffing
+from sweep_tool.executors.local import job
+from sweep_tool.executors.local.machine import count_cores, find_gpus, gpus_for
 from sweep_tool.language.secrets import SECRET_NAME
-from sweep_tool.store.files import names_in, tail
+from sweep_tool.store.files import tail
 from sweep_tool.store.launches import Launch
+from sweep_tool.store.names import short_hash
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Local, Resources
-from sweep_tool.worker.lease import Health, health
-
-_TEN_YEARS = 10 * 365 * 24 * 60  # minutes; submitit has no way to say "no timeout"
+from sweep_tool.worker.lease import Health, health, living_workers
 
 
-class LocalExecutor:
-    waits = True
+class LocalLookout(Lookout):
+    @cached_property
+    def _pools_at_work(self) -> set[str]:
+        starting = {launch.manifest.pool for launch in self.launches if job.is_starting(launch)}
+        workers = living_workers(self.store, self.sweep, self.now())
+        return starting | {worker.pool for worker in workers if not worker.job}
 
-    def __init__(self, settings: Local, store: Store, sweep: str) -> None:
+    def why_waiting(self, launch: Launch, shape: str) -> str | None:
+        return "waiting for a free slot" if launch.manifest.pool in self._pools_at_work else None
+
+
+class LocalExecutor(Executor):
+    lookout = LocalLookout
+    is_attached = True
+
+    def __init__(self, settings: Local, store: Store, sweep: str, locations: dict[str, str]) -> None:
+        self.settings = settings
         self.store = store
         self.sweep = sweep
-        self.devices = find_gpus()
+        self.devices: list[str] = find_gpus()
         # A worker passes its own environment on, so a launch from a different one needs its own worker.
         paths = [os.environ.get(name) for name in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")]
         secrets = sorted(filter(SECRET_NAME.search, os.environ))  # their names only
@@ -36,7 +49,7 @@ class LocalExecutor:
         problems = []
         if any(shape.nodes > 1 for shape in shapes):
             problems.append("resources.nodes: the local executor has one machine; use executor=slurm")
-        needed = max(gpus_for(shape, self.devices) for shape in shapes)
+        needed = max(map(self.gpus_for, shapes))
         if needed > len(self.devices):
             problems.append(
                 f"resources.gpus: a run needs {needed:g}, and this machine offers {len(self.devices)}; "
@@ -45,52 +58,44 @@ class LocalExecutor:
         if problems:
             raise SweepError(*problems)
         cores = max(shape.cpus for shape in shapes)
-        return [f"resources.cpus is {cores}, and this machine has {count_cores()}"] * (cores > count_cores())
+        if cores > count_cores():
+            return [f"resources.cpus is {cores}, and this machine has {count_cores()}"]
+        return []
 
-    def top_up(self, launch: Launch) -> tuple[int, list[str]]:
-        starting, now = is_starting(launch), self.store.now()  # first: once that is false, it has registered
+    def has_last_word(self) -> bool:
+        return False  # a sweep may be planned on a laptop, and launched on a larger machine
+
+    def scripts(self, shapes: Sequence[Resources]) -> list[str]:
+        raise SweepError("--script: only Slurm has a batch script; add executor=slurm")
+
+    def gpus_for(self, shape: Resources) -> float:
+        return gpus_for(shape, self.devices)
+
+    def at_once(self, shape: Resources, runs: int) -> int:
+        limits = [runs, self.settings.slots or count_cores() // shape.cpus]
+        if gpus := self.gpus_for(shape):
+            limits.append(int(len(self.devices) // gpus))
+        return max(1, min(limits))
+
+    def top_up(self, launch: Launch) -> Staffing:
+        if job.is_starting(launch):  # asked first: once this is false, the job's worker has registered
+            return Staffing()
+        now = self.store.now()
         workers = [record for record in self.store.workers.registered(self.sweep) if record.pool == self.pool]
-        if starting or any(health(self.store, w.id, w.lease, now) == Health.ALIVE for w in workers):
-            return 0, []
-        jobs = launch.path / "jobs"
-        jobs.mkdir(exist_ok=True)
-        with (jobs / "submit.log").open("ab") as log:
+        if any(health(self.store, worker.id, worker.lease, now) == Health.ALIVE for worker in workers):
+            return Staffing()
+        launch.jobs.mkdir(exist_ok=True)
+        log_file = launch.jobs / "submit.log"
+        with log_file.open("ab") as log:
             # A process of its own, so that the job inherits neither the terminal nor its Ctrl-C.
-            command = [sys.executable, "-P", "-m", __name__, str(launch.path)]
+            command = [sys.executable, "-P", "-m", job.__name__, str(launch.path)]
             done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
         if done.returncode:
-            raise SweepError(f"the worker could not be started: {tail(jobs / 'submit.log', 500).strip()}")
-        return 1, []
+            raise SweepError(f"the worker could not be started: {tail(log_file, 500).strip()}")
+        return Staffing(started=1)
 
+    def describe(self, staffing: Staffing) -> str:
+        return "on this machine"
 
-def is_starting(launch: Launch) -> bool:
-    """Whether a job of this launch lives on this host, but has no heartbeat to judge it by yet."""
-    names = names_in(launch.path / "jobs")
-    jobs = (name.removeprefix("process-") for name in names if name.startswith("process-"))
-    return any(f"registered-{job}" not in names and is_alive(job) for job in jobs)
-
-
-def work(path: str) -> None:
-    """The job's entry point."""
-    from sweep_tool.worker.worker import Worker
-
-    manifest = Launch(Path(path)).manifest
-    site = Machine(Local(**manifest.executor), manifest.pool, manifest.devices)
-    registered = Path(path, "jobs", f"registered-{process_id(os.getppid())}")
-    Worker(Store(Path(path).parents[2]), manifest, site).serve(on_registering=registered.touch)
-
-
-def _submit(path: Path) -> None:
-    import submitit
-
-    from sweep_tool.execution import local  # so that the entry point is pickled by name, not as __main__'s
-
-    os.chdir(path / "jobs")
-    executor = submitit.LocalExecutor(".")  # submitit would expand a % in the folder's name
-    executor.update_parameters(timeout_min=_TEN_YEARS, stderr_to_stdout=True)
-    job = executor.submit(local.work, str(path))
-    Path(f"process-{process_id(int(job.job_id))}").touch()
-
-
-if __name__ == "__main__":
-    _submit(Path(sys.argv[1]))
+    def pause_after(self, look: float) -> float:
+        return max(0.2, 10 * look)  # the trainers need this machine's cores

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from sweep_tool.attempt.invocation import Grant
+from sweep_tool.attempt.grant import Grant
 from sweep_tool.language.values import parse_megabytes
 from sweep_tool.store.records import Claim, State, StopNote
 from sweep_tool.store.workers import WorkerRecord
@@ -29,7 +29,7 @@ def count_cores() -> int:
 
 
 def find_gpus() -> list[str]:
-    """Those that CUDA_VISIBLE_DEVICES names, or else all."""
+    """List the GPUs that CUDA_VISIBLE_DEVICES names or, if it is not set, all of them."""
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
     if named is not None:
         devices = (device.strip() for device in named.split(","))
@@ -41,6 +41,7 @@ def find_gpus() -> list[str]:
 
 
 def gpus_for(resources: Resources, devices: list[str]) -> float:
+    """Return the GPUs that a run gets here. One that does not say gets one, if there is any."""
     return min(1, len(devices)) if resources.gpus is None else resources.gpus
 
 
@@ -61,8 +62,6 @@ def _lock(device: str) -> int | None:
 
 class Machine:
     job: str | None = None
-    orders: Path | None = None
-    settle = 0.0
 
     def __init__(self, settings: Local, pool: str, devices: list[str]) -> None:
         self.slots = settings.slots
@@ -79,11 +78,19 @@ class Machine:
     def serves(self, resources: Resources) -> bool:
         return True
 
-    def grant(self, resources: Resources) -> Grant | None:
+    def _has_room(self, resources: Resources) -> bool:
+        """Say whether a run fits beside those under way. A run that would be alone always does."""
+        if not self.granted:
+            return True
         together = [resources, *(other for _, other in self.granted)]
-        crowded = len(together) > self.slots if self.slots else sum(each.cpus for each in together) > self.cores
-        memory = sum(parse_megabytes(each.mem) for each in together if each.mem)
-        if self.granted and (crowded or memory > self.megabytes):
+        if sum(parse_megabytes(each.mem) for each in together if each.mem) > self.megabytes:
+            return False
+        if self.slots:
+            return len(together) <= self.slots
+        return sum(each.cpus for each in together) <= self.cores
+
+    def grant(self, resources: Resources) -> Grant | None:
+        if not self._has_room(resources):
             return None
         gpus = gpus_for(resources, self.devices)
         chosen: list[str] = []
@@ -93,7 +100,7 @@ class Machine:
         if len(chosen) < math.ceil(gpus):
             self._unlock_idle()
             return None
-        grant = Grant(gpus, {"CUDA_VISIBLE_DEVICES": ",".join(chosen)}, devices=tuple(chosen))
+        grant = Grant(gpus=gpus, env={"CUDA_VISIBLE_DEVICES": ",".join(chosen)}, devices=tuple(chosen))
         self.granted.append((grant, resources))
         return grant
 
@@ -109,8 +116,8 @@ class Machine:
         for device in [device for device in self.locks if not self._load(device)]:
             os.close(self.locks.pop(device))
 
-    def release(self, grant: Grant, used: bool) -> None:
-        self.granted = [pair for pair in self.granted if pair[0] is not grant]
+    def release(self, grant: Grant, *, used: bool) -> None:
+        self.granted = [(other, resources) for other, resources in self.granted if other is not grant]
         self._unlock_idle()
 
     def stop_note(self, signals: list[int], grace: float) -> StopNote | None:
@@ -119,7 +126,10 @@ class Machine:
     def waits_for(self, held: list[Claim], waiting: int) -> bool:
         return bool(held or waiting)  # for a GPU that another sweep has, or to take over if another worker dies
 
-    def progressed(self, new_runs: bool) -> None:
+    def after_run(self) -> None:
+        pass
+
+    def after_proposals(self) -> None:
         pass
 
     def leave(self, signals: list[int], waiting: int) -> None:

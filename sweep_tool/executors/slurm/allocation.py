@@ -9,20 +9,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from sweep_tool.attempt import nodes
-from sweep_tool.attempt.invocation import Grant
+from sweep_tool.attempt.grant import Grant
 from sweep_tool.errors import SweepError
 from sweep_tool.executors.slurm import scheduler
 from sweep_tool.executors.slurm.batch import Allocation, allocation_for, run_seconds
-from sweep_tool.executors.slurm.executor import HELD, executor_of
-from sweep_tool.language.values import parse_duration
+from sweep_tool.executors.slurm.submission import Jobs
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import Claim, State, StopNote
 from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.sweepfile.schema import Resources
-from sweep_tool.worker.backlog import open_launches
 from sweep_tool.worker.lease import Health, health
-from sweep_tool.worker.worker import Signals, Worker
 
 log = logging.getLogger("submitit")
 
@@ -31,6 +28,8 @@ OUT_OF_TIME = StopNote(State.INTERRUPTED, "reached the time limit", is_loss=True
 SCANCELLED = StopNote(State.CANCELLED, "cancelled by scancel")
 _MARGIN = 15.0  # seconds after a trainer's grace time, to record the attempt and requeue
 _TOP_UP_EVERY = 30.0
+_ASK_EVERY = 20.0  # seconds between an idle worker's calls to squeue
+_SETTLE = 0.3  # Slurm signals a trainer and its worker separately
 
 
 def _job_id() -> str:
@@ -38,21 +37,20 @@ def _job_id() -> str:
     return f"{array}_{os.environ['SLURM_ARRAY_TASK_ID']}" if array else os.environ["SLURM_JOB_ID"]
 
 
-def _orders(folder: Path) -> Path:
+def orders_file(folder: Path) -> Path:
+    """Return where the first node of this job, in this start of it, leaves its orders for the others."""
     return folder / f"{_job_id()}_{os.environ.get('SLURM_RESTART_COUNT', 0)}_orders.json"
 
 
 class InAllocation:
-    settle = 0.3
-
     def __init__(self, store: Store, launch: Launch, folder: Path) -> None:
         self.store = store
         self.launch = launch
-        self.executor = executor_of(store, launch)
-        self.settings = self.executor.settings
-        self.allocation = Allocation(*map(int, folder.name.split("-")))
+        self.jobs = Jobs.of(store, launch)
+        self.settings = self.jobs.settings
+        self.allocation = Allocation.from_key(folder.name)
         self.job: str | None = _job_id()
-        self.orders = _orders(folder) if self.allocation.nodes > 1 else None
+        self.orders = orders_file(folder) if self.allocation.nodes > 1 else None
         self.length = 60.0 * self.allocation.minutes
         self.end = time.monotonic() + self.length
         self._read_clock()
@@ -67,18 +65,18 @@ class InAllocation:
         return scheduler.show("job", str(self.job))
 
     def _read_clock(self) -> None:
-        """Slurm's view counts the time spent on set-up, and any extension since."""
+        """Ask Slurm when the job ends. It knows of the time spent on set-up, and of any extension."""
         job = self._describe()
         limit, elapsed = (scheduler.seconds_in(job.get(name, "")) for name in ("TimeLimit", "RunTime"))
         if limit is not None and elapsed is not None:
             self.end = time.monotonic() + limit - elapsed
 
     def _address(self) -> str:
-        """A node's name in Slurm need not resolve; its NodeAddr does."""
+        """Return this node's NodeAddr, since its name in Slurm need not resolve."""
         return scheduler.show("node", os.environ.get("SLURMD_NODENAME", "")).get("NodeAddr") or socket.gethostname()
 
     def is_spare(self, elders: list[WorkerRecord]) -> bool:
-        others = [elder for elder in elders if elder.job != self.job and elder.pool == self.executor.pool]
+        others = [elder for elder in elders if elder.job != self.job and elder.pool == self.jobs.pool]
         return self.settings.max_running is not None and len(others) >= self.settings.max_running
 
     def serves(self, resources: Resources) -> bool:
@@ -89,9 +87,16 @@ class InAllocation:
             return None
         self.in_use = True
         env = {} if self.allocation.gpus else {"CUDA_VISIBLE_DEVICES": ""}
-        return Grant(self.allocation.gpus, env, self.master, tuple(self.settings.prefix))
+        return Grant(
+            gpus=self.allocation.gpus,
+            env=env,
+            master=self.master,
+            prefix=tuple(self.settings.prefix),
+            orders=self.orders,
+            settle=_SETTLE,
+        )
 
-    def release(self, grant: Grant, used: bool) -> None:
+    def release(self, grant: Grant, *, used: bool) -> None:
         self.in_use = False
         self.used |= used
 
@@ -106,7 +111,7 @@ class InAllocation:
         return self.note
 
     def _explain(self, number: int) -> StopNote:
-        """Preemption, the time limit and scancel can all arrive as SIGTERM, so only Slurm can tell which it is."""
+        """Ask Slurm why a signal came. Preemption, the time limit and scancel can all arrive as SIGTERM."""
         job = self._describe()
         state = job.get("JobState")
         requeued = state == "PENDING" or job.get("Restarts", "0") != os.environ.get("SLURM_RESTART_COUNT", "0")
@@ -121,61 +126,75 @@ class InAllocation:
         return StopNote(State.INTERRUPTED, f"its job got {signal.Signals(number).name}", is_loss=True)
 
     def waits_for(self, held: list[Claim], waiting: int) -> bool:
-        """An allocation is too dear to spend on waiting, except for a run that would otherwise be left behind."""
-        if self.used and not self.settings.time:
+        """Stay only for a run that would otherwise be left behind, since an idle allocation is dear."""
+        if not held or (self.used and not self.settings.time):
             return False
-        now = self.store.now()
         for claim in held:
             if claim.job == self.job:  # Slurm has given up on a node where this job's earlier start still trains
                 self.store.workers.evict(claim.worker)  # its heartbeat now fails, so it ends its trainer
                 return True
+        now = self.store.now()
         if any(health(self.store, claim.worker, claim.lease, now, claim.started) != Health.ALIVE for claim in held):
             return True
-        if held and time.monotonic() < self.asked + 20:
+        if time.monotonic() < self.asked + _ASK_EVERY:
             return True
         self.asked = time.monotonic()
-        jobs = self._siblings() if held else None
-        running = {job.id for job in jobs or () if job.state == "RUNNING"}
-        own_sweep = (claim for claim in held if claim.job and claim.sweep == self.executor.sweep)
-        return jobs is not None and any(claim.job not in running for claim in own_sweep)
+        jobs = self._siblings()
+        if jobs is None:
+            return False
+        running = {job.id for job in jobs if job.state == "RUNNING"}
+        return any(claim.job and claim.sweep == self.jobs.sweep and claim.job not in running for claim in held)
 
     def _siblings(self) -> list[scheduler.Job] | None:
-        return scheduler.queue([self.executor.name(self.allocation)])
+        return scheduler.queue([self.jobs.name(self.allocation)])
 
-    def progressed(self, new_runs: bool) -> None:
-        if new_runs or (self._is_held() and time.monotonic() > self.topped_up + _TOP_UP_EVERY):
+    def after_run(self) -> None:
+        if time.monotonic() > self.topped_up + _TOP_UP_EVERY and self._is_short_of_workers():
             self._top_up()
 
-    def _is_held(self) -> bool:
-        return any((launch.path / HELD).exists() for launch in open_launches(self.store, self.executor.sweep))
+    def after_proposals(self) -> None:
+        self._top_up()
 
-    def _top_up(self, leaving: bool = False) -> None:
+    def _is_short_of_workers(self) -> bool:
+        return any(launch.is_short_of_workers() for launch in self.store.open_launches(self.jobs.sweep))
+
+    def _top_up(self, leaving: str | None = None) -> None:
         self.topped_up = time.monotonic()
         try:
-            self.executor.top_up(self.launch, self.job if leaving else None)
+            self.jobs.top_up(self.launch, leaving)
         except (SweepError, OSError, RuntimeError) as error:  # some sites let only login nodes submit
             log.warning("Could not submit more workers: %s", error)
 
     def leave(self, signals: list[int], waiting: int) -> None:
-        if self.note is PREEMPTED:
-            partition = scheduler.show("partition", os.environ.get("SLURM_JOB_PARTITION", ""))
-            if "CANCEL" in partition.get("PreemptMode", ""):  # here Slurm will not requeue it
-                self._top_up(leaving=True)
-        elif self.note is SCANCELLED:
+        if self.note is SCANCELLED:
             pass
-        elif signal.SIGTERM not in signals:  # to requeue after SIGTERM could revive a cancelled job
-            pending = sum(job.state == "PENDING" for job in self._siblings() or ()) if waiting else 0
-            if waiting <= pending or not self._requeue():
-                if waiting or self._is_held():
-                    self._top_up(leaving=True)
-                self._dismiss()
-                return
-        if self.note is not SCANCELLED:  # Slurm requeues only a job that it finds still running
-            time.sleep(min(3600.0, max(0.0, self.end - time.monotonic()) + 60))
+        elif self.note is PREEMPTED:
+            partition = scheduler.show("partition", os.environ.get("SLURM_JOB_PARTITION", ""))
+            if "CANCEL" in partition.get("PreemptMode", ""):  # here Slurm will not requeue the job
+                self._top_up(leaving=self.job)
+            self._await_the_end()
+        elif signal.SIGTERM in signals:  # to requeue after SIGTERM could revive a cancelled job
+            self._await_the_end()
+        else:
+            self._hand_over(waiting)
         self._dismiss()
 
+    def _hand_over(self, waiting: int) -> None:
+        """See that the waiting runs get a job: this one again if possible, or else new ones."""
+        if waiting and waiting > self._count_pending() and self._requeue():
+            self._await_the_end()
+        elif waiting or self._is_short_of_workers():
+            self._top_up(leaving=self.job)
+
+    def _count_pending(self) -> int:
+        return sum(job.state == "PENDING" for job in self._siblings() or ())
+
+    def _await_the_end(self) -> None:
+        """Sleep until Slurm kills this job, since it requeues only a job that it finds still running."""
+        time.sleep(min(3600.0, max(0.0, self.end - time.monotonic()) + 60))
+
     def _requeue(self) -> bool:
-        """Needs no room under the site's limits, and works where compute nodes cannot submit."""
+        """Requeue this job. Unlike a new job, that needs no room under the site's limits and no right to submit."""
         running = self._describe().get("JobState") == "RUNNING"
         return running and scheduler.ask("scontrol", "requeue", str(self.job)) is not None
 
@@ -183,19 +202,3 @@ class InAllocation:
         if self.orders:
             with suppress(OSError):
                 nodes.dismiss(self.orders)
-
-
-def work(path: str) -> None:
-    """The job's entry point, on each of its nodes."""
-    folder = Path(path)
-    launch = Launch(folder.parents[1])
-    store = Store(launch.path.parents[2])
-    node = int(os.environ.get("SLURM_PROCID", "0"))
-    if node == 0:
-        worker = Worker(store, launch.manifest, InAllocation(store, launch, folder))
-        worker.serve()
-        if worker.failures:  # so that sacct and Slurm's mail show it too
-            raise SystemExit(f"{worker.failures} of this job's runs failed")
-    else:
-        Signals()  # the first node decides what a signal means
-        nodes.follow(store, _orders(folder), node, parse_duration(launch.manifest.executor["lease"]))

@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from sweep_tool.executors.executor import short_hash
 from sweep_tool.language.values import fill, parse_duration, parse_megabytes
-from sweep_tool.store.store import Store, folder_name
+from sweep_tool.store.names import folder_name, short_hash
+from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Resources, Slurm
 
 DEFAULT_TIME = "1h"
@@ -20,7 +20,7 @@ MANAGED = {
     "time": "resources.time or executor.time",
     "cpus-per-task": "resources.cpus",
 }
-_OTHER_GPU_OPTIONS = {"gres", "gpus", "gpus-per-node", "gpus-per-task"}
+_GPU_OPTIONS = {"gpus", "gpus-per-node", "gpus-per-task"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ class Allocation:
     @property
     def key(self) -> str:
         return "-".join(map(str, astuple(self)))
+
+    @classmethod
+    def from_key(cls, key: str) -> "Allocation":
+        return cls(*map(int, key.split("-")))
 
 
 def run_seconds(resources: Resources, settings: Slurm) -> float:
@@ -53,13 +57,20 @@ def job_name(store: Store, sweep: str, pool: str, allocation: Allocation) -> str
 
 
 def own_options(settings: Slurm) -> dict[str, Any]:
+    """Return the user's extra sbatch options that are switched on, spelt as sbatch spells them."""
     return {name.replace("_", "-"): value for name, value in settings.options.items() if value not in (None, False)}
+
+
+def _asks_for_gpus(options: dict[str, Any]) -> bool:
+    if "gres" in options:
+        return "gpu" in str(options["gres"])
+    return bool(_GPU_OPTIONS & options.keys())
 
 
 def parameters(
     settings: Slurm, allocation: Allocation, name: str, folder: Path, locations: dict[str, str], count: int = 1
 ) -> dict[str, Any]:
-    """For submitit's SlurmExecutor, to submit `count` jobs at once."""
+    """Return the parameters with which submitit's SlurmExecutor submits `count` jobs at once."""
     options = own_options(settings)
     wanted: dict[str, Any] = {
         "partition": settings.partition,
@@ -70,7 +81,7 @@ def parameters(
         "chdir": str(folder),
         "requeue": True,
     }
-    if allocation.gpus and not (_OTHER_GPU_OPTIONS & set(options) and "gpu" in str(options.get("gres", "gpu"))):
+    if allocation.gpus and not _asks_for_gpus(options):
         gpus = ":".join(filter(None, ["gpu", settings.gpu_type, str(allocation.gpus)]))
         options["gres"] = ",".join(filter(None, [gpus, options.get("gres")]))
     if allocation.megabytes:
@@ -103,7 +114,10 @@ def parameters(
 
 
 def script(settings: Slurm, allocation: Allocation, name: str, folder: Path, locations: dict[str, str]) -> str:
-    """What submitit will write, without writing anything."""
+    """Return the batch script that submitit will write.
+
+    submitit has no public way to get it without writing and submitting it, so pyproject.toml bounds its version.
+    """
     from submitit.slurm.slurm import _make_sbatch_string
 
     command = shlex.join([locations["python"], "-u", "-m", "submitit.core._submit", str(folder)])

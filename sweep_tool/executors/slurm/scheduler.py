@@ -38,7 +38,7 @@ def clean_environment(keep: Collection[str] = ()) -> dict[str, str]:
 
 @contextmanager
 def environment(variables: dict[str, str]) -> Iterator[None]:
-    """submitit calls sbatch with this process's environment."""
+    """Replace this process's environment within the block, because submitit calls sbatch with it."""
     before = dict(os.environ)
     os.environ.clear()
     os.environ.update(variables)
@@ -65,7 +65,7 @@ def ask(*words: str) -> str | None:
 
 
 def queue(names: Collection[str]) -> list[Job] | None:
-    """Jobs are found by name, so one is found even if its launcher died before noting its id."""
+    """List the jobs with these names. A name finds a job even if its launcher died before noting its id."""
     answer = ask("squeue", "-ahr", "-t", "all", f"--name={','.join(sorted(names))}", "-o", "%i|%j|%T|%r")
     if answer is None:
         return None
@@ -78,11 +78,11 @@ def past_states(jobs: Collection[str]) -> dict[str, str] | None:
 
 
 def show(*words: str) -> dict[str, str]:
-    """The fields that `scontrol show` prints. The first wins, as a job's comment may hold anything."""
+    """Return the fields that `scontrol show` prints. The first wins, as a job's comment may hold anything."""
     return dict(reversed(re.findall(r"(?:^|\s)(\w+) *= ?(\S*)", ask("scontrol", "show", *words) or "")))
 
 
 def seconds_in(text: str) -> float | None:
-    """Slurm's `[days-][hours:]minutes:seconds`. None for UNLIMITED and the like."""
+    """Parse Slurm's `[days-][hours:]minutes:seconds`. Return None for UNLIMITED and the like."""
     match = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text.strip())
     return match and sum(int(part or 0) * unit for part, unit in zip(match.groups(), (86400, 3600, 60, 1), strict=True))

@@ -1,0 +1,91 @@
+"""The variables that sweep sets for a trainer, beside those that it inherits."""
+
+import os
+from pathlib import Path
+
+from sweep_tool.attempt.grant import Grant
+from sweep_tool.capture.paths import WANDB_HOOK, WANDB_LOG, Placeholders
+from sweep_tool.language.values import fill, parse_duration
+from sweep_tool.planning.command import uses_launcher
+from sweep_tool.planning.run import Run, processes_per_node
+from sweep_tool.store.runs import Attempt
+
+WANDB_CONFIG = "wandb-config.yaml"
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
+
+
+def search_path(python: str) -> str:
+    """Return a trainer's PATH. The user's own comes first, so `python` is theirs if they have one."""
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(python)])
+
+
+def environment(run: Run, attempt: Attempt, values: Placeholders, cwd: Path, grant: Grant) -> dict[str, str]:
+    """Return the variables for the node `values["run.node"]`. The trainer's own `env` has the last word."""
+    node = values["run.node"]
+    threads = max(1, run.resources.cpus // processes_per_node(run.trainer, run.resources))
+    own = _own_variables(run, values, cwd)
+    return {
+        "SWEEP_CONFIG": str(attempt.file("config.json", node)),
+        "SWEEP_RUN_DIR": str(attempt.work),
+        "SWEEP_METRICS": str(attempt.file("metrics.jsonl", node)),
+        "PATH": search_path(values["python"]),
+        "PYTHONUNBUFFERED": "1",
+        "PWD": str(cwd),
+        **dict.fromkeys(_THREAD_LIMITS, str(threads)),
+        **grant.env,
+        **_for_launcher(run, values),
+        **_for_wandb(run, attempt, values),
+        **own,
+        "PYTHONPATH": _module_path(run, own.get("PYTHONPATH"), cwd),
+    }
+
+
+def _for_launcher(run: Run, values: Placeholders) -> dict[str, str]:
+    if not uses_launcher(run):
+        return {}
+    if run.trainer.launcher.kind == "jax":
+        return {
+            "JAX_COORDINATOR_ADDRESS": f"{values['run.master']}:{values['run.port']}",
+            "JAX_NUM_PROCESSES": str(run.resources.nodes),
+            "JAX_PROCESS_ID": str(values["run.node"]),
+        }
+    # Without this, torchrun would kill its ranks 30 s into a save.
+    return {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(round(parse_duration(run.trainer.stop.grace)))}
+
+
+def _for_wandb(run: Run, attempt: Attempt, values: Placeholders) -> dict[str, str]:
+    """Make a trainer that logs to W&B continue one W&B run through all its attempts."""
+    sweep, node = values["run.sweep"], values["run.node"]
+    defaults = {"WANDB_RUN_GROUP": sweep, "WANDB_DIR": str(attempt.path), "WANDB_RESUME": "allow"}
+    env = {name: os.environ.get(name, value) for name, value in defaults.items()}
+    env |= {"WANDB_RUN_ID": run.id, "WANDB_NAME": f"{sweep}-{run.id[:8]}"}
+    if run.trainer.wandb_config:
+        env["WANDB_SWEEP_PARAM_PATH"] = str(attempt.file(WANDB_CONFIG, node))
+    if run.trainer.metrics.wandb:
+        env["SWEEP_WANDB_LOG"] = str(attempt.file(WANDB_LOG, node))
+    return env
+
+
+def _own_variables(run: Run, values: Placeholders, cwd: Path) -> dict[str, str]:
+    """Fill in the trainer's `env`. Search paths into the project lead to its snapshot, which is the launched code."""
+
+    def in_snapshot(folder: Path) -> Path:
+        return cwd / folder.relative_to(values["root"]) if folder.is_relative_to(values["root"]) else folder
+
+    own = {name: fill(str(value), values) for name, value in run.trainer.env.items() if value is not None}
+    for name in own.keys() & {"PATH", "PYTHONPATH"}:
+        own[name] = os.pathsep.join(str(in_snapshot(Path(folder))) for folder in own[name].split(os.pathsep))
+    return own
+
+
+def _module_path(run: Run, own: str | None, cwd: Path) -> str:
+    folders = []
+    if run.trainer.metrics.wandb:
+        folders.append(str(WANDB_HOOK))
+    if own:
+        folders.append(own)
+    # The snapshot comes ahead of an editable install of the project, which would otherwise supply today's code.
+    folders += [str(folder) for folder in (cwd / "src", cwd) if folder.is_dir()]
+    if inherited := os.environ.get("PYTHONPATH"):
+        folders.append(inherited)
+    return os.pathsep.join(folders)

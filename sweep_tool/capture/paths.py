@@ -1,0 +1,27 @@
+"""Where a trainer's reports and signs are found."""
+
+import glob
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sweep_tool.language.values import fill
+
+CAPTURED = "metrics.captured.jsonl"  # in an attempt: the metrics read from the trainer's other output
+WANDB_LOG = "wandb.jsonl"  # in an attempt: the trainer's wandb.log calls
+WANDB_HOOK = Path(__file__).with_name("wandb_hook")  # the folder that records them, once on a trainer's PYTHONPATH
+
+Placeholders = Mapping[str, Any]  # what each of ${root}, ${run.dir} and the like stands for
+
+
+def matches(template: str, values: Placeholders) -> list[str]:
+    """List what a path with wildcards matches, in natural order, so that `step-1000` follows `step-900`."""
+    escaped = {name: glob.escape(str(value)) for name, value in values.items()}
+    found = glob.glob(os.path.join(escaped["root"], fill(template, escaped)))
+    return sorted(found, key=_natural_order)
+
+
+def _natural_order(path: str) -> list[int | str]:
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]

@@ -1,0 +1,48 @@
+"""The local job, which hosts one worker. Run as a program, this file submits that job for a launch."""
+
+import os
+import sys
+from pathlib import Path
+
+from sweep_tool.attempt.processes import is_alive, process_id
+from sweep_tool.executors import entry
+from sweep_tool.store.files import names_in
+from sweep_tool.store.launches import Launch
+
+_TEN_YEARS = 10 * 365 * 24 * 60  # minutes; submitit has no way to say "no timeout"
+
+
+def is_starting(launch: Launch) -> bool:
+    """Say whether a job of this launch lives on this host, but has no heartbeat to judge it by yet."""
+    names = names_in(launch.jobs)
+    jobs = (name.removeprefix("process-") for name in names if name.startswith("process-"))
+    return any(f"registered-{job}" not in names and is_alive(job) for job in jobs)
+
+
+def work(path: str) -> None:
+    """Serve the launch at `path`, and any other of its pool."""
+    from sweep_tool.executors.local.machine import Machine  # the program that submits starts quicker without these
+    from sweep_tool.store.store import store_of
+    from sweep_tool.sweepfile.schema import Local
+    from sweep_tool.worker.worker import Worker
+
+    launch = Launch(Path(path))
+    manifest = launch.manifest
+    settings = Local(**manifest.executor)
+    registered = launch.jobs / f"registered-{process_id(os.getppid())}"
+    worker = Worker(store_of(launch), manifest, settings, Machine(settings, manifest.pool, manifest.devices))
+    worker.serve(on_registering=registered.touch)
+
+
+def _submit(launch: Launch) -> None:
+    import submitit
+
+    os.chdir(launch.jobs)
+    executor = submitit.LocalExecutor(".")  # submitit would expand a % in the folder's name
+    executor.update_parameters(timeout_min=_TEN_YEARS, stderr_to_stdout=True)
+    job = executor.submit(entry.work, "local", str(launch.path))
+    Path(f"process-{process_id(int(job.job_id))}").touch()
+
+
+if __name__ == "__main__":
+    _submit(Launch(Path(sys.argv[1])))

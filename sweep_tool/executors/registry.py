@@ -1,0 +1,14 @@
+"""The executors by kind. Each has a folder of that name, whose `job.py` is its worker's entry point."""
+
+from sweep_tool.executors.executor import Executor
+from sweep_tool.executors.local.executor import LocalExecutor
+from sweep_tool.executors.slurm.executor import SlurmExecutor
+from sweep_tool.planning.plan import Plan
+from sweep_tool.store.store import Store
+
+EXECUTORS: dict[str, type[Executor]] = {"local": LocalExecutor, "slurm": SlurmExecutor}
+
+
+def executor_for(plan: Plan, store: Store) -> Executor:
+    settings = plan.planner.executor
+    return EXECUTORS[settings.kind](settings, store, plan.sweep.name, plan.planner.locations)

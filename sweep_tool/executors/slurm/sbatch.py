@@ -1,0 +1,57 @@
+"""Calling sbatch, and making sense of its refusals. It reports their causes only as text."""
+
+import re
+import subprocess
+
+from sweep_tool.errors import SweepError
+from sweep_tool.executors.slurm import batch, scheduler
+from sweep_tool.sweepfile.schema import Slurm
+
+_TOO_MANY = re.compile(r"MaxSubmit|GrpSubmit|submit limit|Invalid job array|temporarily un", re.I)
+_UNREACHABLE = re.compile(r"Unable to contact|timed out|temporarily un|configuration source", re.I)
+_REQUEST = re.compile(r"--(?:partition|account|qos|constraint|gres|mem|nodes|cpus-per-task|time)=\S+")
+_SITE_DEFAULTS = ("account", "partition", "qos", "constraint", "reservation")
+
+
+def environment(settings: Slurm) -> dict[str, str]:
+    """Return sbatch's variables. A site's defaults, such as SBATCH_ACCOUNT, stay unless the sweep sets its own."""
+    own = batch.own_options(settings)
+    unset = [name for name in _SITE_DEFAULTS if not (own.get(name) or getattr(settings, name, None))]
+    return scheduler.clean_environment(keep=[f"SBATCH_{name.upper()}" for name in unset])
+
+
+def is_too_many(refusal: str) -> bool:
+    """Say whether Slurm refused only because of the number of jobs, so that fewer might be accepted."""
+    return bool(_TOO_MANY.search(refusal))
+
+
+def one_line(stderr: str) -> str:
+    lines = (re.sub(r"^(sbatch: )?(error: )?", "", line.strip()) for line in stderr.splitlines())
+    return "; ".join(filter(None, lines))[:300]
+
+
+def try_out(scripts: list[str], settings: Slurm) -> list[str]:
+    """Raise SweepError for the scripts that Slurm says it would refuse. Return a warning if it does not answer."""
+    refusals = []
+    for script in scripts:
+        try:
+            trial = subprocess.run(
+                ["sbatch", "--test-only"],
+                input=script,
+                env=environment(settings),
+                capture_output=True,
+                text=True,
+                timeout=scheduler.TIMEOUT,
+            )
+        except subprocess.TimeoutExpired:
+            trial = None
+        if trial is None or _UNREACHABLE.search(trial.stderr):
+            return ["Slurm did not answer, so the requests were not checked against the cluster"]
+        if trial.returncode and not is_too_many(trial.stderr):
+            request = " ".join(dict.fromkeys(_REQUEST.findall(script)))
+            refusals.append(
+                f"Slurm would refuse {request}: {one_line(trial.stderr)}; change resources, or conf/executor/slurm.yaml"
+            )
+    if refusals:
+        raise SweepError(*refusals)
+    return []

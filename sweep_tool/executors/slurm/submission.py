@@ -1,0 +1,134 @@
+"""Keeping enough Slurm jobs in the queue for a pool's unfinished runs. Launchers and workers both do it."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sweep_tool.errors import SweepError
+from sweep_tool.executors import entry
+from sweep_tool.executors.executor import Staffing
+from sweep_tool.executors.slurm import batch, sbatch, scheduler
+from sweep_tool.executors.slurm.batch import Allocation, allocation_for
+from sweep_tool.store.launches import Launch
+from sweep_tool.store.store import Store
+from sweep_tool.sweepfile.schema import Slurm
+from sweep_tool.worker.backlog import is_waiting
+from sweep_tool.worker.shapes import resources_of
+
+
+class _Submitted(NamedTuple):
+    accepted: int
+    refusal: str = ""  # what Slurm said, if it did not accept them all
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """The jobs of one pool. Those with the same allocation are interchangeable, and share a name."""
+
+    settings: Slurm
+    store: Store
+    sweep: str
+    pool: str
+
+    @classmethod
+    def of(cls, store: Store, launch: Launch) -> "Jobs":
+        manifest = launch.manifest
+        return cls(Slurm(**manifest.executor), store, manifest.sweep, manifest.pool)
+
+    def name(self, allocation: Allocation) -> str:
+        return batch.job_name(self.store, self.sweep, self.pool, allocation)
+
+    def allocation(self, shape: str) -> Allocation:
+        return allocation_for(resources_of(shape), self.settings)
+
+    def top_up(self, launch: Launch, leaving: str | None = None) -> Staffing:
+        """Submit the jobs that the pool lacks. `leaving` is the calling job, if it is about to end."""
+        launches = [other for other in self.store.open_launches(self.sweep) if other.manifest.pool == self.pool]
+        names = {self.name(self.allocation(shape)) for other in launches for shape in other.shapes()}
+        jobs = scheduler.queue(names) if names else []
+        if jobs is None and any(other.jobs.exists() for other in launches):
+            return Staffing(notes=["Slurm did not answer squeue, so no job was submitted; launch again when it does"])
+        live = [job for job in jobs or () if job.is_live and job.state != "COMPLETING" and job.id != leaving]
+        present = Counter(job.name for job in live)
+        lacking = {
+            allocation: max(0, count - present[self.name(allocation)])
+            for allocation, count in self._needed(launches).items()
+        }
+        room = None if self.settings.max_running is None else self.settings.max_running - len(live)
+        started, refusal = self._submit_all(launch, _share_out(lacking, room))
+        if started < sum(lacking.values()):
+            launch.note_short_of_workers()
+        if not refusal:
+            return Staffing(started)
+        if not (started or live):
+            raise SweepError(f"Slurm refused the jobs: {refusal}")
+        note = f"Slurm took {started} jobs and refused more ({refusal}); the other runs start as these end"
+        return Staffing(started, [note])
+
+    def _needed(self, launches: list[Launch]) -> dict[Allocation, int]:
+        """Count the jobs of each allocation that the waiting runs, and those running in this sweep's jobs, fill."""
+        wanted = {id: (want, launch) for launch in launches for id, want in launch.wanted().items()}
+        runs: Counter[str] = Counter()  # by shape
+        for id, (want, launch) in wanted.items():
+            record = self.store.read(id)
+            is_in_our_job = record.claim and record.claim.job and record.claim.sweep == self.sweep
+            if is_in_our_job or is_waiting(record, want, launch):
+                runs[want.shape] += 1
+        filled: dict[Allocation, float] = defaultdict(float)
+        for shape, count in runs.items():
+            filled[self.allocation(shape)] += count / self._runs_per_job(shape)
+        return {allocation: math.ceil(jobs - 1e-9) for allocation, jobs in filled.items()}
+
+    def _runs_per_job(self, shape: str) -> float:
+        if not self.settings.time:  # the user has not asked for packing
+            return 1
+        return 60 * self.allocation(shape).minutes // batch.run_seconds(resources_of(shape), self.settings)
+
+    def _submit_all(self, launch: Launch, counts: dict[Allocation, int]) -> _Submitted:
+        """Submit arrays as large as Slurm takes, halving their size while it says that they are too many."""
+        if not counts:
+            return _Submitted(0)
+        import submitit
+
+        largest = int(scheduler.show("config").get("MaxArraySize", "1001")) or 1
+        accepted = 0
+        for allocation, left in counts.items():
+            while left:
+                size = min(largest, left)
+                try:
+                    self._submit(launch, allocation, size)
+                except submitit.core.utils.FailedJobError as error:
+                    # Only a plain refusal is tried again: after any other fault, the jobs may exist.
+                    if size == 1 or not sbatch.is_too_many(str(error)):
+                        return _Submitted(accepted, sbatch.one_line(str(error)))
+                    largest = size // 2
+                else:
+                    accepted, left = accepted + size, left - size
+        return _Submitted(accepted)
+
+    def _submit(self, launch: Launch, allocation: Allocation, count: int) -> None:
+        import submitit
+
+        folder = launch.jobs / allocation.key
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / batch.ENTRY).exists():
+            with submitit.core.utils.temporary_save_path(folder / batch.ENTRY) as path:
+                submitit.core.utils.DelayedSubmission(entry.work, "slurm", str(folder)).dump(path)
+        executor = submitit.SlurmExecutor(folder)
+        name, locations = self.name(allocation), launch.manifest.locations
+        executor.update_parameters(**batch.parameters(self.settings, allocation, name, folder, locations, count))
+        with scheduler.environment(sbatch.environment(self.settings)):
+            executor.submit(entry.work, "slurm", str(folder))  # map_array would write the pickle again for each job
+
+
+def _share_out(lacking: dict[Allocation, int], room: int | None) -> dict[Allocation, int]:
+    """Give a job to each allocation in turn while there is room, so that a cap leaves none out if it can help it."""
+    if room is None or sum(lacking.values()) <= room:
+        return {allocation: count for allocation, count in lacking.items() if count}
+    given: Counter[Allocation] = Counter()
+    while given.total() < room:
+        for allocation, count in lacking.items():
+            if given[allocation] < count and given.total() < room:
+                given[allocation] += 1
+    return given

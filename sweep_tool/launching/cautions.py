@@ -1,0 +1,45 @@
+"""Warnings about runs that can start, but may not give what the user hopes for."""
+
+from sweep_tool.language.values import is_number, parse_duration
+from sweep_tool.laws.design import faults
+from sweep_tool.status.durations import span
+from sweep_tool.status.estimate import Durations
+from sweep_tool.status.rows import PlannedRow
+from sweep_tool.status.view import PlannedView
+
+
+def cautions(view: PlannedView, rows: list[PlannedRow]) -> list[str]:
+    """Return the warnings about a sweep, and about these rows of it that are to start."""
+    found = list(view.plan.warnings)
+    if not rows:
+        return found
+    if any(row.run.trainer.resume is False for row in rows):
+        found.append("this trainer cannot resume: an interrupted run starts again from the beginning")
+    return found + _time_too_short(view, rows) + _design_faults(view)
+
+
+def _time_too_short(view: PlannedView, rows: list[PlannedRow]) -> list[str]:
+    durations = Durations(view.planned, view.earlier_runs)
+    short = []
+    for row in rows:
+        needed, limit = durations.seconds(row), row.run.resources.time
+        if needed and limit and needed > 0.9 * parse_duration(limit):
+            short.append((needed, limit))
+    if not short:
+        return []
+    needed, limit = max(short)
+    return [f"resources.time looks too short for {len(short)} of the runs: {limit}, but one needs {span(needed)}"]
+
+
+def _design_faults(view: PlannedView) -> list[str]:
+    """Warn if the sweep's law could not be fitted even if every run finished."""
+    fit = view.sweep.spec.fit
+    if not fit:
+        return []
+    if {key.name for key in view.sweep.free} - {fit.lr or "lr", fit.batch or "batch_size"}:
+        return []  # a strategy may yet add the sizes that are lacking
+    points = [point.params for point in view.plan.points]
+    if not all(is_number(params.get(fit.n or "n_params", params.get("model.n_params"))) for params in points):
+        return []
+    found = faults(points, fit.model_dump(exclude_none=True, exclude={"where", "loss"}))
+    return [f"the sweep cannot identify its law: {'; '.join(found)}"] if found else []

@@ -1,0 +1,69 @@
+"""What some runs will cost, in FLOPs and in time."""
+
+import heapq
+from dataclasses import dataclass
+
+from sweep_tool.executors.executor import Executor
+from sweep_tool.language.values import parse_duration
+from sweep_tool.planning.points import flops
+from sweep_tool.status.estimate import Durations
+from sweep_tool.status.rows import PlannedRow
+from sweep_tool.status.view import PlannedView
+
+# Past any of these, a launch from a terminal asks first.
+_MANY_RUNS = 200
+_MANY_FLOPS = 1e19
+_MANY_GPU_HOURS = 24
+
+
+@dataclass(frozen=True)
+class Forecast:
+    gpu_hours: float
+    seconds: float  # from the first start to the last end, with no wait in a queue
+    at_once: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cost:
+    runs: int
+    flops: float | None  # None if some run has no n_params and tokens
+    flops_unshared: float | None  # what the same points would cost without trunks; None if the sweep has none
+    forecast: Forecast | None  # None until runs like all of these have finished
+
+
+def cost_of(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> Cost:
+    unshared = None
+    if view.traits.shares_training:
+        unshared = sum(flops(row.params) or 0.0 for row in rows if not row.is_trunk)
+    return Cost(runs=len(rows), flops=_flops(rows), flops_unshared=unshared, forecast=_forecast(view, executor, rows))
+
+
+def _flops(rows: list[PlannedRow]) -> float | None:
+    if any(row.flops is None for row in rows):
+        return None
+    return sum((row.flops or 0.0 for row in rows), 0.0)
+
+
+def _forecast(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> Forecast | None:
+    """Play the runs out in order: each starts on the first lane that is free, once its parent has ended."""
+    if not rows:
+        return None
+    durations = Durations(view.planned, view.earlier_runs)
+    free_at = [0.0] * executor.at_once(rows[0].run.resources, len(rows))  # a heap
+    ends: dict[str | None, float] = {}
+    gpu_seconds = 0.0
+    for row in rows:
+        seconds, shape = durations.seconds(row), row.run.resources
+        if seconds is None:
+            return None
+        ends[row.id] = max(heapq.heappop(free_at), ends.get(row.run.parent, 0.0)) + seconds
+        heapq.heappush(free_at, ends[row.id])
+        gpu_seconds += seconds * shape.nodes * executor.gpus_for(shape)
+    return Forecast(gpu_seconds / 3600, max(free_at), len(free_at))
+
+
+def is_costly(rows: list[PlannedRow]) -> bool:
+    """Say whether to ask first: the runs are many, or need much compute, or request many GPU-hours."""
+    shapes = [row.run.resources for row in rows]
+    gpu_hours = sum(shape.nodes * (shape.gpus or 0) * parse_duration(shape.time or "1h") for shape in shapes) / 3600
+    return len(rows) > _MANY_RUNS or (_flops(rows) or 0) > _MANY_FLOPS or gpu_hours > _MANY_GPU_HOURS

@@ -1,0 +1,106 @@
+"""Starting a launch: write down what is wanted, and start workers for it."""
+
+import os
+from dataclasses import dataclass
+
+import sweep_tool
+from sweep_tool.attempt.processes import process_id
+from sweep_tool.errors import SweepError
+from sweep_tool.executors.executor import Executor, Staffing
+from sweep_tool.status.rows import PlannedRow
+from sweep_tool.status.view import PlannedView
+from sweep_tool.store.launches import Entry, Launch, Manifest, Wish
+from sweep_tool.store.records import State
+from sweep_tool.store.snapshot import take_snapshot
+from sweep_tool.store.store import FORMAT
+from sweep_tool.worker.shapes import shape_of
+from sweep_tool.worker.steering import Steering
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launched:
+    view: PlannedView
+    executor: Executor
+    launch: Launch
+    rows: list[PlannedRow]  # that it wanted at first
+    ids: set[str]  # of the runs that it has wanted so far; a strategy adds to them
+    staffing: Staffing
+
+
+def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: int | None) -> Launched:
+    view.store.create()
+    for earlier in view.survey.launches:
+        if not view.survey.has_workers(earlier):  # its runs would otherwise start now, unasked
+            earlier.close()
+    try:
+        launch = _write(view, executor, rows, limit)
+    except OSError as error:
+        raise SweepError(f"cannot write the launch to {view.store.path}: {error}; nothing was started") from None
+    try:
+        staffing = executor.top_up(launch)
+    except KeyboardInterrupt:
+        launch.stop()
+        raise
+    except (SweepError, OSError) as error:
+        launch.close()
+        raise SweepError(f"{error}; nothing was started") from None
+    launch.note_staffed()
+    ids = {row.id for row in rows}
+    return Launched(view=view, executor=executor, launch=launch, rows=rows, ids=ids, staffing=staffing)
+
+
+def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: int | None) -> Launch:
+    store, sweep, planner = view.store, view.sweep, view.plan.planner
+    snapshot = take_snapshot(sweep.root, store.snapshots, [sweep.path, *planner.files.digests, *planner.files.texts])
+    launch = store.new_launch(view.name)
+    launch.path.mkdir(parents=True)
+    retries = {row.id: row.status.record.attempts for row in rows if _is_retry(row)}
+    for row in rows:
+        if row.status.record.cancelled:
+            _withdraw_cancel(view, row)
+    manifest = Manifest(
+        format=FORMAT,
+        sweep=view.name,
+        file=os.path.relpath(sweep.path, sweep.root),
+        overrides=list(sweep.overrides),
+        executor=planner.executor.model_dump(),
+        pool=executor.pool,
+        locations=planner.locations,
+        snapshot=str(snapshot.path.relative_to(store.path)),
+        code=snapshot.code,
+        launcher=process_id(),
+        commit=snapshot.commit,
+        version=sweep_tool.__version__,
+        devices=list(executor.devices),
+        gpu_hours=sweep.spec.budget.gpu_hours if sweep.spec.budget else None,
+        mirrors=bool(sweep.spec.wandb),
+        prunes=view.traits.prunes,
+        limit=limit,
+    )
+    if sweep.is_steered:
+        manifest.steered, manifest.groups, manifest.retries = True, view.groups, retries
+        launch.publish(manifest)
+        Steering(store, launch, view.design).advance()
+    else:
+        wanted = {row.id: Wish(shape_of(row.run.resources), retries.get(row.id, 0)) for row in rows}
+        entries = (
+            Entry(row.id, row.params, row.run.model_dump(exclude_defaults=True) if row.id in wanted else {})
+            for row in view.planned
+        )
+        launch.add_batch(entries, wanted)
+        launch.publish(manifest)
+    return launch
+
+
+def _is_retry(row: PlannedRow) -> bool:
+    """Say whether the launch overrides how the run's last attempt ended, or will end.
+
+    A queued run may be another launch's retry, and a cancelled one may still be saving.
+    """
+    return row.status.record.cancelled or row.status.state in (State.FAILED, State.CANCELLED, State.QUEUED)
+
+
+def _withdraw_cancel(view: PlannedView, row: PlannedRow) -> None:
+    for earlier, _ in view.survey.wanted.get(row.id, ()):
+        earlier.drop(row.id)  # or that launch would start it, with the old code
+    view.store.attempt(row.id, row.status.record.attempts).next().withdraw_cancel()

@@ -1,0 +1,145 @@
+"""From what the user named to a view of it. Each command takes the cheapest of these that gives it what it needs."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from sweep_tool.errors import Origin, Problems, suggest
+from sweep_tool.status.index import Index, Points
+from sweep_tool.status.rows import PlannedRow, Row
+from sweep_tool.status.view import PlannedView, View
+from sweep_tool.store.records import FINISHED, State
+from sweep_tool.store.runs import RunRecord
+from sweep_tool.store.store import Store, UntouchedStore
+from sweep_tool.strategies.registry import Design, design_of
+from sweep_tool.strategies.strategy import TRUNK
+from sweep_tool.sweepfile.project import store_path
+from sweep_tool.sweepfile.sweep import Sweep, load_sweep
+
+OtherRuns = dict[str, dict[str, Any]]  # the parameters of each run
+
+
+class Others(Enum):
+    """Which runs to add, of those that were launched under the sweep's name but that its file does not expand to."""
+
+    NONE = auto()
+    UNDER_WAY = auto()
+    ALL = auto()
+
+
+@dataclass(frozen=True)
+class Query:
+    """A sweep as the user names it, on the command line or in Python."""
+
+    file: Path
+    overrides: tuple[str, ...] = ()
+    where: str | None = None
+    others: Others = Others.NONE
+
+
+def open_results(query: Query) -> View:
+    """Open a sweep for reading. A large one comes from the index, which spares planning it."""
+    problems = Problems()
+    sweep = load_sweep(query.file, query.overrides, problems)
+    store = Store(store_path(sweep.root))
+    index = Index(sweep, store)
+    points = None if problems.found else index.points()
+    if points is None:
+        design = design_of(sweep, problems)
+        points = index.keep_points(design.plan)
+        if points is None:
+            return _planned(query, design, store, looks_ahead=False)
+    view = View(sweep=sweep, store=store, varied=points.varied)
+    others = _fill_from_index(view, index, points)
+    _complete(view, query, others)
+    return view
+
+
+def open_planned(query: Query) -> PlannedView:
+    """Open a sweep with each row's run, to act on the runs that it has."""
+    sweep, problems = _load(query)
+    return _planned(query, design_of(sweep, problems), Store(store_path(sweep.root)), looks_ahead=False)
+
+
+def open_for_launch(query: Query) -> tuple[PlannedView, Index]:
+    """Open a sweep with the runs that its strategy would propose next, and the index in which to keep its plan."""
+    sweep, problems = _load(query)
+    store = Store(store_path(sweep.root))
+    index = Index(sweep, store)
+    return _planned(query, design_of(sweep, problems), store, looks_ahead=True), index
+
+
+def open_for_preview(query: Query) -> PlannedView:
+    """Open a sweep as a launch would see it, but write nothing at all."""
+    sweep, problems = _load(query)
+    return _planned(query, design_of(sweep, problems), UntouchedStore(store_path(sweep.root)), looks_ahead=True)
+
+
+def _load(query: Query) -> tuple[Sweep, Problems]:
+    problems = Problems()
+    return load_sweep(query.file, query.overrides, problems), problems
+
+
+def _planned(query: Query, design: Design, store: Store, *, looks_ahead: bool) -> PlannedView:
+    plan = design.plan
+    view = PlannedView(sweep=plan.sweep, store=store, varied=plan.varied, traits=design.strategy.traits, design=design)
+    view.expand(design.request(looks_ahead=looks_ahead))
+    _complete(view, query, _other_runs(view))
+    if query.where:
+        view.groups = sorted({row.group for row in view.planned})
+        if view.traits.shares_training:  # which trunks are needed depends on which points are
+            kept = {row.id for row in view.rows}
+            earlier = [row for row in view.rows if not isinstance(row, PlannedRow)]
+            view.expand(design.request(view.groups, looks_ahead=looks_ahead))
+            view.rows = [row for row in view.rows if row.is_trunk or row.id in kept] + earlier
+    return view
+
+
+def _complete(view: View, query: Query, others: OtherRuns) -> None:
+    """Add the other runs that the query asks for to a view's current rows, and keep those that meet its `where`."""
+    for id, status in view.survey.statuses(others).items():
+        if query.others is Others.ALL or (query.others is Others.UNDER_WAY and status.wanted):
+            is_trunk = view.traits.shares_training and TRUNK in others[id]
+            view.rows.append(Row(id=id, params=others[id], status=status, is_trunk=is_trunk, is_current=False))
+        elif status.record.attempts or status.wanted:
+            view.left_out += 1
+    _check_metric(view)
+    if query.where:
+        kept = view.points_meeting([query.where], Origin("--where"))
+        if not kept:
+            view.notes.append(f"none of the {len(view.points)} points meets --where")
+        view.rows = kept
+
+
+def _check_metric(view: View) -> None:
+    """Warn if no finished run reported the sweep's metric, which usually means that its name is misspelt."""
+    done = [row for row in view.rows if row.status.state == State.DONE and not row.is_trunk]
+    if view.metric and done:
+        name = view.metric.name
+        if not any(name in view.metrics(row) for row in done):
+            view.notes.append(f"no done run has reported {name}{suggest(name, view.metrics(done[0]))}")
+
+
+def _other_runs(view: View) -> OtherRuns:
+    current = {row.id for row in view.rows}
+    launches = view.store.launches(view.name)
+    return {entry.id: entry.params for launch in launches for entry in launch.entries(skip=current)}
+
+
+def _fill_from_index(view: View, index: Index, points: Points) -> OtherRuns:
+    """Set a view's rows, reading only the runs that the index does not know to be finished. Then update the index."""
+    key = index.runs_key(points)
+    known = index.runs(key)
+    endings = known.endings_among(view.store.run_ids()) if known else {}
+    statuses = view.survey.statuses(id for id in points.ids if id not in endings)
+    fresh = {id: each.record.ending for id, each in statuses.items() if each.state in FINISHED and each.record.ending}
+    for id, ending in endings.items():
+        statuses[id] = view.survey.status(id, RunRecord(ending.attempt, ending))
+    view.rows = [
+        Row(id=id, params=params, status=statuses[id]) for id, params in zip(points.ids, points.params, strict=True)
+    ]
+    others = known.others if known else _other_runs(view)
+    if fresh or not known:
+        index.keep_runs(key, endings | fresh, others)
+    return others

@@ -1,0 +1,63 @@
+"""A row: one point of a sweep, with the status of its run. Several points may share a run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sweep_tool.language.values import is_number
+from sweep_tool.planning.points import flops
+from sweep_tool.planning.run import Run
+from sweep_tool.status.survey import Status
+from sweep_tool.strategies.strategy import Member
+
+
+@dataclass(slots=True, kw_only=True)
+class Row:
+    """As it is known from the index or from an earlier launch, without planning its run."""
+
+    id: str
+    params: dict[str, Any]
+    status: Status
+    is_trunk: bool = False
+    is_current: bool = True  # the sweep file expands to it now
+
+    @property
+    def steps(self) -> float | None:
+        steps = self.params.get("steps")
+        return steps if is_number(steps) else None
+
+    @property
+    def flops(self) -> float | None:
+        return flops(self.params)
+
+
+@dataclass(slots=True, kw_only=True)
+class PlannedRow(Row):
+    run: Run
+    group: str  # the walk, study or branch that it belongs to
+
+    @classmethod
+    def from_member(cls, member: Member, status: Status) -> "PlannedRow":
+        return cls(
+            id=member.run.id,
+            params=member.params,
+            status=status,
+            is_trunk=member.is_trunk,
+            run=member.run,
+            group=member.group,
+        )
+
+    @property
+    def steps(self) -> float | None:
+        return self.run.trainer.steps
+
+    @property
+    def flops(self) -> float | None:
+        return self.run.flops
+
+
+R = TypeVar("R", bound=Row)
+
+
+def one_per_run(rows: Iterable[R]) -> list[R]:
+    return list({row.id: row for row in rows}.values())

@@ -1,0 +1,81 @@
+"""One run's story, from the store alone. The fields here are those of `sweep show --json`."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sweep_tool.attempt.script import read_command
+from sweep_tool.status.logs import launches_of
+from sweep_tool.status.survey import Status, Survey
+from sweep_tool.store.files import Damaged
+from sweep_tool.store.runs import Attempt
+from sweep_tool.store.store import Store
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttemptStory:
+    attempt: int
+    state: str
+    host: str | None
+    job: str | None
+    started: float | None
+    code: str | None
+    commit: str | None
+    seconds: float | None  # of this attempt alone
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunStory:
+    id: str
+    state: str
+    reason: str | None
+    sweeps: list[str]  # that have wanted it
+    params: dict[str, Any]
+    metrics: dict[str, Any]
+    attempts: list[AttemptStory]
+    command: str | None
+    folder: str
+
+
+def describe_run(store: Store, run_id: str) -> RunStory:
+    launches = launches_of(store, run_id)
+    sweeps = list(dict.fromkeys(launch.manifest.sweep for launch, _ in launches))
+    statuses = [Survey(store, sweep).statuses([run_id])[run_id] for sweep in sweeps or [""]]
+    status = max(statuses, key=lambda status: status.served)  # it is queued if any of its sweeps has a worker for it
+    ending = status.record.ending
+    attempts = store.attempt(run_id, status.record.attempts).so_far()
+    commits = {launch.id: launch.manifest.commit for launch, _ in launches}
+    entries = [entry for _, entry in launches]
+    return RunStory(
+        id=run_id,
+        state=status.state.value,
+        reason=status.reason,
+        sweeps=sweeps,
+        params=entries[-1].params if entries else {},
+        metrics={name: value for name, (value, _) in ending.metrics.items()} if ending else {},
+        attempts=[_describe_attempt(attempt, status, commits) for attempt in attempts],
+        command=next(filter(None, map(read_command, reversed(attempts))), None),
+        folder=str(store.path / run_id),
+    )
+
+
+def _describe_attempt(attempt: Attempt, status: Status, commits: dict[str, str | None]) -> AttemptStory:
+    claim, ending, seconds = attempt.read_claim(), None, None
+    with suppress(Damaged):
+        ending = attempt.read_ending()
+    if ending:
+        before = attempt.previous_ending()
+        seconds = round(ending.seconds - (before.seconds if before else 0), 3)
+    outcome = ending or status
+    return AttemptStory(
+        attempt=attempt.number,
+        state=outcome.state.value,
+        host=claim.host if claim else None,
+        job=claim.job if claim else None,
+        started=claim.started if claim else None,
+        code=claim.code if claim else None,
+        commit=commits.get(claim.launch) if claim else None,
+        seconds=seconds,
+        reason=outcome.reason,
+    )

@@ -1,0 +1,30 @@
+"""The choices that a sweep's strategy has made, and that replaying it might not make again."""
+
+from pathlib import Path
+
+from sweep_tool.store.files import create_once, names_in, tail
+
+_MAX_BYTES = 1 << 20
+
+
+class Choices:
+    """Each choice is a small text file, named by its path under the sweep's folder. It is written once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._listings: dict[Path, set[str]] = {}
+
+    def read(self, name: str) -> str | None:
+        """Return a choice, or None if it had not been made when this object first looked in its folder."""
+        path = self.folder / name
+        if path.parent not in self._listings:
+            self._listings[path.parent] = set(names_in(path.parent))
+        if path.name not in self._listings[path.parent]:
+            return None
+        return tail(path, _MAX_BYTES)
+
+    def record(self, name: str, text: str) -> bool:
+        """Write a choice. Return False if someone else has made it first, in which case theirs stands."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return create_once(path, text)

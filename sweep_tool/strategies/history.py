@@ -1,0 +1,93 @@
+"""What a strategy may know: the results so far, and the choices that were recorded."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple, Protocol
+
+from sweep_tool.laws.seeds import mean_over_seeds
+from sweep_tool.planning.run import Run
+from sweep_tool.store.files import names_in
+from sweep_tool.store.metrics import curve
+from sweep_tool.store.records import State, Step
+from sweep_tool.store.state import state_of
+from sweep_tool.store.store import Store
+
+UNDER_WAY = (State.NEW, State.RUNNING, State.INTERRUPTED)
+_WORST_FIRST = (
+    State.FAILED,
+    State.CANCELLED,
+    State.PRUNED,
+    State.DIVERGED,
+    State.RUNNING,
+    State.INTERRUPTED,
+    State.NEW,
+)
+
+
+class Outcome(NamedTuple):
+    state: State
+    value: float | None = None  # of the sweep's metric, once the state is done
+
+
+class History(Protocol):
+    def outcome(self, run: Run) -> Outcome:
+        """Return a run's state and metric. The value is None if a done run never reported this sweep's metric."""
+
+    def curve(self, run: Run) -> list[tuple[Step, float]]:
+        """Return each report of the sweep's metric so far, with its step."""
+
+    def has_checkpoint(self, run: Run) -> bool:
+        """Say whether a run is done and its folder can still be continued from."""
+
+    def choice(self, name: str) -> str | None:
+        """Return a recorded choice, or None if it has not been made."""
+
+    def place_of(self, name: str) -> str:
+        """Say where a choice is kept, for a message."""
+
+
+def over_seeds(outcomes: Sequence[Outcome]) -> Outcome:
+    """Combine the seeds of one setting. It has the worst of their states, and their mean once all are done."""
+    states = {outcome.state for outcome in outcomes}
+    for state in _WORST_FIRST:
+        if state in states:
+            return Outcome(state)
+    values = [outcome.value for outcome in outcomes if outcome.value is not None]
+    if len(values) < len(outcomes):  # another sweep finished a run, and it did not report this sweep's metric
+        return Outcome(State.FAILED)
+    average = mean_over_seeds(values)
+    return Outcome(State.DONE, average.mean) if average.is_stable else Outcome(State.DIVERGED)
+
+
+class StoredHistory:
+    """One look at the store. Each run is read once, so that a strategy sees nothing change under it."""
+
+    def __init__(self, store: Store, sweep: str) -> None:
+        self.store = store
+        self.choices = store.choices(sweep)
+        self.read = cache(store.read)
+
+    def outcome(self, run: Run) -> Outcome:
+        record = self.read(run.id)
+        state = state_of(record, run.metric).state
+        if state != State.DONE or not record.ending:
+            return Outcome(state)
+        if run.metric is None:  # nothing to compare by, so all done runs tie
+            return Outcome(state, 0.0)
+        value, _ = record.ending.metrics.get(run.metric, (None, None))
+        return Outcome(state, value if isinstance(value, int | float) else None)
+
+    def curve(self, run: Run) -> list[tuple[Step, float]]:
+        rows = curve(self.store.attempt(run.id, self.read(run.id).attempts))
+        reports = ((step, values.get(run.metric or "")) for step, values in rows)
+        return [(step, value) for step, value in reports if isinstance(value, int | float)]
+
+    def has_checkpoint(self, run: Run) -> bool:
+        is_done = state_of(self.read(run.id)).state == State.DONE
+        return is_done and bool(names_in(self.store.work_folder(run.id)))
+
+    def choice(self, name: str) -> str | None:
+        return self.choices.read(name)
+
+    def place_of(self, name: str) -> str:
+        return str(self.choices.folder / name)

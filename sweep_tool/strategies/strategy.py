@@ -1,0 +1,134 @@
+"""What a strategy is asked, and what it answers.
+
+Strategies nest. Each gets cells, which are points that may still lack their free keys. It adds the keys that it
+chooses, and asks the strategy inside it to expand the result. The innermost is the grid, which turns a cell into a run.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sweep_tool.planning.plan import Plan
+from sweep_tool.planning.points import Planner
+from sweep_tool.planning.run import Run
+from sweep_tool.store.records import State
+from sweep_tool.strategies.history import History, Outcome, over_seeds
+from sweep_tool.sweepfile.axes import Cell
+from sweep_tool.sweepfile.strategy_sections import FreeKey
+
+TRUNK = "trunk"  # the parameter that marks a trunk, and holds the step that it trains to
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    cells: Sequence[Cell]
+    groups: Collection[str] | None = None  # if given, only these walks, studies or branches are wanted
+    looks_ahead: bool = False  # whether to draw new proposals, which is slow and of no use to a mere status
+
+    def includes(self, group: str) -> bool:
+        return self.groups is None or group in self.groups
+
+    def about(self, cells: Sequence[Cell]) -> "Request":
+        """Return the request to pass inwards. It names no groups, since the caller has narrowed already."""
+        return Request(cells=cells, looks_ahead=self.looks_ahead)
+
+
+@dataclass(slots=True, kw_only=True)
+class Member:
+    """A run that a strategy wants, or has had."""
+
+    params: dict[str, Any]  # with the columns that strategies add, such as `best`
+    run: Run
+    cell: Cell  # with every free key set
+    group: str  # the walk, study or branch that it belongs to
+    is_ready: bool = True  # false while it waits for another run, or for a choice to be recorded
+    is_trunk: bool = False  # it is run only for others to continue from, and is no row of the results
+
+
+class Choice(NamedTuple):
+    """A decision that later results would change, so the caller must record it before acting on it."""
+
+    name: str  # a relative path
+    text: str
+
+
+@dataclass
+class Expansion:
+    """A cell that is in neither `best` nor `undecided` is excluded by a `where` rule, or by the request's groups."""
+
+    members: list[Member] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    choices: list[Choice] = field(default_factory=list)  # to record in order; each may rest on those before it
+    best: dict[Cell, Run] = field(default_factory=dict)  # the run whose result stands for each cell
+    undecided: dict[Cell, State] = field(default_factory=dict)  # running while the choice goes on; else why it stopped
+
+    def outcome(self, seeds: Iterable[Cell], history: History) -> Outcome | None:
+        """Return the result of one setting over its seeds, or None if it is excluded."""
+        outcomes = []
+        for cell in seeds:
+            if cell in self.best:
+                outcomes.append(history.outcome(self.best[cell]))
+            elif cell in self.undecided:
+                outcomes.append(Outcome(self.undecided[cell]))
+        return over_seeds(outcomes) if outcomes else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What the rest of sweep needs to know about a strategy, so that it never has to ask which one it has."""
+
+    prunes: bool = False  # it stops runs early, and does not want them resumed
+    shares_training: bool = False  # some of its runs continue from others
+    columns: tuple[str, ...] = ()  # parameters that it adds, and that tell its rows apart
+    outlook: str = ""  # how long it will keep adding runs, as the end of a sentence
+
+
+class Strategy(ABC):
+    @property
+    @abstractmethod
+    def traits(self) -> Traits: ...
+
+    @abstractmethod
+    def expand(self, request: Request, history: History) -> Expansion:
+        """Return the runs that are wanted now. The same arguments give the same answer, and nothing is written."""
+
+    def losers(self, request: Request, history: History, judged: dict[str, int]) -> list[str]:
+        """Return the ids of running runs that should stop early.
+
+        `judged` has each running run's id, with the last step at which it was judged. This brings it up to date.
+        """
+        return []
+
+
+class Wrapper(Strategy):
+    """A strategy that a section of the sweep file puts around another."""
+
+    def __init__(self, plan: Plan, inner: Strategy) -> None:
+        """Raise SweepError if the strategy cannot work on this plan."""
+        self.plan = plan
+        self.inner = inner
+
+    @staticmethod
+    def first_value(planner: Planner, key: FreeKey, cell: Cell) -> Any:
+        """Return a value at which one of this strategy's keys can be checked before any is chosen."""
+        raise NotImplementedError("this strategy chooses no key")
+
+    def losers(self, request: Request, history: History, judged: dict[str, int]) -> list[str]:
+        return self.inner.losers(request, history, judged)
+
+    def describe(self, cell: Cell) -> str:
+        """Name a cell for a message, by the values that the sweep's axes give it."""
+        point = self.plan.planner.probe(cell)
+        left_out = {"seed", *(key.name for key in self.plan.sweep.free)}
+        names = [setting.name for setting in point.cell if setting.name not in left_out]
+        return " ".join(f"{name}={point.params.get(name)}" for name in names) or "the sweep"
+
+
+def by_setting(cells: Iterable[Cell]) -> list[list[Cell]]:
+    """Group together the cells that differ only in `seed`."""
+    groups: dict[Cell, list[Cell]] = {}
+    for cell in cells:
+        without_seed = tuple(setting for setting in cell if setting.key != ("seed",))
+        groups.setdefault(without_seed, []).append(cell)
+    return list(groups.values())

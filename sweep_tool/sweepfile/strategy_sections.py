@@ -1,0 +1,73 @@
+"""Which strategies a sweep file uses, which keys they choose, and whether they go together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sweep_tool.errors import Problems
+from sweep_tool.language.values import Key
+from sweep_tool.sweepfile.axes import Setting, parse_key
+from sweep_tool.sweepfile.schema import SweepFile
+from sweep_tool.sweepfile.yaml_file import Location, YamlFile
+
+STRATEGY_SECTIONS = ("tune", "search", "branch")  # each wraps those before it
+
+
+@dataclass(frozen=True)
+class FreeKey:
+    """A parameter whose value a strategy chooses."""
+
+    name: str  # as written, with any + that marks a new key
+    section: str
+    location: Location  # in the sweep file
+
+
+def sections_in(spec: SweepFile) -> list[str]:
+    """Return the strategies that a sweep uses, innermost first."""
+    return [section for section in STRATEGY_SECTIONS if getattr(spec, section)]
+
+
+def free_keys(spec: SweepFile) -> list[FreeKey]:
+    """Return the keys that strategies choose, in the order in which they are chosen."""
+    space = spec.search.space if spec.search else {}
+    searched = [FreeKey(name, "search", ("search", "space", name)) for name in space]
+    tuned = [FreeKey(name, "tune", ("tune", name)) for name in spec.tune]
+    return searched + tuned
+
+
+def free_in_file(file: YamlFile) -> list[str]:
+    """Return the names of the free keys as the file has them, before the command line replaces any."""
+    tuned = file.data.get("tune") or {}
+    searched = (file.data.get("search") or {}).get("space") or {}
+    return [*tuned, *searched]
+
+
+def without_keys(spec: SweepFile, replaced: set[Key]) -> SweepFile:
+    """Stop tuning or searching the keys that the command line sets."""
+    tune = {name: axis for name, axis in spec.tune.items() if parse_key(name) not in replaced}
+    search = None
+    if spec.search:
+        space = {name: each for name, each in spec.search.space.items() if parse_key(name) not in replaced}
+        if space:
+            search = spec.search.model_copy(update={"space": space})
+    return spec.model_copy(update={"tune": tune, "search": search})
+
+
+def check_strategies(spec: SweepFile, file: YamlFile, settings: Sequence[Setting], problems: Problems) -> None:
+    """Report strategies that cannot work as written. `settings` is everything else that the sweep sets."""
+    used = sections_in(spec)
+    if len(used) > 1:
+        problems.add(file.origin(used[1]).error(f"cannot be combined with {used[0]}; use one in a sweep"))
+    if _compares_runs(spec) and not spec.metric:
+        problems.add(file.origin(used[0]).error("needs a metric to compare runs by, as in metric: val_loss"))
+    for key in free_keys(spec):
+        for setting in settings:
+            if setting.key == parse_key(key.name) and setting.section != "params":  # params may hold a first guess
+                message = f"is also set by {setting.section} (line {setting.source.origin.line}); keep one"
+                problems.add(file.origin(*key.location).error(message))
+                break
+
+
+def _compares_runs(spec: SweepFile) -> bool:
+    if spec.tune:
+        return True
+    return bool(spec.search and (spec.search.sampler == "tpe" or spec.search.pruner))
