@@ -41,5 +41,5 @@ def _design_faults(view: PlannedView) -> list[str]:
     points = [point.params for point in view.plan.points]
     if not all(is_number(params.get(fit.n or "n_params", params.get("model.n_params"))) for params in points):
         return []
-    found = faults(points, fit.model_dump(exclude_none=True, exclude={"where", "loss"}))
+    found = faults(points, law=fit.law, n=fit.n, d=fit.d, by=fit.by)
     return [f"the sweep cannot identify its law: {'; '.join(found)}"] if found else []

@@ -5,19 +5,28 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws.data import some_rows
-from sweep_tool.laws.design import confounding, distinct
-from sweep_tool.laws.law import Law, Params
-from sweep_tool.laws.solver import Objective, solve
-from sweep_tool.laws.uncertainty import Optimum
+from sweep_tool.laws.curve import Curve, Plausible
+from sweep_tool.laws.estimate import Params, middle_95
+from sweep_tool.laws.needs import confounding, distinct
+from sweep_tool.laws.optimum import Optimum
+from sweep_tool.laws.runs import some_rows
+from sweep_tool.laws.solver import Array, Objective, solve
+from sweep_tool.laws.uncertainty import Backtest
 
 _NOUNS = {"N": "model sizes", "D": "token budgets", "C": "compute budgets"}
+_AS_GOOD = 1.01  # an optimum whose objective is within this factor of the best is a rival to it
+_DEVIATIONS_PER_MEDIAN = 1.4826  # turns the median size of normal residuals into their standard deviation
+_SMALLEST_OUTLIER = 0.005  # in log loss
+_POOR_BACKTEST = 0.05  # a mean error
 
 
 def of_design(inputs: tuple[str, ...], rows: pd.DataFrame) -> Iterator[str]:
-    """What can be told before any run is trained."""
+    """Warn of inputs that take too few values, or that move together."""
     for name in inputs:
-        if name in _NOUNS and (count := distinct(rows[name].tolist())) < 4:
+        if name not in _NOUNS:
+            continue
+        count = distinct(rows[name].tolist())
+        if count < 4:
             verdict = (
                 "which leaves nothing to check the law's shape against" if count == 3 else "too few to tell its shape"
             )
@@ -26,47 +35,59 @@ def of_design(inputs: tuple[str, ...], rows: pd.DataFrame) -> Iterator[str]:
         yield fault
 
 
-def of_parameters(law: Law, optimum: Optimum, draws: Params, loss: float) -> Iterator[str]:
-    """`loss` is the lowest observed."""
-    model = optimum.model
+def of_parameters(curve: Curve, optimum: Optimum, draws: Params, *, lowest_loss: float) -> Iterator[str]:
+    """Warn of each parameter that sits on a bound, or that the runs do not determine."""
+    model, theta = optimum.model, optimum.best[0]
     best = model.params(optimum.best)
-    rivals = model.params(optimum.theta[optimum.totals <= 1.01 * optimum.totals[0] + 1e-20])
-    slopes = model.with_slopes(optimum.best)[1][0]
-    lengths = np.linalg.norm(slopes, axis=1)
-    directions, strengths, _ = np.linalg.svd(
-        np.nan_to_num(slopes / np.maximum(lengths, 1e-300)[:, None]), full_matrices=False
-    )
-    idle = (np.abs(directions[:, strengths < 1e-6 * strengths[0]]) > 0.1).any(1) | (lengths < 1e-9)
+    rivals = model.params(optimum.theta[optimum.totals <= _AS_GOOD * optimum.totals[0] + 1e-20])
+    on_bound = np.minimum(theta - model.low, model.high - theta) < 1e-9
+    redundant = _redundant_parameters(optimum)
     for index, name in enumerate(model.names):
-        value, theta = best[name][0], optimum.best[0, index]
-        low, high = np.quantile(draws[name], [0.025, 0.975])
-        low, high = min(low, rivals[name].min()), max(high, rivals[name].max())
-        if law.name != "formula" and name in ("A", "B"):  # these swing with their exponents, which are judged
-            wide = False
-        elif law.name != "formula" and name == "E":
-            wide = high - low > 0.7 * loss
-        else:
-            wide = high > 5 * low if low > 0 else high - low > 2 * abs(value)
-        if min(theta - model.low[index], model.high[index] - theta) < 1e-9:
-            yield f"{name} sits on its bound of {value:.3g}: the data would push it further, so it means little"
-        elif idle[index]:
+        low, high = middle_95(draws[name])
+        values = Plausible(best=best[name][0], low=min(low, rivals[name].min()), high=max(high, rivals[name].max()))
+        if on_bound[index]:
+            yield f"{name} sits on its bound of {values.best:.3g}: the data would push it further, so it means little"
+        elif redundant[index]:
             yield f"{name} is not identified: other parameters can make up for any change in it"
-        elif wide:
-            yield f"{name} is not identified: values from {low:.3g} to {high:.3g} fit about as well"
+        elif curve.is_too_uncertain(name, values, lowest_loss):
+            yield f"{name} is not identified: values from {values.low:.3g} to {values.high:.3g} fit about as well"
 
 
-def of_outliers(law: Law, optimum: Optimum, rows: pd.DataFrame, objective: Objective, draws: Params) -> Iterator[str]:
+def _redundant_parameters(optimum: Optimum) -> Array:
+    """Mark the parameters that can change, alone or with others, without moving the curve at any row."""
+    _, (slopes,) = optimum.model.with_slopes(optimum.best)
+    lengths = np.linalg.norm(slopes, axis=1)
+    unit_slopes = np.nan_to_num(slopes / np.maximum(lengths, 1e-300)[:, None])
+    directions, strengths, _ = np.linalg.svd(unit_slopes, full_matrices=False)
+    flat_directions = directions[:, strengths < 1e-6 * strengths.max()]
+    return (np.abs(flat_directions) > 0.1).any(axis=1) | (lengths < 1e-9)
+
+
+def of_outliers(
+    curve: Curve, optimum: Optimum, rows: pd.DataFrame, objective: Objective, draws: Params
+) -> Iterator[str]:
+    """Warn if a parameter moves when the rows more than four standard deviations from the curve are left out."""
     model, loss = optimum.model, rows.loss.to_numpy()
     residuals = np.abs(np.log(model.values(optimum.best)[0] / loss))
-    far = residuals > max(4 * 1.4826 * np.median(residuals), 0.005)  # four robust standard deviations
-    if not far.any() or (~far).sum() < 3 * len(model.names):
+    is_outlier = residuals > max(4 * _DEVIATIONS_PER_MEDIAN * np.median(residuals), _SMALLEST_OUTLIER)
+    count = is_outlier.sum()
+    if count == 0 or len(rows) - count < 3 * len(model.names):
         return
-    before, after = model.params(optimum.best), model.params(solve(model, objective, optimum.best, loss, 1.0 * ~far)[0])
-    moved = [
-        f"{name} from {before[name][0]:.3g} to {after[name][0]:.3g}"
-        for name in (model.names if law.name == "formula" else sorted({"alpha", "beta", "gamma"} & set(model.names)))
-        if abs(after[name][0] - before[name][0]) > max(np.std(draws[name]), 0.1 * abs(before[name][0]))
-    ]
-    if moved:
-        worst = some_rows(rows.index[np.argsort(-residuals)[: far.sum()]])
-        yield f"outliers move the fit: leaving out {far.sum()} ({worst}) takes {' and '.join(moved)}"
+    refitted = solve(model, objective, optimum.best, loss, weights=np.where(is_outlier, 0.0, 1.0))
+    with_outliers, without = model.params(optimum.best), model.params(refitted.theta)
+    moves = []
+    for name in curve.headline_parameters(model.names):
+        before, after = with_outliers[name][0], without[name][0]
+        if abs(after - before) > max(np.std(draws[name]), 0.1 * abs(before)):
+            moves.append(f"{name} from {before:.3g} to {after:.3g}")
+    if moves:
+        worst = some_rows(rows.index[np.argsort(-residuals)[:count]])
+        yield f"outliers move the fit: leaving out {count} ({worst}) takes {' and '.join(moves)}"
+
+
+def of_backtests(backtests: list[Backtest]) -> Iterator[str]:
+    """Warn if the law could not be back-tested, or if it missed by much."""
+    if not backtests:
+        yield "there are too few runs for a back-test, so intervals leave out the error of extrapolating"
+    elif (error := backtests[0].summary()["mean_error"]) > _POOR_BACKTEST:
+        yield f"the back-test misses the largest runs by {error:.1%} on average, so do not extrapolate this fit"

@@ -1,12 +1,12 @@
-"""Which column of a table plays which part."""
+"""Which column of a table plays which role, such as the model's size N or the loss."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.suffixes import POWERS
 
-# In order of preference, in lower case and without punctuation.
+# The names that each role goes by: in order of preference, in lower case and without punctuation.
 ALIASES = {
     "N": "nparams nonembeddingparameters nonembeddingparams n params parameters numparams numparameters nparameters "
     "paramcount parametercount modelsize size",
@@ -29,6 +29,7 @@ _MEANINGS = {
 }
 _OPTIONS = {"N": "--n", "D": "--d", "loss": "--loss", "lr": "--lr", "bits": "--by"}
 _UNIT = re.compile(r"\s*[(\[]\s*(?:in )?([^)\]]*)[)\]]\s*$")
+# Words that may share the brackets with a unit, as in `size (M params, excl. embeddings)`.
 _NOT_A_SCALE = re.compile(
     r"(non|excl\w*|incl\w*|without|with)\W*embed\w*|(tokens?|param\w*|flops?|\bof)\b|^(6nd|[ndc])$|,"
 )
@@ -38,11 +39,12 @@ _SCALES["pf-day"] = 8.64e19
 
 
 def _plain(name: str) -> str:
+    """Reduce a header to the form of the aliases: no unit, no punctuation, and lower case."""
     return re.sub(r"[\W_]", "", _UNIT.sub("", name).lower())
 
 
 def unit_of(name: str) -> float | None:
-    """A header such as `params (M)` or `FLOPs (1e18)` scales its column. None if its brackets hold something else."""
+    """Return the factor in a header such as `params (M)` or `FLOPs (1e18)`, or None if its brackets are unknown."""
     match = _UNIT.search(name)
     unit = _NOT_A_SCALE.sub("", match[1].lower()).strip() if match else ""
     if power := _POWER_OF_TEN.fullmatch(unit):
@@ -51,30 +53,48 @@ def unit_of(name: str) -> float | None:
 
 
 def named(name: str, columns: Iterable[str]) -> str:
-    """A column that the user named, in whatever letter case."""
+    """Find the column that the user named, in whatever letter case."""
     columns = list(columns)
+    if name in columns:
+        return name
     alike = [column for column in columns if _plain(column) == _plain(name)]
-    if name in columns or len(alike) == 1:
-        return name if name in columns else alike[0]
+    if len(alike) == 1:
+        return alike[0]
     raise SweepError(f"there is no column '{name}'{suggest(name, columns)}")
 
 
 def find(role: str, columns: list[str]) -> str | None:
-    """By the whole name, or else by its last part, as in `config.n_params`."""
-    for last_part in (False, True):
-        for alias in ALIASES[role].split():
-            if last_part and (len(alias) < 5 and alias != "lr"):
-                continue
-            found = [name for name in columns if _plain(re.split(r"[./]", name)[-1] if last_part else name) == alias]
-            if len(found) > 1 and role in _OPTIONS:
-                raise SweepError(
-                    f"both {found[0]} and {found[1]} could be {_MEANINGS[role]}; choose with {_OPTIONS[role]}"
-                )
-            if found:
-                return found[0]
+    """Find a role's column by its whole name, or else by its last part, as in `config.n_params`."""
+    aliases = ALIASES[role].split()
+    whole_names = [(name, _plain(name)) for name in columns]
+    if found := _first_match(role, aliases, whole_names):
+        return found
+    unmistakable = [alias for alias in aliases if len(alias) >= 5 or alias == "lr"]  # `model.d` is not the tokens
+    last_parts = [(name, _plain(re.split(r"[./]", name)[-1])) for name in columns]
+    return _first_match(role, unmistakable, last_parts)
+
+
+def _first_match(role: str, aliases: list[str], candidates: list[tuple[str, str]]) -> str | None:
+    """Return the column that matches the earliest alias. Each candidate is a column and the text to compare."""
+    for alias in aliases:
+        found = [name for name, text in candidates if text == alias]
+        if len(found) > 1 and role in _OPTIONS:
+            raise SweepError(f"both {found[0]} and {found[1]} could be {_MEANINGS[role]}; choose with {_OPTIONS[role]}")
+        if found:
+            return found[0]
     return None
 
 
 def missing(role: str, columns: list[str]) -> SweepError:
-    shown = ", ".join(columns[:25]) + ", ..." * (len(columns) > 25)
+    """Make the error for a role that no column plays."""
+    if role == "C":  # it has no option of its own, and follows from the tokens
+        role = "D"
+    shown = first_few(columns, limit=25)
     return SweepError(f"no column looks like {_MEANINGS[role]}; name it with {_OPTIONS[role]} (the columns: {shown})")
+
+
+def first_few(items: Sequence[str], *, limit: int) -> str:
+    """List items for a message, with an ellipsis for those beyond the limit."""
+    if len(items) > limit:
+        return ", ".join([*items[:limit], "..."])
+    return ", ".join(items)

@@ -1,123 +1,127 @@
-"""From a table and options to a fit: chooses the law and the columns."""
+"""From a table and options to a fit: checks the options and chooses the law."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws import columns, losses, uncertainty
-from sweep_tool.laws.builtin import FORMULAS, BuiltIn
-from sweep_tool.laws.data import Runs, read_runs
-from sweep_tool.laws.design import LAWS, unknown_law
-from sweep_tool.laws.formula import Formula
-from sweep_tool.laws.hyperparameters import fit_hyperparameters
-from sweep_tool.laws.isoflop import fit_isoflop
-from sweep_tool.laws.law import Law
-from sweep_tool.laws.result import Fit
+from sweep_tool.laws import catalogue, columns, uncertainty
+from sweep_tool.laws.design import unknown_law
+from sweep_tool.laws.forms import formula
+from sweep_tool.laws.loss_law import LossLaw
+from sweep_tool.laws.result import Fit, Ranked, make_fit
+from sweep_tool.laws.settings import Declaration, Settings
 from sweep_tool.laws.solver import OBJECTIVES, Objective
+
+_DEFAULT_DRAWS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """What the user asked of a fit. None stands for an option that was not given."""
 
-    law: str | None = None
-    n: str | None = None
-    d: str | None = None
+    law: str | None = None  # a name or a formula
+    n: str | None = None  # the column of model sizes
+    d: str | None = None  # the column of tokens
     loss: str | None = None
-    by: str | None = None
+    by: str | None = None  # the column of precisions
     lr: str | None = None
     batch: str | None = None
-    run: str | None = None
-    reference: Any = None
-    params: Mapping[str, Any] | None = None
+    run: str | None = None  # the column that names the run, where rows are checkpoints
+    reference: str | float | None = None  # the precision whose efficiency is 1
+    params: Mapping[str, Declaration] | None = None  # of a formula
     objective: str | None = None
-    delta: float | None = None
-    draws: int | None = None
+    delta: float | None = None  # Huber's threshold
+    draws: int | None = None  # the size of the bootstrap
 
     def over(self, defaults: "Options") -> "Options":
         """Return these options, with those that were not given taken from `defaults`."""
         return replace(defaults, **{name: value for name, value in vars(self).items() if value is not None})
 
-    def check(self) -> None:
-        law = self.law or ""
-        if message := unknown_law(law):
-            raise SweepError(message)
-        if self.objective not in OBJECTIVES:
-            raise SweepError(f"there is no objective '{self.objective}'{suggest(self.objective, OBJECTIVES)}")
-        if not (self.delta > 0 and 10 <= self.draws <= 100_000):
-            raise SweepError("delta must be above 0, and draws between 10 and 100,000")
-        if (self.by or self.reference is not None) and law and not law.startswith(("precision", "auto")):
-            raise SweepError(
-                "by and reference are for the precision laws; to fit one group of rows, select it with --where"
-            )
-        if self.params and (law in LAWS or not law):
-            raise SweepError("params are for a law given as a formula")
-
-    def read(self, frame: pd.DataFrame, needed: tuple[str, ...], extra: tuple[str, ...] = ()) -> Runs:
-        chosen = {"N": self.n, "D": self.d, "loss": self.loss, "bits": self.by, "lr": self.lr, "batch": self.batch}
-        return read_runs(frame, chosen | {"run": self.run}, needed, extra)
-
 
 def fit(frame: pd.DataFrame, options: Options) -> Fit:
-    options = options.over(Options(params={}, objective="huber", delta=1e-3, draws=1000))
-    options.check()
-    name = options.law or ("precision" if _varies_precision(frame, options) else "chinchilla")
-    if name == "isoflop":
-        return fit_isoflop(options.read(frame, ("N", "D", "C")), options.draws)
-    if name == "hyperparameters":
-        return fit_hyperparameters(options.read(frame, ("N", "lr")), options.draws)
-    if name == "auto":
-        return _best_law(frame, options)
-    law, runs, details = _prepare(name, frame, options)
-    with np.errstate(all="ignore"):
-        return losses.fit_loss_law(law, runs, Objective(options.objective, options.delta), options.draws, details)
+    """Fit a law to the finished runs of a table."""
+    settings = _settle(frame, options)
+    if settings.law == catalogue.AUTO:
+        ranking = _rank_loss_laws(frame, settings, by_precision=_precision_varies(frame, options))
+        return replace(fit(frame, replace(options, law=ranking[0]["law"])), ranking=ranking)
+    if settings.law in catalogue.LAWS:
+        return make_fit(settings.law, catalogue.LAWS[settings.law].load().fit(frame, settings))
+    return make_fit(formula.NAME, formula.Formula.fit(frame, settings))
 
 
-def _varies_precision(frame: pd.DataFrame, options: Options) -> bool:
+def _settle(frame: pd.DataFrame, options: Options) -> Settings:
+    """Check the options, and fill in those that were not given."""
+    if message := unknown_law(options.law or ""):
+        raise SweepError(message)
+    kind = Objective.kind if options.objective is None else options.objective
+    delta = Objective.delta if options.delta is None else options.delta
+    draws = _DEFAULT_DRAWS if options.draws is None else options.draws
+    if kind not in OBJECTIVES:
+        raise SweepError(f"there is no objective '{kind}'{suggest(kind, OBJECTIVES)}")
+    if not (delta > 0 and 10 <= draws <= 100_000):
+        raise SweepError("delta must be above 0, and draws between 10 and 100,000")
+    if (options.by or options.reference is not None) and not _may_compare_precisions(options.law):
+        raise SweepError(
+            "by and reference are for the precision laws; to fit one group of rows, select it with --where"
+        )
+    if options.params and (not options.law or options.law in catalogue.NAMES):
+        raise SweepError("params are for a law given as a formula")
+    named = {
+        "N": options.n,
+        "D": options.d,
+        "loss": options.loss,
+        "bits": options.by,
+        "lr": options.lr,
+        "batch": options.batch,
+        "run": options.run,
+    }
+    return Settings(
+        law=options.law or _default_law(frame, options),
+        columns={role: name for role, name in named.items() if name},
+        reference=options.reference,
+        params=options.params or {},
+        objective=Objective(kind, delta),
+        draws=draws,
+    )
+
+
+def _may_compare_precisions(law: str | None) -> bool:
+    if not law or law == catalogue.AUTO:  # the law is yet to be chosen
+        return True
+    return law in catalogue.LAWS and catalogue.LAWS[law].load().compares_precisions
+
+
+def _default_law(frame: pd.DataFrame, options: Options) -> str:
+    return catalogue.DEFAULT_IF_PRECISION_VARIES if _precision_varies(frame, options) else catalogue.DEFAULT
+
+
+def _precision_varies(frame: pd.DataFrame, options: Options) -> bool:
     name = columns.find("bits", list(map(str, frame.columns)))
     return bool(options.by or (name and frame[name].nunique() > 1))
 
 
-def _prepare(name: str, frame: pd.DataFrame, options: Options) -> tuple[Law, Runs, dict[str, Any]]:
-    law: Law
-    details: dict[str, Any] = {}
-    if name in FORMULAS:
-        runs = options.read(frame, BuiltIn(name).inputs)
-        if "group" in runs.rows:
-            details["reference"] = losses.choose_reference(runs, options.reference)
-        law = BuiltIn(name, details.get("reference"))
-    else:
-        law = Formula(name, options.params)
-        law.check_inputs(list(map(str, frame.columns)))
-        sizes = tuple(part for part in law.inputs if part in ("N", "D", "C"))
-        runs = options.read(frame, sizes, tuple(part for part in law.inputs if part not in sizes))
-        details["params"] = {
-            part: list(value) if isinstance(value, tuple) else value for part, value in options.params.items()
-        }
-    losses.select_rows(runs, law)
-    return law, runs, details
+def _rank_loss_laws(frame: pd.DataFrame, settings: Settings, *, by_precision: bool) -> list[Ranked]:
+    """Rank the loss laws by the mean error of their back-tests, best first.
 
-
-def _best_law(frame: pd.DataFrame, options: Options) -> Fit:
-    """Ranked by the mean error of their back-tests. All see the same rows, so where bits vary only two apply."""
-    by_precision = _varies_precision(frame, options)
-    ranking, refusals = [], []
-    for name in FORMULAS:
-        if name.startswith("precision") == by_precision:
-            try:
-                law, runs, _ = _prepare(name, frame, options)
-            except SweepError as error:
-                refusals.append(error)
-                continue
-            tests = uncertainty.backtests(
-                law, runs.rows, Objective(options.objective, options.delta), uncertainty.HELD_OUT[:1]
-            )
-            ranking += [{"law": name, **test.summary()} for test in tests]
-    if not ranking:
-        raise refusals[0] if refusals else SweepError("there are too few runs to compare laws by a back-test; name one")
-    ranking.sort(key=lambda each: each["mean_error"])
-    return replace(fit(frame, replace(options, law=ranking[0]["law"])), ranking=ranking)
+    All must see the same rows. So either every candidate tells precisions apart, or none does.
+    """
+    ranking: list[Ranked] = []
+    refusals = []
+    for name, entry in catalogue.LAWS.items():
+        candidate = entry.load()
+        if not issubclass(candidate, LossLaw) or candidate.compares_precisions != by_precision:
+            continue
+        try:
+            law, runs = candidate.prepare(frame, replace(settings, law=name))
+        except SweepError as error:
+            refusals.append(error)
+            continue
+        for backtest in uncertainty.backtests(law, runs.rows, settings.objective, (uncertainty.REPORTED_SHARE,)):
+            ranking.append({"law": name, **backtest.summary()})
+    if ranking:
+        return sorted(ranking, key=lambda ranked: ranked["mean_error"])
+    if refusals:
+        raise refusals[0]
+    raise SweepError("there are too few runs to compare laws by a back-test; name one")

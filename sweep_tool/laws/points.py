@@ -1,49 +1,42 @@
-"""Rows that share a point: seeds are averaged, and the best learning rate stands for the rest."""
+"""Rows that share a point: seeds are averaged, and the best learning rate stands for the rest.
+
+In this file, `point` lists the columns that define a point. A setting is a point with one rate and batch size.
+"""
+
+import math
+from collections.abc import Mapping
+
+import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws import columns as naming
-from sweep_tool.laws.data import Runs
+from sweep_tool.laws import columns
+from sweep_tool.laws.runs import Runs
+from sweep_tool.laws.seeds import mean_over_seeds
+
+# Reasons for leaving a row out. Saved fits hold them as keys, which `were_tuned` looks up, so do not reword them.
+_NOT_THE_WINNER = "not the best of its tuned point"
+_NOT_THE_BEST_RATE = "not the best learning rate of its point"
+_NOT_THE_BEST_BATCH = "not the best batch size of its point"
 
 _BOOKKEEPING = ("reason", "hardware", "best", "state", "code_version", "data_version")
 
 
+def were_tuned(left_out: Mapping[str, int]) -> bool:
+    """Return whether rows were left out because tuning found a better one."""
+    return _NOT_THE_WINNER in left_out or _NOT_THE_BEST_RATE in left_out
+
+
 def keep_winners(runs: Runs) -> None:
-    """A tuned sweep marks its winners."""
-    if "best" in runs.table and (marks := runs.source("best").astype(str).str.lower()).isin(["true", "false"]).all():
-        if not (marks == "true").any():
-            raise SweepError("none of these rows is the `best` of a tuned point; let tuning end, or select more rows")
-        warn_of_edges(runs, [name for name in ("N", "D", "group") if name in runs.rows])
-        runs.drop(marks == "false", "not the best of its tuned point")
-
-
-def warn_of_edges(runs: Runs, point: list[str]) -> None:
-    if "lr" not in runs.rows or "lr" in point or not point:
+    """Keep the rows that a tuned sweep marked in its column `best`, if the table has such marks."""
+    if "best" not in runs.table:
         return
-    rows = runs.rows.assign(bracketed=runs.rows.index.isin(runs.bracketed))
-    means = rows.groupby([*point, "lr"], as_index=False).agg({"loss": "min", "bracketed": "any"})
-    points = means.groupby(point)
-    best = means.loc[points.loss.idxmin()].set_index(point)
-    several = points.lr.nunique() > 1
-    highest, lowest = (best.lr == points.lr.max()) & ~best.bracketed, best.lr == points.lr.min()
-    sides = {"highest": highest & several, "lowest": lowest & several}
-    if edges := [f"the {side} tried at {on_edge.sum()}" for side, on_edge in sides.items() if on_edge.any()]:
-        runs.warnings.append(
-            f"the best learning rate is {' and '.join(edges)} of {several.sum()} points, so a better one may lie beyond"
-        )
-
-
-def average_seeds(runs: Runs, point: list[str]) -> None:
-    """As in `tune`, a setting at which a seed diverged loses to any at which none did."""
-    if runs.unstable and point:
-        rows = runs.rows.assign(stable=~runs.rows.index.isin(runs.unstable))
-        runs.drop(~rows.stable & rows.groupby(point).stable.transform("any"), "another seed diverged at its rate")
-    rows = runs.rows
-    if "seed" in rows and rows.seed.nunique() > 1:
-        setting = list(dict.fromkeys([*point, *(name for name in ("lr", "batch") if name in rows)]))
-        groups = rows.groupby(setting)
-        replicated = groups.seed.transform("nunique") > 1
-        runs.rows = rows.assign(loss=rows.loss.where(~replicated, groups.loss.transform("mean")))
-        runs.drop(replicated & (groups.cumcount() > 0), "averaged with another seed")
+    marks = runs.source("best").astype(str).str.lower()
+    if not marks.isin(["true", "false"]).all():
+        return
+    if not (marks == "true").any():
+        raise SweepError("none of these rows is the `best` of a tuned point; let tuning end, or select more rows")
+    warn_of_edges(runs, _present(runs.rows, "N", "D", "group"))
+    runs.drop(marks == "false", _NOT_THE_WINNER)
 
 
 def keep_best(runs: Runs, point: list[str]) -> None:
@@ -51,34 +44,93 @@ def keep_best(runs: Runs, point: list[str]) -> None:
     warn_of_hidden_differences(runs, point)
     average_seeds(runs, point)
     rows = runs.rows
-    tuned = [name for name in ("lr", "batch") if name in rows and name not in point]
-    if tuned:
-        warn_of_edges(runs, point)
-        means = rows.groupby([*point, *tuned]).loss.transform("mean")
-        what = "learning rate" if "lr" in tuned else "batch size"
-        runs.drop(
-            means > means.groupby([rows[name] for name in point]).transform("min"), f"not the best {what} of its point"
+    tuned = [name for name in _present(rows, "lr", "batch") if name not in point]
+    if not tuned:
+        return
+    warn_of_edges(runs, point)
+    means = rows.groupby([*point, *tuned]).loss.transform("mean")
+    lowest = means.groupby([rows[name] for name in point]).transform("min")
+    runs.drop(means > lowest, _NOT_THE_BEST_RATE if "lr" in tuned else _NOT_THE_BEST_BATCH)
+
+
+def average_seeds(runs: Runs, point: list[str]) -> None:
+    """Replace the seeds of each setting by their mean. A setting that is not stable loses to any that is."""
+    if runs.diverged_seeds and point:
+        _drop_unstable_settings(runs, point)
+    rows = runs.rows
+    if "seed" not in rows or rows.seed.nunique() < 2:
+        return
+    settings = rows.groupby(_present(rows, *point, "lr", "batch"))
+    losses = rows.loss.to_numpy(copy=True)
+    for positions in settings.indices.values():
+        losses[positions] = mean_over_seeds(losses[positions]).mean
+    replicated = settings.seed.transform("nunique") > 1
+    runs.rows = rows.assign(loss=rows.loss.mask(replicated, losses))
+    runs.drop(replicated & (settings.cumcount() > 0), "averaged with another seed")
+
+
+def _drop_unstable_settings(runs: Runs, point: list[str]) -> None:
+    stable = []
+    for row, loss in runs.rows.loss.items():
+        diverged = [math.nan] * runs.diverged_seeds.get(row, 0)
+        stable.append(mean_over_seeds([loss, *diverged]).is_stable)
+    rows = runs.rows.assign(stable=stable)
+    point_has_stable_setting = rows.groupby(point).stable.transform("any")
+    runs.drop(~rows.stable & point_has_stable_setting, "another seed diverged at its rate")
+
+
+def warn_of_edges(runs: Runs, point: list[str]) -> None:
+    """Warn of points whose best learning rate is the highest or lowest tried. A higher one that diverged counts."""
+    if "lr" not in runs.rows or "lr" in point or not point:
+        return
+    rows = runs.rows.assign(bracketed=runs.rows.index.isin(runs.bracketed))
+    rates = rows.groupby([*point, "lr"], as_index=False).agg({"loss": "min", "bracketed": "any"})
+    points = rates.groupby(point)
+    best = rates.loc[points.loss.idxmin()].set_index(point)
+    is_tuned = points.lr.nunique() > 1
+    on_edge = {
+        "highest": is_tuned & (best.lr == points.lr.max()) & ~best.bracketed,
+        "lowest": is_tuned & (best.lr == points.lr.min()),
+    }
+    if edges := [f"the {side} tried at {marks.sum()}" for side, marks in on_edge.items() if marks.any()]:
+        runs.warnings.append(
+            f"the best learning rate is {' and '.join(edges)} of {is_tuned.sum()} points, "
+            "so a better one may lie beyond"
         )
 
 
 def warn_of_hidden_differences(runs: Runs, point: list[str]) -> None:
-    """Of columns that tell apart rows which the law takes to be alike."""
+    """Warn of each column that tells apart rows which the law takes to be alike."""
     rows = runs.rows
-    setting = list(dict.fromkeys([*point, *(name for name in ("lr", "batch", "seed") if name in rows)]))
-    repeated = rows.index[rows.duplicated(setting, keep=False)]
-    if repeated.empty:
+    known = _present(rows, *point, "lr", "batch", "seed")
+    alike = rows[rows.duplicated(known, keep=False)]
+    if alike.empty:
         return
-    swept = runs.table.attrs.get("swept")
-    names = list(runs.table.columns)
-    if swept is None:
-        swept = [
-            name for name in names if runs.table[name].dtype.kind not in "iuf" or name == naming.find("bits", [name])
-        ]
-    for name in swept:
-        if name in names and name not in (*runs.columns.values(), *_BOOKKEEPING):
-            values = runs.table[name].loc[repeated].astype(str)
-            is_setting = "swept" in runs.table.attrs or values.nunique() <= len(values) / 2
-            if is_setting and values.groupby([rows[part].loc[repeated] for part in setting]).nunique().max() > 1:
-                runs.warnings.append(
-                    f"the rows also differ in {name}, which this law ignores; fit one value at a time with --where"
-                )
+    for name in _parameter_columns(runs.table, alike.index):
+        if name in (*runs.columns.values(), *_BOOKKEEPING):
+            continue
+        values = runs.table[name].loc[alike.index].astype(str)
+        if values.groupby([alike[role] for role in known]).nunique().max() > 1:
+            runs.warnings.append(
+                f"the rows also differ in {name}, which this law ignores; fit one value at a time with --where"
+            )
+
+
+def _parameter_columns(table: pd.DataFrame, index: pd.Index) -> list[str]:
+    """List the columns that hold a run's parameters, rather than its results or its name.
+
+    A sweep's table says which they are. In any other, they are those of text or of bits whose values repeat.
+    """
+    if "swept" in table.attrs:
+        return [name for name in table.attrs["swept"] if name in table]
+    return [
+        name
+        for name in table.columns
+        if (table[name].dtype.kind not in "iuf" or columns.find("bits", [name]))
+        and table[name].loc[index].astype(str).nunique() <= len(index) / 2
+    ]
+
+
+def _present(rows: pd.DataFrame, *names: str) -> list[str]:
+    """List the names that are columns of the rows, each once."""
+    return [name for name in dict.fromkeys(names) if name in rows]

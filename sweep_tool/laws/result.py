@@ -5,18 +5,29 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws import answers
-from sweep_tool.laws.builtin import in_order
-from sweep_tool.laws.data import Runs
+from sweep_tool.laws import catalogue
+from sweep_tool.laws.estimate import BacktestErrors, Details, Estimate, middle_95
+from sweep_tool.laws.forms import formula
+from sweep_tool.laws.groups import in_order
+from sweep_tool.laws.law import Law
+from sweep_tool.laws.panels import Panel
+from sweep_tool.laws.questions import tabulate
 from sweep_tool.text import write_whole
 
 FORMAT = 1
+_LARGEST_DRAW = 1e150  # so that its square, in the standard error, is finite
+
+
+class Ranked(BacktestErrors):
+    """One of the laws that `auto` compared, with its back-test."""
+
+    law: str
 
 
 @dataclass(frozen=True)
@@ -30,27 +41,33 @@ class Fit:
     standard_errors: dict[str, Any]
     objective: float
     n_runs: int
-    backtest: dict[str, Any] | None  # n_runs held out, with the mean_error and max_error on them as shares
+    backtest: BacktestErrors | None  # n_runs held out, with the mean_error and max_error on them as shares
     warnings: list[str]
-    columns: dict[str, str]  # which of the table's played each part
+    columns: dict[str, str]  # which of the table's played each role
     left_out: dict[str, int]  # rows, by reason
-    ranking: list[dict[str, Any]] = field(default_factory=list)  # the laws that `auto` compared, best first
-    _details: dict[str, Any] = field(default_factory=dict, repr=False)
+    ranking: list[Ranked] = field(default_factory=list)  # the laws that `auto` compared, best first
+    _details: dict[str, Any] = field(default_factory=dict, repr=False)  # the rest of the `Estimate`, as JSON
 
     def predict(self, n_params: Any = None, tokens: Any = None, bits: Any = None, **columns: Any) -> pd.DataFrame:
-        """The `loss` of single runs, between `low` and `high`; for the law `hyperparameters`, `lr` and `batch_size`.
+        """Predict the `loss` of single runs, between `low` and `high`.
 
+        The law `hyperparameters` predicts `lr` and `batch_size` instead.
         Each argument is a number or a sequence. The law `power` also takes `flops`, and a formula its own columns.
         """
-        return answers.predict(self, {"n_params": n_params, "tokens": tokens, "bits": bits, **columns})
+        asked = tabulate({"n_params": n_params, "tokens": tokens, "bits": bits, **columns})
+        law, estimate = _restore(self)
+        return law.predict(estimate, asked)
 
     def allocate(self, flops: Any, bits: Any = None) -> pd.DataFrame:
-        """The `n_params` and `tokens` that give the lowest loss for a compute budget, taken to be 6 N D."""
-        return answers.allocate(self, flops, bits)
+        """Find the `n_params` and `tokens` that give the lowest loss for a compute budget, taken to be 6 N D."""
+        asked = tabulate({"flops": flops, "bits": bits})
+        law, estimate = _restore(self)
+        return law.allocate(estimate, asked)
 
     def best_bits(self, memory: float | str, tokens: float | None = None) -> pd.DataFrame:
-        """Each precision with the model whose weights fill `memory` bytes, best first."""
-        return answers.best_bits(self, memory, tokens)
+        """List each precision with the model whose weights fill `memory` bytes, best first."""
+        law, estimate = _restore(self)
+        return law.best_bits(estimate, memory, tokens)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write JSON that `Fit.load` reads."""
@@ -58,6 +75,7 @@ class Fit:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Fit":
+        """Read a fit that `save` wrote."""
         try:
             saved = json.loads(Path(path).read_text(encoding="utf-8-sig"))
             if saved["sweep_fit"] != FORMAT:
@@ -67,68 +85,111 @@ class Fit:
             raise SweepError(f"{path} is not a saved fit: {error}") from None
 
     def __str__(self) -> str:
-        values, intervals = answers.flat(self.params), answers.flat(self.intervals)
-        width = max(map(len, values))
-        lines = [f"{self.law}: {self.formula}", ""]
-        for name, value in values.items():
-            low, high = intervals[name]
-            lines.append(
-                f"  {name:{width}}  {value:<10.4g}" + (f"  95%: {low:.4g} to {high:.4g}" if low != high else "")
-            )
-        used = ", ".join(f"{part} = {name}" for part, name in self.columns.items() if part not in ("run", "seed"))
-        lines += ["", f"columns    {used}", f"fitted to  {self.n_runs} runs, objective {self.objective:.6g}"]
-        lines += [f"left out   {count}: {reason}" for reason, count in self.left_out.items()]
-        if test := self.backtest:
-            what = {"isoflop": "N*", "hyperparameters": "their lr"}.get(self.law, "their loss")
-            lines.append(
-                f"back-test  fitted without the largest {test['n_runs']}, it misses {what} "
-                f"by {test['mean_error']:.2%} on average and {test['max_error']:.2%} at most"
-            )
-        if self.ranking:
-            lines.append("ranking    " + ", ".join(f"{each['law']} {each['mean_error']:.2%}" for each in self.ranking))
-        return "\n".join(line.rstrip() for line in [*lines, *(f"warning: {warning}" for warning in self.warnings)])
+        return "\n".join([summary(self), *(f"warning: {warning}" for warning in self.warnings)])
+
+
+def summary(fit: Fit) -> str:
+    """Describe a fit as `str` does, but without its warnings."""
+    values, intervals = _flat(fit.params), _flat(fit.intervals)
+    width = max(map(len, values))
+    lines = [f"{fit.law}: {fit.formula}", ""]
+    for name, value in values.items():
+        low, high = intervals[name]
+        interval = f"  95%: {low:.4g} to {high:.4g}" if low != high else ""
+        lines.append(f"  {name:{width}}  {value:<10.4g}{interval}")
+    used = ", ".join(f"{role} = {name}" for role, name in fit.columns.items() if role not in ("run", "seed"))
+    lines += ["", f"columns    {used}", f"fitted to  {fit.n_runs} runs, objective {fit.objective:.6g}"]
+    lines += [f"left out   {count}: {reason}" for reason, count in fit.left_out.items()]
+    if test := fit.backtest:
+        subject = _law_class(fit.law).backtest_subject
+        lines.append(
+            f"back-test  fitted without the largest {test['n_runs']}, it misses {subject} "
+            f"by {test['mean_error']:.2%} on average and {test['max_error']:.2%} at most"
+        )
+    if fit.ranking:
+        lines.append("ranking    " + ", ".join(f"{each['law']} {each['mean_error']:.2%}" for each in fit.ranking))
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def panels_of(fit: Fit) -> list[Panel]:
+    """List the panels that suit the fit's law, each with its data."""
+    law, estimate = _restore(fit)
+    return law.panels(estimate)
 
 
 def is_saved_fit(path: Path) -> bool:
+    """Return whether the file starts as `Fit.save` starts one."""
     with suppress(OSError), path.open("rb") as file:
         return b'"sweep_fit"' in file.read(100)
     return False
 
 
-def _nested(flat: dict[str, Any]) -> dict[str, Any]:
-    groups = in_order(name.removeprefix("eff.") for name in flat if name.startswith("eff."))
-    others = {name: value for name, value in flat.items() if not name.startswith("eff.")}
-    return others | ({"eff": {group: flat[f"eff.{group}"] for group in groups}} if groups else {})
-
-
-def make_fit(
-    law: str,
-    formula: str,
-    runs: Runs,
-    best: dict[str, Any],
-    draws: dict[str, Any],
-    objective: float,
-    backtest: dict[str, Any] | None,
-    warnings: list[str],
-    details: dict[str, Any],
-) -> Fit:
-    draws = {name: np.clip(values, -1e150, 1e150) for name, values in draws.items()}
-    kept = {
-        "draws": {name: values.tolist() for name, values in draws.items()},
-        "rows": runs.rows.drop(columns=["run", "seed"], errors="ignore").to_dict("list"),
-        "all_rows": runs.all_rows.drop(columns=["run", "seed"], errors="ignore").to_dict("list"),
-    }
+def make_fit(law: str, estimate: Estimate) -> Fit:
+    """Turn an estimate into a fit, which holds only what JSON can. `_restore` is the way back."""
+    draws = {name: np.clip(values, -_LARGEST_DRAW, _LARGEST_DRAW) for name, values in estimate.draws.items()}
     return Fit(
         law=law,
-        formula=formula,
-        params=_nested({name: float(value) for name, value in best.items()}),
-        intervals=_nested({name: np.quantile(values, [0.025, 0.975]).tolist() for name, values in draws.items()}),
+        formula=estimate.formula,
+        params=_nested({name: estimate.value(name) for name in estimate.best}),
+        intervals=_nested({name: middle_95(values).tolist() for name, values in draws.items()}),
         standard_errors=_nested({name: float(np.std(values)) for name, values in draws.items()}),
-        objective=float(objective),
-        n_runs=len(runs.rows),
-        backtest=backtest,
-        warnings=list(dict.fromkeys([*runs.warnings, *warnings])),
-        columns=runs.columns,
-        left_out=runs.left_out,
-        _details=details | kept,
+        objective=estimate.objective,
+        n_runs=len(estimate.rows),
+        backtest=estimate.backtest,
+        warnings=estimate.warnings,
+        columns=estimate.columns,
+        left_out=estimate.left_out,
+        _details={
+            **estimate.details,
+            "draws": {name: values.tolist() for name, values in draws.items()},
+            "rows": estimate.rows.to_dict("list"),
+            "all_rows": estimate.all_rows.to_dict("list"),
+        },
     )
+
+
+def _restore(fit: Fit) -> tuple[Law, Estimate]:
+    details = dict(fit._details)
+    draws, rows, all_rows = details.pop("draws"), details.pop("rows"), details.pop("all_rows")
+    estimate = Estimate(
+        formula=fit.formula,
+        best={name: np.array([value]) for name, value in _flat(fit.params).items()},
+        draws={name: np.array(values) for name, values in draws.items()},
+        objective=fit.objective,
+        backtest=fit.backtest,
+        warnings=fit.warnings,
+        rows=pd.DataFrame(rows),
+        all_rows=pd.DataFrame(all_rows),
+        columns=fit.columns,
+        left_out=fit.left_out,
+        details=cast(Details, details),
+    )
+    return _law_class(fit.law).restore(fit.law, estimate), estimate
+
+
+def _law_class(name: str) -> type[Law]:
+    if name == formula.NAME:
+        return formula.Formula
+    if name in catalogue.LAWS:
+        return catalogue.LAWS[name].load()
+    return Law  # a later release's law: its fit can be printed, but answers nothing
+
+
+def _nested(flat: dict[str, Any]) -> dict[str, Any]:
+    """Gather the entries `eff.GROUP` into one mapping under `eff`."""
+    groups = in_order(name.removeprefix("eff.") for name in flat if name.startswith("eff."))
+    nested = {name: value for name, value in flat.items() if not name.startswith("eff.")}
+    if groups:
+        nested["eff"] = {group: flat[f"eff.{group}"] for group in groups}
+    return nested
+
+
+def _flat(nested: dict[str, Any]) -> dict[str, Any]:
+    """Undo `_nested`."""
+    flat: dict[str, Any] = {}
+    for name, value in nested.items():
+        if isinstance(value, dict):
+            flat |= {f"{name}.{group}": each for group, each in value.items()}
+        else:
+            flat[name] = value
+    return flat

@@ -1,7 +1,7 @@
 """Damped Gauss-Newton on many starts, or many bootstrap samples, at once."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,14 +14,14 @@ _CELLS = 250_000  # of Jacobians in one batch, so that it stays in the cache
 class Model(Protocol):
     """A law on fixed rows. Each row of `theta` is one set of parameters, on the scale on which they are solved for."""
 
-    low: Array
+    low: Array  # the bounds of each column of theta
     high: Array
 
     def values(self, theta: Array) -> Array:
-        """(sets, rows)"""
+        """Return the loss, in the shape (sets, rows)."""
 
     def with_slopes(self, theta: Array) -> tuple[Array, Array]:
-        """The values, and their derivatives as (sets, parameters, rows)."""
+        """Return the values, and their derivatives in the shape (sets, parameters, rows)."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,16 @@ class Objective:
         return predicted - loss if self.kind == "squares" else np.log(predicted / loss)
 
     def total(self, predicted: Array, loss: Array, weights: Array | float = 1.0) -> Array:
+        """Return the objective of each set of predictions, which is infinite if any cannot be scored."""
         size = np.abs(self.residuals(predicted, loss))
         inner = np.minimum(size, self.delta) if self.kind == "huber" else size
         totals = (weights * inner * (size - inner / 2)).sum(-1)
         return np.where(np.isfinite(totals), totals, np.inf)
+
+
+class Solutions(NamedTuple):
+    theta: Array  # the optimum reached from each start
+    totals: Array  # the objective of each
 
 
 def solve(
@@ -46,30 +52,32 @@ def solve(
     objective: Objective,
     starts: Array,
     loss: Array,
+    *,
     weights: Array | float = 1.0,
     tolerance: float = 1e-10,
-) -> tuple[Array, Array]:
-    """The optimum reached from each start, and its objective. `loss` and `weights` may have a row for each start."""
-    shape = (len(starts), loss.shape[-1])
-    loss, weights = np.broadcast_to(loss, shape), np.broadcast_to(weights, shape)
-    size = max(1, _CELLS // (shape[1] * starts.shape[1]))
+) -> Solutions:
+    """Descend from each start to an optimum. `loss` and `weights` may have a row for each start."""
+    sets, parameters = starts.shape
+    rows = loss.shape[-1]
+    loss, weights = np.broadcast_to(loss, (sets, rows)), np.broadcast_to(weights, (sets, rows))
+    size = max(1, _CELLS // (rows * parameters))
+    batches = [slice(first, first + size) for first in range(0, sets, size)]
     with np.errstate(all="ignore"):
-        parts = [
-            _descend(model, objective, starts[at : at + size], loss[at : at + size], weights[at : at + size], tolerance)
-            for at in range(0, len(starts), size)
-        ]
-    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+        parts = [_descend(model, objective, starts[batch], loss[batch], weights[batch], tolerance) for batch in batches]
+    return Solutions(np.concatenate([part.theta for part in parts]), np.concatenate([part.totals for part in parts]))
 
 
 def _descend(
     model: Model, objective: Objective, starts: Array, loss: Array, weights: Array, tolerance: float
-) -> tuple[Array, Array]:
+) -> Solutions:
+    """Step every start until its gains are slight twice in a row, or no step helps however damped."""
     theta = np.clip(starts, model.low, model.high)
     totals = objective.total(model.values(theta), loss, weights)
     damping = np.full(len(theta), 0.3)
-    calm = np.zeros(len(theta), int)  # accepted steps in a row that gained next to nothing
-    going = np.flatnonzero(np.isfinite(totals))
-    for _ in range(int(-40 * np.log10(tolerance))):
+    calm = np.zeros(len(theta), int)  # steps that changed next to nothing, since the last real gain
+    going = np.flatnonzero(np.isfinite(totals))  # the sets that have not converged
+    max_steps = int(-40 * np.log10(tolerance))
+    for _ in range(max_steps):
         if not going.size:
             break
         step = _step(model, objective, theta[going], loss[going], weights[going], damping[going])
@@ -80,15 +88,17 @@ def _descend(
         theta[going[better]] = tried[better]
         totals[going[better]] -= gain[better]
         damping[going] = np.maximum(damping[going] * np.where(better, 0.25, 5.0), 1e-9)
-        calm[going] = np.where(slight, calm[going] + 1, calm[going] * ~better)
+        calm[going[slight]] += 1
+        calm[going[better & ~slight]] = 0
         going = going[(calm[going] < 2) & (damping[going] < 1e7)]
-    return theta, objective.total(model.values(theta), loss, weights)
+    return Solutions(theta, objective.total(model.values(theta), loss, weights))
 
 
 def _step(model: Model, objective: Objective, theta: Array, loss: Array, weights: Array, damping: Array) -> Array:
+    """Return one damped Gauss-Newton step for each set of parameters."""
     predicted, slopes = model.with_slopes(theta)
     residuals = objective.residuals(predicted, loss)
-    scale = 1.0 if objective.kind == "squares" else 1 / predicted
+    scale = 1.0 if objective.kind == "squares" else 1 / predicted  # the slope of a residual in the prediction
     pull, curvature = weights, weights
     if objective.kind == "huber":
         # Beyond delta a row has no curvature. Reweighted least squares lends it some, which is safe but slow, so
@@ -98,9 +108,11 @@ def _step(model: Model, objective: Objective, theta: Array, loss: Array, weights
         curvature = pull * np.where(share < 1, np.minimum(damping, 1.0)[:, None], 1.0)
     gradient = (slopes @ (pull * residuals * scale)[..., None])[..., 0]
     hessian = (slopes * (curvature * scale**2)[:, None]) @ slopes.transpose(0, 2, 1)
-    free = ~(((theta <= model.low) & (gradient > 0)) | ((theta >= model.high) & (gradient < 0)))
-    hessian = np.nan_to_num(hessian * free[:, None] * free[..., None], posinf=0, neginf=0)
-    diagonal = np.einsum("spp->sp", hessian)
+    # A parameter that is pushed against its bound stays there, and the others move without it.
+    pinned = ((theta <= model.low) & (gradient > 0)) | ((theta >= model.high) & (gradient < 0))
+    gradient = np.nan_to_num(np.where(pinned, 0.0, gradient))
+    hessian = np.nan_to_num(np.where(pinned[:, None] | pinned[..., None], 0.0, hessian), posinf=0, neginf=0)
+    diagonal = np.einsum("spp->sp", hessian)  # a view, so adding to it damps the Hessian
     ridge = 1e-3 * damping**2 + 1e-12
     diagonal += ridge[:, None] * (diagonal + 1e-6 * diagonal.max(1, keepdims=True)) + 1e-200
-    return -np.linalg.solve(hessian, np.nan_to_num(gradient * free)[..., None])[..., 0]
+    return -np.linalg.solve(hessian, gradient[..., None])[..., 0]

@@ -1,14 +1,14 @@
+"""Fits to runs that follow a known law."""
+
 import json
 
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
-from synthetic import EFF, TRUE, runs, true_loss
+from synthetic import EFF, FORMULA, FORMULA_RANGES, TRUE, isoflop_runs, runs, true_loss, with_rates
 
-import sweep_tool
-from sweep_tool import Fit, SweepError, fit
-from sweep_tool.laws.builtin import FORMULAS, BuiltIn
+from sweep_tool import SweepError, fit
 
 
 @pytest.mark.parametrize("copies", [1, 2])
@@ -26,18 +26,6 @@ def test_intervals_hold_the_truth_and_widen_with_distance():
     assert (predicted.high / predicted.low).is_monotonic_increasing
     truth = true_loss(predicted.n_params, predicted.tokens)
     assert ((predicted.low < truth) & (truth < predicted.high)).all()
-
-
-@pytest.mark.parametrize("name", FORMULAS)
-def test_each_laws_slopes_and_natural_form_agree_with_its_values(name):
-    rows = runs(bits=EFF).assign(C=lambda r: 6 * r.N * r.D, group=lambda r: r.bits.astype(str))
-    law = BuiltIn(name, "16")
-    model = law.on(rows)
-    theta = np.linspace(0.2, 0.6, len(model.names))[None]
-    values, slopes = model.with_slopes(theta)
-    np.testing.assert_allclose(law.predict(model.params(theta), rows), values)
-    numeric = (model.values(theta + 1e-7 * np.eye(theta.size)) - values) / 1e-7
-    np.testing.assert_allclose(slopes[0], numeric, atol=1e-4)
 
 
 def test_precision_and_its_answers():
@@ -60,30 +48,19 @@ def test_the_best_size_for_a_budget_is_the_closed_form():
     assert (found.n_params, 6 * found.n_params * found.tokens) == approx((expected, 1e22), rel=1e-3)
 
 
-def isoflop_runs():
-    rows = [(size, flops / 6 / size) for flops in (1e17, 1e18, 1e19, 1e20, 1e24) for size in np.geomspace(4e6, 4e9, 11)]
-    return pd.DataFrame([(*row, true_loss(*row)) for row in rows], columns=["N", "D", "loss"])
-
-
 def test_isoflop_flags_a_minimum_on_the_edge():
     found = fit(isoflop_runs(), "isoflop")
     assert found.params["a"] == approx(0.36 / 0.7, abs=0.01)
     assert "not bracketed at 1e+24" in found.warnings[0]
 
 
-def rate_runs():
-    frame = runs().merge(pd.DataFrame({"lr": 2.0 ** np.arange(-13, -4, 0.5)}), how="cross")
-    return frame.assign(loss=frame.loss * (1 + 0.02 * np.log(frame.lr / (20 * frame.N**-0.5)) ** 2))
-
-
 def test_the_learning_rate_for_a_new_size():
-    assert fit(rate_runs(), "hyperparameters").predict(1e10, 1e11).lr.item() == approx(
-        2e-4, rel=0.19
-    )  # half a grid step
+    predicted = fit(with_rates(runs()), "hyperparameters").predict(1e10, 1e11)
+    assert predicted.lr.item() == approx(2e-4, rel=0.19)  # half a grid step
 
 
 def test_loss_laws_take_the_best_rate_and_say_when_it_is_on_the_edge():
-    found = fit(rate_runs().query("lr < 0.002"), draws=50)
+    found = fit(with_rates(runs()).query("lr < 0.002"), draws=50)
     assert (found.n_runs, found.left_out) == (25, {"not the best learning rate of its point": 200})
     assert "the highest tried at 15 of 25 points" in found.warnings[0]
 
@@ -157,31 +134,9 @@ def test_refusals(frame, options, message):
         fit(frame, **options)
 
 
-FORMULA = {"E": [0, 5], "A": [1, 1e5], "B": [1, 1e5], "alpha": [0, 1], "beta": [0, 1]}
-EACH_LAW = [
-    *((name, runs(0.002, EFF if "precision" in name else (16,)), {}) for name in FORMULAS),
-    ("isoflop", isoflop_runs(), {}),
-    ("hyperparameters", rate_runs(), {}),
-    ("E + A / N**alpha + B / D**beta", runs(0.002), {"params": FORMULA}),
-]
-
-
-@pytest.mark.parametrize(("law", "frame", "options"), EACH_LAW, ids=[each[0] for each in EACH_LAW])
-def test_a_saved_fit_answers_and_draws_as_the_original(law, frame, options, tmp_path):
-    found = fit(frame, law, draws=50, **options)
-    found.save(tmp_path / "fit.json")
-    loaded = Fit.load(tmp_path / "fit.json")
-    assert loaded == found
-    ask = (lambda each: each.allocate(1e21)) if law == "isoflop" else (lambda each: each.predict(1e10, 1e11))
-    assert ask(loaded).equals(ask(found))
-    figure = sweep_tool.plot(loaded, tmp_path / "law.pdf")
-    assert all(axes.has_data() and axes.get_xlabel() and axes.get_ylabel() for axes in figure.axes)
-    assert (tmp_path / "law.pdf").read_bytes().startswith(b"%PDF")
-
-
 def test_a_formula_reaches_the_built_in_optimum():
-    frame = runs(0.002)
-    assert fit(frame, EACH_LAW[-1][0], params=FORMULA, draws=50).objective == approx(fit(frame).objective, rel=1e-5)
+    frame = runs(noise=0.002)
+    assert fit(frame, FORMULA, params=FORMULA_RANGES, draws=50).objective == approx(fit(frame).objective, rel=1e-5)
 
 
 def test_a_sweep_ends_with_its_law_and_fit_answers_questions(project):

@@ -1,5 +1,7 @@
 """Fits that must reproduce published ones."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,13 +21,21 @@ def chinchilla():
     return runs.drop(runs.loss.nlargest(5).index)
 
 
+class Extrapolation(NamedTuple):
+    mean_error: float
+    max_error: float
+    covered: int  # how many runs lie within their interval
+    widest: float  # the largest half-width of an interval, as a share of the loss
+
+
 def extrapolate(runs, large, **options):
-    """On the held-out runs: the mean and largest error, how many the interval holds, and its widest half."""
+    """Fit without the runs marked as large, and score the predictions of them."""
     held = runs[large].reset_index()
     predicted = fit(runs[~large], **options).predict(held.N, held.D, held.get("group"))
     errors = (predicted.loss / held.loss - 1).abs()
     covered = ((predicted.low <= held.loss) & (held.loss <= predicted.high)).sum()
-    return errors.mean(), errors.max(), covered, ((predicted.high - predicted.low) / 2 / predicted.loss).max()
+    half_widths = (predicted.high - predicted.low) / 2 / predicted.loss
+    return Extrapolation(errors.mean(), errors.max(), covered, half_widths.max())
 
 
 def test_chinchilla(chinchilla):
@@ -62,7 +72,8 @@ def test_quest():
     expected = {"P1": 0.0205, "P2": 0.1519, "P3": 0.4331, "P4": 0.6918, "P8": 1.0162, "P16": 1}
     assert {group: found.params["eff"][group] for group in expected} == approx(expected, abs=0.002)
     assert found.warnings[0].startswith("E sits on its bound of 0")
-    assert extrapolate(runs, runs.N >= 4e8, **options)[:3] == approx((0.0055, 0.0188, 13), abs=1e-4)
+    held_out = extrapolate(runs, runs.N >= 4e8, **options)
+    assert (held_out.mean_error, held_out.max_error, held_out.covered) == approx((0.0055, 0.0188, 13), abs=1e-4)
     assert fit(runs[runs.group.isin(expected)], **options).best_bits(1e9).bits[0] == "P4"
 
 
@@ -79,7 +90,8 @@ def test_quartet():
     assert found.objective <= 1.8764e-6
     expected = {"alpha": 0.588576, "beta": 0.544039, "gamma": 0.273929, "E": 1.348141}
     assert {name: found.params[name] for name in expected} == approx(expected, abs=0.003)
-    assert extrapolate(runs, runs.N >= 4e8, law="outer", delta=1e-4)[:3] == approx((0.0082, 0.0097, 2), abs=1e-4)
+    held_out = extrapolate(runs, runs.N >= 4e8, law="outer", delta=1e-4)
+    assert (held_out.mean_error, held_out.max_error, held_out.covered) == approx((0.0082, 0.0097, 2), abs=1e-4)
     assert fit(runs, "auto").law == "outer"
 
 

@@ -1,0 +1,80 @@
+"""What fitting a law finds. A law answers questions from this alone, so a saved fit answers as a fresh one does."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.laws.settings import Declaration
+from sweep_tool.laws.solver import Array
+
+# Many sets of parameters at once: each name has one value for each set. The efficiency of group 4 is "eff.4".
+Params = dict[str, Array]
+
+
+class BacktestErrors(TypedDict):
+    n_runs: int  # held out
+    mean_error: float  # as a share of the observed value
+    max_error: float
+
+
+class Minimum(TypedDict):
+    """The lowest point of one IsoFLOP profile."""
+
+    flops: float
+    n_params: float
+    tokens: float
+    loss: float
+    bracketed: bool  # whether a worse size was run on each side
+
+
+class Details(TypedDict, total=False):
+    """What else a law keeps in a saved fit. Each law sets the keys that it needs."""
+
+    reference: str  # the precision whose efficiency is 1
+    params: dict[str, Declaration]  # of a formula
+    objective: dict[str, str | float]  # its kind and delta
+    noise: float | dict[str, float]  # the 95% half-width of a log residual; by output if the law has several
+    drift: float | None  # the 95% half-width that each decade of extrapolation adds
+    ranges: dict[str, list[float]]  # the lowest and highest log10 of each input
+    bits: dict[str, float] | None  # of each precision whose width is known
+    minima: list[Minimum]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    formula: str
+    best: Params  # one set
+    draws: Params  # one set for each draw of the bootstrap
+    objective: float  # its value at `best`
+    backtest: BacktestErrors | None
+    warnings: list[str]
+    rows: pd.DataFrame  # those fitted, with a column for each role
+    all_rows: pd.DataFrame  # before the best of each point was chosen
+    columns: dict[str, str]  # the table's name for each role
+    left_out: dict[str, int]  # rows, by reason
+    details: Details
+
+    def value(self, name: str) -> float:
+        """Return the best value of one parameter."""
+        return float(self.best[name][0])
+
+
+def middle_95(samples: Array) -> Array:
+    """Return the lower and upper ends of the middle 95% of the samples."""
+    return np.quantile(samples, [0.025, 0.975], axis=0)
+
+
+def log_half_width(samples: Array) -> Array:
+    """Return half the width of the middle 95% of the samples' logs."""
+    with np.errstate(all="ignore"):
+        low, high = np.nanquantile(np.log(samples), [0.025, 0.975], axis=0)
+    return (high - low) / 2
+
+
+def summarise_errors(log_errors: Iterable[float]) -> BacktestErrors:
+    """Summarise the logs of predicted over observed values."""
+    relative = np.abs(np.expm1(list(log_errors)))
+    return {"n_runs": len(relative), "mean_error": float(relative.mean()), "max_error": float(relative.max())}

@@ -1,0 +1,1 @@
+"""The laws themselves, one to a file. `laws/catalogue.py` lists them."""

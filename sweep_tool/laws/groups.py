@@ -1,0 +1,61 @@
+"""Groups of rows that share a precision: their names, their order and their widths in bits."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from sweep_tool.errors import SweepError, suggest
+from sweep_tool.laws.columns import find
+from sweep_tool.laws.runs import Runs
+
+
+def label(value: object) -> str:
+    """Return the name of a group, which is `4` for 4, 4.0 and "4"."""
+    if isinstance(value, float | np.floating):
+        return f"{value:g}"
+    return str(value).strip()
+
+
+def in_order(groups: Iterable[str]) -> list[str]:
+    """List each group once: first those that are numbers, by value, and then the others, by name."""
+
+    def key(group: str) -> tuple[float, str]:
+        try:
+            return float(group), group
+        except ValueError:
+            return np.inf, group
+
+    return sorted(set(groups), key=key)
+
+
+def bits_of_groups(runs: Runs) -> dict[str, float]:
+    """Find each group's bits: its name if that is a number, else a column of bits, else a number within its name."""
+    column = find("bits", [name for name in runs.table.columns if runs.table[name].dtype.kind in "iuf"])
+    listed = runs.source(column).groupby(runs.rows.group).median().to_dict() if column else {}
+    bits = {}
+    for group in in_order(runs.rows.group):
+        number = re.search(r"\d+(\.\d+)?", group)
+        if number and number.group() == group:
+            bits[group] = float(group)
+        elif group in listed:
+            bits[group] = float(listed[group])
+        elif number:
+            bits[group] = float(number.group())
+    return bits
+
+
+def choose_reference(runs: Runs, named: object) -> str:
+    """Choose the group whose efficiency is 1: the one that the user named, or else the one with the most bits."""
+    groups = in_order(runs.rows.group)
+    if named is not None:
+        if label(named) not in groups:
+            raise SweepError(f"--reference: no run has {runs.columns['group']} {named}{suggest(label(named), groups)}")
+        return label(named)
+    bits = bits_of_groups(runs)
+    highest = [group for group in bits if bits[group] == max(bits.values())]
+    if len(highest) > 1:  # as when a table lists an FP4 group under 16 bits
+        highest = [group for group in highest if f"{bits[group]:g}" in group]
+    if len(highest) != 1:
+        raise SweepError(f"cannot tell which of {', '.join(groups)} is full precision; name it with --reference")
+    return highest[0]

@@ -1,0 +1,49 @@
+"""From the arguments of a question, such as `predict(n_params="7B")`, to the rows that a law reads."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.errors import SweepError, suggest
+from sweep_tool.laws.numbers import parse_one
+
+_ROLE_OF_ARGUMENT = {"n_params": "N", "tokens": "D", "flops": "C"}
+_ARGUMENT_OF_ROLE = {role: argument for argument, role in _ROLE_OF_ARGUMENT.items()}
+
+
+def tabulate(arguments: Mapping[str, object]) -> pd.DataFrame:
+    """Make a table with a row for each question. An argument is one value, a sequence, or None if not given."""
+    columns = {}
+    for given_name, value in arguments.items():
+        if value is None:
+            continue
+        name = _ARGUMENT_OF_ROLE.get(given_name, given_name)
+        items = np.atleast_1d(np.asarray(value, object))
+        if name != "bits":  # a precision may be a name
+            items = np.array([parse_one(item, name) for item in items])
+        if name in _ROLE_OF_ARGUMENT and not (np.isfinite(items) & (items > 0)).all():
+            raise SweepError(f"{name} must be above 0")
+        columns[name] = items
+    try:
+        return pd.DataFrame(dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True))).infer_objects()
+    except ValueError:
+        raise SweepError(f"{', '.join(columns)} must be numbers, or sequences of one length") from None
+
+
+def as_inputs(asked: pd.DataFrame, inputs: Collection[str], law: str) -> pd.DataFrame:
+    """Name the columns of `asked` by role, and check that they are those which the law depends on."""
+    rows = asked.rename(columns=_ROLE_OF_ARGUMENT)
+    known = {"bits", *_ARGUMENT_OF_ROLE, *inputs}
+    for name in map(str, rows.columns):
+        if name not in known:
+            raise SweepError(f"this law does not depend on '{name}'{suggest(name, {*known, *_ROLE_OF_ARGUMENT})}")
+    if "bits" in rows and "bits" not in inputs:
+        raise SweepError(f"the law {law} does not depend on bits; fit the law precision")
+    if "N" in rows and "D" in rows and "C" not in rows:
+        rows = rows.assign(C=6 * rows.N * rows.D)
+    elif "N" in rows and "C" in rows and "D" not in rows:
+        rows = rows.assign(D=rows.C / (6 * rows.N))
+    if lacking := [_ARGUMENT_OF_ROLE.get(name, name) for name in inputs if name not in rows]:
+        raise SweepError(f"this law needs {' and '.join(lacking)} to predict")
+    return rows

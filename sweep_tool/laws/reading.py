@@ -1,0 +1,200 @@
+"""From a table to runs: finds the columns, reads their numbers, and leaves out the rows that cannot be used."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.errors import SweepError
+from sweep_tool.laws import columns
+from sweep_tool.laws.groups import label
+from sweep_tool.laws.numbers import parse_column, table_mark
+from sweep_tool.laws.runs import Runs, some_rows
+
+SIZES = ("N", "D", "C")
+_FINISHED = ("done", "finished", "completed", "complete", "success", "succeeded", "ok")
+_VERSIONS = {"code_version": "code", "data_version": "data"}
+_SMALLEST_WITHOUT_UNIT = 1e4  # a smaller size must be in millions or the like
+
+Found = Mapping[str, str]  # the table's column for each role that it has one for
+
+
+def read_runs(
+    frame: pd.DataFrame, chosen: Mapping[str, str], *, needed: Sequence[str], extra: Sequence[str] = ()
+) -> Runs:
+    """Read the finished runs of a table.
+
+    `chosen` has the columns that the user named, by role. `needed` has the roles that the law cannot do without,
+    besides the loss. `extra` has the other columns that a formula reads.
+    """
+    table = _checked_table(frame)
+    found = _find_columns(list(table.columns), chosen)
+    runs = Runs(table, rows=pd.DataFrame(index=table.index))
+    _keep_finished(runs, found)
+    _add_loss_and_sizes(runs, found, needed)
+    for name in extra:
+        _add_column(runs, name, name, _read_numbers(runs, name, name))
+    for role in ("lr", "batch"):
+        if role in found and role not in extra and (role in needed or _is_all_positive(runs, found[role])):
+            _add_positive_column(runs, role, found[role])
+        elif role in needed:
+            raise columns.missing(role, list(table.columns))
+    if "group" in needed:
+        _add_groups(runs, found)
+    _add_runs_and_seeds(runs, found)
+    _warn_of_mixed_versions(runs)
+    if runs.rows.empty:
+        raise SweepError(f"no row can be used: {'; '.join(runs.left_out)}")
+    runs.all_rows = runs.rows
+    return runs
+
+
+def _checked_table(frame: pd.DataFrame) -> pd.DataFrame:
+    table = frame.rename(columns=str)
+    if not table.index.is_unique:
+        table = table.reset_index(drop=True)
+    if not table.columns.is_unique:
+        raise SweepError(f"two columns are called '{table.columns[table.columns.duplicated()][0]}'; rename one")
+    if table.empty:
+        raise SweepError("there are no rows to fit")
+    return table
+
+
+def _find_columns(names: list[str], chosen: Mapping[str, str]) -> Found:
+    found = {role: columns.named(name, names) for role, name in chosen.items()}
+    unclaimed = [name for name in names if name not in found.values()]
+    for role in columns.ALIASES:
+        if role not in found and (name := columns.find(role, unclaimed)):
+            found[role] = name
+    return found
+
+
+def _keep_finished(runs: Runs, found: Found) -> None:
+    if "state" not in found:
+        return
+    states = runs.table[found["state"]].astype(str).str.strip().str.lower()
+    finished = states.isin(_FINISHED)
+    if finished.any() or found["state"] == "state":  # a `status` in which nothing finished may mean something else
+        for state in states[~finished].unique():
+            runs.drop(states.loc[runs.rows.index] == state, state)
+    _note_divergence(runs, found, diverged=states == "diverged")
+    if len(runs.rows) == 0:
+        counts = ", ".join(f"{count} {state}" for state, count in runs.left_out.items())
+        raise SweepError(f"no run is done yet ({counts})")
+
+
+def _note_divergence(runs: Runs, found: Found, diverged: pd.Series) -> None:
+    """Record what diverged runs say about the other runs of their point, although they have no loss to fit."""
+    table = runs.table
+    point = [table[found[role]].astype(str) for role in (*SIZES, "bits") if role in found]
+    if "lr" not in found or not point or not diverged.any():
+        return
+    rates = pd.to_numeric(table[found["lr"]], errors="coerce")
+    highest_diverged = rates.where(diverged).groupby(point).transform("max")
+    runs.bracketed = list(table.index[rates < highest_diverged])
+    if "seed" in found:
+        setting = [*point, *(table[found[role]].astype(str) for role in ("lr", "batch") if role in found)]
+        counts = diverged.groupby(setting).transform("sum")
+        runs.diverged_seeds = {row: int(count) for row, count in counts[counts > 0].items()}
+
+
+def _add_loss_and_sizes(runs: Runs, found: Found, needed: Sequence[str]) -> None:
+    for role in ("loss", *SIZES):
+        if role in found and (_is_required(role, found, needed) or _is_all_positive(runs, found[role])):
+            _add_positive_column(runs, role, found[role])
+    _derive_third_size(runs, needed)
+    for role in ("loss", *SIZES):
+        if role not in runs.rows and (role == "loss" or role in needed):
+            raise columns.missing(role, list(runs.table.columns))
+
+
+def _is_required(role: str, found: Found, needed: Sequence[str]) -> bool:
+    """Return whether the law reads this role, or a size that must be derived from it."""
+    if role == "loss" or role in needed:
+        return True
+    if role == "C":
+        return bool(needed) and not ("N" in found and "D" in found)
+    return "C" in needed and "C" not in found
+
+
+def _derive_third_size(runs: Runs, needed: Sequence[str]) -> None:
+    """Given two of N, D and C, add the third by C = 6 N D."""
+    rows, names = runs.rows, runs.columns
+    lacking = [role for role in SIZES if role not in rows]
+    if lacking == ["C"]:
+        runs.rows = rows.assign(C=6 * rows.N * rows.D)
+        if "C" in needed:
+            names["C"] = f"6 * {names['N']} * {names['D']}"
+    elif lacking == ["D"]:
+        runs.rows = rows.assign(D=rows.C / (6 * rows.N))
+        names["D"] = f"{names['C']} / (6 * {names['N']})"
+    elif lacking == ["N"]:
+        runs.rows = rows.assign(N=rows.C / (6 * rows.D))
+        names["N"] = f"{names['C']} / (6 * {names['D']})"
+
+
+def _is_all_positive(runs: Runs, name: str) -> bool:
+    try:
+        return bool((parse_column(runs.source(name), table_mark(runs.table)) > 0).all())
+    except SweepError:
+        return False
+
+
+def _read_numbers(runs: Runs, role: str, name: str) -> pd.Series:
+    """Read a column's numbers, scaled by the unit in its header. A loss is never scaled."""
+    values = parse_column(runs.source(name), table_mark(runs.table))
+    if role == "loss":
+        return values
+    unit = columns.unit_of(name)
+    if unit is not None:
+        return values * unit
+    if role in SIZES:
+        if values.min() < _SMALLEST_WITHOUT_UNIT:
+            raise SweepError(f"the unit in '{name}' is not known; write it as (M), (B) or (1e6), or remove it")
+        runs.warnings.append(f"the brackets in '{name}' hold no known unit, so its values are taken as they stand")
+    return values
+
+
+def _add_positive_column(runs: Runs, role: str, name: str) -> None:
+    values = _read_numbers(runs, role, name)
+    wrong = values[values <= 0]
+    if not wrong.empty:
+        more = f" (and in {wrong.size - 1} more rows)" if wrong.size > 1 else ""
+        raise SweepError(f"row {wrong.index[0]}: {name} is {wrong.iloc[0]:g}{more}; it must be above 0")
+    _add_column(runs, role, name, values)
+
+
+def _add_column(runs: Runs, role: str, name: str, values: pd.Series) -> None:
+    """Add a column of numbers, and leave out the rows that have no finite value in it."""
+    runs.rows = runs.rows.assign(**{role: values})
+    runs.columns[role] = name
+    absent = values.isna() | values.isin([np.inf, -np.inf])
+    runs.drop(absent, f"no finite {name} ({some_rows(values.index[absent])})")
+
+
+def _add_groups(runs: Runs, found: Found) -> None:
+    if "bits" not in found:
+        raise columns.missing("bits", list(runs.table.columns))
+    name = runs.columns["group"] = found["bits"]
+    runs.drop(runs.source(name).isna() | (runs.source(name) == ""), f"no {name}")
+    runs.rows = runs.rows.assign(group=runs.source(name).map(label))
+
+
+def _add_runs_and_seeds(runs: Runs, found: Found) -> None:
+    for role in ("run", "seed"):
+        if role in found:
+            runs.columns[role] = found[role]
+            runs.rows = runs.rows.assign(**{role: runs.source(found[role]).fillna("").map(label)})
+    if "run" in runs.rows:
+        runs.drop(runs.rows.duplicated() & (runs.rows.run != ""), "the same run as another row")
+
+
+def _warn_of_mixed_versions(runs: Runs) -> None:
+    for name, what in _VERSIONS.items():
+        if name not in runs.table:
+            continue
+        versions = {version for cell in runs.source(name).dropna() for version in str(cell).split("+")}
+        if len(versions) > 1:
+            runs.warnings.append(
+                f"the runs come from {len(versions)} versions of the {what} (column {name}), so may not be comparable"
+            )
