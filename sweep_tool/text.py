@@ -1,24 +1,24 @@
-"""Users' files: read as editors and spreadsheets save them, and written whole or not at all."""
+"""Text that enters and leaves sweep: reading users' files, encoding JSON, and writing a file in one step."""
 
-import codecs
+import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from sweep_tool.errors import Origin, SweepError
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_DOS_END_OF_FILE = "\x1a"
 
 
 def read_text(path: Path, limit: int, name: str | None = None, fallback: str | None = None) -> str:
-    """The file's text with Unix line ends. `fallback` is the encoding to assume when it is not Unicode."""
+    """Read a UTF-8, UTF-16 or UTF-32 file of at most `limit` bytes, and return its text with Unix line ends.
+
+    A file that is not Unicode is refused, unless the caller names its encoding as `fallback`. Messages call the file
+    `name`.
+
+    `json.detect_encoding` suits any text, because it looks only at the byte-order mark and the first zero bytes.
+    Statistical detectors do not: charset-normalizer takes some short UTF-8 files for UTF-16.
+    """
     name = name or str(path)
     try:
         with path.open("rb") as file:
@@ -28,26 +28,25 @@ def read_text(path: Path, limit: int, name: str | None = None, fallback: str | N
     if len(data) > limit:
         raise Origin(name).error(f"is larger than the limit of {limit >> 20} MB")
     try:
-        text = data.decode(_encoding(data))
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         if fallback is None:
             line = data.count(b"\n", 0, error.start) + 1
             raise Origin(name, line).error("is not UTF-8 or UTF-16 text; save the file as UTF-8") from None
         text = data.decode(fallback, errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip(_DOS_END_OF_FILE)
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    if data[:1] == b"\0":
-        return "utf-16-be"
-    return "utf-16-le" if data[1:2] == b"\0" else "utf-8"
+def strict_json(value: object, *, compact: bool = False) -> str:
+    """Encode a value as JSON, with null for NaN and infinity, which other programs' parsers reject."""
+    import simplejson  # here, so that `sweep --help` does not wait for it
+
+    separators = (",", ":") if compact else None
+    return simplejson.dumps(value, ignore_nan=True, namedtuple_as_object=False, separators=separators)
 
 
-def write_whole(path: Path, write: Callable[[Path], Any]) -> None:
-    """An earlier file stays as it is unless the new one is complete."""
+def write_whole(path: Path, write: Callable[[Path], object]) -> None:
+    """Have `write` fill a draft, then rename the draft to `path`, so that a failure leaves an earlier file intact."""
     draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         write(draft)

@@ -3,7 +3,6 @@
 import base64
 import html
 import io
-import json
 import re
 import time
 from collections import Counter
@@ -17,7 +16,6 @@ from sweep_tool.errors import SweepError
 from sweep_tool.language.secrets import redact
 from sweep_tool.laws.fitting import Options
 from sweep_tool.report.figures import draw
-from sweep_tool.results.export import finite
 from sweep_tool.results.fitting import fit_sweep
 from sweep_tool.status.columns import objective_column, result_table, varying
 from sweep_tool.status.durations import span
@@ -27,7 +25,7 @@ from sweep_tool.status.view import View
 from sweep_tool.store.files import tail
 from sweep_tool.store.metrics import curve
 from sweep_tool.store.records import State
-from sweep_tool.text import write_whole
+from sweep_tool.text import strict_json, write_whole
 
 MAX_POINTS = 120_000  # of all curves together, which keeps the page quick and under 10 MB
 MAX_LOGS = 200
@@ -132,9 +130,7 @@ def write_page(view: View, path: Path) -> None:
     parts = {
         "title": html.escape(view.name),
         "style": (_ASSETS / "page.css").read_text(),
-        "data": json.dumps(finite(page_data(view)), separators=(",", ":")).replace(
-            "<", "\\u003c"
-        ),  # no text can close its tag
+        "data": strict_json(page_data(view), compact=True).replace("<", "\\u003c"),  # no text can close its tag
         "plotly": get_plotlyjs(),
         "script": (_ASSETS / "page.js").read_text(encoding="utf-8"),
     }
