@@ -16,7 +16,7 @@ from typing import Any
 
 
 def _number(value: Any) -> Any:
-    """For tensors and NumPy's scalars. Images, tables and the like become null."""
+    """Convert a tensor or a NumPy scalar for JSON. Images, tables and the like become null."""
     try:
         return value.item()
     except Exception:
@@ -30,47 +30,63 @@ def _has_account() -> bool:
     return bool(os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"))
 
 
-def _record(run: Any) -> None:
-    real, counter = run.log, [0]
+def _copy_logs(run: Any) -> None:
+    """Wrap `run.log`, so that each call is also appended to sweep's file."""
+    real_log = run.log
+    wandb_step = 0  # follows W&B's own count
 
-    @functools.wraps(real)
+    @functools.wraps(real_log)
     def log(data: Any, step: Any = None, commit: Any = None, **more: Any) -> Any:
-        counter[0] = counter[0] if step is None else int(step)
-        row = {"step": data.get("train/global_step", data.get("global_step", counter[0])), **data}
+        nonlocal wandb_step
+        if step is not None:
+            wandb_step = int(step)
+        row = {"step": data.get("train/global_step", data.get("global_step", wandb_step)), **data}
         with open(os.environ["SWEEP_WANDB_LOG"], "a") as file:
             file.write(json.dumps(row, default=_number, skipkeys=True) + "\n")
-        counter[0] += bool(commit or (step is None and commit is None))
-        return real(data, step=step, commit=commit, **more)
+        commits_by_default = commit is None and step is None
+        if commit or commits_by_default:
+            wandb_step += 1
+        return real_log(data, step=step, commit=commit, **more)
 
     run.log = log
 
 
-def _patch(wandb: Any) -> None:
-    real = wandb.init
+def _start_run(wandb: Any, real_init: Any, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Start a W&B run. It is offline if there is no account or no server, so that neither stops the training."""
+    mode = options.get("mode") or os.environ.get("WANDB_MODE", "online")
+    if mode not in ("online", "shared"):
+        return real_init(*args, **options)
+    offline = dict(options, mode="offline")
+    try:
+        return real_init(*args, **(options if _has_account() else offline))
+    except (wandb.errors.CommError, wandb.errors.UsageError) as error:
+        print(f"warning: W&B cannot be reached ({error}); logging offline", file=sys.stderr)
+        return real_init(*args, **offline)
 
-    @functools.wraps(real)
-    def init(*words: Any, **options: Any) -> Any:
-        online = (options.get("mode") or os.environ.get("WANDB_MODE", "online")) in ("online", "shared")
-        try:
-            run = real(*words, **(dict(options, mode="offline") if online and not _has_account() else options))
-        except (wandb.errors.CommError, wandb.errors.UsageError) as error:
-            if not online:
-                raise
-            print(f"warning: W&B cannot be reached ({error}); logging offline", file=sys.stderr)
-            run = real(*words, **dict(options, mode="offline"))
-        if "log" not in vars(run) or not hasattr(run.log, "__wrapped__"):  # init may return a run that it made before
-            _record(run)
+
+def _patch(wandb: Any) -> None:
+    """Wrap `wandb.init`, so that the logs of every run that it starts are copied."""
+    real_init = wandb.init
+
+    @functools.wraps(real_init)
+    def init(*args: Any, **options: Any) -> Any:
+        run = _start_run(wandb, real_init, args, options)
+        already_copied = "log" in vars(run) and hasattr(run.log, "__wrapped__")  # init may return an earlier run
+        if not already_copied:
+            _copy_logs(run)
         wandb.log = run.log
         return run
 
     wandb.init = init
 
 
-class _AfterImport:
+class _PatchAfterImport:
+    """An import hook that patches wandb once the trainer has imported it, so that other programs pay nothing."""
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name != "wandb":
             return None
-        sys.meta_path.remove(self)
+        sys.meta_path.remove(self)  # or the next line would call this method again
         spec: Any = importlib.util.find_spec(name)
         if spec and spec.origin:
             load = spec.loader.exec_module
@@ -80,17 +96,19 @@ class _AfterImport:
                 _patch(module)
 
             spec.loader.exec_module = load_and_patch
-        sys.meta_path.insert(0, self)  # libraries look for wandb before they import it
+        sys.meta_path.insert(0, self)  # this call may be a library's check for wandb, with the import still to come
         return spec
 
 
-def _run_the_environments_own() -> None:
-    others = [folder for folder in sys.path if os.path.abspath(folder) != os.path.dirname(os.path.abspath(__file__))]
+def _run_hidden_sitecustomize() -> None:
+    """Run the environment's own sitecustomize, if it has one, since Python loads only the first that it finds."""
+    here = os.path.dirname(os.path.abspath(__file__))
+    others = [folder for folder in sys.path if os.path.abspath(folder) != here]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize", others)
     if spec and spec.loader:
         spec.loader.exec_module(importlib.util.module_from_spec(spec))
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _AfterImport())
-    _run_the_environments_own()
+    sys.meta_path.insert(0, _PatchAfterImport())
+    _run_hidden_sitecustomize()
