@@ -27,7 +27,8 @@ metric: val_loss
 """
 
 if not find_gpus():
-    sys.exit(print("skipped: this machine has no GPU"))
+    print("skipped: this machine has no GPU")
+    sys.exit()
 with tempfile.TemporaryDirectory() as folder:
     os.environ["SWEEP_STORE"] = f"{folder}/runs"
     start = time.perf_counter()
@@ -35,10 +36,9 @@ with tempfile.TemporaryDirectory() as folder:
     print(f"the main sweep: {(states == 'done').sum()} of {len(states)} done in {time.perf_counter() - start:.0f} s")
     np.random.default_rng(0).integers(50257, size=4_000_000, dtype=np.uint16).tofile(f"{folder}/tokens.bin")
     Path(folder, "speed.yaml").write_text(SWEEP)
-    trainers = [
-        ["trainer=torch_llama", "compile=true"],
-        *[["trainer=jax_llama"]] * bool(importlib.util.find_spec("jax")),
-    ]
+    trainers = [["trainer=torch_llama", "compile=true"]]
+    if importlib.util.find_spec("jax"):
+        trainers.append(["trainer=jax_llama"])
     for overrides in trainers:
         rows = sweep_tool.launch(Path(folder, "speed.yaml"), overrides)
         shown = ["model", "bits", "state", "hardware", "tokens_per_second", "utilisation", "peak_memory_mb", "reason"]

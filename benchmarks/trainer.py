@@ -11,17 +11,21 @@ from sweep_tool.trainers.torch_llama.engine import TorchEngine
 from sweep_tool.trainers.torch_llama.settings import TorchSettings
 
 SHAPE = {"n_layers": 2, "width": 256, "n_heads": 2}
-BATCH = np.random.default_rng(0).integers(256, size=(8, 129))
+BATCH_SIZE, SEQ_LEN = 8, 128
+TOKENS = BATCH_SIZE * SEQ_LEN
+BATCH = np.random.default_rng(0).integers(256, size=(BATCH_SIZE, SEQ_LEN + 1))
 torch.set_num_threads(1)
 
 
-def ours(bits):
-    given = {"data": {"kind": "stdlib"}, "steps": 99, "lr": 1e-3, "batch_size": 8, "seq_len": 128, "device": "cpu"}
-    engine = TorchEngine(TorchSettings(model=SHAPE, bits=bits, **given))
+def our_step(bits):
+    """Return a function that takes one training step."""
+    given = {"data": {"kind": "stdlib"}, "steps": 99, "lr": 1e-3, "device": "cpu"}
+    engine = TorchEngine(TorchSettings(model=SHAPE, bits=bits, batch_size=BATCH_SIZE, seq_len=SEQ_LEN, **given))
     return lambda: engine.train_step(BATCH, 1e-4)
 
 
-def transformers():
+def transformers_step():
+    """Return a function that takes one training step of the same model in transformers."""
     shape = {"num_hidden_layers": 2, "hidden_size": 256, "num_attention_heads": 2, "intermediate_size": 768}
     model = LlamaForCausalLM(LlamaConfig(vocab_size=256, use_cache=False, attn_implementation="sdpa", **shape))
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
@@ -36,7 +40,7 @@ def transformers():
     return step
 
 
-steps = {"transformers": transformers(), "full precision": ours(16), "4 bits": ours(4)}
+steps = {"transformers": transformers_step(), "full precision": our_step(bits=16), "4 bits": our_step(bits=4)}
 times = {name: [] for name in steps}
 for _ in range(40):  # in turns, so that a busy moment slows all three
     for name, step in steps.items():
@@ -45,6 +49,9 @@ for _ in range(40):  # in turns, so that a busy moment slows all three
         step()
         times[name].append(time.perf_counter() - start)
 theirs, full, quantized = (statistics.median(seconds) for seconds in times.values())
-print(f"tokens a second: transformers {1024 / theirs:,.0f}, ours {1024 / full:,.0f}, at 4 bits {1024 / quantized:,.0f}")
+print(
+    f"tokens a second: transformers {TOKENS / theirs:,.0f}, "
+    f"ours {TOKENS / full:,.0f}, at 4 bits {TOKENS / quantized:,.0f}"
+)
 print(f"full precision: {theirs / full:.2f}x transformers' speed (target: at least 1)")
 print(f"a 4-bit half-Hadamard trust step: {quantized / full:.2f}x a full-precision one (target: at most 1.35)")

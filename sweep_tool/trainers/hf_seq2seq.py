@@ -1,10 +1,10 @@
 """Sequence-to-sequence fine-tuning on transformers' own Seq2SeqTrainer."""
 
+import csv
 import json
 import os
 import sys
 from contextlib import suppress
-from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 
 from sweep_tool.trainers.protocol import (
     STOPPED,
+    Positive,
     StopRequest,
     Strict,
     loading_framework,
@@ -23,7 +24,7 @@ from sweep_tool.trainers.protocol import (
     run_dir,
 )
 
-Positive = Annotated[int, Field(gt=0)]
+_METRIC_NAMES = {"loss": "loss", "learning_rate": "learning_rate", "eval_loss": "val_loss", "eval_bleu": "bleu"}
 
 
 class Settings(Strict):
@@ -54,41 +55,51 @@ class Settings(Strict):
 
     @model_validator(mode="after")
     def _one_source(self) -> "Settings":
-        if bool(self.train_file) != bool(self.val_file) or bool(self.train_file) == bool(self.dataset):
+        files_only = self.train_file and self.val_file and not self.dataset
+        dataset_only = self.dataset and not self.train_file and not self.val_file
+        if not (files_only or dataset_only):
             raise ValueError("give train_file and val_file, or else dataset")
         return self
 
 
-def _pairs(settings: Settings, split: str, tokenizer: Any) -> Any:
+def _load_pairs(settings: Settings, file: str | None, split: str) -> Any:
+    """Load the pairs in `file`, or without one, a split of the settings' dataset."""
     import datasets
 
-    if file := settings.train_file if split == "train" else settings.val_file:
-        kind = Path(file).suffix.lower().lstrip(".")
-        options: dict[str, Any] = {"delimiter": "\t", "quoting": 3} if kind == "tsv" else {}
-        options |= {"keep_default_na": False} if kind in ("csv", "tsv") else {}  # "None" and "null" are words
-        builder = {"tsv": "csv", "jsonl": "json"}.get(kind, kind)
-        pairs = datasets.load_dataset(builder, data_files=os.path.abspath(file), split="train", **options)
-    else:
-        pairs = datasets.load_dataset(settings.dataset, settings.dataset_config, split=split)
-    if split != "train":
-        pairs = pairs.select(range(min(len(pairs), settings.eval_pairs)))
+    if not file:
+        return datasets.load_dataset(settings.dataset, settings.dataset_config, split=split)
+    kind = Path(file).suffix.lower().lstrip(".")
+    options: dict[str, Any] = {}
+    if kind in ("csv", "tsv"):
+        options["keep_default_na"] = False  # "None" and "null" are words
+    if kind == "tsv":
+        options.update(delimiter="\t", quoting=csv.QUOTE_NONE)
+    builder = {"tsv": "csv", "jsonl": "json"}.get(kind, kind)
+    return datasets.load_dataset(builder, data_files=os.path.abspath(file), split="train", **options)
 
-    def text(row: Any, field: str) -> str:
-        try:
-            return str(reduce(lambda value, name: value[name], field.split("."), row))
-        except (KeyError, TypeError):
-            refuse(f"the pairs have no field '{field}'; set source and target (they have {', '.join(row)})")
 
+def _field(row: Any, field: str) -> str:
+    """Return the text in a field such as `translation.en`."""
+    value = row
+    try:
+        for name in field.split("."):
+            value = value[name]
+    except (KeyError, TypeError):
+        refuse(f"the pairs have no field '{field}'; set source and target (they have {', '.join(row)})")
+    return str(value)
+
+
+def _tokenized(pairs: Any, settings: Settings, tokenizer: Any) -> Any:
     def encode(row: Any) -> Any:
-        source, target = settings.prefix + text(row, settings.source), text(row, settings.target)
+        source = settings.prefix + _field(row, settings.source)
+        target = _field(row, settings.target)
         return tokenizer(source, text_target=target, max_length=settings.max_length, truncation=True)
 
-    references = [] if split == "train" else [text(row, settings.target) for row in pairs]
-    return pairs.map(encode, remove_columns=pairs.column_names), references
+    return pairs.map(encode, remove_columns=pairs.column_names)
 
 
 def _last_checkpoint() -> str | None:
-    """trainer_state.json is the last file of a checkpoint to be written."""
+    """Find the newest complete checkpoint. One is complete if trainer_state.json, its last file, can be read."""
     complete = {}
     for path in run_dir().glob("checkpoint-*/trainer_state.json"):
         with suppress(ValueError):
@@ -97,6 +108,7 @@ def _last_checkpoint() -> str | None:
 
 
 def _callback(stop: StopRequest) -> Any:
+    """Make the callback that reports metrics, and that has every process save and stop when any is asked to."""
     import torch
     from transformers import TrainerCallback
 
@@ -108,11 +120,12 @@ def _callback(stop: StopRequest) -> Any:
             if torch.distributed.is_initialized():
                 torch.distributed.all_reduce(asked)
             if asked.item():
-                self.stopped = control.should_save = control.should_training_stop = True
+                self.stopped = True
+                control.should_save = True
+                control.should_training_stop = True
 
         def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **_: Any) -> None:
-            names = {"loss": "loss", "learning_rate": "learning_rate", "eval_loss": "val_loss", "eval_bleu": "bleu"}
-            values = {ours: float(logs[theirs]) for theirs, ours in names.items() if theirs in logs}
+            values = {ours: float(logs[theirs]) for theirs, ours in _METRIC_NAMES.items() if theirs in logs}
             if values and state.is_world_process_zero:
                 report(state.global_step, **values)
 
@@ -120,6 +133,7 @@ def _callback(stop: StopRequest) -> Any:
 
 
 def _arguments(settings: Settings) -> Any:
+    """Translate the settings into transformers' arguments, refusing those that this machine cannot honour."""
     import torch
     from transformers import Seq2SeqTrainingArguments
 
@@ -172,27 +186,28 @@ def main() -> int:
     model = AutoModelForSeq2SeqLM.from_pretrained(settings.base_model)
     if settings.beams > 1:
         model.generation_config.update(num_beams=settings.beams, length_penalty=settings.length_penalty)
-    (train, _), (held_out, references) = (_pairs(settings, split, tokenizer) for split in ("train", "validation"))
+    train = _tokenized(_load_pairs(settings, settings.train_file, "train"), settings, tokenizer)
+    held_out = _load_pairs(settings, settings.val_file, "validation")
+    held_out = held_out.select(range(min(len(held_out), settings.eval_pairs)))
+    references = [_field(row, settings.target) for row in held_out]
 
     def score(output: Any) -> dict[str, float]:
-        tokens = np.where(output.predictions < 0, tokenizer.pad_token_id, output.predictions)
-        return {
-            "bleu": sacrebleu.corpus_bleu(tokenizer.batch_decode(tokens, skip_special_tokens=True), [references]).score
-        }
+        tokens = np.where(output.predictions < 0, tokenizer.pad_token_id, output.predictions)  # Trainer pads with -100
+        translations = tokenizer.batch_decode(tokens, skip_special_tokens=True)
+        return {"bleu": sacrebleu.corpus_bleu(translations, [references]).score}
 
     callback = _callback(stop)
     trainer = Seq2SeqTrainer(
-        model,
-        arguments,
-        DataCollatorForSeq2Seq(tokenizer, model),
-        train,
-        held_out,
+        model=model,
+        args=arguments,
+        data_collator=DataCollatorForSeq2Seq(tokenizer, model),
+        train_dataset=train,
+        eval_dataset=_tokenized(held_out, settings, tokenizer),
         processing_class=tokenizer,
         compute_metrics=score,
         callbacks=[callback],
     )
-    checkpoint = _last_checkpoint()
-    trainer.train(resume_from_checkpoint=checkpoint)
+    trainer.train(resume_from_checkpoint=_last_checkpoint())
     if callback.stopped and trainer.state.global_step < settings.steps:
         return STOPPED
     trainer.evaluate()

@@ -1,13 +1,12 @@
-"""Documents to flat token files."""
+"""Tokenizing documents into the flat files that the Llama trainers read."""
 
-import gzip
 import importlib.util
-import io
 import json
+import math
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,95 +15,39 @@ from typing import Any
 import numpy as np
 
 from sweep_tool.errors import SweepError
+from sweep_tool.trainers.documents import Piece, read_pieces
 
-_PIECE = 1 << 14  # characters of a text file that are tokenized, and held out, together
-_BATCH = 1 << 21  # characters given to the tokenizer at once, which spreads them over the cores
+_BATCH_SIZE = 1 << 21  # characters given to the tokenizer at once, which spreads them over the cores
+_PIECE_OVERHEAD = 16  # added to each piece's length, so that a batch of very short ones fills up too
+_VOCABULARY_MULTIPLE = 64  # GPUs multiply matrices of such sizes faster
 
-Piece = tuple[str, bool]  # text, and whether it ends a document
+Progress = Callable[[int, float], None]  # is told the tokens written so far, and the seconds that they took
 
 
 @dataclass(frozen=True)
 class Job:
-    sources: tuple[str, ...]
+    """The options of `sweep data prepare`."""
+
+    sources: tuple[str, ...]  # files, folders, or names of Hugging Face datasets
     output: Path
-    max_tokens: float | None
+    max_tokens: float | None  # for training
     tokenizer: str
-    field: str
-    config: str | None
-    split: str
+    field: str  # where a record holds its text
+    config: str | None  # of a dataset
+    split: str  # of a dataset
     val_share: float
 
 
-def _lines(path: Path) -> Iterator[tuple[int, str]]:
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as raw:
-        encoding = "utf-16" if raw.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        try:
-            yield from enumerate(io.TextIOWrapper(raw, encoding), 1)
-        except UnicodeDecodeError:
-            raise SweepError(f"{path} is not UTF-8 or UTF-16 text; convert it") from None
-
-
-def _text(path: Path) -> Iterator[Piece]:
-    held = ""
-    for _, line in _lines(path):
-        if len(held) > _PIECE and line[0].strip():  # a line that starts with a word starts a token
-            yield held, False
-            held = ""
-        held += line
-    yield held, True
-
-
-def _json_lines(path: Path) -> Iterator[Any]:
-    for number, line in _lines(path):
-        try:
-            if line.strip():
-                yield json.loads(line)
-        except ValueError as error:
-            raise SweepError(f"{path}:{number}: is not valid JSON: {error}") from None
-
-
-def _rows(source: str, job: Job) -> Iterable[Any]:
-    if os.path.isfile(source) and source.endswith(".parquet"):
-        from pyarrow.parquet import ParquetFile
-
-        file = ParquetFile(source)
-        columns = [job.field] if job.field in file.schema_arrow.names else None
-        return (row for batch in file.iter_batches(1024, columns=columns) for row in batch.to_pylist())
-    if os.path.isfile(source):
-        return _json_lines(Path(source))
-    import datasets
-
-    if Path(source, "dataset_info.json").exists() or Path(source, "dataset_dict.json").exists():
-        saved = datasets.load_from_disk(source)
-        return saved[job.split] if isinstance(saved, dict) else saved
-    return datasets.load_dataset(source, job.config, split=job.split, streaming=True)
-
-
-def _pieces(job: Job) -> Iterator[Piece]:
-    for source in job.sources:
-        try:
-            if os.path.isfile(source) and not source.removesuffix(".gz").endswith(
-                (".jsonl", ".json", ".ndjson", ".parquet")
-            ):
-                yield from _text(Path(source))
-                continue
-            for number, row in enumerate(_rows(source, job), 1):
-                if not isinstance(row, dict) or not isinstance(row.get(job.field), str):
-                    has = f" (it has {', '.join(row)})" if isinstance(row, dict) else ""
-                    raise SweepError(f"{source}: record {number} has no text under '{job.field}'{has}; set --field")
-                yield row[job.field], True
-        except (OSError, ValueError, EOFError, KeyError) as error:
-            raise SweepError(f"{source} cannot be read as a file or a dataset: {error}") from None
-
-
-def _batches(pieces: Iterator[Piece]) -> Iterator[list[Piece]]:
+def _batches(job: Job) -> Iterator[list[Piece]]:
     batch, size = [], 0
-    for text, ends in pieces:
-        batch.append((text.encode(errors="replace").decode(), ends))  # JSON can hold half of a surrogate pair
-        size += len(text) + 16
-        if size > _BATCH:
-            yield batch
-            batch, size = [], 0
+    for source in job.sources:
+        for piece in read_pieces(source, field=job.field, config=job.config, split=job.split):
+            valid_text = piece.text.encode(errors="replace").decode()  # JSON can hold half of a surrogate pair
+            batch.append(Piece(valid_text, piece.ends_document))
+            size += len(piece.text) + _PIECE_OVERHEAD
+            if size > _BATCH_SIZE:
+                yield batch
+                batch, size = [], 0
     yield batch
 
 
@@ -119,11 +62,13 @@ def _load_tokenizer(name: str) -> Any:
         raise SweepError(f"--tokenizer: cannot load {name}: {str(error).splitlines()[0]}") from None
     if tokenizer.eos_token_id is None or not tokenizer.is_fast:
         raise SweepError(f"--tokenizer: {name} is not a fast tokenizer with an end-of-text token; choose another")
+    tokenizer.backend_tokenizer.no_truncation()
+    tokenizer.backend_tokenizer.no_padding()
     return tokenizer
 
 
-def prepare_tokens(job: Job, progress: Callable[[int, float], None]) -> dict[str, int]:
-    """The output folder appears complete or not at all. Returns the tokens in each file."""
+def prepare_tokens(job: Job, progress: Progress) -> dict[str, int]:
+    """Write the output folder, which appears complete or not at all. Return the token counts of `train` and `val`."""
     if job.output.exists():
         raise SweepError(f"{job.output} exists; runs may have trained on it, so choose a new folder")
     for source in job.sources:
@@ -133,7 +78,10 @@ def prepare_tokens(job: Job, progress: Callable[[int, float], None]) -> dict[str
     draft = job.output.with_name(f".{job.output.name}.{os.getpid()}.partial")
     try:
         draft.mkdir(parents=True)
-        counts = _write(job, tokenizer, draft, progress)
+        counts = _write_tokens(job, tokenizer, draft, progress)
+        if not all(counts.values()):
+            raise SweepError("there is too little text to hold some out; give at least two documents")
+        (draft / "data.yaml").write_text(_data_yaml(job, tokenizer, counts["train"]))
         draft.rename(job.output)
     except OSError as error:
         raise SweepError(f"cannot write {job.output}: {error.strerror}") from None
@@ -142,39 +90,56 @@ def prepare_tokens(job: Job, progress: Callable[[int, float], None]) -> dict[str
     return counts
 
 
-def _write(job: Job, tokenizer: Any, folder: Path, progress: Callable[[int, float], None]) -> dict[str, int]:
-    dtype = "uint16" if len(tokenizer) <= 1 << 16 else "uint32"
-    counts, start, backend = {"train": 0, "val": 0}, time.monotonic(), tokenizer.backend_tokenizer
-    backend.no_truncation()
-    backend.no_padding()
-    batches = _batches(_pieces(job))
+def _dtype(tokenizer: Any) -> str:
+    return "uint16" if len(tokenizer) <= 1 << 16 else "uint32"
+
+
+def _tokenize(batch: list[Piece], tokenizer: Any) -> Iterator[list[int]]:
+    """Yield each piece's tokens, with an end-of-text token after every document that is not empty."""
+    texts = [piece.text for piece in batch]
+    encodings = tokenizer.backend_tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+    end_of_text = tokenizer.eos_token_id
+    for piece, encoding in zip(batch, encodings, strict=True):
+        if piece.ends_document and piece.text:
+            yield [*encoding.ids, end_of_text]
+        else:
+            yield encoding.ids
+
+
+def _write_tokens(job: Job, tokenizer: Any, folder: Path, progress: Progress) -> dict[str, int]:
+    """Write train.bin and val.bin. A piece is held out whenever validation has less than its share so far."""
+    dtype = _dtype(tokenizer)
+    counts = {"train": 0, "val": 0}
+    start = time.monotonic()
+    batches = _batches(job)
     with (
         (folder / "train.bin").open("wb") as train,
         (folder / "val.bin").open("wb") as val,
         ThreadPoolExecutor(1) as reader,
     ):
-        ahead = reader.submit(next, batches, None)  # read the next batch while this one is tokenized
+        files = {"train": train, "val": val}
+        ahead = reader.submit(next, batches, None)
         while batch := ahead.result():
-            ahead = reader.submit(next, batches, None)
-            for (text, ends), encoded in zip(
-                batch, backend.encode_batch_fast([text for text, _ in batch], add_special_tokens=False), strict=True
-            ):
-                tokens = np.array(encoded.ids + [tokenizer.eos_token_id] * (ends and bool(text)), dtype)
-                held_out = counts["val"] < job.val_share * sum(counts.values())
-                (val if held_out else train).write(tokens.tobytes())
-                counts["val" if held_out else "train"] += len(tokens)
+            ahead = reader.submit(next, batches, None)  # read the next batch while this one is tokenized
+            for tokens in _tokenize(batch, tokenizer):
+                part = "val" if counts["val"] < job.val_share * sum(counts.values()) else "train"
+                files[part].write(np.array(tokens, dtype).tobytes())
+                counts[part] += len(tokens)
                 if job.max_tokens and counts["train"] >= job.max_tokens and counts["val"]:
-                    break
-            else:
-                progress(sum(counts.values()), time.monotonic() - start)
-                continue
-            break
-    if not all(counts.values()):
-        raise SweepError("there is too little text to hold some out; give at least two documents")
-    place = {name: json.dumps(str((job.output / f"{name}.bin").absolute())) for name in counts}
-    (folder / "data.yaml").write_text(
-        f"# {counts['train']:,} tokens of {json.dumps(job.tokenizer)}\n"
-        f"kind: tokens\ntrain: {place['train']}\nval: {place['val']}\n"
-        f"dtype: {dtype}\nvocab_size: {-(-len(tokenizer) // 64) * 64}  # {len(tokenizer)}, padded for speed\n"
-    )
+                    return counts
+            progress(sum(counts.values()), time.monotonic() - start)
     return counts
+
+
+def _data_yaml(job: Job, tokenizer: Any, train_tokens: int) -> str:
+    """Describe the token files, in the form of a file of conf/data/."""
+    output = job.output.absolute()
+    padded_size = math.ceil(len(tokenizer) / _VOCABULARY_MULTIPLE) * _VOCABULARY_MULTIPLE
+    return (
+        f"# {train_tokens:,} tokens of {json.dumps(job.tokenizer)}\n"
+        "kind: tokens\n"
+        f"train: {json.dumps(str(output / 'train.bin'))}\n"
+        f"val: {json.dumps(str(output / 'val.bin'))}\n"
+        f"dtype: {_dtype(tokenizer)}\n"
+        f"vocab_size: {padded_size}  # {len(tokenizer)}, padded for speed\n"
+    )

@@ -10,14 +10,19 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar, get_args
+from typing import Annotated, Any, NoReturn, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import ErrorDetails
 
 STOPPED = 128 + signal.SIGTERM  # the exit status after a checkpoint on request
 
+Positive = Annotated[int, Field(gt=0)]
+
 
 class Strict(BaseModel):
+    """Settings that refuse unknown names and values of the wrong type."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, protected_namespaces=())
 
 
@@ -25,18 +30,20 @@ S = TypeVar("S", bound=Strict)
 
 
 def refuse(message: str) -> NoReturn:
+    """End the trainer with a message about something that it cannot do."""
     print(f"error: {message}", file=sys.stderr)
     sys.exit(2)
 
 
 def require(extra: str, *modules: str) -> None:
+    """Refuse to go on unless these modules, which come with one of sweep's extras, are installed."""
     if absent := [module for module in modules if not importlib.util.find_spec(module)]:
         refuse(f"this trainer needs {', '.join(absent)}; install sweep with that extra: pip install '.[{extra}]'")
 
 
 @contextmanager
 def loading_framework() -> Iterator[None]:
-    """What an import creates is never garbage, so the collector is kept from searching it, now and at exit."""
+    """Speed up large imports, and the exit, by keeping the garbage collector away from the objects they create."""
     gc.disable()
     try:
         yield
@@ -46,41 +53,53 @@ def loading_framework() -> Iterator[None]:
 
 
 def refuse_if_given_gpu(framework: str, remedy: str) -> None:
-    """For a framework that has found no GPU. Training on the CPU instead would waste the one that the run holds."""
+    """Refuse a run that holds a GPU, when its framework has found none. Training on the CPU would waste the GPU."""
     if os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1"):
         refuse(f"{framework} cannot use this run's GPU; install {remedy}, or set resources.gpus=0")
 
 
-def _given(value: Any) -> Any:
-    """Null asks for the default."""
+def _normalised(value: Any) -> Any:
+    """Drop nulls, so that the defaults apply, and turn whole floats such as 1e4 into integers."""
     if isinstance(value, dict):
-        return {name: _given(item) for name, item in value.items() if item is not None}
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+        return {name: _normalised(item) for name, item in value.items() if item is not None}
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value
 
 
-def _field_names(annotation: Any) -> set[str]:
+def _field_names(annotation: Any) -> Iterator[str]:
+    """Yield the name of every setting inside a type, at any depth."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return set(annotation.model_fields).union(
-            *(_field_names(f.annotation) for f in annotation.model_fields.values())
-        )
-    return set().union(*map(_field_names, get_args(annotation)))
+        for name, field in annotation.model_fields.items():
+            yield name
+            yield from _field_names(field.annotation)
+    else:
+        for inner in get_args(annotation):
+            yield from _field_names(inner)
+
+
+def _describe(error: ErrorDetails, model: type[Strict]) -> str:
+    location = [str(part) for part in error["loc"]]
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(location[-1], _field_names(model), n=1)
+        message = f"unknown setting (did you mean {close[0]}?)" if close else "unknown setting"
+    elif error["type"] == "value_error":  # raised by one of our validators
+        message = str(error["ctx"]["error"])
+    else:
+        message = error["msg"]
+    return f"{'.'.join(location)}: {message}" if location else message
 
 
 def read_settings(model: type[S]) -> S:
+    """Read the file that SWEEP_CONFIG names. If any settings are wrong, refuse them all in one message."""
     for name in ("SWEEP_CONFIG", "SWEEP_RUN_DIR", "SWEEP_METRICS"):
         if name not in os.environ:
             refuse(f"{name} is not set; start this trainer with `sweep launch`, or with an attempt's command.sh")
+    given = json.loads(Path(os.environ["SWEEP_CONFIG"]).read_text())
     try:
-        return model.model_validate(_given(json.loads(Path(os.environ["SWEEP_CONFIG"]).read_text())))
+        return model.model_validate(_normalised(given))
     except ValidationError as failure:
-        problems = []
-        for error in failure.errors():
-            message = error["msg"].removeprefix("Value error, ")
-            if error["type"] == "extra_forbidden":
-                close = difflib.get_close_matches(str(error["loc"][-1]), _field_names(model), n=1)
-                message = "unknown setting" + (f" (did you mean {close[0]}?)" if close else "")
-            problems.append(f"{'.'.join(map(str, error['loc']))}: {message}".removeprefix(": "))
-        refuse("; ".join(problems))
+        refuse("; ".join(_describe(error, model) for error in failure.errors()))
 
 
 def run_dir() -> Path:
@@ -88,6 +107,7 @@ def run_dir() -> Path:
 
 
 def report(step: int, **metrics: Any) -> None:
+    """Append metrics to the file that sweep reads, and print them for the log."""
     with open(os.environ["SWEEP_METRICS"], "a") as file:
         file.write(json.dumps({"step": step, **metrics}) + "\n")
     shown = (
@@ -97,7 +117,7 @@ def report(step: int, **metrics: Any) -> None:
 
 
 class StopRequest:
-    """Create it before the slow imports, so that an early SIGTERM is noted too."""
+    """Notes whether SIGTERM or SIGINT has arrived. Create it before the slow imports, to catch an early one too."""
 
     def __init__(self) -> None:
         self.made = False

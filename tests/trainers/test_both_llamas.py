@@ -17,36 +17,38 @@ from sweep_tool.trainers.jax_llama import quantizers
 from sweep_tool.trainers.jax_llama.engine import JaxEngine
 from sweep_tool.trainers.jax_llama.settings import JaxSettings
 from sweep_tool.trainers.llama.data import open_data
-from sweep_tool.trainers.llama.loop import Hardware, utilisation
+from sweep_tool.trainers.llama.engine import Hardware
 from sweep_tool.trainers.llama.schedule import learning_rate
 from sweep_tool.trainers.llama.settings import Data
+from sweep_tool.trainers.llama.speed import utilisation
 from sweep_tool.trainers.torch_llama.engine import TorchEngine
 from sweep_tool.trainers.torch_llama.settings import TorchSettings
 
 BASE = {"model": TINY, "data": {"kind": "stdlib"}, "steps": 100, "lr": 0.01}
-TEXT = open_data(Data(kind="stdlib"), 32, 0)[0]
+TEXT = open_data(Data(kind="stdlib"), seq_len=32, seed=0).train
 
 
 def engine(framework, **changes):
-    return (
-        TorchEngine(TorchSettings(**BASE | changes))
-        if framework == "torch"
-        else JaxEngine(JaxSettings(**BASE | changes))
-    )
+    if framework == "torch":
+        return TorchEngine(TorchSettings(**BASE | changes))
+    return JaxEngine(JaxSettings(**BASE | changes))
 
 
 def losses(made, steps=6):
+    """Train an engine, and return each step's loss, then the first gradient's norm and a last evaluation."""
     if made.settings.quantizer == "lsq":
         made.calibrate(TEXT.batch(range(8)))
-    found = [made.train_step(TEXT.batch(range(16 * step, 16 * step + 16)), 0.003) for step in range(steps)]
-    return [loss for loss, _ in found] + [found[0][1], made.evaluate(TEXT.batch(range(16))).mean()]
+    results = [made.train_step(TEXT.batch(range(16 * step, 16 * step + 16)), 0.003) for step in range(steps)]
+    evaluation = made.evaluate(TEXT.batch(range(16))).mean()
+    return [*(result.loss for result in results), results[0].grad_norm, evaluation]
 
 
 @pytest.mark.parametrize("kind", [*CLASSES, "lsq"])
 def test_jax_matches_quests_vectors(kind):
     vectors = np.load(outside("quantizer_vectors.npz"))
     x = jax.numpy.asarray(vectors["x"])
-    for bits in (1, 2, 3, 4, 8)[kind == "lsq" :]:
+    widths = (2, 3, 4, 8) if kind == "lsq" else (1, 2, 3, 4, 8)
+    for bits in widths:
         if kind == "lsq":
             step = quantizers.lsq_first_step(x, bits)
             y, back = jax.vjp(lambda x, step, bits=bits: quantizers.lsq(x, step, bits, x.size), x, step)
@@ -114,10 +116,10 @@ def test_schedules():
 def test_utilisation_is_given_only_for_a_known_gpu():
     big = TorchSettings(**BASE | {"model": {"n_layers": 10, "width": 1280, "n_heads": 10}, "seq_len": 512})
     flops = 6 * (203_188_480 + 256 * 1280) + 12 * 10 * 1280 * 512
-    assert utilisation(big, Hardware(0, 2, 2, "NVIDIA H100 80GB HBM3", "bf16"), 1e5) == approx(
-        1e5 * flops / (2 * 989e12)
-    )
-    assert utilisation(big, Hardware(0, 1, 1, "cpu", "fp32"), 1e5) is None
+    two_gpus = Hardware(rank=0, devices=2, shards=2, name="NVIDIA H100 80GB HBM3", precision="bf16")
+    cpu = Hardware(rank=0, devices=1, shards=1, name="cpu", precision="fp32")
+    assert utilisation(big, two_gpus, 1e5) == approx(1e5 * flops / (2 * 989e12))
+    assert utilisation(big, cpu, 1e5) is None
 
 
 SWEEP = """
@@ -144,9 +146,9 @@ def test_jax_shards_over_a_mesh_and_resumes_exactly(project):
     until(lambda: any(project.store.glob("*/*/metrics.jsonl")), 120)
     os.killpg(launch.pid, signal.SIGINT)
     assert launch.wait(60) == 130
-    resumed, unbroken, alone = (
-        sweep_tool.launch(project.file, w) for w in (words, [*words, "trainer.version=2"], words[:1])
-    )
+    resumed = sweep_tool.launch(project.file, words)
+    unbroken = sweep_tool.launch(project.file, [*words, "trainer.version=2"])
+    alone = sweep_tool.launch(project.file, ["bits=16"])
     assert re.search(r"on 4 x cpu in fp32; steps (?!1 to)", project.run("logs", resumed.run_id.item()).stdout)
     assert resumed.val_loss.item() == unbroken.val_loss.item() == approx(alone.val_loss.item(), rel=2e-3)
 
@@ -162,4 +164,4 @@ def test_jax_on_two_nodes_resumes_after_a_warning(on_slurm, cluster):
     assert launch.wait(300) == 0, launch.stdout.read()
     (row,) = on_slurm.rows(*words)
     assert re.search(r"on 2 x cpu in fp32; steps (?!1 to)", on_slurm.run("logs", row["run_id"]).stdout)
-    assert row["val_loss"] == approx(sweep_tool.launch(on_slurm.file, words[:1]).val_loss.item(), rel=2e-3)
+    assert row["val_loss"] == approx(sweep_tool.launch(on_slurm.file, ["bits=16"]).val_loss.item(), rel=2e-3)

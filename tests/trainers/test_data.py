@@ -1,3 +1,5 @@
+"""The order of training data, and `sweep data prepare`."""
+
 import gzip
 import json
 from collections import Counter
@@ -34,8 +36,8 @@ def test_a_file_larger_than_memory_is_read_by_seed_and_step(tmp_path):
     data = Data(
         kind="tokens", train=str(tmp_path / "huge.bin"), val=str(tmp_path / "huge.bin"), dtype="uint32", vocab_size=9
     )
-    assert open_data(data, 512, 0)[0].batch(range(10**7, 10**7 + 8)).shape == (8, 513)
-    first, again, other = (open_data(Data(kind="stdlib"), 8, seed)[0].batch(range(4)) for seed in (0, 0, 1))
+    assert open_data(data, 512, 0).train.batch(range(10**7, 10**7 + 8)).shape == (8, 513)
+    first, again, other = (open_data(Data(kind="stdlib"), 8, seed).train.batch(range(4)) for seed in (0, 0, 1))
     assert (first == again).all() and (first != other).any()
 
 
@@ -53,20 +55,8 @@ def test_prepare_reads_every_kind_of_source_and_its_output_trains(project):
     datasets.Dataset.from_dict({"text": DOCUMENTS[200:250]}).save_to_disk("saved")
     project.write("hub/train.jsonl", "".join(lines[250:299]))
     (project.root / "d.txt").write_text(DOCUMENTS[299], "utf-16")
-    project.run(
-        "data",
-        "prepare",
-        "a.jsonl",
-        "b.jsonl.gz",
-        "c.parquet",
-        "saved",
-        "hub",
-        "d.txt",
-        "-o",
-        "out",
-        "--val-share",
-        "0.1",
-    )
+    sources = ["a.jsonl", "b.jsonl.gz", "c.parquet", "saved", "hub", "d.txt"]
+    project.run("data", "prepare", *sources, "-o", "out", "--val-share", "0.1")
     decode = AutoTokenizer.from_pretrained("openai-community/gpt2").decode
     train, val = (
         decode(np.fromfile(f"out/{name}.bin", np.uint16)).split("<|endoftext|>")[:-1] for name in ("train", "val")

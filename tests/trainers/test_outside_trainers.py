@@ -3,6 +3,7 @@
 import json
 import shutil
 from contextlib import suppress
+from typing import NamedTuple
 
 import pytest
 from conftest import REPOSITORY, outside
@@ -20,7 +21,7 @@ def sweep(name):
 
 
 def flags(words):
-    """Each flag's values, however they are spelt."""
+    """Return each flag's values, whether they follow a space or an equals sign."""
     found, values = {}, []
     for word in words:
         if word.startswith("--") and word != "--":
@@ -34,34 +35,43 @@ def flags(words):
     return found
 
 
-# For each script: the point that reproduces it, its flags that hold a path, port or name, and the faults left behind.
+class Script(NamedTuple):
+    """A launch script, and how our description of its trainer differs from it."""
+
+    file: str
+    overrides: list[str]  # select the point that reproduces it
+    located: str  # its flags that hold a path, a port or a name, and so differ from ours
+    faults: str = ""  # its flags that were mistakes, and that we leave out
+
+
 SCRIPTS = {
-    "easylm": (
+    "easylm": Script(
         "000_70f32de94b98a208",
-        ["lr=3e-5"],
-        "tokenizer.pretrained_model_name_or_path train_dataset.huggingface_dataset.path "
+        overrides=["lr=3e-5"],
+        located="tokenizer.pretrained_model_name_or_path train_dataset.huggingface_dataset.path "
         "eval_dataset.huggingface_dataset.path logger.project logger.output_dir logger.wandb_dir",
-        "",
     ),
-    "flax_translation": (
+    "flax_translation": Script(
         "001_3a501fa109d37c75",
-        ["lr=9e-4"],
-        "output_dir dataset_name_list wandb_project",
-        "max_eval_samples",
+        overrides=["lr=9e-4"],
+        located="output_dir dataset_name_list wandb_project",
+        faults="max_eval_samples",
     ),
-    "deepspeed_t5": (
+    "deepspeed_t5": Script(
         "002_3a38b20e1c1b29c0",
-        ["lr=1e-4"],
-        "node_rank master_addr master_port test_dataset_path train_dataset_path deepspeed_config",
-        "distributed-backend epochs",
+        overrides=["lr=1e-4"],
+        located="node_rank master_addr master_port test_dataset_path train_dataset_path deepspeed_config",
+        faults="distributed-backend epochs",
     ),
-    "megatron": (
+    "megatron": Script(
         "003_95228dc3295ae8e5",
-        ["lr=3e-5"],
-        "node_rank master_addr master_port load save tensorboard_dir vocab_file data_path",
-        "min_lr sliding_window_size sequence_parallel",
+        overrides=["lr=3e-5"],
+        located="node_rank master_addr master_port load save tensorboard_dir vocab_file data_path",
+        faults="min_lr sliding_window_size sequence_parallel",
     ),
-    "quest": ("004_9655173928d5f295", ["model=30M", "bits=4"], "wandb-run-prefix nproc_per_node", ""),
+    "quest": Script(
+        "004_9655173928d5f295", overrides=["model=30M", "bits=4"], located="wandb-run-prefix nproc_per_node"
+    ),
 }
 
 
@@ -83,7 +93,8 @@ def test_every_run_has_its_own_folder_and_launching_names_what_is_missing(projec
     shutil.copytree(REPOSITORY / "sweeps", project.root / "sweeps")
     runs = json.loads(project.run("plan", f"sweeps/{name}.yaml", "--json").stdout)["runs"]
     assert len({run["id"] for run in runs}) == len(runs) >= 3
-    assert name == "deepspeed_t5" or all(run["id"] in " ".join(run["command"]) for run in runs)
+    if name != "deepspeed_t5":  # which has fixed paths
+        assert all(run["id"] in " ".join(run["command"]) for run in runs)
     assert "does not exist; set paths." in project.run("launch", f"sweeps/{name}.yaml", status=2).stderr
 
 
@@ -153,8 +164,10 @@ LOGS = {
         " validation loss at the end of training for val data | lm loss value: 1.981234E+00 | lm loss PPL: 7.2E+00 | \n"
         " validation loss at the end of training for test data | lm loss value: 1.500000E+00 | lm loss PPL: 7.2E+00 | \n",
         [
-            *[{"step": 635, "loss": 2.123456}, {"step": 635, "val_loss": 2.101234}],
-            *[{"step": 11430, "val_loss": 1.981234}, {"step": 11430, "test_loss": 1.5}],
+            {"step": 635, "loss": 2.123456},
+            {"step": 635, "val_loss": 2.101234},
+            {"step": 11430, "val_loss": 1.981234},
+            {"step": 11430, "test_loss": 1.5},
         ],
     ),
     "deepspeed_t5": (

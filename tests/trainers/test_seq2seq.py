@@ -1,3 +1,5 @@
+"""The sequence-to-sequence trainer, on a real T5."""
+
 import os
 import shutil
 import signal

@@ -1,3 +1,5 @@
+"""The PyTorch trainer: its model, its settings, and resuming."""
+
 import os
 import signal
 

@@ -1,4 +1,4 @@
-"""Against vectors from QuEST's own classes."""
+"""The PyTorch quantizers, against vectors from QuEST's own classes."""
 
 import numpy as np
 import pytest

@@ -1,3 +1,5 @@
+"""The JAX trainer's entry point. Its module path is part of every run's id, so it must not move."""
+
 import sys
 
 from sweep_tool.trainers.jax_llama.settings import JaxSettings

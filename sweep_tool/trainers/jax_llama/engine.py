@@ -17,13 +17,14 @@ from numpy.typing import NDArray
 from sweep_tool.trainers.jax_llama.model import Llama, Params
 from sweep_tool.trainers.jax_llama.settings import JaxSettings
 from sweep_tool.trainers.llama import weights
-from sweep_tool.trainers.llama.loop import Batch, Hardware
+from sweep_tool.trainers.llama.engine import Batch, Hardware, StepResult
 from sweep_tool.trainers.protocol import refuse, refuse_if_given_gpu
 
 CHECKPOINTS = "checkpoints"
 
 
 def _start(settings: JaxSettings) -> None:
+    """Choose JAX's backend, and connect to the run's other processes."""
     if settings.device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # runs may share a GPU
@@ -45,7 +46,7 @@ def _mesh(settings: JaxSettings) -> Mesh:
 
 
 def _optimizer(settings: JaxSettings) -> Any:
-    """Gives the direction; the learning rate is applied outside it."""
+    """Build the optimizer without a learning rate, which the loop supplies at each step."""
     scale = optax.scale_by_adam if settings.optimizer == "adamw" else optax.scale_by_lion
     return optax.chain(
         optax.clip_by_global_norm(settings.grad_clip) if settings.grad_clip else optax.identity(),
@@ -57,20 +58,25 @@ def _optimizer(settings: JaxSettings) -> Any:
 
 
 class JaxEngine:
+    """The Engine for JAX."""
+
     def __init__(self, settings: JaxSettings) -> None:
         _start(settings)
         self.settings = settings
         self.mesh = _mesh(settings)
         device = jax.devices()[0]
-        precision = (
-            settings.precision if settings.precision != "auto" else "fp32" if device.platform == "cpu" else "bf16"
-        )
+        precision = settings.resolved_precision(on_accelerator=device.platform != "cpu")
         if precision == "fp32":  # accelerators would otherwise round the inputs of products
             jax.config.update("jax_default_matmul_precision", "highest")
-        shards = self.mesh.shape["data"] * self.mesh.shape["fsdp"]
-        self.hardware = Hardware(jax.process_index(), jax.device_count(), shards, device.device_kind, precision)
+        self.hardware = Hardware(
+            rank=jax.process_index(),
+            devices=jax.device_count(),
+            shards=self.mesh.shape["data"] * self.mesh.shape["fsdp"],
+            name=device.device_kind,
+            precision=precision,
+        )
         self.model = partial(Llama, settings, dtype=jnp.bfloat16 if precision == "bf16" else jnp.float32)
-        self.everywhere = NamedSharding(self.mesh, PartitionSpec())
+        self.replicated = NamedSharding(self.mesh, PartitionSpec())
         self.params = {
             name: self._place(weights.initial(settings, name, shape), self._sharding(name, shape))
             for name, shape in weights.shapes(settings).items()
@@ -80,44 +86,48 @@ class JaxEngine:
         trained = {name: self.params[name] for name in self.trained}
         shardings = jax.tree.map(lambda array: array.sharding, self.params)
         # A moment is split as its parameter is. The last key of its path is that parameter's name.
-        of_moments = jax.tree_util.tree_map_with_path(
-            lambda path, _: shardings.get(getattr(path[-1], "key", ""), self.everywhere),
+        moment_shardings = jax.tree_util.tree_map_with_path(
+            lambda path, _: shardings.get(getattr(path[-1], "key", ""), self.replicated),
             jax.eval_shape(self.optimizer.init, trained),
         )
-        self.moments = jax.jit(self.optimizer.init, out_shardings=of_moments)(trained)
+        self.moments = jax.jit(self.optimizer.init, out_shardings=moment_shardings)(trained)
         self._step = jax.jit(
-            self._update, donate_argnums=(0, 1), out_shardings=(shardings, of_moments, self.everywhere)
+            self._update,
+            donate_argnames=("params", "moments"),
+            out_shardings=(shardings, moment_shardings, self.replicated),
         )
-        self._losses = jax.jit(lambda params, windows: self.model(params)(windows)[1], out_shardings=self.everywhere)
+        self._losses = jax.jit(self._sequence_losses, out_shardings=self.replicated)
         self._calibrated = jax.jit(self._calibrate, out_shardings=shardings)
 
     def _sharding(self, name: str, shape: tuple[int, ...]) -> NamedSharding:
-        """As in Megatron-LM: a block's first matrices are split by output and its second ones by input."""
+        """Split a parameter as Megatron-LM does: a layer's first matrix by output, and its last one by input."""
         if len(shape) == 1:
-            return self.everywhere
-        axes = ("fsdp", "model") if name.endswith(("proj.weight", "down.weight")) else ("model", "fsdp")
+            return self.replicated
+        axes = ("fsdp", "model") if weights.adds_to_residual(name) else ("model", "fsdp")
         if any(size % self.mesh.shape[axis] for size, axis in zip(shape, axes, strict=True)):
             refuse(f"{name} of shape {shape} does not split over the mesh {self.settings.mesh}")
         return NamedSharding(self.mesh, PartitionSpec(*axes))
 
     def _place(self, array: NDArray[Any], sharding: NamedSharding) -> jax.Array:
+        """Put on this process's devices their parts of an array that every process holds whole."""
         return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
 
     def _split(self, batch: NDArray[Any]) -> jax.Array:
-        """By sequence, which is the last axis but one."""
+        """Share a batch's sequences among the devices. They are its last axis but one."""
         axes = PartitionSpec(*[None] * (batch.ndim - 2), ("data", "fsdp"))
         return self._place(batch.astype(np.int32), NamedSharding(self.mesh, axes))
 
     def _update(self, params: Params, moments: Any, passes: jax.Array, lr: jax.Array) -> tuple[Params, Any, jax.Array]:
+        """Return the parameters and moments after one step, and an array of the loss and the gradient's norm."""
         trained = {name: params[name] for name in self.trained}
-        slope = jax.grad(lambda trained, windows: self.model(params | trained)(windows), has_aux=True)
+        gradients_and_losses = jax.grad(lambda trained, windows: self.model(params | trained)(windows), has_aux=True)
 
         def add(total: Params, windows: jax.Array) -> tuple[Params, jax.Array]:
-            gradients, losses = slope(trained, windows)
+            gradients, losses = gradients_and_losses(trained, windows)
             return jax.tree.map(lambda sum_, part: sum_ + part / len(passes), total, gradients), losses
 
         if len(passes) == 1:
-            gradients, losses = slope(trained, passes[0])
+            gradients, losses = gradients_and_losses(trained, passes[0])
         else:
             gradients, losses = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, trained), passes)
         direction, moments = self.optimizer.update(gradients, moments, trained)
@@ -125,11 +135,15 @@ class JaxEngine:
         norm = jnp.sqrt(sum(jnp.sum(gradient**2) for gradient in gradients.values()))
         return params | moved, moments, jnp.stack([losses.mean(), norm])
 
-    def train_step(self, batch: Batch, lr: float) -> tuple[float, float]:
+    def train_step(self, batch: Batch, lr: float) -> StepResult:
         passes = self._split(batch.reshape(self.settings.grad_accum, -1, batch.shape[1]))
         self.params, self.moments, figures = self._step(self.params, self.moments, passes, np.float32(lr))
         loss, norm = np.asarray(figures).tolist()
-        return loss, norm
+        return StepResult(loss, norm)
+
+    def _sequence_losses(self, params: Params, windows: jax.Array) -> jax.Array:
+        _objective, losses = self.model(params)(windows)
+        return losses
 
     def evaluate(self, batch: Batch) -> NDArray[Any]:
         return np.asarray(self._losses(self.params, self._split(batch)))
@@ -140,14 +154,14 @@ class JaxEngine:
         return model.params
 
     def calibrate(self, batch: Batch) -> None:
-        self.params = self._calibrated(self.params, self._place(batch.astype(np.int32), self.everywhere))
+        self.params = self._calibrated(self.params, self._place(batch.astype(np.int32), self.replicated))
 
     def any_process(self, *flags: bool) -> list[bool]:
         if jax.process_count() == 1:
             return list(flags)
         return multihost_utils.process_allgather(np.array(flags)).any(0).tolist()
 
-    def _manager(self, folder: Path, writes: bool) -> Any:
+    def _manager(self, folder: Path, *, writes: bool) -> Any:
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1 if writes else None,
             read_only=not writes,
@@ -160,31 +174,29 @@ class JaxEngine:
 
     def save(self, folder: Path, step: int) -> None:
         with self._manager(folder, writes=True) as manager:
-            moments = {"leaves": jax.tree.leaves(self.moments)}
-            manager.save(
-                step,
-                args=ocp.args.Composite(
-                    weights=ocp.args.StandardSave(self.params), moments=ocp.args.StandardSave(moments)
-                ),
+            items = ocp.args.Composite(
+                weights=ocp.args.StandardSave(self.params),
+                moments=ocp.args.StandardSave({"leaves": jax.tree.leaves(self.moments)}),
             )
+            manager.save(step, args=items)
 
-    def restore(self, folder: Path, weights_only: bool) -> int | None:
+    def restore(self, folder: Path, *, weights_only: bool) -> int | None:
         if not (folder / CHECKPOINTS).exists():
             return None
         with self._manager(folder, writes=False) as manager:
             if (step := manager.latest_step()) is None:
                 return None
             shapes = {name: tuple(item.shape) for name, item in manager.item_metadata(step)["weights"].items()}
-            usable = weights.check_fits(self.settings, shapes, folder)
+            usable = weights.loadable_names(self.settings, shapes, folder)
             wanted = {
-                name: jax.ShapeDtypeStruct(s, jnp.float32, sharding=self._sharding(name, s))
-                for name, s in shapes.items()
+                name: jax.ShapeDtypeStruct(shape, jnp.float32, sharding=self._sharding(name, shape))
+                for name, shape in shapes.items()
             }
             leaves, structure = jax.tree.flatten(self.moments)
-            items = {"weights": wanted} | ({} if weights_only else {"moments": {"leaves": leaves}})
-            saved = manager.restore(
-                step, args=ocp.args.Composite(**{k: ocp.args.StandardRestore(v) for k, v in items.items()})
-            )
+            items = {"weights": ocp.args.StandardRestore(wanted)}
+            if not weights_only:
+                items["moments"] = ocp.args.StandardRestore({"leaves": leaves})
+            saved = manager.restore(step, args=ocp.args.Composite(**items))
         self.params |= {name: saved["weights"][name] for name in usable}
         if not weights_only:
             self.moments = jax.tree.unflatten(structure, saved["moments"]["leaves"])

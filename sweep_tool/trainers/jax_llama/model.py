@@ -23,6 +23,7 @@ class Llama:
     calibrating: bool = False  # sets the LSQ steps in `params` on the way
 
     def _quantized(self, x: Array, layer: str, side: str, bits: int, count: int) -> Array:
+        """Quantize one side of a layer's product: "w" for its weight, or "a" for its activations."""
         kind, block = self.settings.quantizer, self.settings.model.hadamard_block
         if not self.settings.is_quantized:
             return x
@@ -36,10 +37,9 @@ class Llama:
 
     def _linear(self, x: Array, layer: str) -> Array:
         settings, weight = self.settings, self.params[f"{layer}.weight"]
-        x = self._quantized(
-            x, layer, "a", settings.activation_bits, settings.batch_size * settings.seq_len * x.shape[-1]
-        )
-        weight = self._quantized(weight, layer, "w", settings.weight_bits, weight.size)
+        tokens = settings.batch_size * settings.seq_len
+        x = self._quantized(x, layer, "a", settings.activation_bits, count=tokens * x.shape[-1])
+        weight = self._quantized(weight, layer, "w", settings.weight_bits, count=weight.size)
         return x.astype(self.dtype) @ weight.astype(self.dtype).T
 
     def _norm(self, x: Array, name: str) -> Array:
@@ -60,11 +60,11 @@ class Llama:
         return x + self._linear(jax.nn.silu(gate) * up, f"{name}.down")
 
     def __call__(self, windows: Array) -> tuple[Array, Array]:
-        """What to minimise, and each sequence's cross-entropy."""
+        """Return the objective to minimise, and each sequence's cross-entropy."""
         x = self.params["embed"][windows[:, :-1]]
         for layer in range(self.settings.model.n_layers):
             x = self._block(x, f"blocks.{layer}")
-        head = self.params.get("head", self.params["embed"])
+        head = self.params.get("head", self.params["embed"])  # with tied embeddings there is no head
         logits = (self._norm(x, "norm").astype(self.dtype) @ head.astype(self.dtype).T).astype(jnp.float32)
         normaliser = jax.nn.logsumexp(logits, -1)
         losses = normaliser - jnp.take_along_axis(logits, windows[:, 1:, None], -1)[..., 0]

@@ -6,8 +6,9 @@ import sysconfig
 import zlib
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,24 +24,35 @@ _LEFT_OUT = (
     *("site-packages", "dist-packages", "ensurepip", "distutils", "venv", "__pycache__", "sitecustomize.py"),
 )
 _WORD = 2**64 - 1
+_VALIDATION_SEED = 0  # every run is evaluated on the same windows
+_HASHED_WHOLE = 32 << 20  # bytes; larger sources are sampled
 
 
 def stdlib_text() -> tuple[Tokens, Tokens]:
-    """The bytes of Python's standard library, with a tenth of its files held out."""
+    """Return the bytes of Python's standard library, for training and for validation, which gets one file in ten."""
     root = Path(sysconfig.get_path("stdlib"))
-    parts: tuple[list[bytes], list[bytes]] = ([], [])
+    train, val = bytearray(), bytearray()
     for folder, folders, names in os.walk(root):
         folders[:] = sorted(name for name in folders if name not in _LEFT_OUT and not name.startswith("config-"))
         for name in sorted(names):
-            if name.endswith(".py") and name not in _LEFT_OUT and not name.startswith("_sysconfigdata"):
-                path = Path(folder, name)
-                parts[zlib.crc32(str(path.relative_to(root)).encode()) % 10 == 0].append(path.read_bytes())
-    return np.frombuffer(b"".join(parts[0]), np.uint8), np.frombuffer(b"".join(parts[1]), np.uint8)
+            if not name.endswith(".py") or name in _LEFT_OUT or name.startswith("_sysconfigdata"):
+                continue
+            path = Path(folder, name)
+            if zlib.crc32(str(path.relative_to(root)).encode()) % 10 == 0:
+                val += path.read_bytes()
+            else:
+                train += path.read_bytes()
+    return np.frombuffer(train, np.uint8), np.frombuffer(val, np.uint8)
 
 
 def shuffled(index: int, count: int, key: int) -> int:
-    """A permutation of range(count) that takes no memory: a Feistel network, applied until it lands in range."""
-    half = max(1, (count - 1).bit_length() + 1) // 2 or 1
+    """Return the item at `index` in a permutation of range(count), which `key` chooses.
+
+    The permutation is never stored, because there may be billions of windows. A Feistel network permutes the numbers
+    of 2 * `half` bits, and is applied again until its result is below `count`. The constants only mix the bits.
+    """
+    bits = (count - 1).bit_length()
+    half = max(1, (bits + 1) // 2)
     mask = (1 << half) - 1
     while True:
         left, right = index >> half, index & mask
@@ -68,22 +80,30 @@ class Mix:
             if count < 1:
                 refuse(f"{name} holds fewer than seq_len + 1 = {seq_len + 1} tokens")
         total = sum(map(Fraction, weights))
-        self.edges = [0]  # the weights, as whole numbers, added up
-        for weight in weights:
-            self.edges.append(self.edges[-1] + max(1, round(Fraction(weight) / total * 10**9)))
+        shares = [max(1, round(Fraction(weight) / total * 10**9)) for weight in weights]  # integers, to be exact
+        self.edges = [0, *accumulate(shares)]  # source i has the share between edges i and i + 1
 
     def locate(self, index: int) -> tuple[int, int]:
-        """Which source gives this window, and how many it gave before. Each half of them gets its exact share."""
+        """Return the source of the window at `index`, and how many windows that source gave before it.
+
+        The sources are halved until one is left. Of the first n windows, the lower half gets n times its share,
+        rounded. So a window belongs to the lower half if it raises that count.
+        """
         low, high = 0, len(self.sources)
         while high - low > 1:
             middle = (low + high) // 2
-            share, total = self.edges[middle] - self.edges[low], self.edges[high] - self.edges[low]
-            before, after = ((count * share + total // 2) // total for count in (index, index + 1))
-            low, high, index = (low, middle, before) if after > before else (middle, high, index - before)
+            share = self.edges[middle] - self.edges[low]
+            total = self.edges[high] - self.edges[low]
+            lower_before = (index * share + total // 2) // total
+            lower_after = ((index + 1) * share + total // 2) // total
+            if lower_after > lower_before:
+                high, index = middle, lower_before
+            else:
+                low, index = middle, index - lower_before
         return low, index
 
     def batch(self, indices: Iterable[int]) -> NDArray[np.int64]:
-        """(len(indices), seq_len + 1): each row is inputs, and shifted by one, targets."""
+        """Return a row of seq_len + 1 tokens for each index, which holds both the inputs and the targets."""
         rows = []
         for index in indices:
             source, drawn = self.locate(index)
@@ -94,7 +114,7 @@ class Mix:
         return np.stack(rows).astype(np.int64)
 
     def epochs(self, windows: int) -> dict[str, float]:
-        """How many times each source is gone through in so many windows."""
+        """Return how many passes over each source this many windows make."""
         shares = np.diff(self.edges) / self.edges[-1]
         return {
             name: float(windows * share / count)
@@ -112,11 +132,11 @@ def _mapped(source: Source, data: Data) -> Tokens:
 
 
 def _fingerprint(sources: list[Tokens]) -> str:
-    """Of all the data if it is small; otherwise of its size and 64 blocks."""
+    """Hash the data. Of a large source, only its size and 64 evenly spaced blocks are hashed."""
     digest = hashlib.sha256()
     for source in sources:
         digest.update(str(len(source)).encode())
-        if source.nbytes <= 32 << 20:
+        if source.nbytes <= _HASHED_WHOLE:
             digest.update(source.data)
         else:
             for start in range(0, len(source), len(source) // 64):
@@ -124,15 +144,26 @@ def _fingerprint(sources: list[Tokens]) -> str:
     return digest.hexdigest()[:12]
 
 
-def open_data(data: Data, seq_len: int, seed: int) -> tuple[Mix, Mix, str]:
-    """Training data, validation data (the same for every seed), and a hash that names both."""
+def _file_mix(sources: list[Source], data: Data, seq_len: int, seed: int) -> Mix:
+    arrays = [_mapped(source, data) for source in sources]
+    weights = [source.weight or len(array) for source, array in zip(sources, arrays, strict=True)]
+    return Mix([source.path for source in sources], arrays, weights, seq_len, seed)
+
+
+class Corpus(NamedTuple):
+    train: Mix
+    val: Mix
+    version: str  # a hash of both
+
+
+def open_data(data: Data, seq_len: int, seed: int) -> Corpus:
+    """Open the training and validation data. `seed` orders only the training data."""
     if data.kind == "stdlib":
-        train, val = stdlib_text()
-        name = "the standard library's text"
-        return Mix([name], [train], [1], seq_len, seed), Mix([name], [val], [1], seq_len, 0), _fingerprint([train, val])
-    mixes = []
-    for sources, order in ((data.train, seed), (data.val, 0)):
-        arrays = [_mapped(source, data) for source in sources]
-        weights = [source.weight or len(array) for source, array in zip(sources, arrays, strict=True)]
-        mixes.append(Mix([source.path for source in sources], arrays, weights, seq_len, order))
-    return mixes[0], mixes[1], _fingerprint(mixes[0].sources + mixes[1].sources)
+        train_text, val_text = stdlib_text()
+        names = ["the standard library's text"]
+        train = Mix(names, [train_text], weights=[1], seq_len=seq_len, seed=seed)
+        val = Mix(names, [val_text], weights=[1], seq_len=seq_len, seed=_VALIDATION_SEED)
+    else:
+        train = _file_mix(data.train, data, seq_len, seed)
+        val = _file_mix(data.val, data, seq_len, _VALIDATION_SEED)
+    return Corpus(train, val, _fingerprint(train.sources + val.sources))

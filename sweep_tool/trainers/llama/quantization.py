@@ -1,5 +1,7 @@
 """Constants of the QuEST quantizers (Panferov et al. 2025)."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,10 +20,20 @@ ALPHA = {
 EPSILON = 1e-8
 
 
+def gradient_reach(kind: str) -> float:
+    """Return how far beyond the clip value a quantizer lets the gradient pass, in spacings between levels."""
+    if kind == "ste":
+        return math.inf
+    if kind == "clip":
+        return 0.0
+    return 0.5  # the trust quantizers: as far as the rounding error is no greater than it is inside
+
+
 def hadamard(size: int) -> NDArray[np.float32]:
-    """Sylvester's matrix, which is its own inverse. As in QuEST, the entries are rounded to bfloat16."""
+    """Build Sylvester's Hadamard matrix, which is its own inverse. As in QuEST, its entries are rounded to bfloat16."""
     signs = np.ones((1, 1), np.float32)
     while len(signs) < size:
         signs = np.block([[signs, signs], [signs, -signs]])
     mantissa, exponent = np.frexp(size**-0.5)
-    return signs * np.float32(np.ldexp(np.round(mantissa * 256) / 256, exponent))
+    scale = np.ldexp(np.round(mantissa * 256) / 256, exponent)  # bfloat16 has 8 significant bits
+    return signs * np.float32(scale)

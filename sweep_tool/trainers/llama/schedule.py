@@ -10,11 +10,16 @@ def _half_cosine(start: float, end: float, progress: float) -> float:
 
 
 def learning_rate(settings: Settings, done: int) -> float:
-    """For the step after `done` others. Before the decay it does not depend on the total, so a trunk can be shared."""
+    """Return the rate for the step that follows `done` steps.
+
+    Under wsd the rate does not depend on the total until the decay starts, so that runs can share a trunk.
+    """
     peak, final = settings.lr, settings.lr * settings.final_lr_ratio
     if done < settings.warmup:
         return _half_cosine(peak / 100, peak, done / settings.warmup)
     if done < settings.decay_start:
         return peak
     progress = (done + 1 - settings.decay_start) / (settings.steps - settings.decay_start)
-    return _half_cosine(peak, final, progress) if settings.schedule == "cosine" else peak + (final - peak) * progress
+    if settings.schedule == "cosine":
+        return _half_cosine(peak, final, progress)
+    return peak + (final - peak) * progress

@@ -1,14 +1,16 @@
 """The built-in Llama trainers' settings. A default here is part of stored runs' meaning, so it never changes."""
 
+import math
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sweep_tool.trainers.protocol import Strict
+from sweep_tool.trainers.protocol import Positive, Strict
 
-FULL_PRECISION = 16
+FULL_PRECISION = 16  # this many bits means "not quantized"
+_LABEL_TOLERANCE = 0.005  # how far n_params may be from the true count
+_DEFAULT_BETA2 = {"adamw": 0.95, "lion": 0.99}
 
-Positive = Annotated[int, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Bits = Literal[1, 2, 3, 4, 5, 6, 7, 8, 16]
 Quantizer = Literal["ste", "clip", "trust", "hadamard_trust", "half_hadamard_trust", "lsq"]
@@ -24,11 +26,13 @@ class Shape(Strict):
 
     @property
     def mlp_width(self) -> int:
-        return -(-(8 * self.width // 3) // self.mlp_multiple) * self.mlp_multiple
+        """Llama's 8/3 of the width, rounded up to a multiple of `mlp_multiple`."""
+        unrounded = 8 * self.width // 3
+        return math.ceil(unrounded / self.mlp_multiple) * self.mlp_multiple
 
     @property
     def n_params(self) -> int:
-        """Without the embedding and the output head."""
+        """The number of parameters, without the embedding and the output head."""
         width = self.width
         return self.n_layers * (4 * width**2 + 3 * width * self.mlp_width + 2 * width) + width
 
@@ -41,10 +45,11 @@ class Shape(Strict):
 
 class Source(Strict):
     path: str
-    weight: Annotated[float, Field(gt=0)] | None = None  # left out everywhere: in proportion to size
+    weight: Annotated[float, Field(gt=0)] | None = None  # without weights, sources are mixed by size
 
 
 def _sources(value: Any) -> Any:
+    """Accept one source in place of a list, and a path in place of a source."""
     items = value if isinstance(value, list) else [value]
     return [{"path": item} if isinstance(item, str) else item for item in items]
 
@@ -62,8 +67,10 @@ class Data(Strict):
             raise ValueError("the stdlib text takes no other setting")
         if self.kind == "tokens" and not (self.train and self.val and "vocab_size" in self.model_fields_set):
             raise ValueError("token files need train, val and vocab_size")
-        if any(len({source.weight is None for source in sources}) > 1 for sources in (self.train, self.val)):
-            raise ValueError("give every source a weight, or none")
+        for sources in (self.train, self.val):
+            weighted = [source.weight is not None for source in sources]
+            if any(weighted) and not all(weighted):
+                raise ValueError("give every source a weight, or none")
         return self
 
 
@@ -86,17 +93,17 @@ class Settings(Strict):
     beta1: Share = 0.9
     beta2: Share | None = None  # 0.95 for AdamW, 0.99 for Lion
     weight_decay: Annotated[float, Field(ge=0)] = 0.1
-    grad_clip: Annotated[float, Field(ge=0)] = 1.0  # 0: none
+    grad_clip: Annotated[float, Field(ge=0)] = 1.0  # 0 turns clipping off
     z_loss: Annotated[float, Field(ge=0)] = 0.0
     schedule: Literal["cosine", "constant", "wsd"] = "cosine"
-    warmup_steps: Annotated[int, Field(ge=0)] | None = None  # a tenth of the steps
-    decay_steps: Annotated[int, Field(ge=0)] | None = None  # under wsd; a fifth of the steps
+    warmup_steps: Annotated[int, Field(ge=0)] | None = None  # by default a tenth of the steps
+    decay_steps: Annotated[int, Field(ge=0)] | None = None  # under wsd; by default a fifth of the steps
     final_lr_ratio: Share = 0.1
     tie_embeddings: bool = False
     init_from: str | None = None  # a run's folder, whose weights this run starts from
     train_only: Literal["embeddings"] | None = None
     eval_tokens: Positive = 16384
-    precision: Literal["auto", "bf16", "fp32"] = "auto"  # bf16 on an accelerator
+    precision: Literal["auto", "bf16", "fp32"] = "auto"  # auto is bf16 on an accelerator
 
     # These change how the result is reached, but not the result, beyond rounding.
     grad_accum: Positive = 1
@@ -119,8 +126,13 @@ class Settings(Strict):
         return min(self.weight_bits, self.activation_bits) < FULL_PRECISION
 
     @property
+    def uses_hadamard(self) -> bool:
+        return self.is_quantized and "hadamard" in self.quantizer
+
+    @property
     def betas(self) -> tuple[float, float]:
-        return self.beta1, {"adamw": 0.95, "lion": 0.99}[self.optimizer] if self.beta2 is None else self.beta2
+        beta2 = _DEFAULT_BETA2[self.optimizer] if self.beta2 is None else self.beta2
+        return self.beta1, beta2
 
     @property
     def warmup(self) -> int:
@@ -128,17 +140,27 @@ class Settings(Strict):
 
     @property
     def decay_start(self) -> int:
+        """How many steps are taken before the learning rate starts to fall."""
+        if self.schedule == "cosine":
+            return self.warmup
         if self.schedule == "wsd":
-            return self.steps - (self.steps // 5 if self.decay_steps is None else self.decay_steps)
-        return self.warmup if self.schedule == "cosine" else self.steps
+            decay_steps = self.steps // 5 if self.decay_steps is None else self.decay_steps
+            return self.steps - decay_steps
+        return self.steps
+
+    def resolved_precision(self, *, on_accelerator: bool) -> Literal["bf16", "fp32"]:
+        if self.precision != "auto":
+            return self.precision
+        return "bf16" if on_accelerator else "fp32"
 
     @model_validator(mode="after")
     def _can_be_honoured(self) -> "Settings":
         shape, block = self.model, self.model.hadamard_block
-        if self.n_params is not None and abs(self.n_params / shape.n_params - 1) > 0.005:
+        if self.n_params is not None and abs(self.n_params / shape.n_params - 1) > _LABEL_TOLERANCE:
             raise ValueError(f"n_params is {self.n_params:,}, but this model has {shape.n_params:,}; correct the label")
-        rotates = self.is_quantized and "hadamard" in self.quantizer
-        if rotates and (block & (block - 1) or shape.width % block or shape.mlp_width % block):
+        is_power_of_two = block.bit_count() == 1
+        divides_widths = shape.width % block == 0 and shape.mlp_width % block == 0
+        if self.uses_hadamard and not (is_power_of_two and divides_widths):
             raise ValueError(
                 f"model.hadamard_block is {block}; it must be a power of two "
                 f"that divides the widths {shape.width} and {shape.mlp_width}"

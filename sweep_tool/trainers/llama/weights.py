@@ -11,42 +11,51 @@ from sweep_tool.trainers.llama.settings import FULL_PRECISION, Settings
 from sweep_tool.trainers.protocol import refuse
 
 NORM_EPSILON = 1e-5
-LINEAR = ("qkv", "proj", "gate_up", "down")
 
 
 def shapes(settings: Settings) -> dict[str, tuple[int, ...]]:
-    """Matrices are (outputs, inputs)."""
+    """Return the shape of every parameter. Matrices are (outputs, inputs)."""
     width, hidden, vocabulary = settings.model.width, settings.model.mlp_width, settings.data.vocab_size
     found: dict[str, tuple[int, ...]] = {"embed": (vocabulary, width), "norm": (width,)}
     if not settings.tie_embeddings:
         found["head"] = (vocabulary, width)
-    matrices = zip(LINEAR, [(3 * width, width), (width, width), (2 * hidden, width), (width, hidden)], strict=True)
+    matrices = {
+        "qkv": (3 * width, width),
+        "proj": (width, width),
+        "gate_up": (2 * hidden, width),
+        "down": (width, hidden),
+    }
     block: dict[str, tuple[int, ...]] = {"attn_norm": (width,), "mlp_norm": (width,)}
-    for name, shape in matrices:
+    for name, shape in matrices.items():
         block[f"{name}.weight"] = shape
-        for side, bits in (("w", settings.weight_bits), ("a", settings.activation_bits)):
-            if settings.quantizer == "lsq" and bits < FULL_PRECISION:
-                block[f"{name}.{side}_step"] = (1,)
+        if settings.quantizer == "lsq" and settings.weight_bits < FULL_PRECISION:
+            block[f"{name}.w_step"] = (1,)
+        if settings.quantizer == "lsq" and settings.activation_bits < FULL_PRECISION:
+            block[f"{name}.a_step"] = (1,)
     for layer in range(settings.model.n_layers):
         found |= {f"blocks.{layer}.{name}": shape for name, shape in block.items()}
     return found
 
 
 def initial(settings: Settings, name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """Draw a parameter's first value, which depends only on the settings and the parameter's name."""
     if len(shape) == 1:  # a gain, or an LSQ step that calibration will set
         return np.ones(shape, np.float32)
+    _outputs, inputs = shape
     if settings.model.init == "normal":
         deviation = 0.02
-    else:  # narrow models learn too slowly from 0.02
-        deviation = 1.0 if name == "embed" and not settings.tie_embeddings else 1 / math.sqrt(shape[1])
-    if name.endswith(("proj.weight", "down.weight")):  # these add to the residual stream
+    elif name == "embed" and not settings.tie_embeddings:
+        deviation = 1.0
+    else:  # fan_in, for narrow models, which learn too slowly from 0.02
+        deviation = 1 / math.sqrt(inputs)
+    if adds_to_residual(name):
         deviation /= math.sqrt(2 * settings.model.n_layers)
     generator = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
     return generator.standard_normal(shape, np.float32) * np.float32(deviation)
 
 
-def check_fits(settings: Settings, saved: dict[str, tuple[int, ...]], folder: Path) -> list[str]:
-    """The names to load from a checkpoint. It may differ from this model in its LSQ steps alone."""
+def loadable_names(settings: Settings, saved: dict[str, tuple[int, ...]], folder: Path) -> list[str]:
+    """Return the parameters to load from a checkpoint. Refuse one that differs in more than its LSQ steps."""
     wanted = shapes(settings)
     for name in sorted(wanted.keys() | saved.keys()):
         if wanted.get(name) != saved.get(name) and not name.endswith("_step"):
@@ -56,7 +65,13 @@ def check_fits(settings: Settings, saved: dict[str, tuple[int, ...]], folder: Pa
     return [name for name in wanted if name in saved]
 
 
+def adds_to_residual(name: str) -> bool:
+    """Tell whether a parameter is the last matrix of an attention layer or of an MLP."""
+    return name.endswith(("proj.weight", "down.weight"))
+
+
 def decays(name: str) -> bool:
+    """Tell whether weight decay applies to a parameter. It does only to the blocks' matrices."""
     return name.endswith(".weight")
 
 
@@ -65,15 +80,6 @@ def is_trained(settings: Settings, name: str) -> bool:
 
 
 def rotary_angles(settings: Settings) -> NDArray[np.float64]:
-    """(position, pair) for adjacent pairs of a head's channels."""
+    """Return the rotary angles, with a row for each position and a column for each pair of a head's channels."""
     size = settings.model.width // settings.model.n_heads
     return np.outer(np.arange(settings.seq_len), 10000.0 ** (-np.arange(0, size, 2) / size))
-
-
-def flops_per_token(settings: Settings) -> int:
-    """Forwards and backwards, with the head and attention: the count of the PaLM paper's appendix B."""
-    shape = settings.model
-    return (
-        6 * (shape.n_params + settings.data.vocab_size * shape.width)
-        + 12 * shape.n_layers * shape.width * settings.seq_len
-    )

@@ -1,3 +1,5 @@
+"""The PyTorch trainer's entry point. Its module path is part of every run's id, so it must not move."""
+
 from sweep_tool.trainers.llama.loop import train
 from sweep_tool.trainers.protocol import StopRequest, loading_framework, read_settings
 from sweep_tool.trainers.torch_llama.settings import TorchSettings

@@ -7,15 +7,15 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypedDict
 
 import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from sweep_tool.trainers.llama.loop import Batch, Hardware
-from sweep_tool.trainers.llama.weights import check_fits
+from sweep_tool.trainers.llama.engine import Batch, Hardware, StepResult
+from sweep_tool.trainers.llama.weights import loadable_names
 from sweep_tool.trainers.protocol import refuse, refuse_if_given_gpu
 from sweep_tool.trainers.torch_llama.model import Linear, Llama
 from sweep_tool.trainers.torch_llama.optimizer import Optimizer
@@ -25,7 +25,14 @@ CHECKPOINT = "checkpoint.pt"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
+class _Checkpoint(TypedDict):
+    step: int
+    weights: dict[str, Tensor]
+    moments: dict[str, Tensor]
+
+
 def _device(settings: TorchSettings) -> torch.device:
+    """Choose this process's device, and set it up."""
     if settings.device == "auto" and torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(device)
@@ -39,19 +46,22 @@ def _device(settings: TorchSettings) -> torch.device:
 
 
 def _keep_freed_memory() -> None:
-    """glibc would hand large tensors' pages back after each step, and faulting them in again costs up to a tenth."""
+    """Stop glibc from returning freed tensors' pages. Faulting them in again takes up to a tenth of each step."""
     if platform.libc_ver()[0] == "glibc":
         for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(threshold, 1 << 30)
 
 
 def _whole(tensor: Tensor) -> Tensor:
-    """Gathered from all processes, if FSDP has split it."""
+    """Gather a tensor from all processes, if FSDP has split it."""
     return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
 
 
 class TorchEngine:
-    """The model stays whole until it first computes, so that a checkpoint and calibration see plain tensors."""
+    """The Engine for PyTorch.
+
+    `network` and `optimizer` are built on first use, so that restoring and calibrating see whole, plain tensors.
+    """
 
     def __init__(self, settings: TorchSettings) -> None:
         self.settings = settings
@@ -60,25 +70,31 @@ class TorchEngine:
         self.world = int(os.environ.get("WORLD_SIZE", "1"))
         if self.world > 1:
             dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo")
-        precision = settings.precision if settings.precision != "auto" else "bf16" if on_gpu else "fp32"
-        name = torch.cuda.get_device_name(self.device) if on_gpu else "cpu"
-        self.hardware = Hardware(dist.get_rank() if self.world > 1 else 0, self.world, self.world, name, precision)
+        self.hardware = Hardware(
+            rank=dist.get_rank() if self.world > 1 else 0,
+            devices=self.world,
+            shards=self.world,
+            name=torch.cuda.get_device_name(self.device) if on_gpu else "cpu",
+            precision=settings.resolved_precision(on_accelerator=on_gpu),
+        )
         self.sharded = settings.fsdp and self.world > 1
         if self.sharded and torch.__version__ < "2.6":  # torch's version compares by number
             refuse(f"fsdp needs torch 2.6 or newer, and this is {torch.__version__}")
         self.model = Llama(settings, self.device)
-        self.restored: dict[str, Any] = {"step": 0, "moments": {}}
+        # A checkpoint's optimizer state waits here until the optimizer is built.
+        self.restored_step = 0
+        self.restored_moments: dict[str, Tensor] = {}
 
-    def restore(self, folder: Path, weights_only: bool) -> int | None:
+    def restore(self, folder: Path, *, weights_only: bool) -> int | None:
         if not (folder / CHECKPOINT).exists():
             return None
-        saved = torch.load(folder / CHECKPOINT, map_location="cpu", mmap=True, weights_only=True)
-        usable = check_fits(
-            self.settings, {name: tuple(value.shape) for name, value in saved["weights"].items()}, folder
-        )
+        saved: _Checkpoint = torch.load(folder / CHECKPOINT, map_location="cpu", mmap=True, weights_only=True)
+        shapes = {name: tuple(value.shape) for name, value in saved["weights"].items()}
+        usable = loadable_names(self.settings, shapes, folder)
         self.model.load_state_dict({name: saved["weights"][name] for name in usable}, strict=False)
         if not weights_only:
-            self.restored = saved
+            self.restored_step = saved["step"]
+            self.restored_moments = saved["moments"]
         return saved["step"]
 
     def calibrate(self, batch: Batch) -> None:
@@ -92,6 +108,7 @@ class TorchEngine:
 
     @cached_property
     def network(self) -> Any:
+        """The model as it is called: compiled, sharded or wrapped for data parallelism, as the settings ask."""
         model = self.model
         if self.settings.compile:  # blocks share one compilation
             for block in model.blocks:
@@ -110,17 +127,17 @@ class TorchEngine:
 
     @cached_property
     def optimizer(self) -> Optimizer:
-        assert self.network  # FSDP replaces the parameters
+        _ = self.network  # built first, because FSDP replaces the parameters
         optimizer = Optimizer(self.settings, dict(self.model.named_parameters()))
-        optimizer.steps = self.restored["step"]
-        for name, value in self.restored["moments"].items():
+        optimizer.steps = self.restored_step
+        for name, value in self.restored_moments.items():
             moment: Any = optimizer.moments[name]
             if self.sharded:
                 from torch.distributed.tensor import distribute_tensor
 
                 value = distribute_tensor(value.to(self.device), moment.device_mesh, moment.placements)
             moment.copy_(value)
-        self.restored = {}
+        self.restored_moments = {}
         return optimizer
 
     def _own_part(self, batch: Batch) -> Tensor:
@@ -129,12 +146,12 @@ class TorchEngine:
     def _autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16) if self.hardware.precision == "bf16" else nullcontext()
 
-    def train_step(self, batch: Batch, lr: float) -> tuple[float, float]:
+    def train_step(self, batch: Batch, lr: float) -> StepResult:
         optimizer, passes = self.optimizer, self.settings.grad_accum
         total = torch.zeros((), device=self.device)
         for number, windows in enumerate(self._own_part(batch).chunk(passes), 1):
-            holds_back = number < passes and hasattr(self.network, "no_sync")
-            with self.network.no_sync() if holds_back else nullcontext():
+            skips_sync = number < passes and hasattr(self.network, "no_sync")  # DDP need only sync the last pass
+            with self.network.no_sync() if skips_sync else nullcontext():
                 with self._autocast():
                     objective, losses = self.network(windows)
                 (objective / passes).backward()
@@ -142,11 +159,11 @@ class TorchEngine:
         norm = optimizer.step(lr)
         if self.world > 1:
             dist.all_reduce(total)
-        return total.item(), _whole(norm).item()
+        return StepResult(loss=total.item(), grad_norm=_whole(norm).item())
 
     def evaluate(self, batch: Batch) -> NDArray[Any]:
         with torch.no_grad(), self._autocast():
-            losses = self.network(self._own_part(batch))[1]
+            _objective, losses = self.network(self._own_part(batch))
         if self.sharded:
             self.network.reshard()
         if self.world > 1:
@@ -162,13 +179,18 @@ class TorchEngine:
         dist.all_reduce(counts)
         return [count > 0 for count in counts.tolist()]
 
+    def _gathered(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Collect whole tensors in the first process's memory. The other processes take part, and get nothing."""
+        gathered = {}
+        for name, tensor in tensors.items():
+            whole = _whole(tensor.detach())
+            if self.hardware.rank == 0:
+                gathered[name] = whole.cpu()
+        return gathered
+
     def save(self, folder: Path, step: int) -> None:
-        state: dict[str, Any] = {"step": step, "weights": {}, "moments": {}}
-        for part, tensors in (("weights", dict(self.model.named_parameters())), ("moments", self.optimizer.moments)):
-            for name, tensor in tensors.items():
-                whole = _whole(tensor.detach())
-                if self.hardware.rank == 0:
-                    state[part][name] = whole.cpu()
+        weights = self._gathered(dict(self.model.named_parameters()))
+        state = _Checkpoint(step=step, weights=weights, moments=self._gathered(self.optimizer.moments))
         if self.hardware.rank == 0:
             draft = folder / f"{CHECKPOINT}.partial"
             with draft.open("wb") as file:
@@ -176,12 +198,15 @@ class TorchEngine:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(folder / CHECKPOINT)
-        self.any_process(False)  # no process may exit, and have torchrun end the others, before the file is whole
+        if self.world > 1:
+            # Wait for the file, on the CPU. If a process exited sooner, torchrun would end the one that is writing.
+            dist.all_reduce(torch.zeros(1, dtype=torch.int32))
 
     def peak_memory(self) -> int | None:
         return torch.cuda.max_memory_allocated(self.device) if self.device.type == "cuda" else None
 
     def exit(self, status: int) -> NoReturn:
+        """End this process, leaving the process group if there is one."""
         if self.world == 1:
             sys.exit(status)
         dist.destroy_process_group()

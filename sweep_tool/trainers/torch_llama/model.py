@@ -13,26 +13,28 @@ from sweep_tool.trainers.torch_llama.settings import TorchSettings
 
 
 class Linear(nn.Module):
+    """A matrix product whose input and weight are quantized. `Llama` registers its parameters."""
+
     weight: Tensor
-    block: Tensor
+    block: Tensor  # the Hadamard matrix
 
     def __init__(self, settings: TorchSettings) -> None:
         super().__init__()
-        self.kind = settings.quantizer if settings.is_quantized else None
-        self.bits = {"w": settings.weight_bits, "a": settings.activation_bits}
+        self.is_quantized = settings.is_quantized
+        self.kind = settings.quantizer
+        self.bits = {"w": settings.weight_bits, "a": settings.activation_bits}  # by side: weight or activations
         self.tokens = settings.batch_size * settings.seq_len
         self.calibrating = False
-        size = settings.model.hadamard_block if "hadamard" in (self.kind or "") else 1
+        size = settings.model.hadamard_block if settings.uses_hadamard else 1
         self.register_buffer("block", torch.from_numpy(hadamard(size)), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.kind is None:
+        if not self.is_quantized:
             return F.linear(x, self.weight)
-        activations = self._quantized(x, "a", self.tokens * x.shape[-1])
-        return F.linear(activations, self._quantized(self.weight, "w", self.weight.numel()))
+        activations = self._quantized(x, "a", count=self.tokens * x.shape[-1])
+        return F.linear(activations, self._quantized(self.weight, "w", count=self.weight.numel()))
 
     def _quantized(self, x: Tensor, side: str, count: int) -> Tensor:
-        assert self.kind
         bits = self.bits[side]
         if bits == FULL_PRECISION:  # the half form's rotations cancel only if both sides have one
             return rotate(x, self.block) if self.kind == "half_hadamard_trust" else x
@@ -51,7 +53,7 @@ def _norm(x: Tensor, gain: Tensor) -> Tensor:
 def _rotary(x: Tensor, turns: Tensor) -> Tensor:
     """Rotate adjacent pairs. `turns` holds each angle's cosine and sine."""
     pairs = x.float().unflatten(-1, (-1, 2))
-    if torch.compiler.is_compiling():  # it fuses the real form, and has no complex numbers
+    if torch.compiler.is_compiling():  # the compiler fuses the real form, and has no complex numbers
         (first, second), (cos, sin) = pairs.unbind(-1), turns.unbind(-1)
         turned = torch.stack([first * cos - second * sin, first * sin + second * cos], -1)
     else:
@@ -66,17 +68,24 @@ class Block(nn.Module):
     def __init__(self, settings: TorchSettings) -> None:
         super().__init__()
         self.n_heads = settings.model.n_heads
-        self.qkv, self.proj, self.gate_up, self.down = (Linear(settings) for _ in weights.LINEAR)
+        self.qkv = Linear(settings)
+        self.proj = Linear(settings)
+        self.gate_up = Linear(settings)
+        self.down = Linear(settings)
 
     def forward(self, x: Tensor, turns: Tensor) -> Tensor:
-        query, key, value = self.qkv(_norm(x, self.attn_norm)).unflatten(-1, (3, self.n_heads, -1)).unbind(2)
+        fused = self.qkv(_norm(x, self.attn_norm))
+        query, key, value = fused.unflatten(-1, (3, self.n_heads, -1)).unbind(2)  # (batch, position, head, channel)
         query, key, value = (part.transpose(1, 2) for part in (_rotary(query, turns), _rotary(key, turns), value))
-        x = x + self.proj(F.scaled_dot_product_attention(query, key, value, is_causal=True).transpose(1, 2).flatten(2))
+        attended = F.scaled_dot_product_attention(query, key, value, is_causal=True)
+        x = x + self.proj(attended.transpose(1, 2).flatten(2))
         gate, up = self.gate_up(_norm(x, self.mlp_norm)).chunk(2, -1)
         return x + self.down(F.silu(gate) * up)
 
 
 class Llama(nn.Module):
+    """The model. Its parameters come from `weights`, so that they match the JAX trainer's in name and value."""
+
     embed: Tensor
     norm: Tensor
     turns: Tensor
@@ -89,15 +98,14 @@ class Llama(nn.Module):
         for name, shape in weights.shapes(settings).items():
             owner, _, attribute = name.rpartition(".")
             value = torch.from_numpy(weights.initial(settings, name, shape)).to(device)
-            self.get_submodule(owner).register_parameter(
-                attribute, nn.Parameter(value, weights.is_trained(settings, name))
-            )
+            parameter = nn.Parameter(value, requires_grad=weights.is_trained(settings, name))
+            self.get_submodule(owner).register_parameter(attribute, parameter)
         angles = torch.from_numpy(weights.rotary_angles(settings))[:, None]
         self.register_buffer("turns", torch.stack([angles.cos(), angles.sin()], -1).float(), persistent=False)
         self.to(device)
 
     def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """What to minimise, and each sequence's cross-entropy."""
+        """Return the objective to minimise, and each sequence's cross-entropy."""
         x = F.embedding(windows[:, :-1], self.embed)
         for block in self.blocks:
             if self.recompute and torch.is_grad_enabled():
@@ -107,7 +115,8 @@ class Llama(nn.Module):
         return self.loss(x, windows[:, 1:])
 
     def loss(self, x: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        logits = F.linear(_norm(x, self.norm), getattr(self, "head", self.embed)).float()
+        head = getattr(self, "head", self.embed)  # with tied embeddings there is no head
+        logits = F.linear(_norm(x, self.norm), head).float()
         losses = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none").view(targets.shape)
         objective = losses.mean()
         if self.z_loss:  # keeps the softmax's normaliser near 1 (PaLM, section 5)

@@ -18,19 +18,21 @@ class Optimizer:
 
     @torch.no_grad()
     def step(self, lr: float) -> Tensor:
-        """Clip, update and clear the gradients. Returns their norm before clipping."""
+        """Clip, update and clear the gradients, and return their norm before clipping."""
         everything = list(self.parameters.values())
         norm = torch.nn.utils.clip_grad_norm_(everything, self.settings.grad_clip or float("inf"), foreach=True)
-        for decayed in (True, False):
-            if names := [name for name in self.parameters if decays(name) == decayed]:
-                update = self._adamw if self.settings.optimizer == "adamw" else self._lion
-                update(names, lr, self.settings.weight_decay * decayed)
+        update = self._adamw if self.settings.optimizer == "adamw" else self._lion
+        if decayed := [name for name in self.parameters if decays(name)]:
+            update(decayed, lr, weight_decay=self.settings.weight_decay)
+        if others := [name for name in self.parameters if not decays(name)]:
+            update(others, lr, weight_decay=0.0)
         for parameter in everything:
             parameter.grad = None
         self.steps += 1
         return norm
 
     def _parts(self, names: list[str]) -> tuple[list[Tensor], list[Tensor], list[Tensor]]:
+        """Return these parameters' values, gradients and first moments."""
         values = [self.parameters[name] for name in names]
         gradients = [value.grad for value in values if value.grad is not None]
         return values, gradients, [self.moments[f"{name}:first"] for name in names]
@@ -40,11 +42,25 @@ class Optimizer:
         second = [self.moments[f"{name}:second"] for name in names]
         counts = list(torch.full((len(names),), float(self.steps), device=values[0].device).unbind())
         beta1, beta2 = self.settings.betas
-        options = {"beta1": beta1, "beta2": beta2, "lr": lr, "weight_decay": weight_decay, "eps": 1e-8}
-        adamw(values, gradients, first, second, [], counts, fused=True, amsgrad=False, maximize=False, **options)  # type: ignore[arg-type]
+        adamw(
+            params=values,
+            grads=gradients,
+            exp_avgs=first,
+            exp_avg_sqs=second,
+            max_exp_avg_sqs=[],
+            state_steps=counts,
+            beta1=beta1,
+            beta2=beta2,
+            lr=lr,
+            weight_decay=weight_decay,
+            eps=1e-8,
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+        )
 
     def _lion(self, names: list[str], lr: float, weight_decay: float) -> None:
-        """Chen et al. 2023, algorithm 2."""
+        """Take a step of Lion (Chen et al. 2023, algorithm 2)."""
         beta1, beta2 = self.settings.betas
         for value, gradient, moment in zip(*self._parts(names), strict=True):
             value.mul_(1 - lr * weight_decay).sub_(moment.lerp(gradient, 1 - beta1).sign_(), alpha=lr)
