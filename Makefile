@@ -1,19 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 3 --dist loadgroup
+# The markers of the tests that need more than a few minutes and this checkout. pyproject.toml explains each.
+SLOW := cluster or root or browser or download or release or slow
 # Without cached bytecode, each of the many processes that a sweep starts compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-slow test-all lint bench
 
 demo: .venv/.core
 	$(BIN)/sweep launch sweeps/quant_scaling.yaml
 
 test: .venv/.dev
-	$(BIN)/pytest -n 3 --dist loadgroup
+	$(PYTEST) -m "not ($(SLOW))"
+
+test-slow: .venv/.dev
+	$(PYTEST) -m "$(SLOW)"
+
+test-all: .venv/.dev
+	$(PYTEST)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 
 bench: .venv/.dev

@@ -2,10 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
+from sweep_tool.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from sweep_tool.api import Fit, SweepError, curves, fit, launch, plan, plot, results, study
 
-__version__ = "0.1.0"
 __all__ = ["Fit", "SweepError", "curves", "fit", "launch", "plan", "plot", "results", "study"]
 
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from sweep_tool.errors import SweepError
+from sweep_tool.frames.fitting import fit_file, fit_frame
+from sweep_tool.frames.results import curves_frame, results_frame, to_frame
 from sweep_tool.launching import launch as launching
 from sweep_tool.launching.preview import preview
 from sweep_tool.launching.starting import Launched
 from sweep_tool.laws.fitting import Options
 from sweep_tool.laws.result import Fit
-from sweep_tool.results.fitting import fit_file, fit_frame
-from sweep_tool.results.frames import curves_frame, results_frame, to_frame
 from sweep_tool.status.opening import Others, Query, open_planned, open_results
 from sweep_tool.strategies.search import only_study
 

@@ -222,7 +222,10 @@ def on_slurm(project, cluster):
     return project
 
 
-@pytest.fixture(params=["local", pytest.param("slurm", marks=pytest.mark.cluster)])
+EXECUTOR_KINDS = {"local": [], "slurm": [pytest.mark.cluster]}  # each with the marks of its tests
+
+
+@pytest.fixture(params=[pytest.param(kind, marks=marks) for kind, marks in EXECUTOR_KINDS.items()])
 def anywhere(request, project):
     """The project on each executor in turn."""
     return request.getfixturevalue("on_slurm") if request.param == "slurm" else project

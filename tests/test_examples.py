@@ -7,7 +7,7 @@ from nbclient import NotebookClient
 
 import sweep_tool
 
-pytestmark = pytest.mark.xdist_group("examples")  # each fills the machine
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("examples")]  # each fills the machine
 
 
 def launch(project, name):

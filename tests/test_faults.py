@@ -14,6 +14,8 @@ import psutil
 import pytest
 from conftest import Project, is_running, lacking, until
 
+from sweep_tool.attempt import guard
+
 SWEEP = """
 grid: {x: {linear: [1, COUNT], n: COUNT}}
 params: {steps: 20, delay: DELAY, save_each: true, final: true}
@@ -103,7 +105,7 @@ class Saboteur:
             self.send(self.project.worker_pids(), signal.SIGKILL, "workers killed")
         elif fault in ("trainer", "guard"):
             self.send(
-                self.named({"trainer": "toy.py", "guard": "sweep_tool.attempt.guard"}[fault]),
+                self.named({"trainer": "toy.py", "guard": guard.__name__}[fault]),
                 signal.SIGKILL,
                 f"{fault}s killed",
             )
@@ -151,6 +153,17 @@ def rounds(make_project, wanted, count, delay, pause, executor):
             return
 
 
+def test_the_saboteur_finds_each_kind_of_process(project):
+    project.toy("params: {hold_at: 1}")
+    saboteur = Saboteur(project, 0)
+    project.background(env=saboteur.env)
+    (trainer,) = project.await_starts(1)
+    assert saboteur.named("toy.py") == [trainer["pid"]]
+    (found,) = saboteur.named(guard.__name__)
+    assert project.worker_pids() == [psutil.Process(found).ppid()]
+
+
+@pytest.mark.slow
 def test_kills_on_one_machine(tmp_path):
     kills = int(os.environ.get("SWEEP_KILLS", 30))
     rounds(lambda seed: Project(tmp_path / f"round {seed}"), kills, 30, 0.05, 0.12, "{slots: 4, lease: 2s}")
@@ -181,6 +194,7 @@ def fill(path):
             pass
 
 
+@pytest.mark.root
 def test_a_full_disk_loses_no_run(project, small_disk):
     project.toy(SWEEP.replace("COUNT", "8").replace("DELAY", "0.05") + "executor: {slots: 2, lease: 2s}")
     env = {"FAULTS_OF": str(project.root)}

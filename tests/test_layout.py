@@ -1,37 +1,15 @@
-"""The order of the folders, and what loads when."""
+"""What loads when. The order of the folders is checked by `make lint`."""
 
-import ast
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from conftest import REPOSITORY
 
-PACKAGE = REPOSITORY / "sweep_tool"
-ORDER = ["__main__", "cli", "__init__", "api", "report", "frames", "execution", "strategies", "planning", "store"]
-ORDER += ["laws", "trainers", "text", "errors"]
-ALONE = {"laws", "trainers"}
+from sweep_tool.status import index
+
 HEAVY = {"torch", "jax", "wandb", "pandas", "optuna", "matplotlib", "scipy"}
-
-
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-        elif isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-
-
-def test_a_folder_imports_only_from_those_below_it():
-    paths = list(PACKAGE.rglob("*.py"))
-    assert len(paths) > 20
-    for path in paths:
-        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        allowed = [own, "text", "errors"] if own in ALONE else ORDER[ORDER.index(own) :]
-        for name in imported(path):
-            if name.startswith("sweep_tool."):
-                assert name.split(".")[1] in allowed, f"{path} imports {name}"
 
 
 @pytest.mark.parametrize("verb", ["--help", "plan", "status", "results"])
@@ -42,3 +20,24 @@ def test_heavy_libraries_load_only_when_needed(project, verb):
     loaded = {line.rpartition("|")[2].strip() for line in lines}
     assert "click" in loaded
     assert not loaded & HEAVY
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+
+
+def test_the_index_is_stamped_with_all_the_code_that_plans():
+    package = Path(index.__file__).parents[1]
+    stamped = {str(path) for pattern in index.PLANNING_CODE for path in package.glob(pattern)}
+    loaded = python(
+        "import sys, sweep_tool.planning.plan\n"
+        "print(*(module.__file__ for name, module in sys.modules.items() if name.startswith('sweep_tool')))"
+    )
+    planning = {file for file in loaded if "/laws/" not in file}  # from which planning takes only the laws' names
+    assert len(planning) > 20
+    assert planning <= stamped
+
+
+def test_no_import_is_relative():
+    for path in Path(index.__file__).parents[1].rglob("*.py"):
+        assert not re.search(r"^\s*from \.", path.read_text(), re.M), path

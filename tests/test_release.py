@@ -39,6 +39,7 @@ def run(*words, **options):
     return done.stdout
 
 
+@pytest.mark.download
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_outside_the_checkout_runs_the_main_sweep(source, tmp_path):
     copy, venv, empty = tmp_path / "copy", tmp_path / "venv", tmp_path / "empty"

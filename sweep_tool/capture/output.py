@@ -29,7 +29,7 @@ class Lines:
         self.unfinished = b""  # the start of a line whose end has not been read yet
         self.too_long = False  # whether that line is being skipped
 
-    def read(self, final: bool) -> list[str] | None:
+    def read(self, *, final: bool) -> list[str] | None:
         """Return the next lines without their colours, or None at the end of the file.
 
         `final` says that the writer has ended, so that a last line without a line end is returned too.

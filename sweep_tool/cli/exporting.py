@@ -47,9 +47,9 @@ def results(
         raise click.UsageError("--mean and --best are for final results, not --curves")
     view = open_results(options.query(file, overrides, where, everything=everything))
     if output or curves or mean or best is not None or sort or columns:  # these need pandas, which is slow to load
-        from sweep_tool.results import shaping
-        from sweep_tool.results.export import export
-        from sweep_tool.results.frames import curves_frame, records_of, results_frame
+        from sweep_tool.frames import shaping
+        from sweep_tool.frames.export import export
+        from sweep_tool.frames.results import curves_frame, records_of, results_frame
 
         frame = curves_frame(view) if curves else results_frame(view)
         frame = shaping.shaped(frame, view, mean=mean, best=best, sort=sort, columns=columns)

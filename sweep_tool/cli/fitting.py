@@ -7,6 +7,7 @@ import click
 
 from sweep_tool.cli import options
 from sweep_tool.errors import SweepError
+from sweep_tool.laws.catalogue import NAMES
 
 if TYPE_CHECKING:
     from sweep_tool.laws.result import Fit
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 @click.option(
     "--law",
     metavar="NAME",
-    help="chinchilla, tied, outer, power, precision, precision-smooth, isoflop, hyperparameters, auto, or a formula.",
+    help=f"{', '.join(NAMES)}, or a formula.",
 )
 @click.option("--param", "params", multiple=True, metavar="NAME=LOW:HIGH", help="A formula's parameter, or NAME=VALUE.")
 @click.option("--n", metavar="COL", help="The column of model sizes.")
@@ -59,8 +60,8 @@ def fit(
       sweep fit runs.csv --law auto --flops 1e21
     """
     from sweep_tool.cli import printing, summaries
+    from sweep_tool.frames.fitting import fit_file
     from sweep_tool.laws.fitting import Options
-    from sweep_tool.results.fitting import fit_file
 
     if output and (output.suffix.lower() != ".json" or output.resolve() == file.resolve()):
         raise SweepError(f"{output}: a fit is saved under a name of its own that ends in .json")

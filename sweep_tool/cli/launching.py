@@ -119,8 +119,8 @@ class Terminal(Listener):
 
 def _print_law(view: View) -> bool:
     """Fit the sweep's law and print it. Return False, and leave a note, if it cannot be fitted."""
+    from sweep_tool.frames.fitting import fit_sweep
     from sweep_tool.laws.fitting import Options
-    from sweep_tool.results.fitting import fit_sweep
 
     try:
         click.echo(f"\n{fit_sweep(view, Options())}")

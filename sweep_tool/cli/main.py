@@ -6,10 +6,10 @@ import sys
 
 import click
 
-import sweep_tool
 from sweep_tool.cli import exporting, fitting, inspecting, running, setting_up
 from sweep_tool.cli.printing import INTERRUPTED
 from sweep_tool.errors import SweepError
+from sweep_tool.version import __version__
 
 
 class _InOrder(click.Group):
@@ -18,7 +18,7 @@ class _InOrder(click.Group):
 
 
 @click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(sweep_tool.__version__, prog_name="sweep", message="%(prog)s %(version)s")
+@click.version_option(__version__, prog_name="sweep", message="%(prog)s %(version)s")
 def sweep() -> None:
     """Scaling-law sweeps from one YAML file, on Slurm or local GPUs.
 

@@ -168,7 +168,7 @@ def emit(value: dict[str, Any]) -> None:
     click.echo(strict_json(value))
 
 
-def wrote(path: Path, as_json: bool, what: str) -> None:
+def wrote(path: Path, *, as_json: bool, what: str) -> None:
     """Say that a file was written. `what` describes its contents, as in "12 rows"."""
     if as_json:
         emit({"wrote": str(path)})

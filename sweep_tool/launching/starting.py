@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass
 
-import sweep_tool
 from sweep_tool.attempt.processes import process_id
 from sweep_tool.errors import SweepError
 from sweep_tool.executors.executor import Executor, Staffing
@@ -13,6 +12,7 @@ from sweep_tool.store.launches import Entry, Launch, Manifest, Wish
 from sweep_tool.store.records import State
 from sweep_tool.store.snapshot import take_snapshot
 from sweep_tool.store.store import FORMAT
+from sweep_tool.version import __version__
 from sweep_tool.worker.shapes import shape_of
 from sweep_tool.worker.steering import Steering
 
@@ -70,7 +70,7 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         code=snapshot.code,
         launcher=process_id(),
         commit=snapshot.commit,
-        version=sweep_tool.__version__,
+        version=__version__,
         devices=list(executor.devices),
         gpu_hours=sweep.spec.budget.gpu_hours if sweep.spec.budget else None,
         mirrors=bool(sweep.spec.wandb),

@@ -13,10 +13,11 @@ from plotly.offline import get_plotlyjs
 
 from sweep_tool.attempt.outcome import LOSS_NAMES
 from sweep_tool.errors import SweepError
+from sweep_tool.frames.fitting import fit_sweep
 from sweep_tool.language.secrets import redact
 from sweep_tool.laws.fitting import Options
+from sweep_tool.laws.result import summary
 from sweep_tool.report.figures import draw
-from sweep_tool.results.fitting import fit_sweep
 from sweep_tool.status.columns import objective_column, result_table, varying
 from sweep_tool.status.durations import span
 from sweep_tool.status.failures import failures, main_log
@@ -74,7 +75,7 @@ def _law(view: View) -> dict[str, Any] | None:
         return {"text": f"No law was fitted: {error}", "warnings": []} if view.sweep.spec.fit else None
     picture = io.BytesIO()
     draw(fit).savefig(picture, format="png", dpi=130)
-    text = str(fit).partition("\nwarning: ")[0]
+    text = summary(fit)
     return {"text": text, "warnings": fit.warnings, "image": base64.b64encode(picture.getvalue()).decode()}
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 
 from sweep_tool.errors import Origin, SweepError
+from sweep_tool.frames.results import records_of, results_frame
+from sweep_tool.frames.tables import read_table
 from sweep_tool.language.selection import select
 from sweep_tool.laws.fitting import Options, fit
 from sweep_tool.laws.result import Fit, is_saved_fit
-from sweep_tool.results.frames import records_of, results_frame
-from sweep_tool.results.tables import read_table
 from sweep_tool.status.columns import objective_column
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View

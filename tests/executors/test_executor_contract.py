@@ -6,7 +6,13 @@ import shutil
 import signal
 
 import pytest
-from conftest import is_running, until
+from conftest import EXECUTOR_KINDS, is_running, until
+
+from sweep_tool.executors.executor import Staffing
+from sweep_tool.executors.registry import EXECUTORS, executor_for
+from sweep_tool.store.store import Store
+from sweep_tool.strategies.registry import make_plan
+from sweep_tool.sweepfile.schema import EXECUTOR_SETTINGS
 
 pytestmark = pytest.mark.usefixtures("anywhere")
 
@@ -137,3 +143,22 @@ def test_a_finished_run_survives_an_emptied_folder_and_a_move(project, tmp_path)
     shutil.rmtree(next(project.store.glob("*/work")))
     project.root = project.root.rename(tmp_path / "moved")
     assert [(row["state"], row["loss"]) for row in project.rows()] == [("done", 2)]
+
+
+def test_the_executor_answers_for_itself(project):
+    assert set(EXECUTORS) == set(EXECUTOR_SETTINGS) == set(EXECUTOR_KINDS)  # so this file runs on every one
+    project.toy("resources: {gpus: 0, time: 5m}")
+    plan = make_plan(project.file, project.extra)
+    executor, again = (executor_for(plan, Store(project.store)) for _ in range(2))
+    shape = plan.points[0].run.resources
+    assert executor.pool == again.pool != ""
+    assert executor.check([shape]) == []
+    assert (executor.gpus_for(shape), executor.at_once(shape, runs=1)) == (0, 1)
+    assert executor.pause_after(0) > 0
+    assert executor.describe(Staffing(started=1)) in project.launch().stdout
+    until(lambda: not project.worker_pids())
+    store = Store(project.store)
+    (launch,) = store.launches("sweep")
+    assert executor.top_up(launch).notes == []
+    until(lambda: executor.lookout(store, "sweep", [launch], store.now).why_waiting(launch, *launch.shapes()) is None)
+    assert len(project.events("start")) == 1

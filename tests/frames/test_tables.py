@@ -9,7 +9,7 @@ from pytest import approx
 from synthetic import runs
 
 from sweep_tool import SweepError, fit
-from sweep_tool.results.tables import read_table
+from sweep_tool.frames.tables import read_table
 
 RUNS = runs().round({"loss": 3})
 EXPECTED = fit(RUNS, draws=10).params

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from sweep_tool.errors import Origin, SweepError
+from sweep_tool.frames.delimited_table import parse_delimited
+from sweep_tool.frames.json_table import parse_json
 from sweep_tool.laws.numbers import parse_column, table_mark
-from sweep_tool.results.delimited_table import parse_delimited
-from sweep_tool.results.json_table import parse_json
 from sweep_tool.text import read_text
 
 MAX_BYTES = 200 << 20

@@ -1,1 +1,0 @@
-"""Rows as DataFrames, and table files."""
