@@ -1,144 +1,39 @@
 """Expressions in `derive` and `where`: a subset of Python, interpreted here so that no other code runs."""
 
 import ast
-import json
 import math
-import operator
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from collections.abc import Iterator
+from typing import Any
 
 from sweep_tool.errors import Origin, suggest
-from sweep_tool.language.values import COUNT_KEYS, Choice, Key, is_number, parse_counts, parse_number, rounded
+from sweep_tool.language.functions import FILE_FUNCTIONS, FUNCTIONS, OPERATORS
+from sweep_tool.language.limits import MAX_BITS, MAX_COST, MAX_LENGTH, size_of
+from sweep_tool.language.names import Names, UnknownName
+from sweep_tool.language.values import (
+    COUNT_KEYS,
+    YAML_WORDS,
+    Choice,
+    Key,
+    is_exact_integer,
+    is_number,
+    parse_counts,
+    parse_number,
+    rounded,
+)
 
-MAX_LENGTH = 10_000  # characters of source
-MAX_COST = 200_000  # operations, plus the items that they touch
-MAX_BITS = 1024  # of an integer
-
-
-class UnknownName(Exception):
-    """A name that has no value at this point."""
-
-
-class Names(Protocol):
-    def lookup(self, key: Key) -> Any: ...
-    def variable(self, name: str) -> str | None: ...
-    def read(self, path: str) -> str: ...
-    def glob(self, pattern: str) -> list[str]: ...
-
-
-def size_of(value: Any, limit: int) -> int:
-    """The cost of going through a value, counting shared parts each time. Gives up once past `limit`."""
-    if isinstance(value, str):
-        return 1 + len(value) // 16
-    if isinstance(value, dict):
-        value = list(value.values())
-    if not isinstance(value, list):
-        return 1
-    total = 1
-    for item in value:
-        total += size_of(item, limit - total)
-        if total > limit:
-            break
-    return total
-
-
-def _range(*bounds: int) -> list[int]:
-    if len(range(*bounds)[: MAX_COST + 1]) > MAX_COST:
-        raise OverflowError
-    return list(range(*bounds))
-
-
-def _power(base: Any, exponent: Any) -> Any:
-    if isinstance(base, int) and isinstance(exponent, int) and (abs(base).bit_length() - 1) * exponent > MAX_BITS:
-        raise OverflowError
-    result = base**exponent
-    if isinstance(result, complex):
-        raise ValueError("a negative number has no fractional power")
-    return result
-
-
-def _multiply(left: Any, right: Any) -> Any:
-    for items, times in ((left, right), (right, left)):
-        if isinstance(items, str | list) and isinstance(times, int) and len(items) * times > MAX_COST:
-            raise OverflowError
-    return left * right
-
-
-def _modulo(left: Any, right: Any) -> Any:
-    if isinstance(left, str):
-        raise TypeError("% does not format text; use an f-string")
-    return left % right
-
-
-def _round(number: Any, digits: int | None = None) -> Any:
-    if digits is not None and abs(digits) > 300:
-        raise OverflowError
-    return round(number, digits)
-
-
-def _join(items: list[Any], separator: str = " ") -> str:
-    if len(items) * len(separator) > 16 * MAX_COST:
-        raise OverflowError
-    return separator.join(map(str, items))
-
-
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{function.__name__: function for function in (abs, min, max, len, sorted, any, all)},
-    **{name: getattr(math, name) for name in ("sqrt", "log", "log2", "log10", "exp", "floor", "ceil")},
-    "int": int,
-    "float": float,
-    "str": str,
-    "sum": lambda items: sum(items),
-    "round": _round,
-    "range": _range,
-    "zip": lambda *lists: [list(items) for items in zip(*lists, strict=True)],
-    "split": lambda text, separator=None: str.split(text, separator),
-    "join": _join,
-    "json": lambda value: json.dumps(value, ensure_ascii=False).replace("\\u0000", "\0"),
-}
-_FILE_FUNCTIONS = ("read", "glob")
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: _multiply,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: _modulo,
-    ast.Pow: _power,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Not: operator.not_,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
-    ast.In: lambda item, items: item in items,
-    ast.NotIn: lambda item, items: item not in items,
-}
 _SYNTAX = (
-    *_OPERATORS,
+    *OPERATORS,
     *(ast.Constant, ast.Name, ast.Attribute, ast.Subscript, ast.Slice, ast.Call, ast.Load, ast.Store),
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.And, ast.Or, ast.Compare, ast.IfExp, ast.JoinedStr, ast.FormattedValue),
     *(ast.List, ast.Tuple, ast.Dict, ast.ListComp, ast.GeneratorExp, ast.DictComp, ast.comprehension),
 )
-_YAML_WORDS = {"true": True, "false": False, "null": None}
-
-
-_SUFFIXED = re.compile(rf"\b((?:{'|'.join(COUNT_KEYS)})\s*[<>=!]=?\s*)(\d[\d.]*[kKMBGT])\b")
-
-
-def _in_full(match: re.Match[str]) -> str:
-    """`tokens > 2B` may be written as the tool prints it."""
-    return f"{match[1]}{parse_counts(match[2])}"
+_SUFFIXED_COMPARISON = re.compile(rf"\b((?:{'|'.join(COUNT_KEYS)})\s*[<>=!]=?\s*)(\d[\d.]*[kKMBGT])\b")
+_NO_CONVERSION = -1  # how `ast` marks a field of an f-string that has no !r, !s or !a
 
 
 class Expression:
-    """Parsed and checked once, then evaluated at each point."""
+    """An expression that is parsed and checked once, then evaluated at each point."""
 
     def __init__(self, text: str, origin: Origin) -> None:
         self.text = text.strip()
@@ -148,35 +43,38 @@ class Expression:
         if len(text) > MAX_LENGTH:
             raise origin.error(f"is longer than the limit of {MAX_LENGTH:,} characters")
         try:
-            self.tree = ast.parse(f"({_SUFFIXED.sub(_in_full, self.text)}\n)", mode="eval").body
+            # The brackets let it span several lines, and the line end closes a trailing comment.
+            self.tree = ast.parse(f"({_expand_suffixes(self.text)}\n)", mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            hint = "; here write a size as 2e9 and a name as '2B'" if re.search(r"\b\d[\d.]*[kKMBT]\b", text) else ""
-            reason = getattr(error, "msg", "too deeply nested").partition(". ")[0]
-            hint = hint or "; == compares" * bool(re.search(r"[^=!<>]=[^=]", text))
+            reason, _, _ = getattr(error, "msg", "too deeply nested").partition(". ")
+            hint = _syntax_hint(text)
             raise origin.error(f"'{self.text[:200]}' is not a valid expression ({reason}){hint}") from None
         for node in ast.walk(self.tree):
-            self._prepare(node)
+            self._check(node)
+            if isinstance(node, ast.Constant) and isinstance(node.value, float):
+                node.value = _as_in_yaml(node.value)
 
-    def _prepare(self, node: ast.AST) -> None:
+    def _check(self, node: ast.AST) -> None:
+        """Refuse the parts of Python that expressions do not have."""
         if isinstance(node, ast.BitXor):
             raise self.origin.error("^ is not a power; write **")
-        if not isinstance(node, _SYNTAX) or (isinstance(node, ast.Dict) and None in node.keys):
+        unpacks_a_mapping = isinstance(node, ast.Dict) and None in node.keys
+        if not isinstance(node, _SYNTAX) or unpacks_a_mapping:
             raise self.origin.error(f"'{self.text}' uses Python's {type(node).__name__}, which expressions do not have")
         if isinstance(node, ast.Call):
             name = node.func.id if isinstance(node.func, ast.Name) else ast.unparse(node.func)
-            if name not in FUNCTIONS and name not in _FILE_FUNCTIONS:
-                raise self.origin.error(f"there is no function '{name}'{suggest(name, [*FUNCTIONS, *_FILE_FUNCTIONS])}")
-        if isinstance(node, ast.Constant):
-            if not isinstance(node.value, str | int | float | None) or "\0" in str(node.value):
-                raise self.origin.error(f"{node.value!r} is not a number or text")
-            if isinstance(node.value, float) and node.value.is_integer() and node.value >= 10:
-                node.value = parse_number(f"{node.value:.15e}" if node.value < 1e15 else f"{node.value:.14e}")
+            if name not in FUNCTIONS and name not in FILE_FUNCTIONS:
+                raise self.origin.error(f"there is no function '{name}'{suggest(name, [*FUNCTIONS, *FILE_FUNCTIONS])}")
+        if isinstance(node, ast.Constant) and (
+            not isinstance(node.value, str | int | float | None) or "\0" in str(node.value)
+        ):
+            raise self.origin.error(f"{node.value!r} is not a number or text")
 
     def evaluate(self, names: Names) -> Any:
         try:
             return _tidy(_Evaluation(names).value(self.tree))
         except UnknownName as error:
-            raise self.origin.error(str(error)) from None
+            raise error.at(self.origin) from None
         except (OverflowError, RecursionError):
             raise self.origin.error(
                 f"'{self.text[:200]}' is past the limits on an expression's size and cost"
@@ -187,15 +85,42 @@ class Expression:
             raise self.origin.error(f"'{self.text}' cannot be computed: {error}") from None
 
 
+def _expand_suffixes(text: str) -> str:
+    """Write the count in `tokens > 2B` in full, so that users may write counts as the tool prints them."""
+
+    def in_full(match: re.Match[str]) -> str:
+        comparison, count = match.groups()
+        return f"{comparison}{parse_counts(count)}"
+
+    return _SUFFIXED_COMPARISON.sub(in_full, text)
+
+
+def _syntax_hint(text: str) -> str:
+    """Return the remedy for a common mistake in text that does not parse, or else nothing."""
+    if re.search(r"\b\d[\d.]*[kKMBT]\b", text):
+        return "; here write a size as 2e9 and a name as '2B'"
+    if re.search(r"[^=!<>]=[^=]", text):
+        return "; == compares"
+    return ""
+
+
+def _as_in_yaml(number: float) -> int | float | None:
+    """Make a literal such as `2e9` an integer, as it is elsewhere in a sweep file."""
+    if not number.is_integer() or number < 10:
+        return number
+    # Through decimal text, so that 1e23 is a power of ten and not the float nearest to it.
+    return parse_number(f"{number:.15e}" if number < 1e15 else f"{number:.14e}")
+
+
 def _tidy(value: Any) -> Any:
     """Round floats to 12 digits, so that `0.1 * 3` names the same run as `0.3`."""
     if isinstance(value, float):
         if not math.isfinite(value):
             raise ValueError("the result is not a finite number")
-        return int(value) if value.is_integer() and abs(value) < 2**53 else rounded(value, 12)
+        return int(value) if is_exact_integer(value) else rounded(value, 12)
     if isinstance(value, list):
         return [_tidy(item) for item in value]
-    if type(value) is dict:
+    if type(value) is dict:  # a Choice is left whole, to keep its name
         return {str(key): _tidy(item) for key, item in value.items()}
     return value
 
@@ -205,10 +130,11 @@ class _Evaluation:
 
     def __init__(self, names: Names) -> None:
         self.names = names
-        self.variables: dict[str, Any] = {}
+        self.variables: dict[str, Any] = {}  # of the enclosing comprehensions
         self.budget = MAX_COST
 
     def value(self, node: Any) -> Any:
+        """Evaluate a node, and charge its result to the budget."""
         result = getattr(self, type(node).__name__)(node)
         self.budget -= size_of(result, self.budget) if isinstance(result, str | list | dict) else 1
         if self.budget < 0 or (isinstance(result, int) and result.bit_length() > MAX_BITS):
@@ -221,7 +147,9 @@ class _Evaluation:
     def Name(self, node: ast.Name) -> Any:
         if node.id in self.variables:
             return self.variables[node.id]
-        return _YAML_WORDS[node.id] if node.id in _YAML_WORDS else self.names.lookup((node.id,))
+        if node.id in YAML_WORDS:
+            return YAML_WORDS[node.id]
+        return self.names.lookup((node.id,))
 
     def Attribute(self, node: ast.Attribute) -> Any:
         key: Key = ()
@@ -229,14 +157,15 @@ class _Evaluation:
         while isinstance(base, ast.Attribute):
             key, base = (base.attr, *key), base.value
         if isinstance(base, ast.Name) and base.id not in self.variables:
-            return self.names.lookup((base.id, *key))  # only this value, so that siblings may depend on each other
+            # Look up the whole dotted key, not its parent, so that siblings may depend on each other.
+            return self.names.lookup((base.id, *key))
         return self.value(node.value)[node.attr]
 
     def Subscript(self, node: ast.Subscript) -> Any:
         items = self.value(node.value)
         if isinstance(node.slice, ast.Slice):
             parts = (node.slice.lower, node.slice.upper, node.slice.step)
-            return items[slice(*(part and self.value(part) for part in parts))]
+            return items[slice(*(None if part is None else self.value(part) for part in parts))]
         index = self.value(node.slice)
         if isinstance(items, dict) and index not in items:
             index = str(index)  # the keys of a YAML mapping are always text
@@ -247,7 +176,7 @@ class _Evaluation:
 
     def Call(self, node: Any) -> Any:
         arguments = [self.value(argument) for argument in node.args]
-        if node.func.id in _FILE_FUNCTIONS:
+        if node.func.id in FILE_FUNCTIONS:
             if len(arguments) != 1 or not isinstance(arguments[0], str):
                 raise TypeError(f"{node.func.id}() takes one path")
             return getattr(self.names, node.func.id)(arguments[0])
@@ -257,15 +186,16 @@ class _Evaluation:
         left, right = self.value(node.left), self.value(node.right)
         if isinstance(node.op, ast.Mult) and str in (type(left), type(right)):
             raise TypeError(f"{left if isinstance(left, str) else right!r} is text, not a number")
-        return _OPERATORS[type(node.op)](left, right)
+        return OPERATORS[type(node.op)](left, right)
 
     def UnaryOp(self, node: ast.UnaryOp) -> Any:
-        return _OPERATORS[type(node.op)](self.value(node.operand))
+        return OPERATORS[type(node.op)](self.value(node.operand))
 
     def BoolOp(self, node: ast.BoolOp) -> Any:
+        deciding_truth = isinstance(node.op, ast.Or)  # `or` stops at a true operand, and `and` at a false one
         for operand in node.values:
             result = self.value(operand)
-            if bool(result) == isinstance(node.op, ast.Or):
+            if bool(result) == deciding_truth:
                 break
         return result
 
@@ -273,7 +203,7 @@ class _Evaluation:
         left = self.value(node.left)
         for comparison, operand in zip(node.ops, node.comparators, strict=True):
             right = self.value(operand)
-            if not _OPERATORS[type(comparison)](left, right):
+            if not OPERATORS[type(comparison)](left, right):
                 return False
             left = right
         return True
@@ -287,13 +217,15 @@ class _Evaluation:
     def FormattedValue(self, node: ast.FormattedValue) -> str:
         value = self.value(node.value)
         spec = self.value(node.format_spec) if node.format_spec else ""
-        if re.search(r"\d{4}", spec):
+        if re.search(r"\d{4}", spec):  # a width or a precision in the thousands
             raise OverflowError
         if node.conversion == ord("r"):
             value = repr(value)
-        elif isinstance(value, Choice) or (node.conversion != -1):
+        elif isinstance(value, Choice) or node.conversion != _NO_CONVERSION:
             value = str(value)
-        return format(_tidy(value) if is_number(value) and not spec else value, spec)
+        if is_number(value) and not spec:
+            value = _tidy(value)
+        return format(value, spec)
 
     def List(self, node: ast.List | ast.Tuple) -> list[Any]:
         return [self.value(item) for item in node.elts]
@@ -312,16 +244,18 @@ class _Evaluation:
         return {self.value(node.key): self.value(node.value) for _ in self.loop(node.generators)}
 
     def loop(self, clauses: list[ast.comprehension]) -> Iterator[None]:
+        """Yield once for each item of a comprehension, with its variables bound."""
         if not clauses:
             yield
             return
+        clause, *inner_clauses = clauses
         outer = self.variables
-        items = self.value(clauses[0].iter)
+        items = self.value(clause.iter)
         self.variables = dict(outer)
         for item in items:
-            self.bind(clauses[0].target, item)
-            if all(self.value(condition) for condition in clauses[0].ifs):
-                yield from self.loop(clauses[1:])
+            self.bind(clause.target, item)
+            if all(self.value(condition) for condition in clause.ifs):
+                yield from self.loop(inner_clauses)
         self.variables = outer
 
     def bind(self, target: ast.expr, value: Any) -> None:

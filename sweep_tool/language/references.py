@@ -1,21 +1,19 @@
 """Text with `${...}` references, in OmegaConf's syntax but resolved on plain values, which is far quicker."""
 
-import json
 import re
 from dataclasses import dataclass
 from typing import Any
 
 from sweep_tool.errors import Origin
-from sweep_tool.language.expressions import Names, UnknownName
+from sweep_tool.language.names import Names, UnknownName
 from sweep_tool.language.secrets import SECRET_NAME
-from sweep_tool.language.values import Choice, Key, parse_number
+from sweep_tool.language.values import YAML_WORDS, Choice, Key, marked_json, parse_number
 
-MAX_TEXT = 1 << 20
+MAX_TEXT = 1 << 20  # characters, once the references are expanded
 MAX_NESTING = 10
 
-_TOKEN = re.compile(r"(\\*)\$\{|\}")
-_RESOLVER = re.compile(r"\s*([\w.]+)\s*:")
-_WORDS = {"null": None, "true": True, "false": False}
+_TOKEN = re.compile(r"(?P<backslashes>\\*)\$\{|\}")
+_RESOLVER = re.compile(r"\s*(?P<name>[\w.]+)\s*:")
 
 
 def escape(text: str) -> str:
@@ -25,75 +23,91 @@ def escape(text: str) -> str:
 
 @dataclass(frozen=True)
 class _Reference:
+    """`${target}`, `${resolver:target}` or `${resolver:target,default}`."""
+
     resolver: str | None
-    target: list[Any]  # text and references that spell the key
-    default: list[Any] | None
+    target: "_Parts"  # spells a key, or a variable's name
+    default: "_Parts | None"
+
+
+_Parts = list[str | _Reference]
 
 
 class Template:
-    """A whole reference keeps its value's type; within longer text it becomes text."""
+    """Text with references. A reference that stands alone keeps its value's type; in longer text it becomes text."""
 
     def __init__(self, text: str, key: Key, origin: Origin) -> None:
         self.key = key  # where it stands, for references such as ${.sibling}
         self.origin = origin
-        self.parts, _ = self._parse(text, 0, depth=0)
+        self.parts, _ = self._parse(text, start=0, depth=0)
 
-    def _parse(self, text: str, start: int, depth: int) -> tuple[list[Any], int]:
+    def _parse(self, text: str, start: int, depth: int) -> tuple[_Parts, int]:
+        """Read to the end of the text or, inside a reference, to its `}`. Return the parts and where to go on."""
         if depth > MAX_NESTING:
             raise self.origin.error(f"references are nested deeper than the limit of {MAX_NESTING}")
-        parts: list[Any] = [""]
-        while match := _TOKEN.search(text, start):
-            parts[-1] += text[start : match.start()]
-            start = match.end()
-            if match[0] == "}":
-                if depth:
-                    return [part for part in parts if part], start
-                parts[-1] += "}"
+        in_reference = depth > 0
+        parts: _Parts = []
+        literal = ""  # the text since the last reference
+        while token := _TOKEN.search(text, start):
+            literal += text[start : token.start()]
+            start = token.end()
+            if token.group() == "}":
+                if in_reference:
+                    return _without_empty([*parts, literal]), start
+                literal += "}"
                 continue
-            parts[-1] += "\\" * (len(match[1]) // 2)
-            if len(match[1]) % 2:
-                parts[-1] += "${"
+            pairs, is_escaped = divmod(len(token["backslashes"]), 2)
+            literal += "\\" * pairs
+            if is_escaped:
+                literal += "${"
             else:
                 inner, start = self._parse(text, start, depth + 1)
-                parts += [self._reference(inner), ""]
-        if depth:
+                parts += [literal, self._reference(inner)]
+                literal = ""
+        if in_reference:
             raise self.origin.error("a '${' is never closed; write '\\${' to keep it as text")
-        parts[-1] += text[start:]
-        return [part for part in parts if part], start
+        return _without_empty([*parts, literal + text[start:]]), start
 
-    def _reference(self, parts: list[Any]) -> _Reference:
-        match = _RESOLVER.match(parts[0]) if parts and isinstance(parts[0], str) else None
+    def _reference(self, parts: _Parts) -> _Reference:
+        """Split what stands between `${` and `}` into its resolver, target and default."""
+        opening = parts[0] if parts and isinstance(parts[0], str) else ""
+        match = _RESOLVER.match(opening)
         if not match:
-            return _Reference(None, parts, None)
-        if match[1] not in ("oc.env", "oc.select"):
+            return _Reference(resolver=None, target=parts, default=None)
+        resolver = match["name"]
+        if resolver not in ("oc.env", "oc.select"):
             raise self.origin.error(
-                f"the resolver '{match[1]}' is not supported (oc.env and oc.select are); "
+                f"the resolver '{resolver}' is not supported (oc.env and oc.select are); "
                 "compute the value under 'derive', or write '\\${' to keep it as text"
             )
-        parts = [parts[0][match.end() :], *parts[1:]]
-        for index, part in enumerate(parts):
+        arguments = [opening[match.end() :], *parts[1:]]
+        for index, part in enumerate(arguments):
             if isinstance(part, str) and "," in part:
                 before, _, after = part.partition(",")
-                default = [item for item in (after.lstrip(), *parts[index + 1 :]) if item]
-                return _Reference(match[1], [*parts[:index], before], default)
-        return _Reference(match[1], parts, None)
+                default = _without_empty([after.lstrip(), *arguments[index + 1 :]])
+                return _Reference(resolver, target=[*arguments[:index], before], default=default)
+        return _Reference(resolver, target=arguments, default=None)
 
     def evaluate(self, names: Names) -> Any:
         try:
             return self._join(self.parts, names)
         except UnknownName as error:
-            raise self.origin.error(str(error)) from None
+            raise error.at(self.origin) from None
 
-    def _join(self, parts: list[Any], names: Names) -> Any:
+    def _join(self, parts: _Parts, names: Names) -> Any:
+        """Return the value of a single part, or else the text of all the parts."""
         if len(parts) == 1:
-            return parts[0] if isinstance(parts[0], str) else self._resolve(parts[0], names)
+            (part,) = parts
+            return part if isinstance(part, str) else self._resolve(part, names)
         text = ""
         for part in parts:
             value = part if isinstance(part, str) else self._resolve(part, names)
             if value is None:
                 raise self.origin.error("a reference inside this text is null; give it a value")
-            plain = isinstance(value, Choice) or not isinstance(value, list | dict)
-            text += str(value) if plain else json.dumps(value).replace("\\u0000", "\0")
+            if isinstance(value, list | dict) and not isinstance(value, Choice):
+                text += marked_json(value, ensure_ascii=True)
+            else:
+                text += str(value)
             if len(text) > MAX_TEXT:
                 raise self.origin.error(f"expands to more than the limit of {MAX_TEXT:,} characters")
         return text
@@ -105,9 +119,9 @@ class Template:
         try:
             return names.lookup(self._absolute(target))
         except UnknownName:
-            if reference.resolver is None:
-                raise
-            return self._default(reference, names)
+            if reference.resolver == "oc.select":
+                return self._default(reference, names)
+            raise
 
     def _variable(self, name: str, reference: _Reference, names: Names) -> str | None:
         if SECRET_NAME.search(name):
@@ -120,6 +134,7 @@ class Template:
         return None if default is None else str(default)
 
     def _default(self, reference: _Reference, names: Names) -> Any:
+        """Return a reference's default. One that is written out may be quoted text, a number, a boolean or null."""
         if reference.default is None:
             return None
         value = self._join(reference.default, names)
@@ -129,10 +144,15 @@ class Template:
         if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
             return text[1:-1]
         number = parse_number(text)
-        return _WORDS.get(text.lower(), text) if number is None else number
+        return YAML_WORDS.get(text.lower(), text) if number is None else number
 
     def _absolute(self, target: str) -> Key:
+        """Return the key that a target names. Each leading dot goes up one level from this text's own key."""
         relative = target.lstrip(".")
         key = tuple(relative.replace("]", "").replace("[", ".").split("."))
         levels = len(target) - len(relative)
         return (*self.key[:-levels], *key) if levels else key
+
+
+def _without_empty(parts: _Parts) -> _Parts:
+    return [part for part in parts if part != ""]

@@ -4,14 +4,15 @@ import os
 import re
 
 SECRET_NAME = re.compile(r"(^|_)(API_?KEY|ACCESS_KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS)(_|$)|(^|_)TOKEN$", re.I)
+_SHORTEST_SECRET = 8  # a shorter value, such as 1 or true, would match ordinary output
 _PRINTED = re.compile(
     r"((?:API_?KEY|ACCESS_KEY|SECRET|PASSWORD|_TOKEN)\w{0,20}['\"]?\s?[=:]\s?['\"]?)[\w+/.-]{12,}", re.I
 )
 
 
 def redact(text: str) -> str:
-    """For a trainer's output, before it is copied into a record or a report."""
+    """Hide the secrets in a trainer's output, so that it can be copied into a record or a report."""
     for name, value in os.environ.items():
-        if len(value) >= 8 and SECRET_NAME.search(name):
+        if len(value) >= _SHORTEST_SECRET and SECRET_NAME.search(name):
             text = text.replace(value, f"[{name}]")
     return _PRINTED.sub(r"\1[hidden]", text)

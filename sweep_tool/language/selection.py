@@ -4,22 +4,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sweep_tool.errors import Origin, SweepError, suggest
-from sweep_tool.language.expressions import Expression, UnknownName
+from sweep_tool.language.expressions import Expression
+from sweep_tool.language.names import UnknownName
 from sweep_tool.language.values import Key
 
 
 class _Row:
+    """The columns of one row, as the names of an expression."""
+
     def __init__(self, row: Mapping[str, Any], columns: set[str]) -> None:
         self.row = row
         self.columns = columns
-        self.lacking = False
+        self.lacks_a_value = False  # whether a rule has asked for a column that is empty in this row
 
     def lookup(self, key: Key) -> Any:
         name = ".".join(key)
         if name not in self.columns:
             raise UnknownName(f"there is no column '{name}'{suggest(name, self.columns)}")
-        self.lacking |= self.row.get(name) is None
-        return self.row.get(name)
+        value = self.row.get(name)
+        if value is None:
+            self.lacks_a_value = True
+        return value
 
     def read(self, _: str, /) -> Any:
         raise ValueError("files cannot be read here")
@@ -28,7 +33,7 @@ class _Row:
 
 
 def select(rows: Sequence[Mapping[str, Any]], rules: Iterable[str], origin: Origin) -> list[bool]:
-    """Which rows meet all the rules. One that lacks a value that a rule needs does not."""
+    """Say for each row whether it meets all the rules. It does not if a rule fails on a value that it lacks."""
     expressions = [Expression(rule, origin) for rule in rules]
     columns = {name for row in rows for name in row}
     keep = []
@@ -37,7 +42,7 @@ def select(rows: Sequence[Mapping[str, Any]], rules: Iterable[str], origin: Orig
         try:
             keep.append(all(expression.evaluate(names) for expression in expressions))
         except SweepError:
-            if not names.lacking:
+            if not names.lacks_a_value:
                 raise
             keep.append(False)
     return keep

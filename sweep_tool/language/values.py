@@ -5,6 +5,7 @@ A placeholder stands for something that is known only when an attempt starts, or
 user's text can hold. In a planned run it is written `${name}`, and a literal `${` is written `${$}{`.
 """
 
+import json
 import math
 import re
 from collections.abc import Callable, Mapping
@@ -13,22 +14,26 @@ from typing import Any, TypeGuard
 
 from sweep_tool.suffixes import scaled
 
-Key = tuple[str, ...]
+Key = tuple[str, ...]  # `model.width` is ("model", "width")
 
-COUNT_KEYS = frozenset({"tokens", "n_params", "flops"})
+COUNT_KEYS = frozenset({"tokens", "n_params", "flops"})  # under these keys, `3B` is a number
+YAML_WORDS = {"true": True, "false": False, "null": None}
+MAX_NUMBER_LENGTH = 400  # characters; anything longer is text
+MAX_EXACT_INTEGER = 2**53  # below it, a float holds every integer
 
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*(_[0-9]+)*)")
 _FLOAT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.[0-9]*|\.[0-9]+)")
 _EXPONENT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]{1,3}")
 _COUNT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?([kKmMbBgGtT])")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_MEGABYTES = {"M": 1, "G": 1024, "T": 1024**2}
 _MARKED = re.compile("\0([^\0]*)\0")
 _PLACEHOLDER = re.compile(r"\$\{([^}]*)\}")
 
 
 def parse_number(text: str) -> int | float | None:
-    """`1e-5` is a float and `2e9` an integer. None if the text is not a number."""
-    if len(text) > 400:
+    """Read a number, or return None if the text is not one. `1e-5` is a float and `2e9` an integer."""
+    if len(text) > MAX_NUMBER_LENGTH:
         return None
     if _INTEGER.fullmatch(text):
         return int(text)
@@ -38,15 +43,17 @@ def parse_number(text: str) -> int | float | None:
 
 
 def _exact(number: Decimal) -> int | float:
+    """Return an integer if the number is whole and within a float's range, and a float otherwise."""
     return int(number) if number == number.to_integral_value() and math.isfinite(number) else float(number)
 
 
 def parse_counts(value: Any) -> Any:
-    """`82k` or `3B` as a number, also inside a list. Anything else is returned as it is."""
+    """Read `82k` or `3B` as a number, also inside a list. Return anything else as it is."""
     if isinstance(value, list):
         return [parse_counts(item) for item in value]
     if isinstance(value, str) and (match := _COUNT.fullmatch(value)):
-        return _exact(scaled(match[1], match[2]))
+        digits, suffix = match.groups()
+        return _exact(scaled(digits, suffix))
     return value
 
 
@@ -54,13 +61,17 @@ def is_number(value: Any) -> TypeGuard[float]:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
+def is_exact_integer(number: float) -> bool:
+    return number.is_integer() and abs(number) < MAX_EXACT_INTEGER
+
+
 def rounded(number: float, digits: int) -> int | float:
-    """Rounded to significant digits; a whole number becomes an integer, which every trainer's parser accepts."""
+    """Round to significant digits. A whole number becomes an integer, which every trainer's parser accepts."""
     return _exact(Decimal(f"{number:.{digits}g}")) if math.isfinite(number) else number
 
 
 def parse_duration(value: Any) -> float:
-    """Seconds in `90m`, `2d`, `1h30m`, `1:30:00` or `2-12:00:00`."""
+    """Return the seconds in `90m`, `2d`, `1h30m`, `1:30:00` or `2-12:00:00`."""
     text = value.replace(" ", "") if isinstance(value, str) else ""
     seconds = 0.0
     if match := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,6}):([0-5]\d):([0-5]\d)", text):
@@ -76,11 +87,12 @@ def parse_megabytes(value: Any) -> int:
     match = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([MGT])(?:i?B)?", value.upper()) if isinstance(value, str) else None
     if not match:
         raise ValueError(f"{value!r} is not an amount of memory; write it with a unit, as in 500M or 64G")
-    return math.ceil(float(match[1]) * 1024 ** "MGT".index(match[2]))
+    amount, unit = match.groups()
+    return math.ceil(float(amount) * _MEGABYTES[unit])
 
 
 def flatten(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested mappings as one, with dotted keys."""
+    """Turn nested mappings into one mapping with dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in mapping.items():
         if isinstance(value, dict):
@@ -91,7 +103,7 @@ def flatten(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def map_text(function: Callable[[str], Any], value: Any) -> Any:
-    """A copy of a nested value with `function` applied to all its text."""
+    """Copy a nested value, applying `function` to all its text."""
     if isinstance(value, str):
         return function(value)
     if isinstance(value, dict):
@@ -102,17 +114,23 @@ def map_text(function: Callable[[str], Any], value: Any) -> Any:
 
 
 def mark(name: str) -> str:
+    """Write a placeholder in the form that it has during planning."""
     return f"\0{name}\0"
 
 
+def marked_json(value: Any, *, ensure_ascii: bool) -> str:
+    """Write a value as JSON, leaving the marks of its placeholders unescaped."""
+    return json.dumps(value, ensure_ascii=ensure_ascii).replace("\\u0000", "\0")
+
+
 def to_template(text: str) -> str:
-    """Marked text in the form that a planned run holds."""
+    """Convert marked text to the form that a planned run holds."""
     text = text.replace("${", "${$}{")
     return _MARKED.sub(r"${\1}", text) if "\0" in text else text
 
 
 def to_display(text: str) -> str:
-    """Marked text for people to read."""
+    """Convert marked text to the form that people read."""
     return _MARKED.sub(r"${\1}", text) if "\0" in text else text
 
 
@@ -120,10 +138,18 @@ def fill(template: str, values: Mapping[str, Any]) -> str:
     """Replace placeholders by their values. One that `values` lacks stays as written."""
     if "${" not in template:
         return template
-    return _PLACEHOLDER.sub(lambda match: "$" if match[1] == "$" else str(values.get(match[1], match[0])), template)
+
+    def replacement(match: re.Match[str]) -> str:
+        name = match[1]
+        if name == "$":
+            return "$"
+        return str(values.get(name, match.group()))
+
+    return _PLACEHOLDER.sub(replacement, template)
 
 
 def placeholders(template: str) -> list[str]:
+    """Return the names of the placeholders in a template."""
     return _PLACEHOLDER.findall(template)
 
 
@@ -146,6 +172,7 @@ class Choice(dict[str, Any]):
 
 
 def is_plain(value: Any) -> bool:
+    """Whether a value is neither null nor a mapping, so that no key can be nested under it."""
     return value is not None and not isinstance(value, dict)
 
 
@@ -154,9 +181,10 @@ def merge_values(base: Any, over: Any) -> Any:
 
     A key under a plain value stays dotted, so that `model: small` and `model.width: 32` are both kept.
     """
-    if not isinstance(over, dict) or (not over and not isinstance(base, dict)):
+    if not isinstance(over, dict):
         return over
     merged = dict(base) if isinstance(base, dict) else {}
+    # Keys under a plain value go last, so that the plain value is already there to be seen.
     for key in sorted(over, key=lambda key: "." in key and _is_under_plain(key, over)):
         head, dot, rest = key.partition(".")
         if dot and not is_plain(merged.get(head)):

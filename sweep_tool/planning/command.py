@@ -11,26 +11,42 @@ from sweep_tool.planning.run import Run, processes_per_node, world_size
 from sweep_tool.sweepfile.schema import Flags
 
 _FLAGS = "${run.flags}"  # marks their place in a command, if that is not its end
+_FORWARDED_SIGNALS = ("TERM", "INT", "HUP", "QUIT")  # those that torchrun passes on without being asked
 
 
 def filled_args(run: Run, values: Mapping[str, Any], extra: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """The run's args with `extra` merged over them and the placeholders replaced."""
+    """Return the run's args with `extra` merged over them and the placeholders replaced by `values`."""
 
-    def typed(text: str) -> Any:
-        whole = values.get(text[2:-1]) if text.startswith("${") and text.endswith("}") else None
-        return fill(text, values) if whole is None else whole
+    def filled(text: str) -> Any:
+        if text.startswith("${") and text.endswith("}"):  # a placeholder that stands alone keeps its value's type
+            value = values.get(text.removeprefix("${").removesuffix("}"))
+            if value is not None:
+                return value
+        return fill(text, values)
 
-    return map_text(typed, merge_values(run.trainer.args or {}, dict(extra or {})))
+    return map_text(filled, merge_values(run.trainer.args or {}, dict(extra or {})))
 
 
 def command_line(run: Run, args: Mapping[str, Any], values: Mapping[str, Any]) -> list[str]:
-    command = run.trainer.command + [_FLAGS] * (_FLAGS not in run.trainer.command)
+    """Return the words that start a run. `args` are already filled in; `values` are for the other placeholders."""
     flags = spell(args, run.trainer.flags)
-    words = [part for word in command for part in (flags if word == _FLAGS else [fill(word, values)])]
-    if run.trainer.launcher.kind != "torchrun" or not uses_launcher(run):
-        return words
-    if re.fullmatch(r"python[\d.]*", os.path.basename(words[0])):
-        torchrun = [words[0], "-m", "torch.distributed.run"]  # the trainer's own torch, wherever that is
+    words: list[str] = []
+    for word in run.trainer.command:
+        if word == _FLAGS:
+            words += flags
+        else:
+            words.append(fill(word, values))
+    if _FLAGS not in run.trainer.command:
+        words += flags
+    if run.trainer.launcher.kind == "torchrun" and uses_launcher(run):
+        return _under_torchrun(run, words, values)
+    return words
+
+
+def _under_torchrun(run: Run, words: list[str], values: Mapping[str, Any]) -> list[str]:
+    program = words[0]
+    if re.fullmatch(r"python[\d.]*", os.path.basename(program)):
+        torchrun = [program, "-m", "torch.distributed.run"]  # the trainer's own torch, wherever that is
     else:
         torchrun = ["torchrun"]
     options = [
@@ -40,9 +56,9 @@ def command_line(run: Run, args: Mapping[str, Any], values: Mapping[str, Any]) -
         "--master_addr=${run.master}",
         "--master_port=${run.port}",
     ]
-    if run.trainer.stop.signal not in ("TERM", "INT", "HUP", "QUIT"):  # the ones that it forwards unasked
+    if run.trainer.stop.signal not in _FORWARDED_SIGNALS:
         options.append(f"--signals-to-handle=SIGTERM,SIG{run.trainer.stop.signal}")
-    if not words[0].endswith(".py"):
+    if not program.endswith(".py"):
         options.append("--no_python")
     # Without `--`, torchrun takes a trainer's flag such as --n for an abbreviation of its own.
     return [*torchrun, *(fill(option, values) for option in options), "--", *words]
@@ -54,34 +70,43 @@ def uses_launcher(run: Run) -> bool:
 
 
 def by_flag(args: Mapping[str, Any], flags: Flags) -> dict[str, Any]:
-    """With dotted keys, except inside the args that are passed whole."""
-    parts = ({key: value} if key in flags.literal else flatten({key: value}) for key, value in args.items())
-    return {key: value for part in parts for key, value in part.items()}
+    """Return the value of each flag. Nested args get dotted names, except those that are passed whole."""
+    values: dict[str, Any] = {}
+    for key, value in args.items():
+        if key in flags.literal:
+            values[key] = value
+        else:
+            values.update(flatten({key: value}))
+    return values
 
 
 def spell(args: Mapping[str, Any], flags: Flags) -> list[str]:
+    """Write args as words, in the trainer's style. A null leaves its flag out."""
     if flags.style == "none":
         return []
     if flags.style == "json":
         return [json.dumps(by_flag(args, flags))]
     words: list[str] = []
     for key, value in by_flag(args, flags).items():
-        value = str(value) if key in flags.literal else value
-        if value is None:
-            continue
-        if not flags.style.startswith("--"):
-            words.append(f"{flags.style.removesuffix('key=value')}{key}={_word(value)}")
-            continue
-        flag = key if key.startswith("-") else f"--{key}"
-        if isinstance(value, bool) and flags.booleans == "switches":
-            words += [flag] * value
-        elif isinstance(value, list):
-            words += [flag, *map(_word, value)]
-        elif flags.style == "--key value":
-            words += [flag, _word(value)]
-        else:
-            words.append(f"{flag}={_word(value)}")
+        if key in flags.literal:
+            words += _spell_one(key, str(value), flags)
+        elif value is not None:
+            words += _spell_one(key, value, flags)
     return words
+
+
+def _spell_one(key: str, value: Any, flags: Flags) -> list[str]:
+    if not flags.style.startswith("--"):
+        pluses = flags.style.removesuffix("key=value")
+        return [f"{pluses}{key}={_word(value)}"]
+    flag = key if key.startswith("-") else f"--{key}"
+    if isinstance(value, bool) and flags.booleans == "switches":
+        return [flag] if value else []
+    if isinstance(value, list):
+        return [flag, *map(_word, value)]
+    if flags.style == "--key value":
+        return [flag, _word(value)]
+    return [f"{flag}={_word(value)}"]
 
 
 def _word(value: Any) -> str:

@@ -13,7 +13,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.language.values import fill, mark, placeholders, to_template
 from sweep_tool.text import read_text
 
-MAX_READ = 1 << 20
+MAX_READ = 1 << 20  # bytes
 MAX_MATCHES = 100_000
 
 
@@ -23,60 +23,90 @@ def digest_file(path: Path) -> str:
 
 
 class Files:
+    """Reads files for all the points of a plan, and remembers them, since the plan depends on them."""
+
     def __init__(self, root: Path, locations: dict[str, str] | None = None) -> None:
         """A worker that plans from a snapshot passes the `locations` that its launch recorded."""
         self.root = root
         self.texts: dict[Path, str] = {}
         self.matches: dict[str, list[str]] = {}
         self.digests: dict[Path, str] = {}
-        self.variables: set[str] = set()  # of the environment
-        self._locations = locations and locations | {"root": str(root)}
+        self.variables: set[str] = set()  # the environment variables that were read
+        self._locations = locations
+        if locations:
+            self._locations = locations | {"root": str(root)}
 
     def locations(self, paths: Callable[[], dict[str, Any]]) -> dict[str, str]:
-        """What `${root}`, `${python}` and each `${paths.NAME}` stand for on this machine."""
+        """Return what `${root}`, `${python}` and each `${paths.NAME}` stand for on this machine.
+
+        `paths` evaluates the sweep's section of that name. It is called only if the locations are not yet known.
+        """
         if self._locations is None:
-            found = {"root": str(self.root), "python": sys.executable}
-            waiting = {f"paths.{name}": value for name, value in paths().items()}
-            while waiting:
-                for name, value in waiting.items():
-                    if not isinstance(value, str) or not value:
-                        raise SweepError(f"{name}: must be a location, not {value!r}")
-                ready = [name for name in waiting if set(placeholders(to_template(waiting[name]))) <= {*found, "$"}]
-                if not ready:
-                    raise SweepError(f"{', '.join(waiting)}: a path can refer to root and other paths, without a cycle")
-                for name in ready:
-                    text = os.path.expanduser(fill(to_template(waiting.pop(name)), found))
-                    found[name] = text if "://" in text else os.path.normpath(self.root / text)
-            self._locations = found
+            self._locations = self._locate(paths())
         return self._locations
 
+    def _locate(self, paths: dict[str, Any]) -> dict[str, str]:
+        """Make each path absolute, once the paths that it refers to are."""
+        waiting: dict[str, str] = {}
+        for name, value in paths.items():
+            if not isinstance(value, str) or not value:
+                raise SweepError(f"paths.{name}: must be a location, not {value!r}")
+            waiting[f"paths.{name}"] = value
+        found = {"root": str(self.root), "python": sys.executable}
+        while waiting:
+            fillable = {*found, "$"}  # ${$} is a literal dollar sign
+            ready = [name for name, value in waiting.items() if fillable.issuperset(placeholders(to_template(value)))]
+            if not ready:
+                raise SweepError(f"{', '.join(waiting)}: a path can refer to root and other paths, without a cycle")
+            for name in ready:
+                text = _expand(waiting.pop(name), found)
+                is_url = "://" in text
+                found[name] = text if is_url else os.path.normpath(self.root / text)
+        return found
+
     def read(self, path: str, locations: Mapping[str, str]) -> str:
-        real = self.root / os.path.expanduser(fill(to_template(path), locations))
+        """Return a file's text without its last line end. Raise ValueError, which the expression gives a place."""
+        real = self.root / _expand(path, locations)
         if real not in self.texts:
             try:
-                self.texts[real] = read_text(real, MAX_READ).removesuffix("\n")
+                text = read_text(real, MAX_READ)
             except SweepError as error:
                 raise ValueError(str(error)) from None
-            if "\0" in self.texts[real]:
-                del self.texts[real]
+            if "\0" in text:
                 raise ValueError(f"{real} is not a text file")
+            self.texts[real] = text.removesuffix("\n")
         return self.texts[real]
 
     def glob(self, pattern: str, locations: Mapping[str, str]) -> list[str]:
-        """Sorted matches, spelt as the pattern is, so that they hash alike on every machine."""
-        name = next((name for name in locations if pattern.startswith(mark(name) + "/")), None)
-        prefix, base = (mark(name) + "/", locations[name]) if name else ("", str(self.root))
-        rest = os.path.expanduser(fill(to_template(pattern.removeprefix(prefix)), locations))
-        whole = os.path.join(glob.escape(base), rest)
-        if whole not in self.matches:
-            self.matches[whole] = sorted(itertools.islice(glob.iglob(whole, recursive=True), MAX_MATCHES + 1))
-        if not 0 < len(self.matches[whole]) <= MAX_MATCHES:
-            raise ValueError(f"{'too many files match' if self.matches[whole] else 'no file matches'} {whole}")
-        start = "" if os.path.isabs(rest) else os.path.join(base, "")
-        return [prefix + match.removeprefix(start) for match in self.matches[whole]]
+        """Return the sorted matches. They begin as the pattern does, so that they hash alike on every machine."""
+        placeholder, folder = "", str(self.root)
+        for name, location in locations.items():
+            if pattern.startswith(f"{mark(name)}/"):
+                placeholder, folder = f"{mark(name)}/", location
+                break
+        rest = _expand(pattern.removeprefix(placeholder), locations)
+        matches = self._matches(os.path.join(glob.escape(folder), rest))
+        folder_prefix = "" if os.path.isabs(rest) else os.path.join(folder, "")
+        return [placeholder + match.removeprefix(folder_prefix) for match in matches]
+
+    def _matches(self, pattern: str) -> list[str]:
+        if pattern not in self.matches:
+            self.matches[pattern] = sorted(itertools.islice(glob.iglob(pattern, recursive=True), MAX_MATCHES + 1))
+        matches = self.matches[pattern]
+        if not matches:
+            raise ValueError(f"no file matches {pattern}")
+        if len(matches) > MAX_MATCHES:
+            raise ValueError(f"too many files match {pattern}")
+        return matches
 
     def digest(self, template: str, locations: Mapping[str, str]) -> str:
+        """Return the hash of a file's contents."""
         real = self.root / fill(template, locations)
         if real not in self.digests:
             self.digests[real] = digest_file(real)
         return self.digests[real]
+
+
+def _expand(path: str, locations: Mapping[str, str]) -> str:
+    """Replace the marked placeholders and the `~` in a path."""
+    return os.path.expanduser(fill(to_template(path), locations))

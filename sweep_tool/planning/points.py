@@ -21,7 +21,7 @@ from sweep_tool.planning.files import Files
 from sweep_tool.planning.run import Run, run_id
 from sweep_tool.planning.scope import Scope
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, parse_key, picked
-from sweep_tool.sweepfile.conf import Composed
+from sweep_tool.sweepfile.conf import Composed, Pick
 from sweep_tool.sweepfile.schema import EXECUTOR_SETTINGS, Executor, Local, Resources, Trainer
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep, origin_of
@@ -154,7 +154,7 @@ class Planner:
                     picks[setting.group] = name
                     continue
             layers.append(setting)
-        composed = conf.compose(tuple(picks.items()))
+        composed = conf.compose(tuple(Pick(group, name) for group, name in picks.items()))
         self.from_conf.update(composed.tree)
         tree = base = composed.tree
         problems = Problems()

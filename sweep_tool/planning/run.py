@@ -9,6 +9,8 @@ from sweep_tool.language.values import flatten
 from sweep_tool.sweepfile.fields import Model
 from sweep_tool.sweepfile.schema import Resources, Trainer
 
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+
 
 class Run(Model):
     id: str
@@ -31,35 +33,25 @@ def world_size(trainer: Trainer, resources: Resources) -> int:
 
 
 def run_id(trainer: Trainer, resources: Resources, digests: list[str]) -> str:
-    """16 hex digits. The first is a letter, so that no spreadsheet or YAML file takes an id for a number."""
+    """Hash a run's recipe to 16 hex digits.
+
+    The first is always a letter, so that no spreadsheet or YAML file takes an id for a number.
+    """
     digest = hashlib.sha256(_ENCODER.encode(recipe(trainer, resources, digests)).encode()).hexdigest()
-    return "abcdef"[int(digest[-8:], 16) % 6] + digest[:15]
+    letter = "abcdef"[int(digest[-8:], 16) % 6]
+    return letter + digest[:15]
 
 
 def recipe(trainer: Trainer, resources: Resources, digests: list[str]) -> dict[str, Any]:
-    """What the trainer receives. Stored runs are found by the hash of this, so it can never change.
+    """Return all that decides a run's result. Stored runs are found by the hash of this, so it can never change.
 
     A part that is empty, or has its neutral value, is left out; a new part can be added on the same terms.
     """
-    defaults = flatten(trainer.defaults)
-    volatile = frozenset(trainer.volatile)
-    under_volatile = tuple(f"{name}." for name in volatile)
-    args = {}
-    for key, value in flatten(trainer.args or {}).items():
-        if value is not None and key not in volatile and not key.startswith(under_volatile):
-            value = _canonical(value)
-            if key not in defaults or not _same(value, _canonical(defaults[key])):
-                args[key] = value
-    env = {
-        name: str(value).removesuffix(".0") if str(value).removesuffix(".0").isdigit() else str(value)
-        for name, value in trainer.env.items()
-        if value is not None and name not in volatile
-    }
     size = world_size(trainer, resources)
     parts = {
         "command": trainer.command,
-        "args": args or None,
-        "env": env or None,
+        "args": _hashed_args(trainer) or None,
+        "env": _hashed_env(trainer) or None,
         "world_size": size if size > 1 else None,
         "inputs": digests or None,
         "version": _canonical(trainer.version),
@@ -67,10 +59,33 @@ def recipe(trainer: Trainer, resources: Resources, digests: list[str]) -> dict[s
     return {part: value for part, value in parts.items() if value is not None}
 
 
-_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+def _hashed_args(trainer: Trainer) -> dict[str, Any]:
+    """Return the args by dotted key, without those that are null, volatile or equal to the trainer's default."""
+    defaults = flatten(trainer.defaults)
+    volatile = frozenset(trainer.volatile)
+    under_volatile = tuple(f"{name}." for name in volatile)
+    args = {}
+    for key, value in flatten(trainer.args or {}).items():
+        if value is None or key in volatile or key.startswith(under_volatile):
+            continue
+        value = _canonical(value)
+        if key not in defaults or not _same(value, _canonical(defaults[key])):
+            args[key] = value
+    return args
+
+
+def _hashed_env(trainer: Trainer) -> dict[str, str]:
+    """Return the variables that are neither null nor volatile, with 4.0 written as 4."""
+    env = {}
+    for name, value in trainer.env.items():
+        if value is not None and name not in trainer.volatile:
+            whole = str(value).removesuffix(".0")
+            env[name] = whole if whole.isdigit() else str(value)
+    return env
 
 
 def _canonical(value: Any) -> Any:
+    """Make whole floats integers, so that 4.0 and 4 name the same run."""
     if isinstance(value, float):
         return int(value) if value.is_integer() else value
     if isinstance(value, list):
@@ -81,5 +96,5 @@ def _canonical(value: Any) -> Any:
 
 
 def _same(first: Any, second: Any) -> bool:
-    """Equal, and not only in the way that True equals 1."""
+    """Whether two values are equal as JSON, in which true is not 1."""
     return first == second and (first is second or _ENCODER.encode(first) == _ENCODER.encode(second))

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from sweep_tool.errors import Problems, SweepError, closest, suggest
-from sweep_tool.language.expressions import MAX_COST, UnknownName, size_of
+from sweep_tool.language.limits import MAX_COST, size_of
+from sweep_tool.language.names import UnknownName, UnsetName
 from sweep_tool.language.values import Choice, Key, mark
 from sweep_tool.planning.files import Files
-from sweep_tool.sweepfile.axes import SECTIONS
-from sweep_tool.sweepfile.tree import LAZY, find
+from sweep_tool.sweepfile.axes import PLACEHOLDERS, SECTIONS
+from sweep_tool.sweepfile.tree import LAZY, Found, Lazy, find
 
+# Each can be written ${run.NAME}, and is filled in when an attempt starts.
 RUN_NAMES = (
     "dir",
     "id",
@@ -28,8 +30,12 @@ RUN_NAMES = (
 )
 MAX_CHAIN = 60  # values that each wait for the next
 
+_ABSENT = object()  # None cannot say this, since null is a value
+
 
 class Scope:
+    """Gives the names in references and expressions their values at one point."""
+
     def __init__(
         self,
         tree: dict[str, Any],
@@ -39,15 +45,16 @@ class Scope:
         options: Callable[[str], list[str]],
     ) -> None:
         self.tree = tree
-        self.choices = choices
+        self.choices = choices  # the file taken from each group of conf/
         self.files = files
         self.reads = reads  # every key that something asked for, shared by all points
         self.options = options  # the files in a folder of conf/
-        self.known: dict[int, Any] = {}
-        self.pending: list[Any] = []
+        self.known: dict[int, Any] = {}  # the value of each lazy node that has been evaluated, by the node's id
+        self.pending: list[Lazy] = []  # the nodes being evaluated, each waiting for the next
 
     def value(self, node: Any) -> Any:
-        kind = type(node)
+        """Return a part of the tree with its references and expressions evaluated."""
+        kind = type(node)  # quicker than isinstance, and this runs for every value of every point
         if kind is dict:
             return {name: self.value(item) for name, item in node.items()}
         if kind is list:
@@ -57,9 +64,7 @@ class Scope:
         if id(node) in self.known:
             return self.known[id(node)]
         if node in self.pending:
-            cycle = sorted(self.pending[self.pending.index(node) :], key=lambda other: other.origin.line or 0)
-            names = " and ".join(other.origin.key for other in cycle)
-            raise cycle[0].origin.error(f"a cycle: {names} {'need each other' if cycle[1:] else 'needs itself'}")
+            raise _cycle_error(self.pending[self.pending.index(node) :])
         if len(self.pending) > MAX_CHAIN:
             raise self.pending[0].origin.error(f"starts a chain of more than the limit of {MAX_CHAIN} references")
         self.pending.append(node)
@@ -72,6 +77,7 @@ class Scope:
         return result
 
     def all_values(self) -> dict[str, Any]:
+        """Evaluate the whole tree. If that fails, raise the problems of every value, not only the first."""
         try:
             return self.value(self.tree)
         except SweepError:
@@ -89,18 +95,18 @@ class Scope:
                 self.value(node)
 
     def lookup(self, key: Key) -> Any:
+        """Return the value under a key, and note that the key was read."""
         self.reads.add(key)
-        if key[0] not in self.tree or key[0] == "paths":
+        head = key[0]
+        if head == "paths" or (head in PLACEHOLDERS and head not in self.tree):
             placeholder = self._placeholder(key)
             if placeholder is not None:
                 return placeholder
         node, rest = find(self.tree, key)
-        if rest and not isinstance(node, dict):  # the rest lies inside a computed value or a list
+        if not rest:
             node = self.value(node)
-            while rest and (inner := _child(node, rest[0])) is not _ABSENT:
-                node, rest = inner, rest[1:]
-        elif not rest:
-            node = self.value(node)
+        elif not isinstance(node, dict):  # the rest lies inside a computed value or a list
+            node, rest = _find_in_value(self.value(node), rest)
         if rest:
             return self._fallback(key, node, rest)
         if isinstance(node, dict) and key in self.choices:
@@ -109,38 +115,39 @@ class Scope:
         return node
 
     def _placeholder(self, key: Key) -> str | None:
-        if key in (("root",), ("python",)):
-            return mark(key[0])
-        if key[0] not in ("run", "paths"):
-            return None
-        names = RUN_NAMES if key[0] == "run" else self.tree.get("paths") or {}
-        if len(key) != 2 or key[1] not in names:
-            hint = suggest(".".join(key), [f"{key[0]}.{name}" for name in names]) or "; define it under paths"
-            raise UnknownName(f"unknown name '{'.'.join(key)}'{hint}")
-        return mark(".".join(key))
+        """Return the placeholder that a key names, or None if it names none."""
+        head, *below = key
+        if head in ("root", "python"):
+            return None if below else mark(head)
+        names = RUN_NAMES if head == "run" else self._paths()
+        dotted = ".".join(key)
+        if len(below) != 1 or below[0] not in names:
+            hint = suggest(dotted, [f"{head}.{name}" for name in names]) or "; define it under paths"
+            raise UnknownName(f"unknown name '{dotted}'{hint}")
+        return mark(dotted)
 
     def _fallback(self, key: Key, parent: Any, rest: Key) -> Any:
+        """Find a value for a key that the tree lacks. The key led as far as `parent`, and `rest` was not in it."""
         if key in self.choices:  # a file whose package lies elsewhere
             return self.choices[key]
-        default, beyond = find(self.tree, ("trainer", "defaults", *key))
-        if not beyond and isinstance(parent, dict):  # not when the user has put text where a mapping belongs
-            return self.value(default)
-        name, above = ".".join(key), ".".join(key[: -len(rest)])
-        if not isinstance(parent, dict):
-            options = self.options(above.replace(".", "/"))
-            hint = f" and picks no file of conf/{suggest(str(parent), options)}" if options else ""
-            raise UnknownName(f"'{name}' has no value, since {above} is {parent!r}{hint}")
-        siblings = [sibling for sibling in parent if above or sibling not in SECTIONS]
-        if match := closest(rest[0], siblings):
-            hint = f"did you mean '{f'{above}.' if above else ''}{match}'?"
-        elif name.isupper():
-            hint = f"for an environment variable write ${{oc.env:{name}}}, or ${name} in a shell line"
-        else:
-            hint = "give it a value under params (null leaves its flag out)"
-        raise UnknownName(f"'{name}' has no value; {hint}")
+        parent_name = ".".join(key[: -len(rest)])
+        if not isinstance(parent, dict):  # a default would hide that the user put text where a mapping belongs
+            raise self._under_plain_value(".".join(key), parent_name, parent)
+        default = find(self.tree, ("trainer", "defaults", *key))
+        if not default.rest:
+            return self.value(default.value)
+        raise _not_in_mapping(".".join(key), parent_name, parent, missing=rest[0])
+
+    def _under_plain_value(self, name: str, parent_name: str, parent: Any) -> UnsetName:
+        options = self.options(parent_name.replace(".", "/"))
+        hint = f" and picks no file of conf/{suggest(str(parent), options)}" if options else ""
+        return UnsetName(f"'{name}' has no value, since {parent_name} is {parent!r}{hint}")
+
+    def _paths(self) -> Any:
+        return self.tree.get("paths") or {}
 
     def locations(self) -> dict[str, str]:
-        return self.files.locations(lambda: self.value(self.tree.get("paths") or {}))
+        return self.files.locations(lambda: self.value(self._paths()))
 
     def variable(self, name: str) -> str | None:
         self.files.variables.add(name)
@@ -153,7 +160,35 @@ class Scope:
         return self.files.glob(pattern, self.locations())
 
 
-_ABSENT = object()
+def _cycle_error(cycle: list[Lazy]) -> SweepError:
+    origins = sorted((node.origin for node in cycle), key=lambda origin: origin.line or 0)
+    names = " and ".join(origin.key for origin in origins)
+    fault = "need each other" if len(origins) > 1 else "needs itself"
+    return origins[0].error(f"a cycle: {names} {fault}")
+
+
+def _not_in_mapping(name: str, parent_name: str, parent: dict[str, Any], missing: str) -> UnsetName:
+    if parent_name:
+        prefix, siblings = f"{parent_name}.", list(parent)
+    else:
+        prefix, siblings = "", [sibling for sibling in parent if sibling not in SECTIONS]
+    if match := closest(missing, siblings):
+        hint = f"did you mean '{prefix}{match}'?"
+    elif name.isupper():
+        hint = f"for an environment variable write ${{oc.env:{name}}}, or ${name} in a shell line"
+    else:
+        hint = "give it a value under params (null leaves its flag out)"
+    return UnsetName(f"'{name}' has no value; {hint}")
+
+
+def _find_in_value(value: Any, key: Key) -> Found:
+    """Follow a key through mappings and lists as far as it goes."""
+    for index, name in enumerate(key):
+        child = _child(value, name)
+        if child is _ABSENT:
+            return Found(value, rest=key[index:])
+        value = child
+    return Found(value, rest=())
 
 
 def _child(value: Any, name: str) -> Any:

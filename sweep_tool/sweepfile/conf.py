@@ -8,7 +8,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hydra import version
 from hydra._internal.config_repository import ConfigRepository
@@ -27,23 +27,48 @@ from sweep_tool.sweepfile.project import PACKAGED
 from sweep_tool.sweepfile.tree import Source, build, merge, nest
 from sweep_tool.sweepfile.yaml_file import YamlFile, load_yaml
 
-Picks = tuple[tuple[str, str], ...]  # (group, file name) pairs
-
 _PRIMARY = "_sweep_"  # stands for the config.yaml whose defaults list would name the picked groups
 _EMPTY = OmegaConf.create()
 
 
+class Pick(NamedTuple):
+    """A file chosen from a folder of conf/."""
+
+    group: str
+    name: str
+
+
+class PlacedFile(NamedTuple):
+    package: Key  # the key under which its values go
+    file: YamlFile
+
+
 @dataclass(frozen=True)
 class Composed:
+    """What some picks give when they are merged."""
+
     tree: dict[str, Any]
     choices: dict[Key, str]  # the file taken from each group
-    files: list[tuple[Key, YamlFile]]  # each with its package, lowest precedence first
+    files: list[PlacedFile]  # lowest precedence first
+
+
+class _Entry(NamedTuple):
+    """One line of a defaults list, once Hydra has worked it out."""
+
+    name: str  # the file's path under conf/
+    package: Key
 
 
 @dataclass(frozen=True)
 class _Listing:
-    files: list[tuple[str, Key]]  # each with its package
-    choices: dict[str, Any]  # by Hydra's name for the group
+    entries: list[_Entry]  # lowest precedence first
+    choices: dict[str, Any]  # the file taken from each group, by Hydra's name for the group
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    file: YamlFile
+    for_hydra: ConfigResult  # its header and its defaults list, without its values
 
 
 class Conf(ConfigRepository):
@@ -55,76 +80,94 @@ class Conf(ConfigRepository):
             version.setbase("1.3")
         self.sources = []
         self.only = only
-        self.folders = [root / "conf", PACKAGED / "conf"]
-        self.primary: list[Any] = []
+        self.project_folder = root / "conf"
+        self.folders = [self.project_folder, PACKAGED / "conf"]
+        self.primary: list[Any] = []  # the defaults list of _PRIMARY, while Hydra works on it
+        # Every point asks the same questions, so each answer is kept.
         self.options = cache(self._options)
         self.is_group = cache(self._is_group)
         self.compose = cache(self._compose)
-        self._file = cache(self._read)
-        self._tree = cache(self._build)
+        self._loaded = cache(self._load)
+        self._tree = cache(self._build_tree)
         self._alone = cache(self._list_alone)
 
     def _is_group(self, group: str) -> bool:
-        return self.only in (None, group.split("/")[0]) and any((folder / group).is_dir() for folder in self.folders)
+        top_folder, _, _ = group.partition("/")
+        if self.only is not None and top_folder != self.only:
+            return False
+        return any((folder / group).is_dir() for folder in self.folders)
 
     def _options(self, group: str) -> list[str]:
+        """Return the names of a group's files."""
         return sorted({path.stem for folder in self.folders for path in (folder / group).glob("*.yaml")})
 
     def owns(self, group: str) -> bool:
         """Whether the project itself has this group."""
-        return (self.folders[0] / group).is_dir()
+        return (self.project_folder / group).is_dir()
 
-    def _compose(self, picks: Picks) -> Composed:
-        parts = list(map(self._alone, picks))
-        whole = _Listing([file for part in parts if part for file in part.files], {})
-        for part in filter(None, parts):
-            whole.choices.update(part.choices)
-        # Picks that have nothing to do with each other simply follow one another, which spares asking Hydra again.
-        apart = len(set(whole.files)) == len(whole.files) and len(whole.choices) == sum(
-            len(p.choices) for p in parts if p
-        )
-        if None in parts or not apart:
-            brought = {group for pick in picks for group in self._brings(pick)}
-            whole = self._defaults_list([pick for pick in picks if pick[0] not in brought], picks)
+    def _compose(self, picks: tuple[Pick, ...]) -> Composed:
+        """Merge the picked files, and those that their defaults lists bring in."""
+        listing = self._list_independent(picks) or self._list_together(picks)
         tree: dict[str, Any] = {}
-        for name, package in whole.files:
-            tree = merge(tree, self._tree(name, package))
-        choices = {
-            tuple(group.rpartition("@")[2].replace("/", ".").split(".")): name
-            for group, name in whole.choices.items()
-            if isinstance(name, str)
-        }
-        return Composed(tree, choices, [(package, self._file(name)[0]) for name, package in whole.files])
+        for entry in listing.entries:
+            tree = merge(tree, self._tree(entry))
+        choices = {_key_of(group): name for group, name in listing.choices.items() if isinstance(name, str)}
+        files = [PlacedFile(entry.package, self._file(entry)) for entry in listing.entries]
+        return Composed(tree, choices, files)
 
-    def _brings(self, pick: tuple[str, str]) -> set[str]:
-        """The other groups that its defaults lists choose from, or leave to be chosen."""
-        part = self._alone(pick) or self._alone(pick, skip_missing=True)
-        return set(part.choices) - {pick[0]} if part else set()
+    def _list_independent(self, picks: tuple[Pick, ...]) -> _Listing | None:
+        """List the picks one after another, which spares asking Hydra again. Return None if they interact."""
+        entries: list[_Entry] = []
+        choices: dict[str, Any] = {}
+        for pick in picks:
+            alone = self._alone(pick)
+            if alone is None or choices.keys() & alone.choices.keys():
+                return None
+            entries += alone.entries
+            choices |= alone.choices
+        if len(set(entries)) < len(entries):
+            return None
+        return _Listing(entries, choices)
 
-    def _list_alone(self, pick: tuple[str, str], skip_missing: bool = False) -> _Listing | None:
-        """None if it needs other picks beside it. A real fault is reported when they are composed together."""
+    def _list_together(self, picks: tuple[Pick, ...]) -> _Listing:
+        """Ask Hydra about all the picks. One whose group another pick brings in only overrides that choice."""
+        brought = {group for pick in picks for group in self._brings(pick)}
+        return self._defaults_list([pick for pick in picks if pick.group not in brought], overrides=picks)
+
+    def _brings(self, pick: Pick) -> set[str]:
+        """Return the other groups that a pick's defaults lists choose from, or leave to be chosen."""
+        listing = self._alone(pick) or self._alone(pick, skip_missing=True)
+        return set(listing.choices) - {pick.group} if listing else set()
+
+    def _list_alone(self, pick: Pick, *, skip_missing: bool = False) -> _Listing | None:
+        """List one pick, or return None if it needs others. A real fault is reported when all are listed together."""
         try:
-            return self._defaults_list([pick], (), skip_missing)
+            return self._defaults_list([pick], overrides=(), skip_missing=skip_missing)
         except SweepError:
             return None
 
-    def _defaults_list(self, listed: list[tuple[str, str]], picks: Picks, skip_missing: bool = False) -> _Listing:
-        self.primary = [GroupDefault(group=group, value=name) for group, name in listed]
-        overrides = [Override(OverrideType.CHANGE, group, ValueType.ELEMENT, name) for group, name in picks]
+    def _defaults_list(
+        self, listed: list[Pick], overrides: tuple[Pick, ...], *, skip_missing: bool = False
+    ) -> _Listing:
+        """Ask Hydra what a config.yaml with these defaults, and a command line with these overrides, would read."""
+        self.primary = [GroupDefault(group=pick.group, value=pick.name) for pick in listed]
+        changes = [Override(OverrideType.CHANGE, pick.group, ValueType.ELEMENT, pick.name) for pick in overrides]
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # Hydra's advice on `_self_` is for the owner of a config.yaml
-                found = create_defaults_list(self, _PRIMARY, overrides, prepend_hydra=False, skip_missing=skip_missing)
+                found = create_defaults_list(self, _PRIMARY, changes, prepend_hydra=False, skip_missing=skip_missing)
         except (HydraException, OmegaConfBaseException, ValueError, RecursionError) as error:
-            reason = " ".join(str(error).partition("Config search path")[0].split())
-            if isinstance(error, RecursionError):
-                reason = "its defaults lists include each other without end"
-            raise Origin("conf").error(f"cannot compose {' '.join(map('='.join, picks))}: {reason}") from None
-        defaults = (default for default in found.defaults if default.config_path != _PRIMARY)
-        files = [(str(d.config_path), tuple(d.package.split(".")) if d.package else ()) for d in defaults]
-        return _Listing(files, found.overrides.known_choices)
+            asked = " ".join(f"{pick.group}={pick.name}" for pick in overrides)
+            raise Origin("conf").error(f"cannot compose {asked}: {_reason(error)}") from None
+        entries = [
+            _Entry(str(default.config_path), tuple(default.package.split(".")) if default.package else ())
+            for default in found.defaults
+            if default.config_path != _PRIMARY
+        ]
+        return _Listing(entries, found.overrides.known_choices)
 
-    def _read(self, name: str) -> Any:
+    def _load(self, name: str) -> _Loaded | None:
+        """Read a file from the first folder that has it, or return None if none does."""
         paths = (folder / f"{name.removesuffix('.yaml')}.yaml" for folder in self.folders)
         path = next((path for path in paths if path.is_file()), None)
         if path is None:
@@ -137,19 +180,24 @@ class Conf(ConfigRepository):
             result.defaults_list = self._create_defaults_list(name, OmegaConf.create(defaults)) if defaults else []
         except (ValueError, OmegaConfBaseException) as error:
             raise file.origin("defaults").error(str(error)) from None
-        return file, result
+        return _Loaded(file, result)
 
-    def _build(self, name: str, package: Key) -> dict[str, Any]:
-        file = self._file(name)[0]
-        return nest(package, build(file.data, package, Source(file)))
+    def _file(self, entry: _Entry) -> YamlFile:
+        loaded = self._loaded(entry.name)
+        assert loaded, "Hydra lists only files that it has loaded"
+        return loaded.file
+
+    def _build_tree(self, entry: _Entry) -> dict[str, Any]:
+        file = self._file(entry)
+        return nest(entry.package, build(file.data, entry.package, Source(file)))
 
     # What Hydra's defaults-list code asks of a repository.
 
     def load_config(self, config_path: str) -> ConfigResult | None:
         if config_path == _PRIMARY:
             return ConfigResult("sweep", "", _EMPTY, {"package": None}, self.primary)
-        found = self._file(config_path)
-        return found and found[1]
+        loaded = self._loaded(config_path)
+        return loaded.for_hydra if loaded else None
 
     def config_exists(self, config_path: str) -> bool:
         return self.load_config(config_path) is not None
@@ -159,3 +207,17 @@ class Conf(ConfigRepository):
 
     def get_group_options(self, group_name: str, results_filter: ObjectType | None = None) -> list[str]:
         return self.options(group_name)
+
+
+def _key_of(group: str) -> Key:
+    """Return the key of what Hydra calls `folder/subfolder` or, under a package of its own, `folder@package`."""
+    _, _, package = group.rpartition("@")
+    return tuple(package.replace("/", ".").split("."))
+
+
+def _reason(error: Exception) -> str:
+    """Put Hydra's message on one line, without its search path, which is not ours."""
+    if isinstance(error, RecursionError):
+        return "its defaults lists include each other without end"
+    message, _, _ = str(error).partition("Config search path")
+    return " ".join(message.split())

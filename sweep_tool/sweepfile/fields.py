@@ -11,7 +11,7 @@ from sweep_tool.language.values import is_number, parse_duration
 
 
 def _word(value: Any) -> Any:
-    """A number among the words of a command is a word too."""
+    """Turn a number into text, since a number among the words of a command is a word too."""
     return str(value) if is_number(value) else value
 
 
@@ -22,6 +22,8 @@ def _one_line(text: str) -> str:
 
 
 def checked(parse: Callable[[Any], Any]) -> BeforeValidator:
+    """Accept a value only if `parse` does, but keep it as it was written."""
+
     def check(value: Any) -> Any:
         parse(value)
         return value
@@ -30,6 +32,7 @@ def checked(parse: Callable[[Any], Any]) -> BeforeValidator:
 
 
 def signal_name(name: str) -> str:
+    """Return a signal's name in capitals and without its SIG."""
     name = name.upper().removeprefix("SIG")
     if f"SIG{name}" not in signal.Signals.__members__:
         raise ValueError(f"'{name}' is not a signal; choose from TERM, INT, HUP, USR1, USR2")
@@ -45,7 +48,7 @@ def _regex(text: str) -> str:
 
 
 def listed(value: Any) -> Any:
-    """One text stands for a list of one, and a null item for none."""
+    """Let one text stand for a list of one, and drop a list's null items."""
     if isinstance(value, list):
         return [item for item in value if item is not None]
     return [value] if isinstance(value, str) else value
@@ -65,4 +68,6 @@ Count = Annotated[int, Field(ge=1, le=10**9)]
 
 
 class Model(BaseModel):
+    """An immutable model that refuses unknown keys and converts no types."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)

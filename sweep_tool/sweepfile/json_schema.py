@@ -12,7 +12,7 @@ HEADER = f"# yaml-language-server: $schema={FILE_NAME}\n"
 
 
 class _InFull(SweepFile):
-    """With the sections that are validated only after conf/ is merged in."""
+    """The sweep file, including the sections that are validated only after conf/ is merged in."""
 
     trainer: Trainer | None = Field(default=None, description=SweepFile.model_fields["trainer"].description)  # type: ignore[assignment]
     executor: Local | Slurm = Field(description=SweepFile.model_fields["executor"].description)  # type: ignore[assignment]
@@ -20,9 +20,14 @@ class _InFull(SweepFile):
 
 
 def _loosened(schema: Any) -> Any:
-    """Text may stand anywhere, as a reference or a shorthand; and conf/ or an override may supply any key."""
+    """Loosen a schema to what a file may hold before it is evaluated.
+
+    Text may stand anywhere, as a reference or a shorthand. No key is required, since conf/ or an override may give it.
+    """
+    if isinstance(schema, list):
+        return [_loosened(item) for item in schema]
     if not isinstance(schema, dict):
-        return [_loosened(item) for item in schema] if isinstance(schema, list) else schema
+        return schema
     result = {key: _loosened(value) for key, value in schema.items() if key not in ("title", "required", "default")}
     if "properties" in schema:
         result["properties"] = {name: _or_text(_loosened(value)) for name, value in schema["properties"].items()}
@@ -32,9 +37,10 @@ def _loosened(schema: Any) -> Any:
 
 
 def _or_text(schema: dict[str, Any]) -> dict[str, Any]:
-    help = {"description": schema.pop("description")} if "description" in schema else {}
+    """Allow text in a field's place. For a fixed set of words allow only a reference, so that typos still show."""
+    description = {"description": schema.pop("description")} if "description" in schema else {}
     text = {"type": "string", "pattern": r"\$\{"} if "enum" in schema else {"type": ["string", "null"]}
-    return help | {"anyOf": [*schema.get("anyOf", [schema]), text]}
+    return description | {"anyOf": [*schema.get("anyOf", [schema]), text]}
 
 
 def json_schema() -> str:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +31,7 @@ def parse_override(text: str, conf: Conf) -> Change:
     if "=" not in text and not text.startswith("~"):
         raise origin.error("an override is written key=value")
     try:
-        override = OverridesParser.create().parse_overrides([text])[0]
+        (override,) = OverridesParser.create().parse_overrides([text])
         values = list(itertools.islice(_values(override, conf), MAX_VALUES + 1))
     except (HydraException, RecursionError) as error:
         reason = str(error).splitlines()[0]
@@ -39,12 +40,14 @@ def parse_override(text: str, conf: Conf) -> Change:
         raise origin.error(f"must give between 1 and {MAX_VALUES:,} values")
     if override.package:
         raise origin.error("a package cannot be chosen here; choose it in a defaults list in conf/")
-    exponents = re.search(r"\d\.?[eE][-+]?\d", text.partition("=")[2]) is not None
-    added = "+" if override.is_add() or override.is_force_add() else ""
-    return Change(added + override.key_or_group, [_plain(value, exponents) for value in values], origin)
+    _, _, written = text.partition("=")
+    has_exponent = re.search(r"\d\.?[eE][-+]?\d", written) is not None
+    plus = "+" if override.is_add() or override.is_force_add() else ""
+    return Change(plus + override.key_or_group, [_plain(value, has_exponent=has_exponent) for value in values], origin)
 
 
-def _values(override: Override, conf: Conf) -> Any:
+def _values(override: Override, conf: Conf) -> Iterable[Any]:
+    """Return the values that an override gives, still in Hydra's types."""
     if override.is_delete():
         return []
     if not override.is_sweep_override():
@@ -56,13 +59,19 @@ def _values(override: Override, conf: Conf) -> Any:
     return override.sweep_iterator(Transformer.identity)
 
 
-def _plain(value: Any, exponents: bool) -> Any:
+def _plain(value: Any, *, has_exponent: bool) -> Any:
+    """Convert one of Hydra's values to a plain one.
+
+    `2e9` is an integer, as in a sweep file. Hydra has already made it a float, so only the override's text can tell.
+    """
     if isinstance(value, QuotedString):
         return value.text
     if isinstance(value, list):
-        return [_plain(item, exponents) for item in value]
+        return [_plain(item, has_exponent=has_exponent) for item in value]
     if isinstance(value, dict):
-        return {str(_plain(key, False)): _plain(item, exponents) for key, item in value.items()}
-    if exponents and isinstance(value, float) and value.is_integer():
-        return rounded(value, 15)  # 2e9 is the integer, as in a sweep file
+        return {
+            str(_plain(key, has_exponent=False)): _plain(item, has_exponent=has_exponent) for key, item in value.items()
+        }
+    if has_exponent and isinstance(value, float) and value.is_integer():
+        return rounded(value, 15)
     return value

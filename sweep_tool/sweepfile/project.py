@@ -9,7 +9,7 @@ PACKAGED = _PACKAGE / "packaged" if (_PACKAGE / "packaged").is_dir() else _PACKA
 
 
 def find_root(folder: Path) -> Path:
-    """The nearest folder at or above this one that looks like a project, else the folder itself."""
+    """Return the nearest folder at or above this one that looks like a project, or else the folder itself."""
     folder = folder.resolve()
     for candidate in (folder, *folder.parents):
         if any((candidate / name).exists() for name in ("conf", "pyproject.toml", ".git")):

@@ -9,9 +9,15 @@ SITE = Path("conf/executor/slurm.yaml")
 
 
 def starter_files() -> dict[Path, str]:
-    """Trainers, models and data are left to the packaged conf/, so that they follow upgrades."""
+    """Return the text of each file of a new project, by its path.
+
+    Trainers, models and data are left to the packaged conf/, so that they follow upgrades.
+    """
     files = {Path("sweeps", FILE_NAME): json_schema()}
     for pattern in ("sweeps/**/*.*", str(SITE), "analysis/*.ipynb"):
         for path in sorted(PACKAGED.glob(pattern)):
-            files[path.relative_to(PACKAGED)] = HEADER * path.match("sweeps/*.yaml") + path.read_text(encoding="utf-8")
+            text = path.read_text(encoding="utf-8")
+            if path.match("sweeps/*.yaml"):
+                text = HEADER + text
+            files[path.relative_to(PACKAGED)] = text
     return files

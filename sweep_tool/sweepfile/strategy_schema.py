@@ -18,7 +18,7 @@ class TunedAxis(Model):
     max_runs: int = Field(default=12, ge=3, le=1000, description="Values to try before giving up.")
 
     @model_validator(mode="after")
-    def _one(self) -> "TunedAxis":
+    def _factor_or_values(self) -> "TunedAxis":
         if (self.factor is None) == (self.values is None):
             raise ValueError("give either a factor or a list of values")
         return self
@@ -36,14 +36,17 @@ class Dimension(Model):
     step: float | None = Field(default=None, gt=0, description="Round to a multiple of this.")
 
     @model_validator(mode="after")
-    def _sound(self) -> "Dimension":
+    def _one_valid_distribution(self) -> "Dimension":
         if len(self.model_dump(exclude_none=True, exclude={"step"})) != 1:
             raise ValueError("give one of log, linear, int, normal, log_normal and choice")
-        ends, normal = self.log or self.linear or self.whole, self.normal or self.log_normal
-        if (ends and ends[0] >= ends[1]) or (self.log and self.log[0] <= 0):
-            raise ValueError("the range must be [low, high], and above 0 for log")
-        if normal and normal[1] <= 0:
-            raise ValueError("the deviation must be above 0")
+        if ends := self.log or self.linear or self.whole:
+            low, high = ends
+            if low >= high or (self.log and low <= 0):
+                raise ValueError("the range must be [low, high], and above 0 for log")
+        if normal := self.normal or self.log_normal:
+            _, deviation = normal
+            if deviation <= 0:
+                raise ValueError("the deviation must be above 0")
         return self
 
 

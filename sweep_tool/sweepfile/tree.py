@@ -1,10 +1,11 @@
 """A point's values before evaluation: nested mappings whose leaves may be references and expressions."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweep_tool.errors import Origin
-from sweep_tool.language.expressions import Expression, Names
+from sweep_tool.language.expressions import Expression
+from sweep_tool.language.names import Names
 from sweep_tool.language.references import Template
 from sweep_tool.language.values import COUNT_KEYS, Key, parse_counts
 from sweep_tool.sweepfile.yaml_file import Location, YamlFile
@@ -18,15 +19,17 @@ class Missing:
     origin: Origin
 
     def evaluate(self, names: Names) -> Any:
-        raise self.origin.error(f"has no value yet; set it in the sweep file, or pass {'.'.join(self.key)}=...")
+        name = ".".join(self.key)
+        raise self.origin.no_value_error(f"has no value yet; set it in the sweep file, or pass {name}=...")
 
 
+Lazy = Template | Expression | Missing  # a leaf that has a value only once it is evaluated at a point
 LAZY = (Template, Expression, Missing)
 
 
 @dataclass(frozen=True)
 class Source:
-    """A place in a file, or on the command line, from which to name the places below it."""
+    """A place in a file, or on the command line. `source / name` is the place of a key below it."""
 
     file: YamlFile | Origin
     location: Location = ()
@@ -39,14 +42,14 @@ class Source:
         return self.file if isinstance(self.file, Origin) else self.file.origin(*self.location)
 
 
-def build(value: Any, key: Key, source: Source, derived: bool = False) -> Any:
+def build(value: Any, key: Key, source: Source, *, derived: bool = False) -> Any:
     """Parse the references in a plain value or, if it is `derived`, its expressions."""
     if isinstance(value, dict):
-        return {name: build(item, (*key, name), source / name, derived) for name, item in value.items()}
+        return {name: build(item, (*key, name), source / name, derived=derived) for name, item in value.items()}
     if key and key[-1] in COUNT_KEYS:
         value = parse_counts(value)
     if isinstance(value, list):
-        return [build(item, (*key, str(index)), source / index, derived) for index, item in enumerate(value)]
+        return [build(item, (*key, str(index)), source / index, derived=derived) for index, item in enumerate(value)]
     if not isinstance(value, str):
         return value
     if derived:
@@ -57,7 +60,7 @@ def build(value: Any, key: Key, source: Source, derived: bool = False) -> Any:
 
 
 def merge(base: Any, over: Any) -> Any:
-    """Mappings merge and all else replaces, as in Hydra. Neither argument is changed."""
+    """Merge as Hydra does: mappings merge, `???` yields, and all else replaces. Neither argument is changed."""
     if isinstance(base, dict) and isinstance(over, dict):
         merged = dict(base)
         for name, value in over.items():
@@ -67,18 +70,26 @@ def merge(base: Any, over: Any) -> Any:
 
 
 def nest(key: Key, value: Any) -> Any:
+    """Return nested mappings that hold only this value, under this key."""
     for name in reversed(key):
         value = {name: value}
     return value
 
 
-def find(tree: Any, key: Key) -> tuple[Any, Key]:
-    """Follow a key through mappings as far as it goes: the value there, and the rest of the key."""
+class Found(NamedTuple):
+    """How far a key led."""
+
+    value: Any  # the last value that it reached
+    rest: Key  # the part of the key that could not be followed; empty if the whole key was
+
+
+def find(tree: Any, key: Key) -> Found:
+    """Follow a key through mappings as far as it goes."""
     for index, name in enumerate(key):
         if not isinstance(tree, dict) or name not in tree:
-            return tree, key[index:]
+            return Found(tree, key[index:])
         tree = tree[name]
-    return tree, ()
+    return Found(tree, ())
 
 
 def overlaps(first: Key, second: Key) -> bool:

@@ -3,7 +3,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sweep_tool.errors import Origin, SweepError
-from sweep_tool.language.expressions import FUNCTIONS, Expression, UnknownName
+from sweep_tool.language.expressions import Expression
+from sweep_tool.language.functions import FUNCTIONS
+from sweep_tool.language.names import UnknownName
 from sweep_tool.language.references import Template
 from sweep_tool.language.values import parse_counts, parse_duration, parse_number
 

@@ -1,0 +1,79 @@
+"""The values along one axis, written as a list or as a range."""
+
+from typing import Any
+
+from sweep_tool.errors import Origin
+from sweep_tool.language.values import COUNT_KEYS, Key, is_number, parse_counts, parse_number, rounded
+
+MAX_POINTS = 250_000
+
+
+def axis_values(key: Key, written: Any, origin: Origin) -> list[Any]:
+    """Return the values of a list, of `{log: [low, high], n: 5}` or of `{linear: [low, high], n: 5}`."""
+    if isinstance(written, list):
+        return _listed(key, written, origin)
+    if isinstance(written, dict) and set(written) in ({"log", "n"}, {"linear", "n"}):
+        return _generated(key, written, origin)
+    raise origin.error("must be a list, {log: [low, high], n: 5} or {linear: [low, high], n: 5}")
+
+
+def check_size(count: int, origin: Origin) -> None:
+    if count > MAX_POINTS:
+        raise origin.error(f"expands to {count:,} points, past the limit of {MAX_POINTS:,}; split the sweep")
+
+
+def _with_counts(key: Key, value: Any) -> Any:
+    return parse_counts(value) if key[-1] in COUNT_KEYS else value
+
+
+def _listed(key: Key, written: list[Any], origin: Origin) -> list[Any]:
+    if not written:
+        raise origin.error("the list is empty; give at least one value")
+    values = _with_counts(key, written)
+    holds_numbers = key[-1] in (*COUNT_KEYS, "lr") or any(map(is_number, written))
+    if holds_numbers:
+        for value in values:
+            if isinstance(value, str) and _is_several_numbers(value):
+                raise origin.error(f"'{value}' is not one number; is a comma missing?")
+    return values
+
+
+def _is_several_numbers(text: str) -> bool:
+    words = text.split()
+    return len(words) > 1 and all(is_number(parse_counts(word)) or parse_number(word) is not None for word in words)
+
+
+def _generated(key: Key, written: dict[str, Any], origin: Origin) -> list[float]:
+    scale = "log" if "log" in written else "linear"
+    low, high = _bounds(_with_counts(key, written[scale]), scale, origin)
+    count = written["n"]
+    if type(count) is not int or count < 2:
+        raise origin.error(f"n must be a whole number of 2 or more, not {count!r}")
+    check_size(count, origin)
+    values: list[float] = []
+    for index in range(count):
+        exact = _between(low, high, index / (count - 1), scale)
+        # Rounding twice keeps a value that falls on a tie from depending on the range it came from.
+        value = rounded(rounded(exact, 12), 3)
+        if values and value == values[-1]:
+            raise origin.error(f"{count} values in this range repeat when rounded to 3 digits; lower n, or list them")
+        values.append(value)
+    return values
+
+
+def _between(low: float, high: float, share: float, scale: str) -> float:
+    """Return the number that lies this share of the way from `low` to `high`."""
+    if scale == "log":
+        return low * (high / low) ** share
+    value = low + (high - low) * share
+    is_rounding_error = abs(value) < 1e-12 * abs(high - low)
+    return 0 if is_rounding_error else value
+
+
+def _bounds(pair: Any, scale: str, origin: Origin) -> tuple[float, float]:
+    if not (isinstance(pair, list) and len(pair) == 2 and all(is_number(end) and abs(end) < 1e300 for end in pair)):
+        raise origin.error(f"{scale} takes two numbers, [low, high], not {pair!r}")
+    if scale == "log" and min(pair) <= 0:
+        raise origin.error("a log range needs ends above 0")
+    low, high = pair
+    return low, high
