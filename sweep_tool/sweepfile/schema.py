@@ -21,7 +21,10 @@ from sweep_tool.sweepfile.fields import (
 )
 from sweep_tool.sweepfile.strategy_schema import Budget, Search, TunedAxis
 
-FORMAT = 1
+FORMAT = 1  # the version of the file format
+
+
+# These models have comments in place of docstrings, which pydantic would copy into the JSON Schema.
 
 
 class Resources(Model):
@@ -68,12 +71,13 @@ class Resume(Model):
     args: dict[str, Any] = Field(default={}, description="Merged over args when it matches.")
 
 
+# Something that shows how a run ended.
 class Sign(Model):
     pattern: Regex | None = Field(default=None, description="A regular expression, sought in the trainer's output.")
     file: str | None = Field(default=None, description="A path that exists.")
 
     @model_validator(mode="after")
-    def _one(self) -> "Sign":
+    def _pattern_or_file(self) -> "Sign":
         if (self.pattern is None) == (self.file is None):
             raise ValueError("give either a pattern or a file")
         return self
@@ -108,6 +112,7 @@ class MetricSources(Model):
     )
 
 
+# A rule that must hold for runs to share a trunk, and the reason to give if it does not.
 class Condition(Model):
     rule: str = Field(description="An expression.")
     why: str
@@ -120,14 +125,14 @@ class Branching(Model):
     requires: list[Condition] = Field(default=[], description="What must hold for a trunk to be shared.")
 
 
-def _command(value: Any) -> Any:
+def _not_a_shell_line(value: Any) -> Any:
     if isinstance(value, str):
         raise ValueError("must be a list of words, as in [python, train.py]; no shell reads it")
     return value
 
 
 class Trainer(Model):
-    command: Annotated[list[Word], Field(min_length=1), BeforeValidator(_command)] = Field(
+    command: Annotated[list[Word], Field(min_length=1), BeforeValidator(_not_a_shell_line)] = Field(
         description="The program and its fixed words."
     )
     args: dict[str, Any] | None = Field(default=None, description="What it receives. Left out: every parameter.")
@@ -162,6 +167,7 @@ class Trainer(Model):
         return [sign.pattern for sign in (self.finished, self.diverged) if sign and sign.pattern]
 
 
+# What every kind of executor has.
 class _Executor(Model):
     stop_after_failures: int = Field(
         default=3, ge=0, description="Stop when this many first runs fail alike; 0: never."
@@ -234,6 +240,7 @@ def _known_format(number: int) -> int:
     return number
 
 
+# Its trainer, executor and resources are plain mappings here. They are validated once conf/ is merged in.
 class SweepFile(Model):
     name: Line | None = Field(default=None, description="Left out: the file's stem.")
     format: Annotated[int, AfterValidator(_known_format)] = FORMAT

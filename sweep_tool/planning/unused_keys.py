@@ -1,0 +1,112 @@
+"""Checks for keys that have no effect, which are most often misspelt."""
+
+from collections import defaultdict
+
+from sweep_tool.errors import Problems, SweepError, closest
+from sweep_tool.language.values import COUNT_KEYS, Key
+from sweep_tool.planning.points import Planner, Point
+from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, settings_of
+from sweep_tool.sweepfile.options import PARAMETER_SECTIONS
+from sweep_tool.sweepfile.strategy_sections import free_in_file
+from sweep_tool.sweepfile.sweep import COMMAND_LINE
+from sweep_tool.sweepfile.tree import overlaps
+
+_LABELS = {*COUNT_KEYS, "steps"}  # read by the laws and the displays, even where no trainer receives them
+
+
+def check_unread(planner: Planner, first: Cell, problems: Problems) -> list[str]:
+    """Report the keys that nothing reads, and return warnings for those that are only fixed parameters.
+
+    `first` is the cell of the first point, which also has the keys that a strategy chooses.
+    """
+    varied = [*settings_of(planner.sweep.axes), *first]
+    read = _names_read(planner)
+    defined = _names_defined(planner)
+    warnings = []
+    for setting in _unread(planner, varied):
+        if setting.section == COMMAND_LINE and not setting.added and setting.key[0] not in defined:
+            problems.add(_no_such_key(setting, known=read | (defined - set(SECTIONS))))
+            continue
+        if planner.passes_all or setting.key[-1] in _LABELS:
+            continue
+        hint = _hint(setting, read)
+        may_be_a_label = setting.section == "zip" and not hint  # for the keys that move with it
+        if setting in varied and not may_be_a_label:
+            problems.add(_changes_nothing(setting, read))
+        elif setting.section not in ("derive", "zip"):
+            warnings.append(f"{setting.source.origin}: reaches no argument of the trainer{hint}")
+    return warnings
+
+
+def check_each_axis_matters(planner: Planner, points: list[Point], problems: Problems) -> None:
+    """Report each varied key that makes no difference to any run. The keys of `zip` count as one."""
+    first: dict[Key, Setting] = {}
+    for setting in settings_of(planner.sweep.axes):
+        first.setdefault(("zip",) if setting.section == "zip" else setting.key, setting)
+    for setting in first.values():
+        keys = {setting.key}
+        if setting.section == "zip":
+            keys |= {other.key for other in points[0].cell if other.section == "zip"}
+        if _makes_no_difference(keys, points):
+            problems.add(_changes_nothing(setting, _names_read(planner) - {setting.name}))
+
+
+def _unread(planner: Planner, varied: list[Setting]) -> list[Setting]:
+    """Return one setting for each parameter that nothing reads: the first that varies it, or else its fixed one."""
+    by_key = {setting.key: setting for setting in (*planner.sweep.fixed, *reversed(varied))}
+    return [
+        setting
+        for key, setting in by_key.items()
+        if key[0] not in SECTIONS and not setting.group and not any(overlaps(key, read) for read in planner.reads)
+    ]
+
+
+def _names_read(planner: Planner) -> set[str]:
+    return {".".join(key) for key in planner.reads}
+
+
+def _names_defined(planner: Planner) -> set[str]:
+    """Return the top-level names that conf/ and the sweep file define, before any override."""
+    spec = planner.sweep.spec
+    names = [*spec.params, *spec.grid, *spec.zip, *spec.derive, *free_in_file(planner.sweep.file)]
+    for case in spec.cases:
+        names += [*case, *(case.get("grid") or ())]
+    return planner.assembler.from_conf | {_top_level(name) for name in names}
+
+
+def _top_level(name: str) -> str:
+    head, _, _ = name.lstrip("+").partition(".")
+    return head
+
+
+def _makes_no_difference(keys: set[Key], points: list[Point]) -> bool:
+    """Whether some points differ in these keys alone, and all that do share their run."""
+    ids_by_other_settings: dict[object, list[str]] = defaultdict(list)
+    for point in points:
+        others = frozenset((other.key, repr(other.value)) for other in point.cell if other.key not in keys)
+        ids = ids_by_other_settings[others]
+        if ids and point.run.id != ids[0]:
+            return False
+        ids.append(point.run.id)
+    return any(len(ids) > 1 for ids in ids_by_other_settings.values())
+
+
+def _hint(setting: Setting, known: set[str]) -> str:
+    match = closest(setting.name, known)
+    return f"; did you mean '{match}'?" if match else ""
+
+
+def _no_such_key(setting: Setting, known: set[str]) -> SweepError:
+    head, *below = setting.key
+    if head in PARAMETER_SECTIONS and below:
+        hint = f"; did you mean '{'.'.join(below)}', without its section?"
+    else:
+        hint = _hint(setting, known) or ";"
+    return setting.source.origin.error(f"the sweep has no '{setting.name}'{hint} +{setting.name}=... adds a new key")
+
+
+def _changes_nothing(setting: Setting, read: set[str]) -> SweepError:
+    first_value = setting.source.origin
+    whole_axis = first_value._replace(key=first_value.key.removesuffix("[0]"))
+    hint = _hint(setting, read) or "; pass it in the trainer's args, or remove it"
+    return whole_axis.error(f"is swept but changes no run{hint}")

@@ -1,0 +1,69 @@
+"""Overrides of the file's own options, such as `metric.goal=max`, as opposed to overrides of parameters."""
+
+from typing import Any
+
+from sweep_tool.errors import Origin, Problems, SweepError
+from sweep_tool.language.values import Key
+from sweep_tool.sweepfile.axes import parse_key
+from sweep_tool.sweepfile.overrides import Change
+from sweep_tool.sweepfile.schema import SweepFile
+from sweep_tool.sweepfile.strategy_sections import STRATEGY_SECTIONS
+from sweep_tool.sweepfile.tree import find, merge, nest
+from sweep_tool.sweepfile.validation import validate
+from sweep_tool.sweepfile.yaml_file import YamlFile
+
+PARAMETER_SECTIONS = ("params", "grid", "zip", "derive")  # those whose keys are parameters
+_OPTIONS = ("name", "metric", "where", "fit", "budget", "wandb", *STRATEGY_SECTIONS)
+# Options that may be written as text, each with the field that the text stands for.
+_SHORTHANDS: dict[Key, str] = {
+    ("metric",): "name",
+    ("fit",): "law",
+    ("wandb",): "project",
+    ("search", "pruner"): "kind",
+}
+
+
+def option_changes(file: YamlFile, changes: dict[Key, Change]) -> dict[Key, Change]:
+    """Return the overrides that change an option. A parameter that has an option's name comes before the option."""
+    parameters = set()
+    for section in PARAMETER_SECTIONS:
+        if isinstance(file.data.get(section), dict):
+            parameters |= {parse_key(name)[0] for name in file.data[section]}
+    options = set(_OPTIONS) - parameters
+    return {key: change for key, change in changes.items() if key[0] in options and not change.name.startswith("+")}
+
+
+def validate_with(file: YamlFile, options: dict[Key, Change], problems: Problems) -> SweepFile:
+    """Apply overrides of options and validate the result. If it is invalid, raise that with the earlier `problems`."""
+    data = _without_nulls(file.data)
+    for key, change in options.items():
+        if len(change.values) > 1:
+            problems.add(change.origin.error("takes one value"))
+        value = change.values[0] if change.values else None
+        data = merge(_spelt_out(data, key), nest(key, value))
+
+    def origin(*location: str | int) -> Origin:
+        for key, change in options.items():
+            if location[: len(key)] == key:
+                return change.origin
+        return file.origin(*location)
+
+    try:
+        return validate(SweepFile, _without_nulls(data), origin)
+    except SweepError as error:
+        raise SweepError(*problems.found, *error.problems) from None
+
+
+def _without_nulls(data: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the sections that have nothing under them."""
+    return {name: value for name, value in data.items() if value is not None}
+
+
+def _spelt_out(data: dict[str, Any], key: Key) -> dict[str, Any]:
+    """Expand a shorthand that a key reaches into, so that `metric.goal=max` keeps the name in `metric: bleu`."""
+    for option, field in _SHORTHANDS.items():
+        if len(key) > len(option) and key[: len(option)] == option:
+            written = find(data, option).value
+            if isinstance(written, str):
+                return merge(data, nest(option, {field: written}))
+    return data
