@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from sweep_tool.errors import Problems, SweepError, closest, suggest
@@ -130,15 +131,15 @@ class Scope:
         """Find a value for a key that the tree lacks. The key led as far as `parent`, and `rest` was not in it."""
         if key in self.choices:  # a file whose package lies elsewhere
             return self.choices[key]
-        parent_name = ".".join(key[: -len(rest)])
         if not isinstance(parent, dict):  # a default would hide that the user put text where a mapping belongs
-            raise self._under_plain_value(".".join(key), parent_name, parent)
+            raise self._under_plain_value(key, parent, rest)
         default = find(self.tree, ("trainer", "defaults", *key))
         if not default.rest:
             return self.value(default.value)
-        raise _not_in_mapping(".".join(key), parent_name, parent, missing=rest[0])
+        raise UnsetName(_not_in_mapping(key, tuple(parent), rest))
 
-    def _under_plain_value(self, name: str, parent_name: str, parent: Any) -> UnsetName:
+    def _under_plain_value(self, key: Key, parent: Any, rest: Key) -> UnsetName:
+        name, parent_name = ".".join(key), ".".join(key[: -len(rest)])
         options = self.options(parent_name.replace(".", "/"))
         hint = f" and picks no file of conf/{suggest(str(parent), options)}" if options else ""
         return UnsetName(f"'{name}' has no value, since {parent_name} is {parent!r}{hint}")
@@ -167,18 +168,21 @@ def _cycle_error(cycle: list[Lazy]) -> SweepError:
     return origins[0].error(f"a cycle: {names} {fault}")
 
 
-def _not_in_mapping(name: str, parent_name: str, parent: dict[str, Any], missing: str) -> UnsetName:
+@lru_cache  # `oc.select` may miss at every point, and the search for a near name is slow
+def _not_in_mapping(key: Key, siblings: tuple[str, ...], rest: Key) -> str:
+    """Return the message for a key that led to a mapping of these `siblings`, none of which begins `rest`."""
+    name, parent_name = ".".join(key), ".".join(key[: -len(rest)])
     if parent_name:
-        prefix, siblings = f"{parent_name}.", list(parent)
+        prefix, candidates = f"{parent_name}.", list(siblings)
     else:
-        prefix, siblings = "", [sibling for sibling in parent if sibling not in SECTIONS]
-    if match := closest(missing, siblings):
+        prefix, candidates = "", [sibling for sibling in siblings if sibling not in SECTIONS]
+    if match := closest(rest[0], candidates):
         hint = f"did you mean '{prefix}{match}'?"
     elif name.isupper():
         hint = f"for an environment variable write ${{oc.env:{name}}}, or ${name} in a shell line"
     else:
         hint = "give it a value under params (null leaves its flag out)"
-    return UnsetName(f"'{name}' has no value; {hint}")
+    return f"'{name}' has no value; {hint}"
 
 
 def _find_in_value(value: Any, key: Key) -> Found:
