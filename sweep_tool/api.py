@@ -82,9 +82,10 @@ def launch(
     view = outcome.view
     if outcome.launched:
         view.refresh()
-    _warn(view.concerns)
     if outcome.launched and view.sweep.is_steered:  # `where` selects among the rows that it has now
         view = open_planned(query)
+        view.notes = outcome.view.notes
+    _warn(view.concerns)
     return results_frame(view)
 
 
@@ -155,4 +156,5 @@ def plot(fit: Fit, path: File | None = None) -> "Figure":
 def study(path: File, overrides: Sequence[str] = (), *, where: str | None = None) -> "optuna.Study":
     """Rebuild a search's Optuna study from the store. Each point has its own; `where` or overrides choose one."""
     view = open_planned(_query(path, overrides, where))
+    _warn(view.concerns)
     return only_study(view.design.strategy, view.design.request(view.groups), view.history(), str(path))

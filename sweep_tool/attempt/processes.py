@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import signal
 import socket
 import time
@@ -53,9 +54,10 @@ def process_id(pid: int | None = None) -> str:
 
 def is_alive(process: str) -> bool | None:
     """Say whether a process lives, given a name that starts with its `process_id`. None means this host cannot tell."""
-    host, pid, birth, *_ = *process.split("-"), "", ""
-    if host != host_id() or not pid.isdecimal():
+    named = re.match(rf"{host_id()}-(\d+)-([^-]*)", process)
+    if not named:
         return None
+    pid, birth = named.groups()
     if _birth(int(pid)) == birth:
         return True
     hidden = psutil.LINUX and not os.path.exists(f"/proc/{pid}") and psutil.pid_exists(int(pid))  # another user's

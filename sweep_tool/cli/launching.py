@@ -13,7 +13,7 @@ from sweep_tool.cli.planning import cost_text
 from sweep_tool.cli.printing import INTERRUPTED, again, emit, notes, printable
 from sweep_tool.errors import SweepError
 from sweep_tool.launching.cost import Cost, cost_of
-from sweep_tool.launching.launch import Listener, Outcome
+from sweep_tool.launching.launch import LaunchResult, Listener
 from sweep_tool.launching.starting import Launched
 from sweep_tool.status.columns import result_table
 from sweep_tool.status.opening import Query
@@ -68,7 +68,7 @@ class Terminal(Listener):
             self._print_json(view)
             raise click.exceptions.Exit(INTERRUPTED) from None
 
-    def conclude(self, outcome: Outcome) -> None:
+    def conclude(self, outcome: LaunchResult) -> None:
         """Print how the launch ended, and what the user might do next."""
         view = outcome.view
         if outcome.was_declined:
@@ -91,7 +91,7 @@ class Terminal(Listener):
             view.refresh()
             emit(summaries.status_json(view))
 
-    def _print_results(self, outcome: Outcome) -> None:
+    def _print_results(self, outcome: LaunchResult) -> None:
         view = outcome.view
         if outcome.states & {State.DONE, State.DIVERGED}:
             click.echo()

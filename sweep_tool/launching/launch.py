@@ -38,7 +38,7 @@ class Listener:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class LaunchResult:
     view: PlannedView
     launched: Launched | None = None  # None if nothing was started
     was_declined: bool = False
@@ -65,7 +65,7 @@ class Outcome:
 
 def launch(
     query: Query, listener: Listener, *, retry: bool = False, limit: int | None = None, wait: bool | None = None
-) -> Outcome:
+) -> LaunchResult:
     """Start the runs that are not finished. Unless `wait` says, the executor decides whether to wait for them."""
     if limit is not None and limit < 1:
         raise SweepError("limit must be 1 or more")
@@ -73,7 +73,7 @@ def launch(
     mend_failures(view)
     rows = to_start(view, retry=retry, limit=limit)
     if not rows:
-        return Outcome(view=view)
+        return LaunchResult(view=view)
 
     executor = executor_for(view.plan, view.store)
     problems = Problems()
@@ -83,15 +83,15 @@ def launch(
     listener.warn(warnings)
     unstarted = [row for row in rows if not row.status.wanted]
     if is_costly(unstarted) and not listener.agrees_to(cost_of(view, executor, unstarted)):
-        return Outcome(view=view, was_declined=True)
+        return LaunchResult(view=view, was_declined=True)
 
     launched = start(view, executor, rows, limit)
     index.keep_points(view.plan)
     listener.started(launched)
     if not (executor.is_attached if wait is None else wait):
-        return Outcome(view=view, launched=launched)
+        return LaunchResult(view=view, launched=launched)
     with listener.watching(launched) as show:
         watch(launched, show)
     if reason := launched.launch.closing_reason():
         view.notes.append(reason)
-    return Outcome(view=view, launched=launched, has_waited=True)
+    return LaunchResult(view=view, launched=launched, has_waited=True)

@@ -80,7 +80,7 @@ class Planner:
         """Return the point with each free key that it lacks at its first value, whatever the rules say."""
         for key in self.sweep.free:
             if all(setting.key != parse_key(key.name) for setting in cell):
-                cell += self.sweep.chosen({key.name: self.first_value(self, key, cell)})
+                cell += self.sweep.chosen(key.section, {key.name: self.first_value(self, key, cell)})
         return self._evaluate(cell, self.assembler.assemble(cell))
 
     def first_trial(self, cell: Cell) -> Point | None:

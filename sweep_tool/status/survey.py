@@ -44,7 +44,7 @@ class Survey:
         self.sweep = sweep
         self.metric = metric
         self.now = cache(store.now)
-        self.why_waiting = cache(self._why_waiting)
+        self._waits: dict[tuple[str, str], str | None] = {}  # by launch and shape
         self.launches: list[Launch] = []  # the open ones
         self.wanted: dict[str, list[tuple[Launch, Want]]] = {}  # by run
         self._damaged: dict[str, None] = {}  # paths, in the order found
@@ -78,11 +78,14 @@ class Survey:
             notes.append(_explain_no_worker(self._unserved))
         return notes
 
-    def _why_waiting(self, launch: Launch, shape: str) -> str | None:
+    def why_waiting(self, launch: Launch, shape: str) -> str | None:
         """Say what a launch's runs of this shape wait for. Return None if no worker will come for them."""
-        if not launch.is_staffed() and self._launcher_lives(launch):
-            return "being launched"
-        return self.lookouts[launch.manifest.executor_kind].why_waiting(launch, shape)
+        if (launch.id, shape) not in self._waits:
+            why: str | None = "being launched"
+            if launch.is_staffed() or not self._launcher_lives(launch):
+                why = self.lookouts[launch.manifest.executor_kind].why_waiting(launch, shape)
+            self._waits[launch.id, shape] = why
+        return self._waits[launch.id, shape]
 
     def _launcher_lives(self, launch: Launch) -> bool:
         alive = is_alive(launch.manifest.launcher)

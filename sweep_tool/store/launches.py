@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record, replace, tail
 
-_ENTRY_ID = re.compile(rb'\{"id": "(\w+)"')  # how each entry of a batch begins
+_ENTRY_ID = re.compile(rb'\{"id": "(?P<id>\w+)"')  # how each entry of a batch begins
 
 
 @dataclass
@@ -160,8 +160,8 @@ class Launch:
             with suppress(OSError), (self.path / name).open("rb") as file:
                 file.readline()
                 for line in file:
-                    id = _ENTRY_ID.match(line)
-                    if id and id[1].decode() not in skip:
+                    start = _ENTRY_ID.match(line)
+                    if start and start["id"].decode() not in skip:
                         with suppress(ValueError, TypeError):
                             yield Entry(**json.loads(line))
 

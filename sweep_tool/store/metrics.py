@@ -13,7 +13,7 @@ from sweep_tool.store.runs import Attempt
 MAX_LINE = 1 << 20  # longer lines, of metrics or of output, are skipped
 
 
-class Row(NamedTuple):
+class Report(NamedTuple):
     step: Step
     values: dict[str, Any]
 
@@ -43,7 +43,7 @@ def _load(line: bytes | str) -> Any:
         return json.loads(_BARE_NOT_FINITE.sub(r':"\1"', line if isinstance(line, str) else line.decode()))
 
 
-def parse_lines(lines: Iterable[bytes | str]) -> Iterator[Row]:
+def parse_lines(lines: Iterable[bytes | str]) -> Iterator[Report]:
     """Yield a row for each line, skipping torn ones. A line without a step belongs to the step before it."""
     step: Step = None
     for line in lines:
@@ -56,7 +56,7 @@ def parse_lines(lines: Iterable[bytes | str]) -> Iterator[Row]:
         if type(given) in (int, float) and abs(given) < 2**63:
             step = given
         if values:
-            yield Row(step, values)
+            yield Report(step, values)
 
 
 def _lines(path: Path) -> Iterator[bytes]:
@@ -121,20 +121,20 @@ def last_values(last: Attempt) -> LastValues:
     return LastValues(found, reached)
 
 
-def curve(last: Attempt) -> list[Row]:
-    """Return one row for each step, in order. Rows from before any step come first, as they were written."""
+def curve(last: Attempt) -> list[Report]:
+    """Return one row for each step, in order. Reports from before any step come first, as they were written."""
     by_step: dict[float, dict[str, Any]] = {}
-    stepless: dict[int, list[Row]] = {}  # by attempt
+    stepless: dict[int, list[Report]] = {}  # by attempt
     for number, _, step, values in history(last):
         if step is None:
-            stepless.setdefault(number, []).append(Row(None, values))
+            stepless.setdefault(number, []).append(Report(None, values))
         else:
             by_step.setdefault(step, {}).update(values)
     before_steps = [row for number in sorted(stepless) for row in stepless[number]]
-    return before_steps + [Row(step, by_step[step]) for step in sorted(by_step)]
+    return before_steps + [Report(step, by_step[step]) for step in sorted(by_step)]
 
 
-def latest(attempt: Attempt) -> list[Row]:
+def latest(attempt: Attempt) -> list[Report]:
     """Return the last rows of a running attempt, at a cost that does not grow with its files."""
     rows = [row for path in _files(attempt) for row in parse_lines(tail(path).splitlines())]
     return sorted(rows, key=lambda row: _order(row.step))

@@ -144,8 +144,8 @@ def read_run(folder: str) -> RunRecord:
 
 
 def _attempts_newest_first(run: Path) -> list[Attempt]:
-    endings = (name.removeprefix("attempt-") for name in names_in(run) if name.startswith("attempt-"))
-    numbers = [int(ending) for ending in endings if ending.isdecimal()]
+    suffixes = (name.removeprefix("attempt-") for name in names_in(run) if name.startswith("attempt-"))
+    numbers = [int(suffix) for suffix in suffixes if suffix.isdecimal()]
     return [Attempt(run, number) for number in sorted(numbers, reverse=True)]
 
 

@@ -7,6 +7,7 @@ id that it would have if trained from scratch, because it gives the same result.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
@@ -15,7 +16,13 @@ from sweep_tool.strategies.forks import Fork, checked_forks, find_fork
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.strategy import TRUNK, Expansion, Member, Request, Strategy, Traits, Wrapper
 
-Family = list[tuple[Member, Fork]]  # the runs that share one trunk, in the order in which they leave it
+
+class _Branching(NamedTuple):
+    leaf: Member
+    fork: Fork
+
+
+Family = list[_Branching]  # the runs that share one trunk, in the order in which they leave it
 
 
 class Branch(Wrapper):
@@ -33,10 +40,10 @@ class Branch(Wrapper):
         families: dict[str, Family] = defaultdict(list)
         for leaf in inner.members:
             fork = self.forks.get(leaf.cell) or find_fork(self.plan.planner, leaf.cell, leaf.run)
-            families[fork.start.id].append((leaf, fork))
+            families[fork.start.id].append(_Branching(leaf, fork))
         members: list[Member] = []
         for family in families.values():
-            family.sort(key=lambda pair: pair[1].step)
+            family.sort(key=lambda each: each.fork.step)
             members += _along_trunk(family, request, history)
         return replace(inner, members=members)
 

@@ -91,28 +91,20 @@ class Search(Wrapper):
 
     def _studies(self, request: Request, history: History) -> Iterator[_Study]:
         """Yield the study of each point that the request includes, with its recorded trials."""
-        values = self._parse(history.choice(self.reference.name)) or json.loads(self.reference.text)
-        reference = self.plan.sweep.chosen(values)
+        values = _parse(history.choice(self.reference.name)) or json.loads(self.reference.text)
+        reference = self.plan.sweep.chosen("search", values)
         for seeds in by_setting(request.cells):
             study = _Study(self.plan.planner.identity(seeds[0] + reference), seeds)
             if not request.includes(study.name):
                 continue
             while (recorded := history.choice(study.choice_name(len(study.trials)))) is not None:
-                study.trials.append(self._trial(study, self._parse(recorded), request, history))
+                study.trials.append(self._trial(study, _parse(recorded), request, history))
             yield study
-
-    def _parse(self, recorded: str | None) -> Values:
-        """Return recorded values, or none if the record is absent or damaged."""
-        with suppress(ValueError):
-            values = json.loads(recorded or "")
-            if isinstance(values, dict) and values.keys() <= self.options.space.keys():
-                return values
-        return {}
 
     def _trial(self, study: _Study, values: Values, request: Request, history: History) -> _Trial:
         if not values:
             return _Trial(values)
-        settings = self.plan.sweep.chosen(values)
+        settings = self.plan.sweep.chosen("search", values)
         cells = [seed + settings for seed in study.seeds]
         inner = self.inner.expand(request.about(cells), history)
         return _Trial(values, cells, inner, inner.outcome(cells, history) or Outcome(State.FAILED))
@@ -213,6 +205,14 @@ class Search(Wrapper):
                 built.set_user_attr("point", self.describe(cells[0]))
             studies.append(built)
         return studies
+
+
+def _parse(recorded: str | None) -> Values:
+    """Return recorded values, or none if the record is absent or damaged."""
+    with suppress(ValueError):
+        if isinstance(values := json.loads(recorded or ""), dict):
+            return values
+    return {}
 
 
 def only_study(strategy: Strategy, request: Request, history: History, file: str) -> "optuna.Study":

@@ -102,7 +102,7 @@ class _Walker:
     def settings(self, position: Position) -> Cell:
         """Return the tuned keys' values at a position. Raise IndexError if one is past the end of its axis."""
         values = {self.keys[level]: self.ladder(position[:level]).value(index) for level, index in enumerate(position)}
-        return self.sweep.chosen(values)
+        return self.sweep.chosen("tune", values)
 
     def features(self, outer: Position) -> list[float]:
         """Return the logs of N and D, from which the best value is predicted."""

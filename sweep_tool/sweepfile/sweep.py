@@ -62,12 +62,12 @@ class Sweep:
         """Whether its runs depend on results."""
         return bool(self.strategies)
 
-    def chosen(self, values: Mapping[str, Any]) -> Cell:
-        """Turn values that a strategy has chosen for free keys into settings."""
-        keys = {key.name: key for key in self.free}
+    def chosen(self, section: str, values: Mapping[str, Any]) -> Cell:
+        """Turn values that the strategy of a section has chosen into settings."""
+        locations = {key.name: key.location for key in self.free}  # a recorded trial may have keys that are gone
         reader = Reader(self.conf, set(), Problems())
         return tuple(
-            reader.setting(name, value, Source(self.file, keys[name].location), keys[name].section)
+            reader.setting(name, value, Source(self.file, locations.get(name, (section,))), section)
             for name, value in values.items()
         )
 

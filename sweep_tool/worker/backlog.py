@@ -79,7 +79,7 @@ class Backlog:
 
     def put_back(self, task: Task) -> None:
         """Put a run whose attempt was cut short at the head of its queue."""
-        self.queues[task.want.shape].appendleft(Item(-1, task.launch, task.want))
+        self.queues[task.want.shape].appendleft(Item(place=-1, launch=task.launch, want=task.want))
 
     def claim_next(self, worker: WorkerRecord) -> Task | None:
         """Claim the oldest waiting run that the site has room for."""

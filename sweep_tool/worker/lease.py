@@ -14,6 +14,7 @@ from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
 
 BEATS_PER_LEASE = 8
+_MISSED_BEATS = 3  # before a worker counts as silent
 
 
 class Lease:
@@ -64,7 +65,7 @@ def health(store: Store, worker: str, lease: float, now: float, since: float | N
     silence = now - (beat or since or 0)
     if silence > 2 * lease:
         return Health.GONE
-    return Health.SILENT if silence > 3 * lease / BEATS_PER_LEASE else Health.ALIVE
+    return Health.SILENT if silence > _MISSED_BEATS * lease / BEATS_PER_LEASE else Health.ALIVE
 
 
 def owner_health(store: Store, attempt: Attempt, claim: Claim, now: float) -> Health:

@@ -2,6 +2,7 @@ import os
 import signal
 
 import optuna
+import psutil
 import pytest
 from conftest import until
 
@@ -65,8 +66,8 @@ def test_ten_trials_finish_through_a_killed_worker_a_divergence_and_two_launches
     project.toy(SEARCH + "params: {hold_at: 1}\nderive: {nan: x > 0.7}")
     project.extra += ["executor.time=2m" if project.extra else "executor.slots=3"]
     launches = [project.background(), project.background()]
-    project.await_starts(2)
-    os.kill(project.worker_pids()[0], signal.SIGKILL)
+    trainer = project.await_starts(2)[0]["pid"]
+    os.kill(psutil.Process(trainer).ppid(), signal.SIGKILL)  # another worker might hold no run
     project.release()
     assert [launch.wait(240) for launch in launches] == [0, 0]
     rows = project.rows()
@@ -84,6 +85,14 @@ def test_a_search_goes_on_where_compute_nodes_cannot_submit(on_slurm, cluster):
     until(lambda: on_slurm.states() == ["done"] * 5, 180)
 
 
+def test_a_key_that_is_no_longer_searched_keeps_its_trials(project):
+    project.toy("search: {space: {x: {linear: [0, 1]}, opt: {choice: [a, b]}}, trials: 2}")
+    project.launch()
+    before = project.rows()
+    project.toy("params: {opt: a}\nsearch: {space: {x: {linear: [0, 1]}}, trials: 2}")
+    assert project.rows() == before
+
+
 def test_a_free_slot_is_refilled_while_a_trial_goes_on(project):
     project.toy(SEARCH)
     slow = project.json("plan")["runs"][0]["params"]["x"]
@@ -94,6 +103,7 @@ def test_a_free_slot_is_refilled_while_a_trial_goes_on(project):
     assert project.most_at_once() == 2
 
 
+@pytest.mark.slow
 def test_widening_the_space_keeps_the_history(project):
     project.toy(
         "search: {space: {bits: {choice: [4, 8]}, lr: {log: [0.1, 1]}}, trials: 10}\nderive: {x: abs(bits - 6) + lr}"
@@ -109,6 +119,7 @@ def test_widening_the_space_keeps_the_history(project):
     assert len(optuna.visualization.plot_slice(study).data) == 2
 
 
+@pytest.mark.slow
 def test_a_clearly_worse_trial_is_pruned_and_resumes_for_a_sweep_that_wants_it_whole(project):
     project.toy(
         "params: {steps: 27}\nderive: {x: 100 if bad else tag, hold_at: 5 if bad else None}\n"
@@ -171,6 +182,7 @@ early_terminate: {type: hyperband, min_iter: 3}
 """
 
 
+@pytest.mark.slow
 def test_a_wandb_search_runs_as_it_is(project):
     project.write("train.py", SCRIPT)
     project.write("sweep.yaml", BAYES)

@@ -95,7 +95,8 @@ class Machine:
         gpus = gpus_for(resources, self.devices)
         chosen: list[str] = []
         for device in sorted(self.devices, key=self._load):
-            if len(chosen) < math.ceil(gpus) and self._load(device) + min(gpus, 1) < 1.001 and self._hold(device):
+            has_room = self._load(device) + min(gpus, 1) < 1.001  # shares such as thirds may add up to just over 1
+            if len(chosen) < math.ceil(gpus) and has_room and self._hold(device):
                 chosen.append(device)
         if len(chosen) < math.ceil(gpus):
             self._unlock_idle()

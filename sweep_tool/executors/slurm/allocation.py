@@ -106,7 +106,7 @@ class InAllocation:
             self.note = self._explain(signals[0])
         elif time.monotonic() > self.end - lead:
             self._read_clock()
-            if time.monotonic() > self.end - lead - 2:
+            if time.monotonic() > self.end - lead - 2:  # Slurm's clock counts whole seconds
                 self.note = OUT_OF_TIME
         return self.note
 
