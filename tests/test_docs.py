@@ -37,6 +37,7 @@ def with_examples():
 
 
 @pytest.mark.parametrize("page", list(with_examples()))
+@pytest.mark.slow
 def test_the_examples_work(page, project, request):
     if page.stem == "executors":
         request.getfixturevalue("cluster")

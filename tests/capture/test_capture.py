@@ -68,6 +68,7 @@ def test_a_wrong_pattern_is_mended_without_running_again(project):
 
 
 @pytest.mark.parametrize("mode", ["online", "disabled"])
+@pytest.mark.slow
 def test_wandb_log_needs_no_account_or_network(project, mode):
     program(
         project,
@@ -90,6 +91,7 @@ def test_wandb_log_needs_no_account_or_network(project, mode):
     assert mode == "disabled" or project.run("logs", id).stdout.startswith(f"{id} sweep-{id[:8]} sweep")
 
 
+@pytest.mark.slow
 def test_any_hugging_face_trainer_script_resumes_from_its_last_complete_checkpoint(project):
     project.write(
         "run.py",

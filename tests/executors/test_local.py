@@ -12,6 +12,8 @@ from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.worker.lease import Health, health
 
+pytestmark = pytest.mark.slow
+
 
 def test_extending_a_grid_runs_only_the_new_cells(project):
     project.toy("grid: {x: [1, 2, 3], lr: [0.001, 0.01]}")

@@ -9,6 +9,8 @@ from conftest import until
 
 import sweep_tool
 
+pytestmark = pytest.mark.slow
+
 LLAMA = """
 trainer: torch_llama
 params: {model: 7k, steps: 30, lr: 0.01, log_every: 1, eval_tokens: 1000}

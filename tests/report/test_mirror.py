@@ -5,11 +5,14 @@ import os
 import signal
 import struct
 
+import pytest
 from conftest import until
 from wandb.proto.wandb_internal_pb2 import Record
 
 from sweep_tool.report.mirror import Mirror
 from sweep_tool.status.opening import Query, open_results
+
+pytestmark = pytest.mark.slow
 
 
 def offline_runs(project):

@@ -11,6 +11,8 @@ from playwright.sync_api import sync_playwright
 from sweep_tool.store.records import Claim, Ending, State
 from sweep_tool.store.store import Store
 
+pytestmark = pytest.mark.browser
+
 HOSTILE = "</script><img src=x onerror=alert(1)><b>{{data}}</b>"
 
 

@@ -28,6 +28,7 @@ resources: {time: 1m}
 
 
 @pytest.mark.parametrize("trainer", ["torch_llama", "jax_llama"])
+@pytest.mark.slow
 def test_a_branched_run_ends_with_the_loss_of_one_trained_from_scratch(project, trainer):
     project.write("sweep.yaml", LLAMA.replace("torch_llama", trainer))
     branched = sweep_tool.launch(project.file)

@@ -73,6 +73,7 @@ PAST_THE_LIMITS = {
 
 
 @pytest.mark.parametrize("name", PAST_THE_LIMITS)
+@pytest.mark.slow
 def test_past_a_limit_is_refused_in_little_memory(project, name):
     project.write("sweep.yaml", "trainer: {command: [x]}\n" + PAST_THE_LIMITS[name])
     process = subprocess.Popen([*SWEEP, "plan", "sweep.yaml"], stderr=subprocess.PIPE, text=True)

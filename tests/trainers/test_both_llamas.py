@@ -24,6 +24,8 @@ from sweep_tool.trainers.llama.speed import utilisation
 from sweep_tool.trainers.torch_llama.engine import TorchEngine
 from sweep_tool.trainers.torch_llama.settings import TorchSettings
 
+pytestmark = pytest.mark.slow
+
 BASE = {"model": TINY, "data": {"kind": "stdlib"}, "steps": 100, "lr": 0.01}
 TEXT = open_data(Data(kind="stdlib"), seq_len=32, seed=0).train
 

@@ -44,6 +44,7 @@ def test_a_file_larger_than_memory_is_read_by_seed_and_step(tmp_path):
 DOCUMENTS = [f"Document {number} is short, café." for number in range(300)]
 
 
+@pytest.mark.download
 def test_prepare_reads_every_kind_of_source_and_its_output_trains(project):
     import datasets
     from transformers import AutoTokenizer
@@ -73,6 +74,7 @@ def test_prepare_reads_every_kind_of_source_and_its_output_trains(project):
     assert "this budget repeats" in project.run("logs", row["run_id"]).stdout
 
 
+@pytest.mark.download
 def test_a_bad_record_is_named_and_nothing_is_left(project):
     project.write("a.jsonl", '{"text": "a"}\n{"body": "b"}\n')
     assert (

@@ -89,6 +89,7 @@ def test_one_point_gives_the_scripts_flags(name):
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
+@pytest.mark.slow
 def test_every_run_has_its_own_folder_and_launching_names_what_is_missing(project, name):
     shutil.copytree(REPOSITORY / "sweeps", project.root / "sweeps")
     runs = json.loads(project.run("plan", f"sweeps/{name}.yaml", "--json").stdout)["runs"]
@@ -192,6 +193,7 @@ def test_the_patterns_read_the_trainers_layout(name, tmp_path):
     assert repr(try_on(make_plan(sweep(name)).points[0].run.trainer, tmp_path / "log").rows) == repr(expected)
 
 
+@pytest.mark.slow
 def test_megatrons_exit_0_is_not_done_and_it_resumes_from_its_own_folder(project):
     shutil.copytree(REPOSITORY / "sweeps", project.root / "sweeps")
     shutil.copy(sweep("megatron"), project.file)

@@ -4,7 +4,10 @@ import os
 import shutil
 import signal
 
+import pytest
 from conftest import REPOSITORY, until
+
+pytestmark = pytest.mark.download
 
 
 def test_t5_is_fine_tuned_through_an_interruption(project):

@@ -74,12 +74,14 @@ def test_warm_up_and_cosine():
         (["trainer.env.CUDA_VISIBLE_DEVICES=99"], "cannot use this run's GPU"),
     ],
 )
+@pytest.mark.slow
 def test_it_refuses_what_it_cannot_honour(project, overrides, message):
     project.write("sweep.yaml", "trainer: torch_llama\nparams: {model: 7k, lr: 0.01, steps: 10}")
     assert message in project.launch(*overrides, status=1).stdout
 
 
 @pytest.mark.parametrize("quantizer", ["half_hadamard_trust", "lsq"])
+@pytest.mark.slow
 def test_a_resumed_run_has_the_losses_of_an_unbroken_one(project, quantizer):
     project.write(
         "sweep.yaml",
