@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from sweep_tool.attempt.guard import Guard
 from sweep_tool.attempt.processes import Census, process_id
 from sweep_tool.attempt.trainer_process import ProcessSpec, TrainerProcess
 from sweep_tool.store import files
+from sweep_tool.store.patience import patiently
 from sweep_tool.store.store import Store
 
 
@@ -53,7 +55,7 @@ def dismiss(path: Path) -> None:
 
 
 def _read_orders(path: Path) -> Orders:
-    with suppress(files.Damaged):
+    with suppress(files.Damaged, OSError):  # no orders: carry on, and look again
         if path.name in files.names_in(path.parent):
             return files.read_record(Orders, path) or Orders()
     return Orders()
@@ -67,7 +69,7 @@ def follow(store: Store, path: Path, node: int, lease: float) -> None:
         if spec and spec.marker != served:
             served = spec.marker
             code = _run(store, path, orders.worker, spec, lease)
-            files.replace(_exit_file(spec), str(code))
+            patiently(partial(files.replace, _exit_file(spec), str(code)), lease)
         time.sleep(0.2)
 
 
@@ -80,9 +82,10 @@ def _run(store: Store, path: Path, leader: str, spec: ProcessSpec, lease: float)
         seen = None
         while (code := trainer.poll()) is None:
             looked = time.monotonic()
-            if (beat := store.workers.last_beat(leader)) not in (seen, None):
-                seen = beat
-                guard.extend(looked + lease)
+            with suppress(OSError):  # the lease runs out unless a later look succeeds
+                if (beat := store.workers.last_beat(leader)) not in (seen, None):
+                    seen = beat
+                    guard.extend(looked + lease)
             orders = _read_orders(path)
             if orders.dismissed or not guard.holds():
                 trainer.stop(0)

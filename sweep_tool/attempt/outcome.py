@@ -1,9 +1,9 @@
 """Deciding how an attempt ended, and recording it."""
 
-import os
 import re
 import signal
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sweep_tool.errors import suggest
 from sweep_tool.language.secrets import redact
-from sweep_tool.store.files import modified, tail
+from sweep_tool.store.files import NOT_FOUND, files_under, modified, tail
 from sweep_tool.store.metrics import LastValues, last_values
 from sweep_tool.store.records import Claim, Ending, State, Step, StopNote
 from sweep_tool.store.runs import Attempt
@@ -130,8 +130,22 @@ def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: fl
 def _saved_anything(attempt: Attempt, seconds: float) -> bool:
     """Say whether the trainer saved a file other than a log after its start-up. Without steps, that is progress."""
     started = (modified(attempt.file("claim.json")) or 0) + max(1.0, seconds / 10)
-    files = (Path(folder, name) for folder, _, names in os.walk(attempt.work) for name in names)
-    return any((modified(path) or 0) > started for path in files if not _LOG.search(path.name))
+    return any(_changed_since(path, started) for path in saved_files(attempt))
+
+
+def _changed_since(path: Path, moment: float) -> bool:
+    with suppress(*NOT_FOUND):
+        return path.lstat().st_mtime > moment
+    return False
+
+
+def saved_files(attempt: Attempt) -> Iterator[Path]:
+    """Yield what the run's trainer has saved in its own folder, apart from logs."""
+    return (path for path in files_under(attempt.work) if not is_log(path.name))
+
+
+def is_log(name: str) -> bool:
+    return bool(_LOG.search(name))
 
 
 def last_activity(attempt: Attempt) -> float:

@@ -57,9 +57,9 @@ class Supervisor:
         self.codes: list[int | None] = [None] * task.run.resources.nodes  # each node's exit code
         self.first_failure: int | None = None  # a node
         self.exited: float | None = None
-        self.note: StopNote | None = CANCELLED if task.attempt.is_cancelled() else None
+        self.note: StopNote | None = None
         try:
-            self.note = self.note or self._start(guard, census)
+            self.note = CANCELLED if task.attempt.is_cancelled() else self._start(guard, census)
         except OSError as error:
             self.note = StopNote(State.INTERRUPTED, f"the store cannot be written: {error}", is_loss=True)
 

@@ -22,6 +22,8 @@ def to_start(view: PlannedView, *, retry: bool = False, limit: int | None = None
 
 
 def _is_wanted(view: PlannedView, row: PlannedRow, *, retry: bool) -> bool:
+    if row.status.record.is_unreadable:  # it may well be done
+        return False
     if row.status.record.cancelled and not retry:  # it may still be running, to save its checkpoint
         return False
     return should_run(row.status.state, retry=retry, prunes=view.traits.prunes)

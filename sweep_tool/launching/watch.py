@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from sweep_tool.errors import SweepError
 from sweep_tool.launching.starting import Launched
 from sweep_tool.status.survey import Status
+from sweep_tool.store.patience import patiently
 from sweep_tool.store.records import State
 from sweep_tool.worker.backlog import close_if_complete
 from sweep_tool.worker.steering import Steering
 
 MAX_BARREN_STARTS = 3  # workers in a row that come and go without starting a run
+_PATIENCE = 10.0  # seconds for which to wait out errors of the store
 
 
 def watch(launched: Launched, show: Callable[[], None]) -> None:
@@ -33,6 +36,7 @@ class _Watch:
         self.launch = launched.launch
         self.executor = launched.executor
         self.ids = launched.ids
+        self.last_full_look = time.monotonic()
         # These are as they were when the runs were last found without a worker.
         self.proposed = len(self.launch.wanted())
         self.attempts = -1
@@ -41,14 +45,22 @@ class _Watch:
     def until_over(self, show: Callable[[], None]) -> None:
         while True:
             began = time.monotonic()
-            was_open = self.launch.is_open()  # read first, so that the look includes its last batch
-            self.view.follow()
-            if self.launch.manifest.steered:
-                self.ids.update(self.launch.wanted(), (row.id for row in self.view.rows if row.status.wanted))
-            show()
-            if not self._goes_on([row.status for row in self.view.rows if row.id in self.ids], was_open=was_open):
+            if not patiently(partial(self._look, show), _PATIENCE):
                 return
             time.sleep(self.executor.pause_after(time.monotonic() - began))
+
+    def _look(self, show: Callable[[], None]) -> bool:
+        """Look at the runs, and return whether to go on waiting."""
+        was_open = self.launch.is_open()  # read first, so that the look includes its last batch
+        self.view.follow()
+        if self.launch.manifest.steered:
+            self.ids.update(self.launch.wanted(), (row.id for row in self.view.rows if row.status.wanted))
+        show()
+        if self.ids.isdisjoint(self.view.survey.unreadable):
+            self.last_full_look = time.monotonic()
+        elif time.monotonic() < self.last_full_look + _PATIENCE:  # such a run only seems to have failed
+            return True
+        return self._goes_on([row.status for row in self.view.rows if row.id in self.ids], was_open=was_open)
 
     def _goes_on(self, statuses: list[Status], *, was_open: bool) -> bool:
         if self.launch.is_stopped():

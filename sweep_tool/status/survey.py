@@ -48,6 +48,7 @@ class Survey:
         self.launches: list[Launch] = []  # the open ones
         self.wanted: dict[str, list[tuple[Launch, Want]]] = {}  # by run
         self._damaged: dict[str, None] = {}  # paths, in the order found
+        self.unreadable: dict[str, str] = {}  # runs, each with the reason
         self._unserved: Launch | None = None  # a launch whose runs wait in vain
         for launch in store.launches(sweep):
             if launch.is_open():
@@ -73,6 +74,7 @@ class Survey:
     def notes(self) -> list[str]:
         """What the user should know of the runs that were asked about so far."""
         notes = [f"{path} is damaged" for path in self._damaged]
+        notes += [f"{self.store.path / id} shows as failed, because {why}" for id, why in self.unreadable.items()]
         notes += [note for lookout in self.lookouts.values() for note in lookout.notes]
         if self._unserved:
             notes.append(_explain_no_worker(self._unserved))
@@ -106,14 +108,16 @@ class Survey:
     def statuses(self, ids: Iterable[str]) -> dict[str, Status]:
         ids = list(ids)
         present = self.store.run_ids() if len(ids) > _MANY else set(ids)
-        records = {id: self.store.read(id) if id in present else _NOT_STARTED for id in ids}
+        records = {id: self.store.read_or_explain(id) if id in present else _NOT_STARTED for id in ids}
         return {id: self.status(id, record) for id, record in records.items()}
 
     def status(self, run_id: str, record: RunRecord) -> Status:
         if record.damaged:
             self._damaged.update(dict.fromkeys(record.damaged))
         state, reason = state_of(record, self.metric)
-        if state in FINISHED:
+        if record.is_unreadable:
+            self.unreadable[run_id] = reason or ""
+        if state in FINISHED or record.is_unreadable:
             return Status(state, reason, record)
         if record.claim:
             state, reason = self._judge_holder(run_id, record, record.claim)

@@ -1,13 +1,19 @@
-"""Writes that are whole or absent, on a local disk or NFS."""
+"""Reading and writing the store's files, on a local disk or NFS. A write is whole or absent.
+
+Only "not found" means that a file is absent. Any other error is raised, because it says nothing about the file: to
+take one failed read of a heartbeat for a dead worker would start a second attempt beside a healthy one.
+"""
 
 import dataclasses
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+NOT_FOUND = (FileNotFoundError, NotADirectoryError)
 
 
 class Damaged(Exception):
@@ -40,10 +46,15 @@ def create_once(path: Path, text: str) -> bool:
     temporary = _write_temporary(path, text)
     try:
         os.link(temporary, path)
-    except FileExistsError:
-        return temporary.stat().st_nlink == 2  # over NFS, a repeated request fails although the first succeeded
+    except OSError as error:
+        if temporary.stat().st_nlink == 2:  # over NFS, a request can succeed although its reply is an error
+            return True
+        if isinstance(error, FileExistsError):
+            return False
+        raise
     finally:
-        temporary.unlink()
+        with suppress(OSError):  # the caller must hear that the file is its own, or nobody would act on it
+            temporary.unlink()
     return True
 
 
@@ -60,9 +71,9 @@ def read_record(kind: type[T], path: Path | str) -> T | None:
             return kind(**data)
         except TypeError:
             return kind(**{name: data[name] for name in data if name in kind.__annotations__})
-    except (FileNotFoundError, NotADirectoryError):
+    except NOT_FOUND:
         return None
-    except (ValueError, TypeError, OSError):
+    except (ValueError, TypeError):
         raise Damaged(path) from None
 
 
@@ -70,8 +81,25 @@ def names_in(folder: Path) -> list[str]:
     """List a folder, without hidden files. Listing also makes an NFS client notice files that it took to be absent."""
     try:
         return [name for name in os.listdir(folder) if not name.startswith(".")]
-    except (FileNotFoundError, NotADirectoryError):
+    except NOT_FOUND:
         return []
+
+
+def exists(path: Path | str) -> bool:
+    try:
+        os.stat(path)
+    except NOT_FOUND:
+        return False
+    return True
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        if not isinstance(error, NOT_FOUND):
+            raise error
+
+    for parent, _, names in os.walk(folder, onerror=refuse):
+        yield from (Path(parent, name) for name in names)
 
 
 def modified(path: Path) -> float | None:
@@ -79,13 +107,13 @@ def modified(path: Path) -> float | None:
     try:
         with path.open("rb", buffering=0) as file:
             return os.fstat(file.fileno()).st_mtime
-    except OSError:
+    except NOT_FOUND:
         return None
 
 
 def tail(path: Path, size: int = 16_384) -> str:
-    """Return the last `size` bytes of a file as text, or nothing if it cannot be read."""
-    with suppress(OSError), path.open("rb") as file:
+    """Return the last `size` bytes of a file as text, or nothing if there is no such file."""
+    with suppress(*NOT_FOUND), path.open("rb") as file:
         file.seek(max(0, os.fstat(file.fileno()).st_size - size))
         return file.read(size).decode(errors="replace")
     return ""

@@ -1,7 +1,6 @@
 """A launch: its immutable manifest, the runs that it wants, and whether it still wants them."""
 
 import json
-import os
 import re
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
@@ -11,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record, replace, tail
+from sweep_tool.store.files import NOT_FOUND, Damaged, create_once, encode, exists, names_in, read_record, replace, tail
 
 _ENTRY_ID = re.compile(rb'\{"id": "(?P<id>\w+)"')  # how each entry of a batch begins
 
@@ -134,13 +133,13 @@ class Launch:
         """Return the wanted runs by id. Each call reads only the batches that are new."""
         for name in self.batch_names():
             if name not in self._batches:
-                self._batches.add(name)
                 try:
                     with (self.path / name).open("rb") as file:
                         for id, shape, retry, offset in json.loads(file.readline()):
                             self._wanted.setdefault(id, Want(id, shape, retry, name, file.tell() + offset))
-                except (ValueError, TypeError, OSError):
+                except (ValueError, TypeError, *NOT_FOUND):
                     self.damaged.append(str(self.path / name))
+                self._batches.add(name)
         return self._wanted
 
     def shapes(self) -> set[str]:
@@ -151,13 +150,13 @@ class Launch:
             with (self.path / want.batch).open("rb") as file:
                 file.seek(want.offset)
                 return Entry(**json.loads(file.readline()))
-        except (ValueError, TypeError, OSError):
+        except (ValueError, TypeError, *NOT_FOUND):
             raise Damaged(self.path / want.batch) from None
 
     def entries(self, skip: Container[str] = ()) -> Iterator[Entry]:
         """Yield every point, except those whose run's id is in `skip`, which are not even parsed."""
         for name in self.batch_names():
-            with suppress(OSError), (self.path / name).open("rb") as file:
+            with suppress(*NOT_FOUND), (self.path / name).open("rb") as file:
                 file.readline()
                 for line in file:
                     start = _ENTRY_ID.match(line)
@@ -180,9 +179,9 @@ class Launch:
         create_once(self.path / "capped", reason)
 
     def still_wants(self, run_id: str, *, has_begun: bool) -> bool:
-        if os.path.exists(f"{self.path}/dropped/{run_id}"):
+        if exists(f"{self.path}/dropped/{run_id}"):
             return False
-        return has_begun or not os.path.exists(f"{self.path}/capped")
+        return has_begun or not exists(f"{self.path}/capped")
 
     def note_staffed(self) -> None:
         """Record that the launcher has started its workers. Until then, having none is no fault."""

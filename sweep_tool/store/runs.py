@@ -117,6 +117,7 @@ class RunRecord:
     claim: Claim | None = None  # of the last attempt, while it has no ending
     cancelled: bool = False  # before its next attempt was claimed
     damaged: tuple[str, ...] = ()
+    is_unreadable: bool = False  # so nothing else here is known
 
 
 def read_run(folder: str) -> RunRecord:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
+from sweep_tool.store.files import NOT_FOUND, exists, files_under
 
 PROGRAMS = frozenset(
     ".py .pyx .sh .bash .zsh .c .cc .cpp .h .hpp .cu .cuh .jl .r .lua .js .pl .rb".split()  # noqa: SIM905
@@ -163,11 +164,19 @@ def _link_the_rest(original: Path, copy: Path, most: int | None = None) -> None:
 def damaged_source(folder: Path, snapshot: Path) -> str | None:
     """Find a program in a snapshot whose size has changed. An emptied one would exit 0 as if it had trained."""
     top = folder / snapshot.relative_to(folder).parts[0]
-    with suppress(OSError, ValueError):
-        for name, size in json.loads((top / _LISTING).read_text()).items():
-            if os.path.splitext(name)[1] in PROGRAMS and os.stat(path := f"{top}/{name}").st_size != size:
+    for name, size in _listing(top).items():
+        if name.endswith(tuple(PROGRAMS)):
+            path = f"{top}/{name}"
+            if not exists(path) or os.stat(path).st_size != size:
                 return path
     return None
+
+
+def _listing(top: Path) -> dict[str, int]:
+    """Return the size of each copied file, or nothing if the list is gone or damaged."""
+    with suppress(*NOT_FOUND, ValueError):
+        return json.loads((top / _LISTING).read_text())
+    return {}
 
 
 def unused_snapshots(folder: Path, in_use: set[Path]) -> list[Path]:
@@ -184,5 +193,5 @@ def unused_snapshots(folder: Path, in_use: set[Path]) -> list[Path]:
 
 def _holds_only_our_files(top: Path) -> bool:
     ours = {_LISTING, _USED, *json.loads((top / _LISTING).read_text())}
-    files = (Path(parent, name) for parent, _, names in os.walk(top) for name in names)
+    files = files_under(top)
     return all(path.is_symlink() or path.suffix == ".pyc" or str(path.relative_to(top)) in ours for path in files)

@@ -1,5 +1,6 @@
 """The store: one folder for a project's runs, launches, workers and snapshots."""
 
+import errno
 import os
 import re
 import time
@@ -13,11 +14,13 @@ from sweep_tool.store.choices import Choices
 from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.names import folder_name
+from sweep_tool.store.records import Ending, State
 from sweep_tool.store.runs import Attempt, RunRecord, read_run
 from sweep_tool.store.workers import Workers
 
 FORMAT = 1
 
+_UNWRITABLE = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 _RUN_ID = re.compile(r"[0-9a-f]{16}")
 
 
@@ -54,13 +57,24 @@ class Store:
 
     def now(self) -> float:
         """Return the file server's time, which all hosts agree on. If the store cannot be written, use this host's."""
-        with suppress(OSError):
+        try:
             (self.path / "clock").touch()
             return (self.path / "clock").stat().st_mtime
-        return time.time()
+        except OSError as error:
+            if error.errno in _UNWRITABLE:
+                return time.time()
+            raise  # this host's clock may be minutes out, which is enough to take a living worker for dead
 
     def read(self, run_id: str) -> RunRecord:
         return read_run(self._prefix + run_id)
+
+    def read_or_explain(self, run_id: str) -> RunRecord:
+        """Read a run in order to show it. One that cannot be read counts as failed, so that nothing repeats it."""
+        try:
+            return self.read(run_id)
+        except OSError as error:
+            reason = f"its folder cannot be read: {error.strerror}"
+            return RunRecord(ending=Ending(State.FAILED, 0, reason), is_unreadable=True)
 
     def attempt(self, run_id: str, number: int) -> Attempt:
         return Attempt(self.path / run_id, number)

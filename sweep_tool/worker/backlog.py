@@ -1,5 +1,6 @@
 """The runs that a worker's launches still want, and claiming the next of them."""
 
+import logging
 import socket
 import time
 from collections import defaultdict, deque
@@ -22,6 +23,8 @@ from sweep_tool.worker.budget import REACHED, Spending
 from sweep_tool.worker.lease import Health, owner_health
 from sweep_tool.worker.shapes import resources_of
 from sweep_tool.worker.site import Site
+
+log = logging.getLogger("submitit")
 
 
 class Item(NamedTuple):
@@ -53,12 +56,13 @@ class Backlog:
         self.loaded: dict[str, int] = defaultdict(int)  # how many wants of each launch
         self.queues: dict[str, deque[Item]] = defaultdict(deque)  # by shape
         self.held: list[tuple[Item, Claim]] = []  # running under some worker
+        self.unreadable: list[Item] = []  # at the last look
 
     def refresh(self) -> bool:
         """Look for new launches and batches, and again at the runs that others hold. Return True if any is new."""
-        for item, _ in reversed(self.held):
+        for item in reversed([*(item for item, _ in self.held), *self.unreadable]):
             self.queues[item.want.shape].appendleft(item)
-        self.held = []
+        self.held, self.unreadable = [], []
         known = sum(self.loaded.values())
         for found in self.store.launches(self.sweep):
             launch = self.launches.get(found.id, found)
@@ -132,6 +136,14 @@ class Backlog:
 
     def _look(self, item: Item) -> RunRecord | None:
         """Return the run's record if it is waiting. On the way, end an attempt whose worker is gone."""
+        try:
+            return self._waiting_record(item)
+        except OSError as error:  # it may be running or done, so leave it for now, and do not hold up the others
+            log.warning("Cannot read %s: %s", item.want.id, error)
+            self.unreadable.append(item)
+            return None
+
+    def _waiting_record(self, item: Item) -> RunRecord | None:
         _, launch, want = item
         if not launch.is_open():
             return None

@@ -29,7 +29,10 @@ class Spending:
     def _gpu_seconds(self, run_id: str) -> float:
         if run_id in self._finished:
             return self._finished[run_id]
-        record = self.store.read(run_id)
+        try:
+            record = self.store.read(run_id)
+        except PermissionError:  # asking again would not help, so what it spent is unknown
+            return 0.0
         if claim := record.claim:
             attempt = self.store.attempt(run_id, record.attempts)
             before = attempt.previous_ending()
@@ -49,8 +52,10 @@ class Spending:
             wanted, is_open = launch.wanted(), launch.is_open()
             for entry in launch.entries(skip=costs):
                 if entry.id in wanted and entry.run:
-                    record = self.store.read(entry.id)
-                    if record.attempts or is_open:
+                    record = self.store.read_or_explain(entry.id)
+                    if record.is_unreadable:  # it may have spent all that was planned
+                        costs[entry.id] = _flops(entry, ending=None)
+                    elif record.attempts or is_open:
                         costs[entry.id] = _flops(entry, record.ending)
         return costs
 

@@ -4,10 +4,12 @@ import os
 import threading
 import time
 from enum import Enum, auto
+from functools import partial
 
 from sweep_tool.attempt.guard import Guard
 from sweep_tool.attempt.processes import is_alive, kill_all, process_id
 from sweep_tool.store.files import modified
+from sweep_tool.store.patience import patiently
 from sweep_tool.store.records import Claim
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.store import Store
@@ -15,6 +17,7 @@ from sweep_tool.store.workers import WorkerRecord
 
 BEATS_PER_LEASE = 8
 _MISSED_BEATS = 3  # before a worker counts as silent
+_REGISTERING = 2.0  # seconds for which to keep trying
 
 
 class Lease:
@@ -22,13 +25,14 @@ class Lease:
 
     def __init__(self, store: Store, sweep: str, pool: str, seconds: float, job: str | None) -> None:
         self.store = store
-        self.record = WorkerRecord(f"{process_id()}-{os.urandom(2).hex()}", sweep, pool, seconds, store.now(), job)
+        now = patiently(store.now, _REGISTERING)
+        self.record = WorkerRecord(f"{process_id()}-{os.urandom(2).hex()}", sweep, pool, seconds, now, job)
         self.ended = threading.Event()
         self.is_revoked = False  # another worker has taken its place
 
     def __enter__(self) -> "Lease":
         start = time.monotonic()
-        self.store.workers.register(self.record)
+        patiently(partial(self.store.workers.register, self.record), _REGISTERING)
         self.guard = Guard(self.record.id, start + self.record.lease)
         threading.Thread(target=self._renew, daemon=True).start()
         return self

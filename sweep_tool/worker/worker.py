@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from sweep_tool.attempt.outcome import Conclusion
 from sweep_tool.attempt.processes import Census
@@ -14,6 +14,7 @@ from sweep_tool.attempt.supervisor import Supervisor, Task
 from sweep_tool.errors import SweepError
 from sweep_tool.language.values import parse_duration
 from sweep_tool.store.launches import Launch, Manifest
+from sweep_tool.store.patience import patiently
 from sweep_tool.store.records import State, StopNote
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Executor
@@ -29,10 +30,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("submitit")  # which submitit sends to the job's log
 
+T = TypeVar("T")
+
 LEASE_LOST = StopNote(State.INTERRUPTED, "its worker could not renew its heartbeat in the store", is_loss=True)
 _TICK = 0.25
 _REFRESH_EVERY = 1.0
 _PATIENCE = 5  # leases for which to keep trying to record an ending, as on a full disk
+_IDLE_PATIENCE = 10.0  # seconds for which a worker with no trainer waits for a failing store
 _ENOUGH = 2000  # waiting runs to count before leaving
 
 
@@ -52,14 +56,16 @@ class Worker:
         self.mirroring = Mirroring(store.path)
         self.has_news = True  # a run has ended since the strategies were asked
         self.next_pruning = 0.0
+        self.next_refresh = 0.0
+        self.lease_seconds = parse_duration(settings.lease)
+        self.patience = min(self.lease_seconds, _IDLE_PATIENCE)
 
     def serve(self, on_registering: Callable[[], None] = lambda: None) -> None:
         """Work until nothing is left or the site says to stop. A lease that ran out is followed by a new one."""
-        seconds = parse_duration(self.settings.lease)
         while True:
-            with Lease(self.store, self.manifest.sweep, self.manifest.pool, seconds, self.site.job) as lease:
-                on_registering()
-                if self._is_spare(lease):
+            with Lease(self.store, self.manifest.sweep, self.manifest.pool, self.lease_seconds, self.site.job) as lease:
+                self._patiently(on_registering)
+                if self._patiently(partial(self._is_spare, lease)):
                     log.info("Enough workers are serving this sweep")
                     self.site.leave(self.signals.received, 0)
                     return
@@ -67,16 +73,20 @@ class Worker:
             if lease.is_revoked:
                 return
             # A launch that saw this worker alive started no other, so look once more now that it has retired.
-            if self.signals.received or not (self.stopping is LEASE_LOST or self.backlog.refresh()):
+            if self.signals.received or not (self.stopping is LEASE_LOST or self._patiently(self.backlog.refresh)):
                 break
             self.stopping = None
         is_being_killed = self.signals.received[:1] == [signal.SIGTERM]
         waiting = 0 if is_being_killed else self.backlog.count_waiting(_ENOUGH)
         for launch in self.backlog.launches.values():
-            close_if_complete(self.store, launch, partial(self._advance, launch))
+            with suppress(OSError):  # the next launch closes it
+                close_if_complete(self.store, launch, partial(self._advance, launch))
         if not self.stopping:
             self.mirroring.finish()
         self.site.leave(self.signals.received, waiting)
+
+    def _patiently(self, action: Callable[[], T]) -> T:
+        return patiently(action, self.patience)
 
     def _is_spare(self, lease: Lease) -> bool:
         now, own = self.store.now(), lease.record
@@ -85,26 +95,48 @@ class Worker:
         return self.site.is_spare([r for r in elders if health(self.store, r.id, r.lease, now) == Health.ALIVE])
 
     def _work(self, lease: Lease) -> None:
-        refreshed = 0.0
+        """Take turns until there is no reason to stay. An error of the store ends no trainer: it only costs a turn."""
+        last_good_turn = time.monotonic()
         while True:
-            for supervisor in self.active:
-                supervisor.has_exited()
-            self._heed_stop(lease)
-            for supervisor in list(self.active):
-                self._poll(supervisor, lease)
-            if not self.stopping:
-                if not self.active:
-                    self.backlog.refresh()
-                elif time.monotonic() > refreshed + _REFRESH_EVERY:
-                    refreshed = time.monotonic()
-                    self.backlog.refresh()
-                self._steer()
-                self._prune()
-                self.mirroring.tick()
-                self._fill(lease)
-            if not self.active and (self.stopping or not self._stays()):
+            try:
+                stays = self._take_turn(lease)
+            except OSError as error:
+                if not self.active and (self.stopping or time.monotonic() > last_good_turn + self.patience):
+                    raise
+                if time.monotonic() > last_good_turn + _PATIENCE * self.lease_seconds and self._all_have_exited():
+                    raise
+                log.warning("The store does not answer, or is full: %s", error)
+                self.signals.sleep(_REFRESH_EVERY)
+                continue
+            if not self.backlog.unreadable:
+                last_good_turn = time.monotonic()
+            may_become_readable = self.backlog.unreadable and time.monotonic() < last_good_turn + self.patience
+            if not stays and (self.stopping or not may_become_readable):
                 return
             self.signals.sleep(self._pause())
+
+    def _all_have_exited(self) -> bool:
+        return all(supervisor.exited is not None for supervisor in self.active)
+
+    def _take_turn(self, lease: Lease) -> bool:
+        """Look after the trainers, and start more. Return whether there is reason to stay."""
+        for supervisor in self.active:
+            with suppress(OSError):
+                supervisor.has_exited()
+        self._heed_stop(lease)
+        self._poll_all()
+        if self.stopping:
+            return bool(self.active)
+        if not self.active:
+            self.backlog.refresh()
+        elif time.monotonic() > self.next_refresh:
+            self.next_refresh = time.monotonic() + _REFRESH_EVERY
+            self.backlog.refresh()
+        self._steer()
+        self._prune()
+        self.mirroring.tick()
+        self._fill(lease)
+        return bool(self.active) or self._stays()
 
     def _pause(self) -> float:
         if any(supervisor.is_busy() for supervisor in self.active):
@@ -125,15 +157,19 @@ class Worker:
                 self.site.after_proposals()
         except SweepError as error:  # such as a value, just proposed, at which an expression fails
             launch.close(f"no more runs could be planned: {error}")
-        except OSError as error:
-            log.warning("Cannot record the strategy's next runs: %s", error)
 
     def _steer(self) -> None:
         """Ask the strategies for more runs, if a result has come in or there is nothing else to do."""
         if self.has_news or not self.active:
-            self.has_news = False
-            for launch in list(self.backlog.launches.values()):
-                self._advance(launch)
+            try:
+                for launch in list(self.backlog.launches.values()):
+                    self._advance(launch)
+            except OSError as error:
+                if not self.active and not self.backlog.count_waiting(1):  # or it would leave, with runs to come
+                    raise
+                log.warning("Cannot work out the strategy's next runs yet: %s", error)
+            else:
+                self.has_news = False
 
     def _prune(self) -> None:
         """Stop the runs that their strategy has given up on. This takes at most a tenth of the worker's time."""
@@ -169,32 +205,30 @@ class Worker:
     def _fill(self, lease: Lease) -> None:
         """Start waiting runs until the site is full."""
         while not self.signals.received and lease.guard.holds():
-            try:
-                task = self.backlog.claim_next(lease.record)
-            except OSError as error:
-                if not self.active:
-                    raise
-                log.warning("Cannot claim another run: %s", error)
-                return
+            task = self.backlog.claim_next(lease.record)
             if task is None:
                 return
             note_start(task.launch, task.run.id, self.settings.stop_after_failures)
             self.active.append(Supervisor(task, self.store, lease.guard, self.census))
 
-    def _poll(self, supervisor: Supervisor, lease: Lease) -> None:
+    def _poll_all(self) -> None:
+        """Poll every trainer, even if the store fails for some. Then raise the last such error."""
+        failure = None
+        for supervisor in list(self.active):
+            try:
+                self._poll(supervisor)
+            except OSError as error:
+                failure = error
+        if failure:
+            raise failure
+
+    def _poll(self, supervisor: Supervisor) -> None:
         task = supervisor.task
-        try:
-            self.mirroring.note(task.launch, task.run.id)
-            conclusion = supervisor.poll()
-            if conclusion is None:
-                return
-            task.attempt.end(conclusion.ending)
-        except OSError as error:
-            if time.monotonic() > (supervisor.exited or time.monotonic()) + _PATIENCE * lease.record.lease:
-                raise
-            log.warning("Cannot record the end of %s yet: %s", task.run.id, error)
-            time.sleep(1)
+        self.mirroring.note(task.launch, task.run.id)
+        conclusion = supervisor.poll()
+        if conclusion is None:
             return
+        task.attempt.end(conclusion.ending)
         self.active.remove(supervisor)
         self.site.release(task.grant, used=True)
         self._after(task, conclusion)
