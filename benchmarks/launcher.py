@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -94,9 +95,11 @@ class Finished:
         self.file = Path(write(f"finished{count}.yaml", trainer=reports, grid=grid, metric="val_loss"))
         measure(SWEEP, "launch", self.file, "--limit", 1, env=self.env)
         planned = subprocess.run([SWEEP, "plan", self.file, "--json"], env=self.env, capture_output=True, check=True)
+        real = Ending(**json.loads(next(self.store.glob("*/result.json")).read_text()))
         for number, each in enumerate(json.loads(planned.stdout)["runs"]):
             metrics = {"val_loss": [2 + 1 / (number + 1), 100]}
             ending = Ending(State.DONE, 1, None, 0, time.time(), 1.5, 0, ["0" * 12], metrics, 100)
+            ending = replace(ending, receipts=real.receipts, inherited=[], sources=real.sources, read_for=real.read_for)
             (self.store / each["id"]).mkdir(exist_ok=True)
             (self.store / each["id"] / "result.json").write_text(json.dumps(vars(ending)))
 

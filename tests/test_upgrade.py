@@ -188,6 +188,60 @@ def test_an_index_written_by_the_release_gives_the_same_rows(project, upgrade):
     assert_kept(before, project.json("results")["rows"])
 
 
+CONTINUES = """
+import json, os, pathlib, sys
+args = json.load(open(os.environ["SWEEP_CONFIG"]))
+saved = pathlib.Path("out/model.pt")
+if not saved.exists():
+    saved.parent.mkdir()
+    saved.write_text(str(args["x"]))
+    assert "crash" not in args
+report = {"step": args.get("stop", 100), "loss": int(saved.read_text())}
+print(json.dumps(report), file=open(os.environ["SWEEP_METRICS"], "a"))
+"""
+
+
+def test_the_releases_runs_get_the_caveats_that_their_records_allow(project, upgrade):
+    project.write("train.py", CONTINUES)
+    project.write("base.json", "1")
+    project.toy("params: {config: base.json, steps: 100, trainer.defaults: {x: 1}}\ngrid: {x: [1, 2]}")
+    project.write("other.yaml", "trainer: {command: [python, train.py]}\nparams: {x: 1, steps: 100, stop: 30}")
+    project.launch()
+    project.run("launch", "other.yaml")
+    project.run("launch", "other.yaml", "x=2", "stop=100")
+    upgrade()
+    assert [row["caveat"] for row in project.rows()] == ["", ""]
+    project.write("base.json", "2")
+    assert project.rows("x=3", "trainer.defaults.x=3")[0]["caveat"] == (
+        "base.json has changed since it trained; it was trained with x=1, not 3"
+    )
+    assert [row["caveat"] for row in comparable_rows(project, "other.yaml", "--all")] == [
+        "other runs saved to out too; its last report is from step 30 of 100",
+        "other runs saved to out too",
+    ]
+
+
+def test_a_run_resumes_from_the_relative_checkpoint_that_it_saved_under_the_release(project, upgrade):
+    project.write("train.py", CONTINUES)
+    project.write("sweep.yaml", "trainer: {command: [python, train.py]}\nparams: {x: 1, crash: true}")
+    project.launch(status=1)
+    upgrade()
+    project.launch("--retry")
+    project.launch("x=2", "~crash")
+    assert [row["loss"] for row in project.rows("--all")] == [1, 2]
+
+
+def test_files_with_one_stem_each_keep_what_they_launched_under_the_release(project, upgrade):
+    files = {"llama/lr.yaml": "llama", "t5/lr.yaml": "t5"}
+    for file, tag in files.items():
+        project.write(file, project.toy(f"params: {{tag: {tag}, x: 1}}\ntune: {{x: {{values: [1, 2]}}}}").read_text())
+        project.run("launch", file)
+    before = {file: comparable_rows(project, file) for file in files}
+    upgrade()
+    for file in files:
+        assert_kept(before[file], comparable_rows(project, file, "--all"))
+
+
 def test_the_released_sweep_files_keep_their_ids_and_commands(project, released, upgrade):
     shutil.copytree(released / "sweeps", project.root / "sweeps")
     code = (

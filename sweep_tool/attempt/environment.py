@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from sweep_tool.attempt.freezing import Freezer
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.capture.paths import WANDB_HOOK, WANDB_LOG, Placeholders
 from sweep_tool.language.values import fill, parse_duration
@@ -19,24 +20,24 @@ def search_path(python: str) -> str:
     return os.pathsep.join([os.environ.get("PATH", os.defpath), os.path.dirname(python)])
 
 
-def environment(run: Run, attempt: Attempt, values: Placeholders, cwd: Path, grant: Grant) -> dict[str, str]:
+def environment(run: Run, attempt: Attempt, values: Placeholders, freezer: Freezer, grant: Grant) -> dict[str, str]:
     """Return the variables for the node `values["run.node"]`. The trainer's own `env` has the last word."""
     node = values["run.node"]
     threads = max(1, run.resources.cpus // processes_per_node(run.trainer, run.resources))
-    own = _own_variables(run, values, cwd)
+    own = _own_variables(run, values, freezer)
     return {
         "SWEEP_CONFIG": str(attempt.file("config.json", node)),
         "SWEEP_RUN_DIR": str(attempt.work),
         "SWEEP_METRICS": str(attempt.file("metrics.jsonl", node)),
         "PATH": search_path(values["python"]),
         "PYTHONUNBUFFERED": "1",
-        "PWD": str(cwd),
+        "PWD": str(attempt.cwd),
         **dict.fromkeys(_THREAD_LIMITS, str(threads)),
         **grant.env,
         **_for_launcher(run, values),
         **_for_wandb(run, attempt, values),
         **own,
-        "PYTHONPATH": _module_path(run, own.get("PYTHONPATH"), cwd),
+        "PYTHONPATH": _module_path(run, own.get("PYTHONPATH"), freezer.snapshot),
     }
 
 
@@ -66,26 +67,27 @@ def _for_wandb(run: Run, attempt: Attempt, values: Placeholders) -> dict[str, st
     return env
 
 
-def _own_variables(run: Run, values: Placeholders, cwd: Path) -> dict[str, str]:
+def _own_variables(run: Run, values: Placeholders, freezer: Freezer) -> dict[str, str]:
     """Fill in the trainer's `env`. Search paths into the project lead to its snapshot, which is the launched code."""
 
     def in_snapshot(folder: Path) -> Path:
-        return cwd / folder.relative_to(values["root"]) if folder.is_relative_to(values["root"]) else folder
+        return freezer.snapshot / folder.relative_to(freezer.root) if folder.is_relative_to(freezer.root) else folder
 
-    own = {name: fill(str(value), values) for name, value in run.trainer.env.items() if value is not None}
+    given = {name: value for name, value in run.trainer.env.items() if value is not None}
+    own = {name: freezer.inputs_in(fill(str(value), values)) for name, value in given.items()}
     for name in own.keys() & {"PATH", "PYTHONPATH"}:
         own[name] = os.pathsep.join(str(in_snapshot(Path(folder))) for folder in own[name].split(os.pathsep))
     return own
 
 
-def _module_path(run: Run, own: str | None, cwd: Path) -> str:
+def _module_path(run: Run, own: str | None, snapshot: Path) -> str:
     folders = []
     if run.trainer.metrics.wandb:
         folders.append(str(WANDB_HOOK))
     if own:
         folders.append(own)
     # The snapshot comes ahead of an editable install of the project, which would otherwise supply today's code.
-    folders += [str(folder) for folder in (cwd / "src", cwd) if folder.is_dir()]
+    folders += [str(folder) for folder in (snapshot / "src", snapshot) if folder.is_dir()]
     if inherited := os.environ.get("PYTHONPATH"):
         folders.append(inherited)
     return os.pathsep.join(folders)

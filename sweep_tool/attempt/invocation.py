@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from sweep_tool.attempt.environment import WANDB_CONFIG, environment
+from sweep_tool.attempt.freezing import Freezer
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.attempt.script import write_script
 from sweep_tool.attempt.trainer_process import ProcessSpec
@@ -46,7 +47,9 @@ def _free_port() -> int:
         return port
 
 
-def prepare(run: Run, attempt: Attempt, known: Placeholders, cwd: Path, grant: Grant, worker: str) -> list[ProcessSpec]:
+def prepare(
+    run: Run, attempt: Attempt, known: Placeholders, snapshot: Path, grant: Grant, worker: str
+) -> list[ProcessSpec]:
     """Write the attempt's config.json and command.sh, and describe the process for each node."""
     trainer = run.trainer
     attempt.work.mkdir(exist_ok=True)
@@ -57,31 +60,25 @@ def prepare(run: Run, attempt: Attempt, known: Placeholders, cwd: Path, grant: G
         values["run.checkpoint"] = os.path.dirname(checkpoints[-1])
         extra = merge_values(merge_values({}, extra), trainer.resume.args)
 
-    def frozen(text: str) -> str:
-        """Point a path such as `${root}/train.py` at the snapshot's copy, if the snapshot has one."""
-        if not text.startswith(values["root"] + "/"):
-            return text
-        copy = f"{cwd}{text.removeprefix(values['root'])}"
-        return copy if os.path.isfile(copy) and os.path.realpath(copy) == copy else text
-
+    freezer = Freezer(run, values, snapshot)
     specs = []
     for node in range(run.resources.nodes):
         values["run.node"] = node
-        args = map_text(frozen, filled_args(run, values, extra))
+        args = map_text(freezer.word, filled_args(run, values, extra))
         attempt.file("config.json", node).write_text(json.dumps(args, indent=1) + "\n")
         if trainer.wandb_config:
             config = {key: {"value": value} for key, value in by_flag(args, trainer.flags).items()}
             attempt.file(WANDB_CONFIG, node).write_text(yaml.safe_dump(config))
         spec = ProcessSpec(
-            words=[*(fill(word, values) for word in grant.prefix), *map(frozen, command_line(run, args, values))],
-            env=environment(run, attempt, values, cwd, grant),
-            cwd=str(cwd),
+            words=[*(fill(word, values) for word in grant.prefix), *map(freezer.word, command_line(run, args, values))],
+            env=environment(run, attempt, values, freezer, grant),
+            cwd=str(attempt.cwd),
             stdout=str(attempt.file("stdout.log", node)),
             stderr=str(attempt.file("stderr.log", node)),
             marker=f"{worker}/{run.id}/{attempt.number}/",
             signal=trainer.stop.signal,
             grace=parse_duration(trainer.stop.grace),
         )
-        write_script(attempt.file("command.sh", node), spec)
+        write_script(attempt.file("command.sh", node), spec, snapshot)
         specs.append(spec)
     return specs

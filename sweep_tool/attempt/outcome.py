@@ -96,6 +96,8 @@ def furthest_step(last: LastValues, before: Ending | None) -> Step:
 class Conclusion(NamedTuple):
     ending: Ending
     note: StopNote  # from which the ending has its state
+    keeps_earlier_reports: bool  # so it went on from earlier attempts, and did not start again
+    has_left_nothing: bool  # it failed before it reported or saved anything
 
 
 def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: float, *, can_resume: bool) -> Conclusion:
@@ -111,12 +113,25 @@ def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: fl
         ended=time.time(),
         seconds=round(before.seconds + seconds, 3),
         gpu_seconds=round(before.gpu_seconds + seconds * claim.gpus, 3),
-        code=list(dict.fromkeys(filter(None, [*before.code, claim.code]))),
         metrics=last.reports,
+        inherited=last.inherited,
         furthest=furthest_step(last, before),
     )
-    if note.state != State.INTERRUPTED:
-        return Conclusion(ending, note)
+    if note.state == State.INTERRUPTED:
+        _count_loss(ending, before, note, attempt, seconds, can_resume=can_resume)
+    failed_in_silence = note.state == State.FAILED and attempt.number not in last.attempts
+    return Conclusion(
+        ending,
+        note,
+        keeps_earlier_reports=bool(last.attempts - {attempt.number}),
+        has_left_nothing=failed_in_silence and not _saved_anything(attempt, seconds),
+    )
+
+
+def _count_loss(
+    ending: Ending, before: Ending, note: StopNote, attempt: Attempt, seconds: float, *, can_resume: bool
+) -> None:
+    """Count an interruption that brought no progress, and fail the run if there have been too many in a row."""
     reports_steps = ending.furthest is not None
     progressed = ending.furthest != before.furthest if reports_steps else _saved_anything(attempt, seconds)
     if not (progressed and can_resume):
@@ -124,7 +139,6 @@ def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: fl
     if ending.losses >= MAX_LOSSES:
         ending.state, ending.losses = State.FAILED, 0
         ending.reason = f"lost {MAX_LOSSES} times without progress; the last time: {note.reason}"
-    return Conclusion(ending, note)
 
 
 def _saved_anything(attempt: Attempt, seconds: float) -> bool:
@@ -140,8 +154,11 @@ def _changed_since(path: Path, moment: float) -> bool:
 
 
 def saved_files(attempt: Attempt) -> Iterator[Path]:
-    """Yield what the run's trainer has saved in its own folder, apart from logs."""
-    return (path for path in files_under(attempt.work) if not is_log(path.name))
+    """Yield what the run's trainer has saved in its own folders, apart from logs."""
+    for folder in (attempt.work, attempt.cwd_levels[-1]):
+        for path in files_under(folder):
+            if not (is_log(path.name) or path.suffix == ".pyc" or path.is_symlink()):
+                yield path
 
 
 def is_log(name: str) -> bool:

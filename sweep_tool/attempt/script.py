@@ -16,15 +16,17 @@ _WORTH_RECORDING = re.compile(
 _MAX_BYTES = 1 << 22
 
 
-def write_script(path: Path, spec: ProcessSpec) -> None:
+def write_script(path: Path, spec: ProcessSpec, snapshot: Path) -> None:
+    """Write the script. It runs in the snapshot, as the run's working folder is cleared once the run is finished."""
     env = {name: value for name, value in inherited().items() if _may_record(name, value)} | spec.env
+    env["PWD"] = str(snapshot)
     for name in env.keys() & {"SWEEP_METRICS", "SWEEP_WANDB_LOG"}:
         env[name] = str(path.with_name("by-hand.jsonl"))
     lines = [
         "#!/bin/sh",
         "# What this attempt ran. Secrets and unrelated variables come from your shell.",
         "# Run by hand, it uses the run's checkpoints but reports to a file that is not part of the results.",
-        f"cd {shlex.quote(spec.cwd)} || exit",
+        f"cd {shlex.quote(str(snapshot))} || exit",
         *(f"export {shlex.quote(f'{name}={value}')}" for name, value in env.items()),
         f"exec {shlex.join(spec.words)}\n",
     ]

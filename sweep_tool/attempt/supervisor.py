@@ -7,19 +7,21 @@ from dataclasses import dataclass, replace
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.attempt.guard import Guard
 from sweep_tool.attempt.invocation import placeholder_values, prepare
+from sweep_tool.attempt.mentions import Mentions
 from sweep_tool.attempt.nodes import Followers
 from sweep_tool.attempt.outcome import Conclusion, Exit, conclude, last_activity, memory_kills
 from sweep_tool.attempt.processes import Census, kill_all
+from sweep_tool.attempt.provenance import Provenance
 from sweep_tool.attempt.trainer_process import TrainerProcess
+from sweep_tool.attempt.witness import Witness, reads_changed_input
+from sweep_tool.attempt.working_folder import clear_working_folder, link_working_folder
 from sweep_tool.capture.capture import Capture
 from sweep_tool.capture.paths import Placeholders
-from sweep_tool.language.values import fill, parse_duration
-from sweep_tool.planning.files import digest_file
+from sweep_tool.language.values import parse_duration
 from sweep_tool.planning.run import Run
-from sweep_tool.store.launches import Launch, Want
-from sweep_tool.store.records import Claim, State, StopNote
+from sweep_tool.store.launches import Launch, Manifest, Want
+from sweep_tool.store.records import FINISHED, Claim, State, StopNote
 from sweep_tool.store.runs import Attempt
-from sweep_tool.store.snapshot import damaged_source
 from sweep_tool.store.state import CANCELLED_BY_USER
 from sweep_tool.store.store import Store
 
@@ -39,6 +41,7 @@ class Task:
     attempt: Attempt
     claim: Claim
     grant: Grant
+    code_from: Manifest  # of the launch that queued the run first, whose snapshot it runs
 
 
 class Supervisor:
@@ -51,6 +54,8 @@ class Supervisor:
         self.started = time.monotonic()
         self.next_look = self.started + _LOOK_EVERY
         self.memory_kills = memory_kills()
+        self.guard = guard
+        self.witness: Witness | None = None
         self.trainer: TrainerProcess | None = None
         self.followers: Followers | None = None
         self.capture: Capture | None = None
@@ -59,27 +64,32 @@ class Supervisor:
         self.exited: float | None = None
         self.note: StopNote | None = None
         try:
-            self.note = CANCELLED if task.attempt.is_cancelled() else self._start(guard, census)
+            self.note = CANCELLED if task.attempt.is_cancelled() else self._start(census)
         except OSError as error:
             self.note = StopNote(State.INTERRUPTED, f"the store cannot be written: {error}", is_loss=True)
 
-    def _start(self, guard: Guard, census: Census) -> StopNote | None:
+    def _start(self, census: Census) -> StopNote | None:
         """Start the trainer, or return why it must not start."""
         task, manifest = self.task, self.task.launch.manifest
         values = placeholder_values(task.run, manifest.sweep, manifest.locations, task.attempt)
-        cwd = self.store.path / manifest.snapshot
-        if damaged := damaged_source(self.store.snapshots, cwd):
+        snapshot = self.store.frozen(task.code_from.snapshot)
+        if damaged := snapshot.damaged_program():
             task.launch.close(f"{damaged} is damaged; launch again, which mends it")
             return StopNote(State.INTERRUPTED, "the snapshot of its code is damaged")
-        for template, digest in zip(task.run.trainer.inputs, task.run.digests, strict=True):
-            path = cwd / fill(template, values).removeprefix(values["root"] + "/")
-            if not path.is_file() or digest_file(path) != digest:
-                return StopNote(State.FAILED, f"the input {template} has changed since the launch; launch again")
-        specs = prepare(task.run, task.attempt, values, cwd, task.grant, task.claim.worker)
+        mentions = Mentions(task.run, values, snapshot)
+        witness = Witness(mentions, task.code_from, task.attempt)  # first, so that it notices a change after the check
+        if changed := reads_changed_input(mentions):
+            return StopNote(State.FAILED, f"the input {changed} has changed since the launch; launch again")
+        receipt = self.store.receipts.remember(witness.at_start)
+        self.store.receipts.save(receipt)
+        task.attempt.note_receipt(receipt)
+        self.witness = witness
+        link_working_folder(task.attempt, snapshot)
+        specs = prepare(task.run, task.attempt, values, snapshot.path, task.grant, task.claim.worker)
         self.capture = Capture(task.run, task.attempt, values, task.claim.started)
         if task.grant.orders:
             self.followers = Followers(task.grant.orders, task.claim.worker, specs)
-        self.trainer = TrainerProcess(specs[0], guard, census)
+        self.trainer = TrainerProcess(specs[0], self.guard, census)
         return None
 
     def stop(self, note: StopNote, grace: float | None = None) -> None:
@@ -125,8 +135,18 @@ class Supervisor:
             return None
         if self.capture and not self.capture.pump(final=True):
             return None
-        task, seconds = self.task, self.exited - self.started
-        return conclude(task.attempt, task.claim, self.note or self._exit(), seconds, can_resume=_can_resume(task.run))
+        task = self.task
+        cause = self.note or self._exit()
+        conclusion = conclude(
+            task.attempt, task.claim, cause, self.exited - self.started, can_resume=_can_resume(task.run)
+        )
+        if not self.trainer:
+            conclusion = conclusion._replace(has_left_nothing=True)
+        receipt = self.witness.at_end() if self.witness else None
+        ending = Provenance(self.store).signed(conclusion, task.run, task.attempt, receipt)
+        if ending.state in FINISHED and self.guard.holds():  # a worker that lost its lease may have been replaced
+            clear_working_folder(task.attempt)
+        return conclusion._replace(ending=ending)
 
     def is_busy(self) -> bool:
         """Say whether it has work to do at once."""
@@ -173,5 +193,6 @@ def reap(store: Store, run: Run, attempt: Attempt, claim: Claim, values: Placeho
     seconds = max(0.0, last_activity(attempt) - claim.started) if claim.started else 0.0
     Capture(run, attempt, values, claim.started).finish()
     cause = attempt.read_stop_note() or WORKER_LOST
-    attempt.end(conclude(attempt, claim, cause, seconds, can_resume=_can_resume(run)).ending)
+    conclusion = conclude(attempt, claim, cause, seconds, can_resume=_can_resume(run))
+    attempt.end(Provenance(store).signed(conclusion, run, attempt))
     return True

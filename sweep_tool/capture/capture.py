@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.capture.output import Extractor, Lines, renamed
-from sweep_tool.capture.paths import CAPTURED, WANDB_LOG, Placeholders, matches
+from sweep_tool.capture.paths import WANDB_LOG, Placeholders, matches
 from sweep_tool.capture.tensorboard import Events
 from sweep_tool.language.values import fill
 from sweep_tool.planning.run import Run
@@ -30,7 +30,7 @@ class Capture:
     def __init__(self, run: Run, attempt: Attempt, values: Placeholders, since: float, until: float = math.inf) -> None:
         self.sources = run.trainer.metrics
         self.values = values
-        self.target = attempt.file(CAPTURED)
+        self.target = attempt.captured
         self.target.unlink(missing_ok=True)
         self.unwritten: list[str] = []
         self.unseen = {pattern: re.compile(pattern) for pattern in run.trainer.sign_patterns}

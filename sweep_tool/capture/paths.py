@@ -9,7 +9,6 @@ from typing import Any
 
 from sweep_tool.language.values import fill
 
-CAPTURED = "metrics.captured.jsonl"  # in an attempt: the metrics read from the trainer's other output
 WANDB_LOG = "wandb.jsonl"  # in an attempt: the trainer's wandb.log calls
 WANDB_HOOK = Path(__file__).with_name("wandb_hook")  # the folder that records them, once on a trainer's PYTHONPATH
 

@@ -1,4 +1,4 @@
-"""The commands status, show and logs."""
+"""The commands status, show, logs and accept."""
 
 import sys
 import time
@@ -78,7 +78,8 @@ def show(words: tuple[str, ...], as_json: bool) -> None:
     from sweep_tool.cli.story import print_story
     from sweep_tool.status.story import describe_run
 
-    story = describe_run(*options.open_run(words))
+    named = options.find_named_run(words)
+    story = describe_run(named)
     if as_json:
         emit(asdict(story))
     else:
@@ -99,11 +100,38 @@ def logs(words: tuple[str, ...], follow: bool, attempt: int | None) -> None:
     from sweep_tool.cli.printing import near
     from sweep_tool.status.logs import read_output
 
-    store, run_id = options.open_run(words)
+    named = options.find_named_run(words)
     last = None
-    for path, chunk in read_output(store, run_id, attempt, follow=follow):
+    for path, chunk in read_output(named.store, named.id, attempt, follow=follow):
         if path != last:
             click.echo(f"==> {near(path)} <==", err=True)
             last = path
         sys.stdout.buffer.write(chunk)
         sys.stdout.buffer.flush()
+
+
+@click.command()
+@options.sweep_file()
+@options.everything
+@options.as_json
+def accept(file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool) -> None:
+    """Record that you have looked at the runs' caveats, and clear them. The results stay as they are.
+
+    \b
+    Example:
+      sweep accept sweeps/quant_scaling.yaml --where 'model == "7k"'
+    """
+    from sweep_tool.cli import printing, summaries
+    from sweep_tool.launching import accept as accepting
+    from sweep_tool.status.opening import open_results
+
+    view = open_results(options.query(file, overrides, where, everything=everything))
+    accepted = accepting.accept(view)
+    if as_json:
+        printing.emit({"accepted": [{"id": row.id, "caveat": caveat.clause} for row, caveat in accepted]})
+    elif accepted:
+        printing.table(["run", "caveat"], [[row.id[: summaries.ID_LENGTH], caveat.clause] for row, caveat in accepted])
+        click.echo(f"\nAccepted {printing.plural(len(accepted), 'caveat')}.")
+    else:
+        click.echo("There is no caveat to accept.")
+    printing.notes(view.notes)

@@ -38,6 +38,7 @@ for command in (
     inspecting.logs,
     running.cancel,
     exporting.results,
+    inspecting.accept,
     fitting.fit,
     exporting.report,
     exporting.sync,

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from sweep_tool.status.logs import NamedRun
     from sweep_tool.status.opening import Query
-    from sweep_tool.store.store import Store
 
 Command = Callable[..., Any]
 
@@ -34,13 +34,9 @@ def query(file: Path, overrides: tuple[str, ...], where: str | None, *, everythi
     return Query(file, overrides, where, Others.ALL if everything else Others.NONE)
 
 
-def open_run(words: tuple[str, ...]) -> tuple["Store", str]:
-    """Find the run of `[FILE] RUN`. The store is that of the sweep file's project, or else of the current folder's."""
+def find_named_run(words: tuple[str, ...]) -> "NamedRun":
+    """Find the run of `[FILE] RUN`."""
     from sweep_tool.status.logs import find_run
-    from sweep_tool.store.store import Store
-    from sweep_tool.sweepfile.project import find_root, store_path
 
     *files, prefix = words
-    folder = Path(files[0]).absolute().parent if files else Path.cwd()
-    store = Store(store_path(find_root(folder)))
-    return store, find_run(store, prefix)
+    return find_run(prefix, Path(files[0]) if files else None)

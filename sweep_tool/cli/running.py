@@ -22,7 +22,7 @@ def plan(
     Example:
       sweep plan sweeps/quant_scaling.yaml bits=3,4 executor=slurm
     """
-    from sweep_tool.cli import planning, printing, summaries
+    from sweep_tool.cli import planning, printing
     from sweep_tool.launching.preview import preview
 
     found = preview(options.query(file, overrides, where))
@@ -35,7 +35,7 @@ def plan(
     else:
         planning.print_points(found)
     printing.notes(found.warnings, "warning")
-    summaries.print_notes(found.view)
+    printing.notes(note for note in found.view.all_notes if note not in found.warnings)
 
 
 @click.command()
@@ -73,9 +73,12 @@ def launch(
 
 @click.command()
 @options.sweep_file()
+@options.everything
 @options.as_json
-def cancel(file: Path, overrides: tuple[str, ...], where: str | None, as_json: bool) -> None:
+def cancel(file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool) -> None:
     """Cancel running and queued runs. Running ones may save a checkpoint first.
+
+    Overrides narrow it to the runs that they name, unless you add --all.
 
     \b
     Example:
@@ -84,7 +87,7 @@ def cancel(file: Path, overrides: tuple[str, ...], where: str | None, as_json: b
     from sweep_tool.cli import printing, summaries
     from sweep_tool.launching import cancel as cancelling
 
-    cancelled = cancelling.cancel(options.query(file, overrides, where))
+    cancelled = cancelling.cancel(options.query(file, overrides, where, everything=everything))
     now = summaries.counts(cancelled.view.rows)
     if as_json:
         printing.emit(summaries.status_json(cancelled.view))
@@ -94,6 +97,7 @@ def cancel(file: Path, overrides: tuple[str, ...], where: str | None, as_json: b
             click.echo(f"To go on with them: {printing.again('launch', file, words, '--retry')}")
     else:
         click.echo(f"Nothing to cancel: {now}.")
+    printing.notes(cancelled.view.notes)
 
 
 @click.command()
@@ -130,5 +134,6 @@ def clean(
         click.echo(f"Nothing was removed; --yes frees {total}.", err=as_json)
     else:
         click.echo("Nothing to free.", err=as_json)
+    printing.notes(view.survey.notes)
     if as_json:
         printing.emit({"removed": agreed, "folders": [{**vars(item), "path": str(item.path)} for item in items]})

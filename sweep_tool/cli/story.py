@@ -13,6 +13,8 @@ from sweep_tool.status.story import AttemptStory, RunStory
 def print_story(run: RunStory) -> None:
     title = f"{run.id} of {', '.join(run.sweeps)}: {run.state}"
     click.echo(printable(f"{title} ({run.reason})" if run.reason else title))
+    if run.caveat:
+        click.echo(f"caveat: {printable(run.caveat)}")
     _print_values("Parameters", {name: printable(str(value)) for name, value in run.params.items()})
     _print_values("Metrics", {name: shown(value) for name, value in run.metrics.items()})
     if not run.attempts:
@@ -21,6 +23,8 @@ def print_story(run: RunStory) -> None:
     _print_attempts(run.attempts)
     folder = near(Path(run.folder))
     click.echo(f"\nCommand  {printable(run.command or '')}\nFolder   {folder}")
+    if run.relative_files:
+        click.echo(f"Ran in   {near(Path(run.relative_files))}")
     click.echo(f"By hand  {folder}/attempt-{len(run.attempts)}/command.sh")
 
 

@@ -33,7 +33,13 @@ def print_notes(view: View) -> None:
 
 def status_json(view: View) -> dict[str, Any]:
     runs = [
-        {"id": row.id, "state": row.status.state, "attempts": row.status.record.attempts, "reason": row.status.reason}
+        {
+            "id": row.id,
+            "state": row.status.state,
+            "attempts": row.status.record.attempts,
+            "reason": row.status.reason,
+            "caveat": view.caveat_text(row),
+        }
         for row in one_per_run(view.rows)
     ]
     return {"name": view.name, "runs": runs, "notes": view.all_notes}
@@ -43,7 +49,8 @@ def _detail(view: View, row: Row) -> str:
     """Say why a run is in its state. For a running one, say how far it has got."""
     status = row.status
     if status.state != State.RUNNING:
-        return status.reason or ""
+        caveat = view.caveat_text(row)
+        return "; ".join(filter(None, [status.reason, f"caveat: {caveat}" if caveat else None]))
     reached = progress(view, row)
     detail = ", ".join(filter(None, [reached.how_far, reached.loss, status.reason]))
     if status.reason and (log := main_log(view, row)):
@@ -98,6 +105,8 @@ def print_results(view: View, results: Table) -> None:
         metrics += [f"{metrics[0]}_std", "seeds"]
     if "seeds_diverged" in columns:
         metrics.append("seeds_diverged")
+    if any(row.get("caveat") for row in results.rows):
+        metrics.append("caveat")
     _print_beside_parameters(view, results, metrics)
 
 

@@ -34,7 +34,7 @@ def curves_frame(view: View) -> pd.DataFrame:
     owners: list[int] = []  # for each step, the place of its point
     steps: list[dict[str, Any]] = []
     for place, row in enumerate(view.points):
-        for step, values in curve(view.store.attempt(row.id, row.status.record.attempts)):
+        for step, values in curve(view.store.last_attempt(row.id, row.status.record)):
             owners.append(place)
             steps.append({"step": step, **{metric_column(name, parameters): value for name, value in values.items()}})
     columns = [name for name in dict.fromkeys(["run_id", "state", *parameters]) if name != "step"]

@@ -1,11 +1,14 @@
 """Cancelling a sweep's runs."""
 
+import shlex
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from sweep_tool.status.opening import Others, Query, open_planned
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import PlannedView
+from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import State
 from sweep_tool.worker.backlog import close_if_complete
 
@@ -21,14 +24,21 @@ class Cancelled:
 
 def cancel(query: Query) -> Cancelled:
     """Cancel the runs that are running or waiting. Running ones get their stop signal and grace time."""
-    view = open_planned(replace(query, others=Others.UNDER_WAY))
+    names_its_runs = bool(query.overrides) and query.others is not Others.ALL
+    view = open_planned(replace(query, others=Others.NONE if names_its_runs else Others.UNDER_WAY))
     rows = one_per_run(row for row in view.rows if row.status.wanted)
-    launches = view.survey.launches
-    resume_with = _overrides_of(rows, view, query)
-    if view.groups is None:
-        for launch in launches:
-            if launch.manifest.steered:  # or its strategy would propose other runs in their place
-                launch.close()
+    launches = [launch for launch in view.survey.launches if view.owner.owns(launch)]
+    resume_with = _overrides_of(rows, launches, query)
+    view.notes += _wanted_elsewhere(rows, view)
+    for launch in launches:
+        # A strategy would propose other runs in place of the cancelled ones. That is right only for `--where`.
+        if not launch.manifest.steered or query.where:
+            continue
+        if not names_its_runs or tuple(launch.manifest.overrides) == query.overrides:
+            launch.close()
+        else:
+            for group in {row.group for row in view.planned}:
+                launch.drop_group(group)
     for row in rows:
         last = view.store.attempt(row.id, row.status.record.attempts)
         last.next().cancel()  # even for a running one, which may be interrupted before it sees the request
@@ -43,12 +53,34 @@ def cancel(query: Query) -> Cancelled:
         if not launch.manifest.steered:
             close_if_complete(view.store, launch)
     view.refresh({row.id for row in rows})
+    if names_its_runs and view.left_out:
+        view.notes.append("only the runs that the overrides name were considered; --all includes the sweep's others")
     return Cancelled(view, len(rows), resume_with)
 
 
-def _overrides_of(rows: list[Row], view: PlannedView, query: Query) -> list[tuple[str, ...]]:
+def _overrides_of(rows: list[Row], launches: list[Launch], query: Query) -> list[tuple[str, ...]]:
     others = {row.id for row in rows if not row.is_current}
-    found = [tuple(each.manifest.overrides) for each in view.survey.launches if others & each.wanted().keys()]
+    found = [tuple(each.manifest.overrides) for each in launches if others & each.wanted().keys()]
     if len(others) < len(rows) or not found:
         found.append(query.overrides)
     return list(dict.fromkeys(found))
+
+
+def _wanted_elsewhere(rows: list[Row], view: PlannedView) -> list[str]:
+    """Write a note for each other sweep that wants some of these runs, since they are cancelled for it too."""
+    notes = []
+    ids = {row.id for row in rows}
+    for launch in view.store.all_launches():
+        is_anothers = launch.is_open() and launch.is_readable() and not view.owner.owns(launch)
+        if is_anothers and (shared := sorted(id[:8] for id in ids & launch.wanted().keys())):
+            manifest = launch.manifest
+            file = Path(manifest.locations["root"], manifest.file)
+            if file.is_relative_to(Path.cwd()):
+                file = file.relative_to(Path.cwd())
+            names = ", ".join(shared) if len(shared) <= 5 else f"{len(shared):,} of these runs"
+            command = shlex.join(["sweep", "launch", str(file), *manifest.overrides, "--retry"])
+            notes.append(
+                f"the sweep {manifest.sweep} also wants {names}, and a run is cancelled for every sweep; "
+                f"to go on there: {command}"
+            )
+    return list(dict.fromkeys(notes))

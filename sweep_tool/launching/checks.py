@@ -11,7 +11,7 @@ from sweep_tool.executors.executor import Executor
 from sweep_tool.language.values import fill, placeholders
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
-from sweep_tool.store.snapshot import PROGRAMS
+from sweep_tool.store.sources import PROGRAMS
 from sweep_tool.sweepfile.schema import Resources, Trainer
 
 

@@ -15,7 +15,7 @@ def to_start(view: PlannedView, *, retry: bool = False, limit: int | None = None
     budget = view.sweep.spec.budget
     if not budget:
         return rows
-    allowed = Spending(view.store, view.name).affordable(budget, (row.run for row in rows))
+    allowed = Spending(view.owner).affordable(budget, (row.run for row in rows))
     if len(allowed) < len(rows):
         view.notes.append(REACHED)
     return [row for row in rows if row.id in allowed]

@@ -40,7 +40,7 @@ def _in_use(view: PlannedView) -> _InUse:
     unfinished = [row.run.model_dump(exclude_defaults=True) for row in view.planned if row.status.state not in FINISHED]
     snapshots = set()
     for launch in store.all_launches():
-        records = {want: store.read(id) for id, want in launch.wanted().items()}
+        records = {want: store.read_or_explain(id) for id, want in launch.wanted().items()}
         wants = [want for want, record in records.items() if state_of(record).state not in FINISHED]
         with suppress(Damaged):
             if launch.is_open() or any(record.claim for record in records.values()):

@@ -44,7 +44,7 @@ def preview(query: Query) -> Preview:
     view = open_for_preview(query)
     executor = executor_for(view.plan, view.store)
     rows = to_start(view)
-    warnings = cautions(view, rows)
+    warnings = cautions(view, rows) + view.caveat_notes
     problems = Problems()
     if executor.has_last_word():
         warnings += check_resources(executor, rows or view.planned, problems)

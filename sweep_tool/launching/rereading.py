@@ -1,19 +1,13 @@
-"""Reading the logs of runs that have ended again, with the trainer's `metrics` as they are written today."""
+"""Changing the records of runs that have ended, by reading their logs with the trainer's `metrics` of today."""
 
+import shutil
 from collections.abc import Container
 from dataclasses import replace
 
-from sweep_tool.attempt.invocation import placeholder_values
-from sweep_tool.attempt.outcome import furthest_step, judge
-from sweep_tool.attempt.supervisor import exit_seen
-from sweep_tool.capture.capture import Capture
-from sweep_tool.capture.paths import CAPTURED
 from sweep_tool.status.index import forget_runs
 from sweep_tool.status.rows import PlannedRow, one_per_run
 from sweep_tool.status.view import PlannedView
-from sweep_tool.store.metrics import last_values
-from sweep_tool.store.records import FINISHED, State
-from sweep_tool.store.runs import Attempt
+from sweep_tool.store.records import FINISHED, Ending, State
 
 
 def read_again(view: PlannedView, states: Container[State] = (*FINISHED, State.FAILED)) -> int:
@@ -37,34 +31,36 @@ def mend_failures(view: PlannedView) -> None:
 
 def _read_again(view: PlannedView, row: PlannedRow) -> bool:
     """Amend one run's record, and return whether that changed it."""
-    run, old = row.run, row.status.record.ending
+    old = view.readings.completed(row.id, view.store.read_or_explain(row.id)).ending
     if not old or old.exit_code != 0:
         return False
+    is_anothers = old.read_for not in (None, view.name)
+    if is_anothers and old.state in FINISHED and old.sources != row.label.sources:
+        view.readings.forget(row.run)  # this sweep has a reading of its own, which the next look makes again
+        return False
+    found = view.readings.read_logs(row.run, old)
+    if not found:
+        return False
+    folder, new = found
+    if not _may_replace(old, new, row.run.metric) or (is_anothers and new.state not in FINISHED):
+        return False
     last = view.store.attempt(row.id, old.attempt)
-    if not last.logs() or (run.trainer.metrics.tensorboard and not last.work.exists()):
-        return False
-    values = placeholder_values(run, view.name, view.plan.planner.locations, last)
-    captured_before = {attempt: _captured(attempt) for attempt in last.so_far()}
     for attempt in last.so_far():
-        claim, ending = attempt.read_claim(), attempt.read_ending()
-        capture = Capture(run, attempt, values, claim.started if claim else 0, ending.ended if ending else 0)
-        capture.finish()
-    seen = exit_seen(run, capture, code=0)
-    if old.state in FINISHED:  # its files may have been cleaned away since, so what they showed stands
-        seen = replace(seen, finished=True)
-        if run.trainer.diverged and run.trainer.diverged.file:
-            seen = replace(seen, diverged=old.state == State.DIVERGED)
-    found = last_values(last)
-    note = judge(last, seen, found)
-    if old.state in FINISHED and (note.state not in FINISHED or not found.reports):
-        for attempt, content in captured_before.items():
-            attempt.file(CAPTURED).write_bytes(content)
-        return False
-    furthest = furthest_step(found, last.previous_ending())
-    new = replace(old, state=note.state, reason=note.reason or None, metrics=found.reports, furthest=furthest)
+        attempt.captured.unlink(missing_ok=True)
+        if (captured := replace(attempt, reading=folder).captured).exists():
+            shutil.copyfile(captured, attempt.captured)
+    for name in new.receipts or []:
+        view.store.receipts.save(name)
     last.amend(new)
-    return (new.state, new.reason, repr(new.metrics)) != (old.state, old.reason, repr(old.metrics))  # NaN != NaN
+    return _result(new) != _result(old)
 
 
-def _captured(attempt: Attempt) -> bytes:
-    return attempt.file(CAPTURED).read_bytes() if attempt.file(CAPTURED).exists() else b""
+def _may_replace(old: Ending, new: Ending, metric: str | None) -> bool:
+    """Refuse to let wrong patterns take a finished run's result away."""
+    if old.state not in FINISHED:
+        return True
+    return metric in new.metrics if metric else bool(new.metrics)
+
+
+def _result(ending: Ending) -> str:
+    return repr((ending.state, ending.reason, ending.metrics, ending.sources))  # as text, since NaN != NaN

@@ -1,6 +1,5 @@
 """Starting a launch: write down what is wanted, and start workers for it."""
 
-import os
 from dataclasses import dataclass
 
 from sweep_tool.attempt.processes import process_id
@@ -8,6 +7,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.executors.executor import Executor, Staffing
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
+from sweep_tool.store.kinship import marks_of
 from sweep_tool.store.launches import Entry, Launch, Manifest, Wish
 from sweep_tool.store.records import State
 from sweep_tool.store.snapshot import take_snapshot
@@ -61,7 +61,7 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
     manifest = Manifest(
         format=FORMAT,
         sweep=view.name,
-        file=os.path.relpath(sweep.path, sweep.root),
+        file=view.owner.file,
         overrides=list(sweep.overrides),
         executor=planner.executor.model_dump(),
         pool=executor.pool,
@@ -71,6 +71,8 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         launcher=process_id(),
         commit=snapshot.commit,
         version=__version__,
+        project_marks=marks_of(sweep.root),
+        linked_code=snapshot.linked_code,
         devices=list(executor.devices),
         gpu_hours=sweep.spec.budget.gpu_hours if sweep.spec.budget else None,
         mirrors=bool(sweep.spec.wandb),

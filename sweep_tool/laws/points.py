@@ -18,7 +18,7 @@ _NOT_THE_WINNER = "not the best of its tuned point"
 _NOT_THE_BEST_RATE = "not the best learning rate of its point"
 _NOT_THE_BEST_BATCH = "not the best batch size of its point"
 
-_BOOKKEEPING = ("reason", "hardware", "best", "state", "code_version", "data_version")
+_BOOKKEEPING = ("reason", "hardware", "best", "state", "code_version", "data_version", "caveat")
 
 
 def were_tuned(left_out: Mapping[str, int]) -> bool:

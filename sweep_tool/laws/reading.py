@@ -43,6 +43,7 @@ def read_runs(
         _add_groups(runs, found)
     _add_runs_and_seeds(runs, found)
     _warn_of_mixed_versions(runs)
+    _warn_of_caveats(runs)
     if runs.rows.empty:
         raise SweepError(f"no row can be used: {'; '.join(runs.left_out)}")
     runs.all_rows = runs.rows
@@ -198,3 +199,16 @@ def _warn_of_mixed_versions(runs: Runs) -> None:
             runs.warnings.append(
                 f"the runs come from {len(versions)} versions of the {what} (column {name}), so may not be comparable"
             )
+
+
+def _warn_of_caveats(runs: Runs) -> None:
+    """Name the rows that may not be what they claim. They are fitted all the same."""
+    if "caveat" not in runs.table:
+        return
+    caveats = runs.source("caveat").dropna().astype(str)
+    caveats = caveats[caveats != ""]
+    if not caveats.empty:
+        runs.warnings.append(
+            f"a caveat is on {some_rows(caveats.index)} (the first: {caveats.iloc[0]}); train those again with a new "
+            "trainer.version, leave them out with --where, or clear it with `sweep accept`"
+        )

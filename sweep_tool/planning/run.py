@@ -50,7 +50,7 @@ def recipe(trainer: Trainer, resources: Resources, digests: list[str]) -> dict[s
     size = world_size(trainer, resources)
     parts = {
         "command": trainer.command,
-        "args": _hashed_args(trainer) or None,
+        "args": hashed_args(trainer) or None,
         "env": _hashed_env(trainer) or None,
         "world_size": size if size > 1 else None,
         "inputs": digests or None,
@@ -59,7 +59,7 @@ def recipe(trainer: Trainer, resources: Resources, digests: list[str]) -> dict[s
     return {part: value for part, value in parts.items() if value is not None}
 
 
-def _hashed_args(trainer: Trainer) -> dict[str, Any]:
+def hashed_args(trainer: Trainer) -> dict[str, Any]:
     """Return the args by dotted key, without those that are null, volatile or equal to the trainer's default."""
     defaults = flatten(trainer.defaults)
     volatile = frozenset(trainer.volatile)
@@ -72,6 +72,10 @@ def _hashed_args(trainer: Trainer) -> dict[str, Any]:
         if key not in defaults or not _same(value, _canonical(defaults[key])):
             args[key] = value
     return args
+
+
+def is_volatile(trainer: Trainer, key: str) -> bool:
+    return any(key == name or key.startswith(f"{name}.") for name in trainer.volatile)
 
 
 def _hashed_env(trainer: Trainer) -> dict[str, str]:

@@ -65,7 +65,7 @@ class Mirror:
 
         W&B's history only grows, so steps that a later attempt has replaced are sent again.
         """
-        last = self.view.store.attempt(row.id, row.status.record.attempts)
+        last = self.view.store.last_attempt(row.id, row.status.record)
         everything = curve(last)
         redone = {step for number, _, step, _ in history(last) if number > sent.attempt} if sent.attempt else set()
         stepless = [values for step, values in everything if step is None]

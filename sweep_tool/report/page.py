@@ -43,11 +43,11 @@ def _thinned(points: list[tuple[float, float]], most: int) -> list[list[float]]:
 def _curves(view: View) -> dict[str, dict[str, list[list[float]]]]:
     """Return each run's steps and values, for the training loss and for the sweep's metric."""
     names = list(dict.fromkeys([*LOSS_NAMES, view.metric.name if view.metric else "val_loss"]))
-    attempts = {row.id: row.status.record.attempts for row in view.points if row.status.record.attempts}
-    most = max(4, min(400, MAX_POINTS // max(1, 2 * len(attempts))))
+    records = {row.id: row.status.record for row in view.points if row.status.record.attempts}
+    most = max(4, min(400, MAX_POINTS // max(1, 2 * len(records))))
     found: dict[str, dict[str, list[list[float]]]] = {}
-    for id, number in attempts.items():
-        rows = curve(view.store.attempt(id, number))
+    for id, record in records.items():
+        rows = curve(view.store.last_attempt(id, record))
         for name in names:
             reports = [(step, values[name]) for step, values in rows if isinstance(values.get(name), int | float)]
             if points := [(count if step is None else step, value) for count, (step, value) in enumerate(reports, 1)]:
@@ -107,6 +107,8 @@ def page_data(view: View) -> dict[str, Any]:
     losses = [name for name in LOSS_NAMES if name in reported and name != metric]
     metrics = [metric, *losses] if metric else losses or reported[:1]
     shown = ["run_id", "state", *parameters, *metrics, "attempts", "seconds", "reason"]
+    if any(row["caveat"] for row in rows):
+        shown.insert(shown.index("attempts"), "caveat")
     return {
         "name": view.name,
         "written": time.strftime("%Y-%m-%d %H:%M %Z"),

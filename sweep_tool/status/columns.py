@@ -8,7 +8,7 @@ from sweep_tool.status.rows import Row
 from sweep_tool.status.view import View
 
 _FIRST = ("run_id", "state")
-_LAST = ("reason", "attempts", "seconds", "gpu_hours", "code_version")
+_LAST = ("reason", "attempts", "seconds", "gpu_hours", "code_version", "caveat")
 _OWN = (*_FIRST, *_LAST)
 
 
@@ -49,6 +49,7 @@ def result_table(view: View) -> Table:
             if not isinstance(value, str):
                 values.setdefault(step_column, step)
         _add_bookkeeping(values, row)
+        values["caveat"] = view.caveat_text(row)
         rows.append(values)
 
     present = {name for values in rows for name in values}

@@ -20,5 +20,7 @@ def failures(view: View) -> list[list[Row]]:
 
 def main_log(view: View, row: Row) -> Path | None:
     """Return the log most worth opening: the first node's errors, if it wrote any."""
+    if not row.status.record.attempts:
+        return None
     logs = view.store.attempt(row.id, row.status.record.attempts).logs()
     return next((path for path in logs if path.stat().st_size), logs[0] if logs else None)

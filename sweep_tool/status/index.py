@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sweep_tool.planning.plan import Plan
-from sweep_tool.store.files import Damaged, encode, read_record, replace
+from sweep_tool.status.labels import label_of
+from sweep_tool.store.files import NOT_FOUND, Damaged, encode, read_record, replace
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import Ending
 from sweep_tool.store.store import Store
@@ -19,8 +20,8 @@ from sweep_tool.sweepfile.sweep import Sweep
 
 MIN_POINTS = 500
 _PACKAGE = Path(__file__).parents[1]
-# The code that decides what a sweep file expands to. An upgrade that changes it must not find the old points.
-PLANNING_CODE = ("*.py", "language/*.py", "sweepfile/*.py", "planning/*.py")
+# The code that decides what the index holds. After an upgrade that changes it, the old index must not be found.
+PLANNING_CODE = ("*.py", "language/*.py", "sweepfile/*.py", "planning/*.py", "status/*.py", "store/records.py")
 
 
 @dataclass
@@ -32,6 +33,8 @@ class Points:
     varied: list[str]
     ids: list[str]
     params: list[dict[str, Any]]
+    labels: list[dict[str, Any]]  # the fields of each distinct label
+    label_numbers: list[int]  # for each point
 
 
 @dataclass
@@ -50,11 +53,41 @@ Part = TypeVar("Part", Points, Runs)
 _SUFFIXES = {Points: ".points.json", Runs: ".runs.json"}
 
 
-def _stamps(folder: Path, pattern: str) -> Iterator[Any]:
-    for path in sorted(folder.glob(pattern)):
-        with suppress(OSError):
-            status = path.stat()
-            yield str(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _stamp(path: Path) -> tuple[Any, ...]:
+    """Return what changes when a file is edited or replaced."""
+    try:
+        status = path.stat()
+    except NOT_FOUND:  # a link that leads nowhere
+        return (str(path),)
+    return str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _conf_stamps(conf: Path) -> Iterator[Any]:
+    """Stamp the folders and YAML files of a conf/, including those behind links, as Hydra follows them too."""
+    seen = set()
+    for parent, folders, names in os.walk(conf, followlinks=True):
+        real = os.path.realpath(parent)
+        yield parent, real
+        if real in seen:  # it is stamped already, and may be a loop
+            folders.clear()
+            continue
+        seen.add(real)
+        folders.sort()
+        yield from (_stamp(Path(parent, name)) for name in sorted(names) if name.endswith(".yaml"))
+
+
+def _labels(plan: Plan) -> tuple[list[dict[str, Any]], list[int]]:
+    """Return the distinct labels of a plan's points, and the number of each point's among them."""
+    distinct: list[dict[str, Any]] = []
+    numbers: dict[str, int] = {}
+    of_points = []
+    for point in plan.points:
+        fields = vars(label_of(point.run))
+        number = numbers.setdefault(repr(fields), len(numbers))
+        if number == len(distinct):
+            distinct.append(fields)
+        of_points.append(number)
+    return distinct, of_points
 
 
 def _variables(names: Iterable[str]) -> dict[str, str]:
@@ -66,9 +99,9 @@ class Index:
 
     def __init__(self, sweep: Sweep, store: Store) -> None:
         self.store = store
-        self.stem = store.path / "index" / short_hash(sweep.name, sweep.overrides)
-        conf = [list(_stamps(folder, "**/*.yaml")) for folder in sweep.conf.folders]
-        code = [list(_stamps(_PACKAGE, pattern)) for pattern in PLANNING_CODE]
+        self.stem = store.path / "index" / short_hash(sweep.path, sweep.overrides)
+        conf = [list(_conf_stamps(folder)) for folder in sweep.conf.folders]
+        code = [_stamp(path) for pattern in PLANNING_CODE for path in sorted(_PACKAGE.glob(pattern))]
         self.points_key = short_hash(sweep.file.text, sweep.overrides, sweep.name, conf, code, length=32)
 
     def points(self) -> Points | None:
@@ -81,7 +114,7 @@ class Index:
         if len(plan.points) < MIN_POINTS or plan.sweep.is_steered or files.texts or files.matches or files.digests:
             return None
         ids, params = [point.run.id for point in plan.points], [point.params for point in plan.points]
-        points = Points(self.points_key, _variables(files.variables), plan.varied, ids, params)
+        points = Points(self.points_key, _variables(files.variables), plan.varied, ids, params, *_labels(plan))
         self._save(points)
         return points
 
@@ -95,10 +128,13 @@ class Index:
 
     def keep_runs(self, key: str, finished: dict[str, Ending], others: dict[str, dict[str, Any]]) -> None:
         endings = {id: list(vars(ending).values()) for id, ending in finished.items()}
-        self._save(Runs(key, endings, others))
+        with suppress(OSError):
+            for name in {name for ending in finished.values() for name in ending.receipts or []}:
+                self.store.receipts.save(name)  # those of the first release's runs have only just been worked out
+            self._save(Runs(key, endings, others))
 
     def _load(self, kind: type[Part], key: str) -> Part | None:
-        with suppress(Damaged):
+        with suppress(Damaged, OSError):  # it is only a cache
             record = read_record(kind, self.stem.with_suffix(_SUFFIXES[kind]))
             return record if record and record.key == key else None
         return None

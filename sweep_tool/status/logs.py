@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sweep_tool.errors import SweepError
 from sweep_tool.status.survey import Survey
@@ -11,18 +12,29 @@ from sweep_tool.store.files import Damaged
 from sweep_tool.store.launches import Entry, Launch
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.store import Store
+from sweep_tool.sweepfile.project import find_root, store_path
 
 _ASK_EVERY = 3.0
 
 
-def find_run(store: Store, prefix: str) -> str:
+class NamedRun(NamedTuple):
+    id: str
+    store: Store
+    root: Path  # of the project that is asking
+    file: Path | None  # the sweep file, if the user gave one
+
+
+def find_run(prefix: str, file: Path | None) -> NamedRun:
+    """Find a run in the store of the sweep file's project, or else of the current folder's."""
+    root = find_root(file.absolute().parent if file else Path.cwd())
+    store = Store(store_path(root))
     ids = store.run_ids().union(*(launch.wanted() for launch in store.all_launches()))
     found = sorted(id for id in ids if id.startswith(prefix))
     if len(found) > 1:
         raise SweepError(f"{len(found)} runs start with '{prefix}' ({', '.join(found[:4])}); give more of the id")
     if not found:
         raise SweepError(f"no run in {store.path} starts with '{prefix}'; `sweep status FILE` lists the ids")
-    return found[0]
+    return NamedRun(found[0], store, root, file)
 
 
 def launches_of(store: Store, run_id: str) -> list[tuple[Launch, Entry]]:

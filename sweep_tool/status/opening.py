@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.status.index import Index, Points
+from sweep_tool.status.labels import Label
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.records import FINISHED, State
@@ -50,7 +52,8 @@ def open_results(query: Query) -> View:
         points = index.keep_points(design.plan)
         if points is None:
             return _planned(query, design, store, looks_ahead=False)
-    view = View(sweep=sweep, store=store, varied=points.varied)
+    get_plan = cache(lambda: design_of(sweep, Problems()).plan)
+    view = View(sweep=sweep, store=store, get_plan=get_plan, varied=points.varied)
     others = _fill_from_index(view, index, points)
     _complete(view, query, others)
     return view
@@ -83,7 +86,14 @@ def _load(query: Query) -> tuple[Sweep, Problems]:
 
 def _planned(query: Query, design: Design, store: Store, *, looks_ahead: bool) -> PlannedView:
     plan = design.plan
-    view = PlannedView(sweep=plan.sweep, store=store, varied=plan.varied, traits=design.strategy.traits, design=design)
+    view = PlannedView(
+        sweep=plan.sweep,
+        store=store,
+        get_plan=lambda: plan,
+        varied=plan.varied,
+        traits=design.strategy.traits,
+        design=design,
+    )
     view.expand(design.request(looks_ahead=looks_ahead))
     _complete(view, query, _other_runs(view))
     if query.where:
@@ -104,12 +114,13 @@ def _complete(view: View, query: Query, others: OtherRuns) -> None:
             view.rows.append(Row(id=id, params=others[id], status=status, is_trunk=is_trunk, is_current=False))
         elif status.record.attempts or status.wanted:
             view.left_out += 1
+    view.read_as_own(row for row in view.rows if not row.is_current)
     _check_metric(view)
     if query.where:
         kept = view.points_meeting([query.where], Origin("--where"))
         if not kept:
             view.notes.append(f"none of the {len(view.points)} points meets --where")
-        view.rows = kept
+        view.select(kept)
 
 
 def _check_metric(view: View) -> None:
@@ -123,8 +134,7 @@ def _check_metric(view: View) -> None:
 
 def _other_runs(view: View) -> OtherRuns:
     current = {row.id for row in view.rows}
-    launches = view.store.launches(view.name)
-    return {entry.id: entry.params for launch in launches for entry in launch.entries(skip=current)}
+    return {entry.id: entry.params for launch in view.owner.launches() for entry in launch.entries(skip=current)}
 
 
 def _fill_from_index(view: View, index: Index, points: Points) -> OtherRuns:
@@ -133,12 +143,18 @@ def _fill_from_index(view: View, index: Index, points: Points) -> OtherRuns:
     known = index.runs(key)
     endings = known.endings_among(view.store.run_ids()) if known else {}
     statuses = view.survey.statuses(id for id in points.ids if id not in endings)
-    fresh = {id: each.record.ending for id, each in statuses.items() if each.state in FINISHED and each.record.ending}
+    fresh = {}
+    for id, status in statuses.items():
+        if status.state in FINISHED and (ending := view.readings.completed(id, status.record).ending):
+            fresh[id] = ending
     for id, ending in endings.items():
         statuses[id] = view.survey.status(id, RunRecord(ending.attempt, ending))
+    labels = [Label(**fields) for fields in points.labels]
     view.rows = [
-        Row(id=id, params=params, status=statuses[id]) for id, params in zip(points.ids, points.params, strict=True)
+        Row(id=id, params=params, status=statuses[id], known_label=labels[number])
+        for id, params, number in zip(points.ids, points.params, points.label_numbers, strict=True)
     ]
+    view.read_as_own(view.rows)
     others = known.others if known else _other_runs(view)
     if fresh or not known:
         index.keep_runs(key, endings | fresh, others)

@@ -1,12 +1,15 @@
-"""A project's sweeps, from the store alone."""
+"""A project's sweeps, found from the store."""
 
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from sweep_tool.errors import SweepError
+from sweep_tool.status.opening import Others, Query, open_results
 from sweep_tool.status.survey import Survey
-from sweep_tool.store.files import Damaged
+from sweep_tool.status.view import View
+from sweep_tool.store.kinship import Owner, Project
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.project import store_path
@@ -15,7 +18,7 @@ from sweep_tool.sweepfile.project import store_path
 @dataclass(frozen=True)
 class Listed:
     name: str
-    file: str  # relative to the project root
+    file: str  # relative to the project root, unless it is another project's
     launched: str | None
     states: Counter[str]  # of every run launched under its name
 
@@ -23,16 +26,43 @@ class Listed:
 def list_sweeps(root: Path) -> list[Listed]:
     """List the sweeps, most recently launched first, and then the files of sweeps/ that never were."""
     store = Store(store_path(root))
-    newest_first: dict[str, list[Launch]] = {}
+    project = Project(root, store)
+    sweeps: dict[Owner, list[Launch]] = {}
     for launch in reversed(store.all_launches()):
-        with suppress(Damaged):
-            newest_first.setdefault(launch.manifest.sweep, []).append(launch)
+        if launch.is_readable():
+            owner = next((owner for owner in sweeps if owner.owns(launch)), None) or _owner_of(launch, project)
+            sweeps.setdefault(owner, []).insert(0, launch)
     found = []
-    for name, launches in newest_first.items():
-        statuses = Survey(store, name).statuses({id for launch in launches for id in launch.wanted()})
+    for owner, launches in sweeps.items():
+        statuses = Survey(store, owner.name).statuses({id for launch in launches for id in launch.wanted()})
+        if view := open_as_launched(launches, project):  # only its file can say whether a finished run diverged
+            statuses |= {row.id: row.status for row in view.rows if row.id in statuses}
         states = Counter(status.state.value for status in statuses.values())
-        newest = launches[0]
-        found.append(Listed(name, newest.manifest.file, f"{newest.began:%Y-%m-%d %H:%M} UTC", states))
+        file = owner.file if owner.project is project else str(owner.project.root / owner.file)
+        found.append(Listed(owner.name, file, f"{launches[-1].began:%Y-%m-%d %H:%M} UTC", states))
     launched = {each.file for each in found}
     files = (path.relative_to(root) for path in sorted(root.glob("sweeps/*.y*ml")))
     return found + [Listed(path.stem, str(path), None, Counter()) for path in files if str(path) not in launched]
+
+
+def _owner_of(launch: Launch, project: Project) -> Owner:
+    manifest = launch.manifest
+    ours = Owner(project, manifest.sweep, manifest.file)
+    return ours if ours.owns(launch) else Owner.of(project.store, launch)
+
+
+def open_as_launched(launches: list[Launch], project: Project, file: Path | None = None) -> View | None:
+    """Open the sweep of the last of these launches, or of `file`, with all its runs.
+
+    Return None if that is not possible, as when the file has been removed or is being edited.
+    """
+    queries = [Query(file, others=Others.ALL)] if file else []
+    for launch in launches[-1:]:
+        owner = _owner_of(launch, project)
+        queries.append(Query(owner.project.root / owner.file, tuple(launch.manifest.overrides), others=Others.ALL))
+    for query in queries:
+        with suppress(SweepError, OSError):
+            view = open_results(query)
+            if view.store.path == project.store.path:
+                return view
+    return None

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from sweep_tool.language.values import is_number
 from sweep_tool.planning.points import flops
 from sweep_tool.planning.run import Run
+from sweep_tool.status.labels import Label, label_of
 from sweep_tool.status.survey import Status
 from sweep_tool.strategies.strategy import Member
 
@@ -20,9 +21,17 @@ class Row:
     status: Status
     is_trunk: bool = False
     is_current: bool = True  # the sweep file expands to it now
+    known_label: Label | None = None
+
+    @property
+    def label(self) -> Label | None:
+        """None for a row of an earlier launch, which claims only what it was launched with."""
+        return self.known_label
 
     @property
     def steps(self) -> float | None:
+        if self.known_label:
+            return self.known_label.steps
         steps = self.params.get("steps")
         return steps if is_number(steps) else None
 
@@ -46,6 +55,12 @@ class PlannedRow(Row):
             run=member.run,
             group=member.group,
         )
+
+    @property
+    def label(self) -> Label:
+        if self.known_label is None:
+            self.known_label = label_of(self.run)
+        return self.known_label
 
     @property
     def steps(self) -> float | None:

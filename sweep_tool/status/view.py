@@ -1,20 +1,25 @@
 """A sweep as the commands see it: its rows, and notes about them. `opening.py` makes these."""
 
 import copy
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+from sweep_tool.attempt.readings import Readings
 from sweep_tool.errors import Origin
 from sweep_tool.language.selection import select
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
+from sweep_tool.status.caveats import Caveat, Examiner, notes_on
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.survey import Survey
+from sweep_tool.store.kinship import Owner, Project
 from sweep_tool.store.metrics import last_values
 from sweep_tool.store.records import FINISHED, Ending, Reports
+from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.store import Store
 from sweep_tool.strategies.history import StoredHistory
 from sweep_tool.strategies.registry import Design
@@ -25,22 +30,33 @@ from sweep_tool.sweepfile.sweep import Sweep
 _MAX_EARLIER = 3000  # runs to read for an estimate
 
 
+def owner_of(sweep: Sweep, store: Store) -> Owner:
+    return Owner(Project(sweep.root, store), sweep.name, os.path.relpath(sweep.path, sweep.root))
+
+
 @dataclass(kw_only=True)
 class View:
     sweep: Sweep
     store: Store
+    get_plan: Callable[[], Plan]  # which may have to plan the sweep first
     varied: list[str]  # the keys that the sweep's axes and strategies set
     traits: Traits = field(default_factory=Traits)
     rows: list[Row] = field(default_factory=list)
+    unselected: list[Row] = field(default_factory=list)  # the rows that `--where` left out
     strategy_notes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     left_out: int = 0  # other runs launched under its name, which are not among the rows
 
     def __post_init__(self) -> None:
-        self.survey = self._new_survey()
+        self.owner = owner_of(self.sweep, self.store)
+        self._metric_name = self.metric.name if self.metric else None
+        self.readings = Readings(self.store, self.name, self._metric_name, lambda: self.get_plan().planner.locations)
+        self.look_again()
 
-    def _new_survey(self) -> Survey:
-        return Survey(self.store, self.name, self.metric.name if self.metric else None)
+    def look_again(self) -> None:
+        """Forget what was last seen of workers, schedulers and the project's files."""
+        self.survey = Survey(self.store, self.name, self._metric_name)
+        self._examiner: Examiner | None = None
 
     @property
     def name(self) -> str:
@@ -58,7 +74,39 @@ class View:
     @property
     def concerns(self) -> list[str]:
         """The notes that call for the user's attention."""
-        return [*self.survey.notes, *self.strategy_notes, *self.notes]
+        return [*self.survey.notes, *self.strategy_notes, *self.caveat_notes, *self.notes]
+
+    @property
+    def caveat_notes(self) -> list[str]:
+        return notes_on((row.id, caveat) for row in self.rows for caveat in self.caveats(row))
+
+    def caveats(self, row: Row) -> list[Caveat]:
+        if self._examiner is None:
+            self._examiner = Examiner(self.owner, self._metric_name, [*self.rows, *self.unselected])
+        return self._examiner.caveats(row)
+
+    def caveat_text(self, row: Row) -> str:
+        return "; ".join(caveat.clause for caveat in self.caveats(row))
+
+    def read_as_own(self, rows: Iterable[Row]) -> None:
+        """Give finished rows the metrics of this sweep's own patterns, and the receipts of their runs."""
+        for row in rows:
+            if row.status.state not in FINISHED:
+                continue
+            stored = row.status.record
+            if label := row.label:
+                record = self.readings.as_seen(row.id, stored, label.sources, partial(self._run_of, row))
+            else:
+                record = self.readings.completed(row.id, stored)
+            if record is not stored:
+                row.status = self.survey.status(row.id, record)
+
+    def _run_of(self, row: Row) -> Run:
+        return row.run if isinstance(row, PlannedRow) else self._runs[row.id]
+
+    @cached_property
+    def _runs(self) -> dict[str, Run]:
+        return {point.run.id: point.run for point in self.get_plan().points}
 
     @property
     def all_notes(self) -> list[str]:
@@ -70,11 +118,11 @@ class View:
     def metrics(self, row: Row) -> Reports:
         """Return each metric's last report so far."""
         record = row.status.record
-        if record.ending and record.ending.metrics:
+        if record.ending and (record.ending.metrics or row.status.state in FINISHED):
             return record.ending.metrics
         if not record.attempts:
             return {}
-        return last_values(self.store.attempt(row.id, record.attempts)).reports
+        return last_values(self.store.last_attempt(row.id, record)).reports
 
     def points_meeting(self, rules: Sequence[str], origin: Origin) -> list[Row]:
         """Return the points that meet rules over their parameters, state and metrics."""
@@ -85,19 +133,32 @@ class View:
     def _values(self, row: Row) -> dict[str, Any]:
         values = {self.metric.name: None} if self.metric else {}  # a rule may name it before any run has reported it
         values |= {name: value for name, (value, _) in self.metrics(row).items()}
-        return {**values, **row.params, "run_id": row.id, "state": row.status.state.value}
+        return {
+            **values,
+            "caveat": self.caveat_text(row),
+            **row.params,
+            "run_id": row.id,
+            "state": row.status.state.value,
+        }
+
+    def select(self, rows: list[Row]) -> None:
+        """Keep only these rows."""
+        kept = set(map(id, rows))
+        self.unselected = self.unselected + [row for row in self.rows if id(row) not in kept]
+        self.rows = rows
 
     def with_rows(self, rows: list[Row]) -> "View":
         narrowed = copy.copy(self)
-        narrowed.rows = rows
+        narrowed.select(rows)
         return narrowed
 
     def refresh(self, ids: set[str] | None = None) -> None:
         """Look again at these runs, or at all."""
-        self.survey = self._new_survey()
+        self.look_again()
         statuses = self.survey.statuses({row.id for row in self.rows} if ids is None else ids)
         for row in self.rows:
             row.status = statuses.get(row.id, row.status)
+        self.read_as_own(row for row in self.rows if row.id in statuses)
 
 
 @dataclass(kw_only=True)
@@ -116,19 +177,23 @@ class PlannedView(View):
         return [row for row in self.rows if isinstance(row, PlannedRow)]
 
     def history(self) -> StoredHistory:
-        return StoredHistory(self.store, self.name)
+        def read(run: Run) -> RunRecord:
+            return self.readings.of_run(run, self.store.read_or_explain(run.id))
+
+        return StoredHistory(self.store, self.name, read)
 
     def expand(self, request: Request) -> None:
         """Set the rows to what the strategy wants now."""
         expansion = self.design.strategy.expand(request, self.history())
         statuses = self.survey.statuses(member.run.id for member in expansion.members)
         self.rows = [PlannedRow.from_member(member, statuses[member.run.id]) for member in expansion.members]
+        self.read_as_own(self.rows)
         self.strategy_notes = expansion.notes
 
     def follow(self) -> None:
         """Look again at whatever can have changed. Under a strategy, that includes which rows there are."""
         if self.sweep.is_steered:
-            self.survey = self._new_survey()
+            self.look_again()
             self.expand(self.design.request(self.groups))
         else:
             self.refresh({row.id for row in self.rows if row.status.state not in FINISHED})
@@ -139,11 +204,11 @@ class PlannedView(View):
         found: list[tuple[Run, Ending]] = []
         seen = {row.id for row in self.planned}
         enough = len(seen) + _MAX_EARLIER
-        for launch in reversed(self.store.launches(self.name)):
+        for launch in reversed(self.owner.launches()):
             for entry in launch.entries(skip=seen):
                 if len(seen) >= enough:
                     return found
-                if entry.run and (ending := self.store.read(entry.id).ending):
+                if entry.run and (ending := self.store.read_or_explain(entry.id).ending):
                     seen.add(entry.id)
                     if ending.state in FINISHED:
                         with suppress(ValueError):

@@ -29,6 +29,8 @@ class Manifest:
     launcher: str  # the process that wrote this
     commit: str | None = None
     version: str = ""  # of sweep itself
+    project_marks: list[str] = field(default_factory=list)  # see kinship.py
+    linked_code: list[str] = field(default_factory=list)  # links in the snapshot that lead to code
     devices: list[str] = field(default_factory=list)  # for a local worker
     gpu_hours: float | None = None  # the sweep's budget
     mirrors: bool = False  # its workers copy their runs to W&B
@@ -173,6 +175,13 @@ class Launch:
         """Leave a run to a later launch."""
         (self.path / "dropped").mkdir(exist_ok=True)
         (self.path / "dropped" / run_id).touch()
+
+    def drop_group(self, group: str) -> None:
+        """Let its strategy add no more runs to one walk, study or branch."""
+        self.drop(f"group-{group}")
+
+    def dropped_groups(self) -> set[str]:
+        return {name.removeprefix("group-") for name in names_in(self.path / "dropped") if name.startswith("group-")}
 
     def cap(self, reason: str) -> None:
         """Let runs that have begun go on, and no others start."""

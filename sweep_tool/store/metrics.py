@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sweep_tool.store.files import names_in, tail
 from sweep_tool.store.records import Reports, Step
-from sweep_tool.store.runs import Attempt
+from sweep_tool.store.runs import CAPTURED, Attempt
 
 MAX_LINE = 1 << 20  # longer lines, of metrics or of output, are skipped
 
@@ -73,7 +73,13 @@ def _lines(path: Path) -> Iterator[bytes]:
 def _files(attempt: Attempt) -> list[Path]:
     """List an attempt's metrics files. The first node's own file comes last, so that it wins a tie."""
     names = sorted(name for name in names_in(attempt.path) if name.startswith("metrics.") and name.endswith(".jsonl"))
-    return [attempt.path / name for name in sorted(names, key=lambda name: name == "metrics.jsonl")]
+    files = [attempt.path / name for name in names if name not in ("metrics.jsonl", CAPTURED)]
+    has_captured = attempt.captured.exists() if attempt.reading else CAPTURED in names
+    if has_captured:
+        files.append(attempt.captured)
+    if "metrics.jsonl" in names:
+        files.append(attempt.path / "metrics.jsonl")
+    return files
 
 
 def _order(step: Step) -> float:
@@ -101,6 +107,8 @@ def history(last: Attempt) -> Iterator[tuple[int, Path, Step, dict[str, Any]]]:
 class LastValues(NamedTuple):
     reports: Reports
     reached: Step  # the highest step of the last attempt
+    inherited: list[str]  # the metrics whose last report is from an earlier attempt
+    attempts: set[int]  # those with reports that no later attempt has replaced
 
 
 def last_values(last: Attempt) -> LastValues:
@@ -118,7 +126,8 @@ def last_values(last: Attempt) -> LastValues:
             place = (number, _order(step))
             if name not in found or place >= found_at[name]:
                 found[name], found_at[name] = [value, step], place
-    return LastValues(found, reached)
+    inherited = [name for name, (number, _) in found_at.items() if number < last.number]
+    return LastValues(found, reached, inherited, {number for number, _ in by_file})
 
 
 def curve(last: Attempt) -> list[Report]:

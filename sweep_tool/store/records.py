@@ -33,7 +33,7 @@ class Claim:
     started: float = 0.0
     sweep: str = ""
     launch: str = ""
-    code: str = ""  # the version of the code that it runs
+    code: str = ""  # the version of its project's code
     gpus: float = 0.0  # on all nodes together
     job: str | None = None  # Slurm's id for the worker
 
@@ -66,6 +66,11 @@ class Ending:
     metrics: Reports = field(default_factory=dict)
     furthest: float | None = None  # the highest step that any attempt reached
     losses: int = 0  # attempts in a row that were lost without progress
+    # The first release did not record these, so they may be None.
+    receipts: list[str] | None = None  # of the attempts, and the trunks, whose training is in the result
+    inherited: list[str] | None = None  # the metrics whose last value is from an earlier attempt
+    sources: str | None = None  # names the patterns by which the metrics were read
+    read_for: str | None = None  # the sweep whose patterns those were
 
     def __post_init__(self) -> None:
         self.state = State(self.state)

@@ -8,11 +8,14 @@ from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_
 from sweep_tool.store.records import FINISHED, Claim, Ending, State, StopNote
 from sweep_tool.store.workers import DEFAULT_LEASE
 
+CAPTURED = "metrics.captured.jsonl"
+
 
 @dataclass(frozen=True)
 class Attempt:
     run: Path
     number: int
+    reading: Path | None = None  # the folder of another reading of its logs, to use in place of its own
 
     @property
     def path(self) -> Path:
@@ -22,6 +25,20 @@ class Attempt:
     def work(self) -> Path:
         """The trainer's folder, which all attempts share."""
         return self.run / "work"
+
+    @property
+    def cwd(self) -> Path:
+        """Where the trainer runs, in all attempts. The two folders above stand for those above the project."""
+        return self.run / "cwd" / "_parent" / "_project"
+
+    @property
+    def cwd_levels(self) -> list[Path]:
+        return [self.cwd, self.cwd.parent, self.cwd.parent.parent]
+
+    @property
+    def captured(self) -> Path:
+        """The file of the metrics that were read from the trainer's output."""
+        return self.reading / f"attempt-{self.number}.jsonl" if self.reading else self.path / CAPTURED
 
     def file(self, name: str, node: int = 0) -> Path:
         """Return a file's path, numbered for its node: `stdout.log` for the first, then `stdout.1.log` and so on."""
@@ -36,7 +53,7 @@ class Attempt:
         return Attempt(self.run, self.number + 1)
 
     def so_far(self) -> list["Attempt"]:
-        return [Attempt(self.run, number) for number in range(1, self.number + 1)]
+        return [Attempt(self.run, number, self.reading) for number in range(1, self.number + 1)]
 
     def claim(self, claim: Claim) -> bool:
         """Take the attempt. Of any number of workers that try, exactly one gets True."""
@@ -80,6 +97,14 @@ class Attempt:
                     return ending
         return None
 
+    def note_receipt(self, name: str) -> None:
+        self.file(f"receipt-{name}").touch()
+
+    def receipt(self) -> str | None:
+        """Return the name of the receipt from the attempt's start."""
+        names = (name for name in names_in(self.path) if name.startswith("receipt-"))
+        return next((name.removeprefix("receipt-") for name in names), None)
+
     def note_resumed(self) -> None:
         """Record that the trainer was given its args for resuming."""
         self.file("resumed").touch()
@@ -118,6 +143,7 @@ class RunRecord:
     cancelled: bool = False  # before its next attempt was claimed
     damaged: tuple[str, ...] = ()
     is_unreadable: bool = False  # so nothing else here is known
+    reading: Path | None = None  # see Attempt.reading
 
 
 def read_run(folder: str) -> RunRecord:

@@ -1,4 +1,4 @@
-"""A frozen copy of the project's code, which trainers use as their working folder.
+"""A frozen copy of the project's code, which trainers run.
 
 Sources are copied. Everything else is a link to the original, so relative paths to data still work.
 """
@@ -7,105 +7,93 @@ import hashlib
 import json
 import os
 import shutil
-import subprocess
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from sweep_tool.errors import SweepError
-from sweep_tool.store.files import NOT_FOUND, exists, files_under
+from sweep_tool.store.files import NOT_FOUND, files_under
+from sweep_tool.store.git import git
+from sweep_tool.store.sources import MAX_ENTRIES, PROGRAMS, SETTINGS, read_sources, signed
 
-PROGRAMS = frozenset(
-    ".py .pyx .sh .bash .zsh .c .cc .cpp .h .hpp .cu .cuh .jl .r .lua .js .pl .rb".split()  # noqa: SIM905
-)
-SETTINGS = frozenset({".yaml", ".yml", ".json", ".toml", ".cfg", ".ini", ".gin", ".jinja", ".jsonnet"})
-MAX_FILE = 2 << 20
-MAX_FILES = 50_000
-MAX_ENTRIES = 2000  # a folder with more is taken for data
 LEVELS_ABOVE = 2  # how far up a path such as ../data can reach
 RECENT = 600  # seconds for which a launch may be about to name a snapshot
 
-_NEVER_COPIED = ("__pycache__", "node_modules", "wandb")
-_MARKS_OF_NO_CODE = ("pyvenv.cfg", "conda-meta", "store.json")
 _LISTING = ".sources.json"
 _USED = ".used"
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """One that has just been taken."""
+
     path: Path  # the copy of the project root
-    code: str  # a hash of the programs alone, so that extending a sweep file is not a new version
+    code: str  # the version of its programs
     commit: str | None
+    linked_code: list[str]  # links in it that lead to code
 
 
-def _git(root: Path, *words: str) -> str:
-    with suppress(OSError, subprocess.SubprocessError):
-        return os.fsdecode(
-            subprocess.run(["git", *words], cwd=root, capture_output=True, check=True, timeout=60).stdout
-        )
-    return ""
+class Frozen:
+    """A snapshot as an attempt uses it. `relative` is its path in the store, as a manifest has it."""
 
+    def __init__(self, store: Path, relative: str) -> None:
+        folder, name, *inner = Path(relative).parts
+        self.store = store
+        self.top = store / folder / name
+        self.path = store / relative  # the copy of the project root
+        self.levels = [self.path, *self.path.parents[: len(inner)]]  # that, and the copies of the folders above it
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except OSError:
-        return []
+    @cached_property
+    def _sizes(self) -> dict[str, int]:
+        """Of each copied file, by its path under the top. It is empty if the list is gone or damaged."""
+        with suppress(*NOT_FOUND, ValueError):
+            return json.loads((self.top / _LISTING).read_text())
+        return {}
 
+    @cached_property
+    def settings(self) -> list[str]:
+        """The copied settings files, relative to the project root."""
+        names = (name for name in self._sizes if name.endswith(tuple(SETTINGS)))
+        return [os.path.relpath(self.top / name, self.path) for name in names]
 
-def _holds_no_code(entries: list[os.DirEntry[str]]) -> bool:
-    """Recognise a folder of data, a Python environment, or a store."""
-    return len(entries) > MAX_ENTRIES or any(entry.name in _MARKS_OF_NO_CODE for entry in entries)
+    def holds_copy(self, path: Path) -> bool:
+        """Say whether a path leads to a file in the snapshot, and not out of it by a link."""
+        return path.resolve().is_relative_to(self.top.resolve())
 
+    def names_in(self, level: Path, *, with_trainers_files: bool = False) -> list[str]:
+        """List one of its `levels`: what was copied or linked there, and on request what trainers have added."""
+        try:
+            entries = [entry for entry in os.scandir(level) if entry.name not in (_LISTING, _USED, "__pycache__")]
+        except NOT_FOUND:
+            return []
+        if with_trainers_files or not self._sizes:
+            return [entry.name for entry in entries]
+        depth = len(level.relative_to(self.top).parts)
+        copied = {parts[depth] for name in self._sizes if len(parts := name.split("/")) > depth}
+        return [entry.name for entry in entries if entry.is_symlink() or entry.name in copied]
 
-def _is_source(entry: os.DirEntry[str], ignored: set[str]) -> bool:
-    if not entry.is_file() or entry.stat().st_size > MAX_FILE:
-        return False
-    suffix = os.path.splitext(entry.name)[1].lower()
-    if suffix in PROGRAMS:  # even if git ignores it, as it does generated code
-        return True
-    if entry.path in ignored:
-        return False
-    return suffix in SETTINGS or (not suffix and os.access(entry, os.X_OK))
-
-
-def _sources(entries: list[os.DirEntry[str]], ignored: set[str]) -> Iterator[Path]:
-    for entry in entries:
-        if entry.name.startswith(".") or entry.name in _NEVER_COPIED or entry.is_symlink():
-            continue
-        if not entry.is_dir():
-            if _is_source(entry, ignored):
-                yield Path(entry.path)
-        elif entry.path not in ignored and not _holds_no_code(inside := _entries(Path(entry.path))):
-            yield from _sources(inside, ignored)
-
-
-def _read_sources(root: Path, store: Path, also: Iterable[Path]) -> dict[Path, bytes]:
-    """Return the content of each source, by its path relative to the root."""
-    listed = _git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").split("\0")
-    ignored = {str(root / name) for name in listed} | {str(store)}
-    paths = {path for path in also if path.is_relative_to(root) and path.stat().st_size <= MAX_FILE}
-    for path in _sources(_entries(root), ignored):
-        paths.add(path)
-        if len(paths) > MAX_FILES:
-            raise SweepError(
-                f"{root} holds more than {MAX_FILES:,} source files to snapshot; "
-                "list the folders that are not code in .gitignore, or give the sweep a project folder of its own"
-            )
-    return {path.relative_to(root): path.read_bytes() for path in sorted(paths)}
+    def damaged_program(self) -> str | None:
+        """Find a program whose size has changed. An emptied one would exit 0 as if it had trained."""
+        for name, size in self._sizes.items():
+            if name.endswith(tuple(PROGRAMS)):
+                path = f"{self.top}/{name}"
+                try:
+                    if os.stat(path).st_size != size:
+                        return path
+                except NOT_FOUND:
+                    return path
+        return None
 
 
 def take_snapshot(root: Path, folder: Path, also: Iterable[Path] = ()) -> Snapshot:
     """Copy the project `root` under `folder`, unless that copy exists. Small files among `also` count as sources."""
-    contents = _read_sources(root, folder.parent, also)
-    everything, programs = hashlib.sha256(os.fsencode(root)), hashlib.sha256()
+    sources = read_sources(root, folder.parent, also)
+    contents = sources.contents
+    everything = hashlib.sha256(os.fsencode(root))
     for relative, content in contents.items():
-        line = os.fsencode(relative) + b"\0" + hashlib.sha256(content).digest()
-        everything.update(line + bytes([os.access(root / relative, os.X_OK)]))
-        if relative.suffix.lower() in PROGRAMS or not relative.suffix:
-            programs.update(line)
+        everything.update(signed(relative, content) + bytes([os.access(root / relative, os.X_OK)]))
     top = folder / everything.hexdigest()[:16]
     inner = Path(*root.relative_to(root.anchor).parts[-LEVELS_ABOVE:])  # where the root's copy lies under `top`
     if not top.exists():
@@ -116,7 +104,7 @@ def take_snapshot(root: Path, folder: Path, also: Iterable[Path] = ()) -> Snapsh
         _link_the_rest(root / relative, top / inner / relative)
     for original, copy in zip(root.parents, inner.parents, strict=False):
         _link_the_rest(original, top / copy, MAX_ENTRIES)
-    return Snapshot(top / inner, programs.hexdigest()[:12], _git(root, "rev-parse", "HEAD").strip() or None)
+    return Snapshot(top / inner, sources.code, git(root, "rev-parse", "HEAD").strip() or None, sources.links)
 
 
 def _mend(contents: dict[Path, bytes], folder: Path) -> None:
@@ -159,24 +147,6 @@ def _link_the_rest(original: Path, copy: Path, most: int | None = None) -> None:
         for name in names - set(os.listdir(copy)):
             with suppress(FileExistsError):
                 (copy / name).symlink_to(original / name)
-
-
-def damaged_source(folder: Path, snapshot: Path) -> str | None:
-    """Find a program in a snapshot whose size has changed. An emptied one would exit 0 as if it had trained."""
-    top = folder / snapshot.relative_to(folder).parts[0]
-    for name, size in _listing(top).items():
-        if name.endswith(tuple(PROGRAMS)):
-            path = f"{top}/{name}"
-            if not exists(path) or os.stat(path).st_size != size:
-                return path
-    return None
-
-
-def _listing(top: Path) -> dict[str, int]:
-    """Return the size of each copied file, or nothing if the list is gone or damaged."""
-    with suppress(*NOT_FOUND, ValueError):
-        return json.loads((top / _LISTING).read_text())
-    return {}
 
 
 def unused_snapshots(folder: Path, in_use: set[Path]) -> list[Path]:

@@ -10,12 +10,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
+from sweep_tool.store.accepted import Accepted
 from sweep_tool.store.choices import Choices
 from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.names import folder_name
+from sweep_tool.store.receipts import Receipts
 from sweep_tool.store.records import Ending, State
 from sweep_tool.store.runs import Attempt, RunRecord, read_run
+from sweep_tool.store.snapshot import Frozen
 from sweep_tool.store.workers import Workers
 
 FORMAT = 1
@@ -32,10 +35,13 @@ class _Header:
 class Store:
     """Opening a store writes nothing. `create` makes it, at the first launch."""
 
+    may_write = True  # whether a look at it may leave caches behind
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.workers = Workers(path / "workers")
         self.snapshots = path / "snapshots"
+        self.receipts = Receipts(path / "receipts")
         self._prefix = f"{path}/"
         with suppress(Damaged):
             header = read_record(_Header, path / "store.json")
@@ -74,10 +80,20 @@ class Store:
             return self.read(run_id)
         except OSError as error:
             reason = f"its folder cannot be read: {error.strerror}"
-            return RunRecord(ending=Ending(State.FAILED, 0, reason), is_unreadable=True)
+            return RunRecord(ending=Ending(State.FAILED, 0, reason, receipts=[]), is_unreadable=True)
 
     def attempt(self, run_id: str, number: int) -> Attempt:
         return Attempt(self.path / run_id, number)
+
+    def last_attempt(self, run_id: str, record: RunRecord) -> Attempt:
+        """Return the attempt from which to read a run's metrics, in the reading that the record has."""
+        return Attempt(self.path / run_id, record.attempts, record.reading)
+
+    def frozen(self, snapshot: str) -> Frozen:
+        return Frozen(self.path, snapshot)
+
+    def accepted(self, sweep: str) -> Accepted:
+        return Accepted(self.sweep_folder(sweep) / "accepted")
 
     def work_folder(self, run_id: str) -> Path:
         return self.attempt(run_id, 1).work
@@ -114,6 +130,8 @@ class Store:
 
 class UntouchedStore(Store):
     """For a look that promises to write nothing, not even the file from which it would read the server's time."""
+
+    may_write = False
 
     def now(self) -> float:
         return time.time()

@@ -1,7 +1,6 @@
 """What a strategy may know: the results so far, and the choices that were recorded."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 from sweep_tool.laws.seeds import mean_over_seeds
@@ -9,6 +8,7 @@ from sweep_tool.planning.run import Run
 from sweep_tool.store.files import names_in
 from sweep_tool.store.metrics import curve
 from sweep_tool.store.records import State, Step
+from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
 from sweep_tool.store.store import Store
 
@@ -62,13 +62,20 @@ def over_seeds(outcomes: Sequence[Outcome]) -> Outcome:
 class StoredHistory:
     """One look at the store. Each run is read once, so that a strategy sees nothing change under it."""
 
-    def __init__(self, store: Store, sweep: str) -> None:
+    def __init__(self, store: Store, sweep: str, read: Callable[[Run], RunRecord]) -> None:
+        """`read` gives a run's record as this sweep sees it, with the metrics of the sweep's own patterns."""
         self.store = store
         self.choices = store.choices(sweep)
-        self.read = cache(store.read)
+        self._read = read
+        self._records: dict[str, RunRecord] = {}
+
+    def read(self, run: Run) -> RunRecord:
+        if run.id not in self._records:
+            self._records[run.id] = self._read(run)
+        return self._records[run.id]
 
     def outcome(self, run: Run) -> Outcome:
-        record = self.read(run.id)
+        record = self.read(run)
         state = state_of(record, run.metric).state
         if state != State.DONE or not record.ending:
             return Outcome(state)
@@ -78,12 +85,12 @@ class StoredHistory:
         return Outcome(state, value if isinstance(value, int | float) else None)
 
     def curve(self, run: Run) -> list[tuple[Step, float]]:
-        rows = curve(self.store.attempt(run.id, self.read(run.id).attempts))
+        rows = curve(self.store.last_attempt(run.id, self.read(run)))
         reports = ((step, values.get(run.metric or "")) for step, values in rows)
         return [(step, value) for step, value in reports if isinstance(value, int | float)]
 
     def has_checkpoint(self, run: Run) -> bool:
-        is_done = state_of(self.read(run.id)).state == State.DONE
+        is_done = state_of(self.read(run)).state == State.DONE
         return is_done and bool(names_in(self.store.work_folder(run.id)))
 
     def choice(self, name: str) -> str | None:

@@ -9,10 +9,13 @@ from sweep_tool.errors import SweepError
 from sweep_tool.language.references import escape
 from sweep_tool.language.secrets import SECRET_NAME
 from sweep_tool.language.values import YAML_WORDS, parse_number
+from sweep_tool.store.sources import PROGRAMS
 from sweep_tool.sweepfile.typed_command import TypedCommand, parse_command
 
 _RATE = re.compile(r"(.*\.)?(lr|learning[-_]rate|max[-_]lr|peak[-_]lr)")
 _OUTPUT = re.compile(r"(out|output|save|ckpt|checkpoint|run|work|results?)([-_]?(dir|folder|path))?")
+_OUTPUT_FILE = re.compile(r"(^|[-_.])(out|output|save|log|logfile|results?|metrics)($|[-_.])")
+_LARGEST_INPUT = 100 << 20  # bytes; an input is read whole at every plan
 _SHORTEST_SECRET = 20  # a shorter value, as of --pad_token, is taken for an ordinary one
 _NUMBER = r"-?[\d.]+(?:[eE][-+]?\d+)?|nan|inf"
 _PATTERNS = (
@@ -32,11 +35,13 @@ def sweep_from(words: list[str]) -> Draft:
     command = parse_command(words)
     _refuse_secret_flags(command)
     rate_flag = _rate_flag(command)
+    inputs = _named_files(command)
     lines = [
         "trainer:",
         *_command_lines(command),
         *_args_lines(command, rate_flag),
         *_env_lines(command),
+        *_inputs_lines(inputs),
         "  metrics:                # guesses: try them on a log with `sweep metrics FILE LOG`",
         "    dicts: true",
         "    patterns:",
@@ -48,7 +53,7 @@ def sweep_from(words: list[str]) -> Draft:
         _resources_line(command),
         "# metric: val_loss       # a run is done only if it reports this",
     ]
-    return Draft("\n".join(lines) + "\n", _notes(command))
+    return Draft("\n".join(lines) + "\n", _notes(command) + _input_notes(inputs))
 
 
 def _refuse_secret_flags(command: TypedCommand) -> None:
@@ -100,6 +105,29 @@ def _env_lines(command: TypedCommand) -> list[str]:
         if name != "CUDA_VISIBLE_DEVICES" and not SECRET_NAME.search(name)
     ]
     return ["  env:", *lines] if lines else []
+
+
+def _named_files(command: TypedCommand) -> list[str]:
+    """Return the existing files that the command reads. Programs are left out, as editing code redoes no run."""
+    values = [*command.program[1:], *command.env.values()]
+    for name, value in command.args.items():
+        if not _OUTPUT_FILE.search(name):
+            values += value if isinstance(value, list) else [value]
+    files = (value for value in values if isinstance(value, str) and os.path.isfile(value))
+    return [file for file in dict.fromkeys(files) if not file.endswith(tuple(PROGRAMS))]
+
+
+def _inputs_lines(files: list[str]) -> list[str]:
+    small = [file for file in files if os.path.getsize(file) <= _LARGEST_INPUT]
+    return [f"  inputs: {_yaml(small)}   # an edit to one of these makes new runs"] if small else []
+
+
+def _input_notes(files: list[str]) -> list[str]:
+    return [
+        f"{file} is too large to read at every plan, so it is not under inputs; raise trainer.version if it changes"
+        for file in files
+        if os.path.getsize(file) > _LARGEST_INPUT
+    ]
 
 
 def _grid_lines(command: TypedCommand, rate_flag: str | None) -> list[str]:

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from sweep_tool.attempt.grant import Grant
@@ -13,7 +14,8 @@ from sweep_tool.attempt.invocation import placeholder_values
 from sweep_tool.attempt.supervisor import Task, reap
 from sweep_tool.planning.run import Run
 from sweep_tool.store.files import Damaged
-from sweep_tool.store.launches import Launch, Want
+from sweep_tool.store.kinship import Owner
+from sweep_tool.store.launches import Launch, Manifest, Want
 from sweep_tool.store.records import Claim
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import should_run, state_of
@@ -51,7 +53,8 @@ class Backlog:
         self.sweep = sweep
         self.pool = pool
         self.site = site
-        self.spending = Spending(store, sweep)
+        self.spending = cache(lambda launch: Spending(Owner.of(store, launch)))
+        self.others: dict[str, Launch] = {}  # the open launches of other pools
         self.launches: dict[str, Launch] = {}
         self.loaded: dict[str, int] = defaultdict(int)  # how many wants of each launch
         self.queues: dict[str, deque[Item]] = defaultdict(deque)  # by shape
@@ -65,11 +68,15 @@ class Backlog:
         self.held, self.unreadable = [], []
         known = sum(self.loaded.values())
         for found in self.store.launches(self.sweep):
-            launch = self.launches.get(found.id, found)
+            launch = self.launches.get(found.id) or self.others.get(found.id, found)
             with suppress(Damaged):
-                if launch.is_open() and launch.manifest.pool == self.pool:
+                if not launch.is_open():
+                    self.others.pop(launch.id, None)
+                elif launch.manifest.pool == self.pool:
                     self.launches[launch.id] = launch
                     self._load(launch)
+                else:
+                    self.others[launch.id] = launch
         return sum(self.loaded.values()) > known
 
     def _load(self, launch: Launch) -> None:
@@ -108,10 +115,11 @@ class Backlog:
         _, launch, want = item
         while (record := self._look(item)) and (run := self._run(launch, want)):
             cap = launch.manifest.gpu_hours
-            if cap and not record.attempts and self.spending.gpu_hours() >= cap:
+            if cap and not record.attempts and self.spending(launch).gpu_hours() >= cap:
                 launch.cap(REACHED)
                 return None
             attempt = self.store.attempt(want.id, record.attempts + 1)
+            code_from = self._first_to_queue(record, want, launch)
             claim = Claim(
                 worker=worker.id,
                 lease=worker.lease,
@@ -119,13 +127,22 @@ class Backlog:
                 started=time.time(),
                 sweep=self.sweep,
                 launch=launch.id,
-                code=launch.manifest.code,
+                code=code_from.code,
                 gpus=grant.gpus * run.resources.nodes,
                 job=worker.job,
             )
             if attempt.claim(claim):
-                return Task(launch, want, run, attempt, claim, grant)
+                return Task(launch, want, run, attempt, claim, grant, code_from)
         return None
+
+    def _first_to_queue(self, record: RunRecord, want: Want, launch: Launch) -> Manifest:
+        """Return the manifest of the oldest launch that waits for a run, even if that is another pool's."""
+        for other in sorted(self.others.values(), key=lambda each: each.id):
+            if other.id < launch.id and other.manifest.locations["root"] == launch.manifest.locations["root"]:
+                its_want = other.wanted().get(want.id)
+                if its_want and other.is_open() and is_waiting(record, its_want, other):
+                    return other.manifest
+        return launch.manifest
 
     def _run(self, launch: Launch, want: Want) -> Run | None:
         try:

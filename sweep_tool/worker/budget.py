@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from sweep_tool.attempt.outcome import last_activity
 from sweep_tool.planning.run import Run
+from sweep_tool.store.kinship import Owner
 from sweep_tool.store.launches import Entry
 from sweep_tool.store.records import FINISHED, Ending, State
-from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.strategy_schema import Budget
 
 REACHED = "the budget is reached, so no more runs start; raise it to go on"
@@ -15,15 +15,15 @@ _STOPPED_FOR_GOOD = (State.PRUNED, State.DIVERGED, State.FAILED)
 
 
 class Spending:
-    """Counts every run that was launched under a sweep's name."""
+    """Counts every run that a sweep has ever launched."""
 
-    def __init__(self, store: Store, sweep: str) -> None:
-        self.store = store
-        self.sweep = sweep
+    def __init__(self, owner: Owner) -> None:
+        self.owner = owner
+        self.store = owner.project.store
         self._finished: dict[str, float] = {}  # the GPU-seconds of runs that will spend no more
 
     def gpu_hours(self) -> float:
-        ids = {id for launch in self.store.launches(self.sweep) for id in launch.wanted()}
+        ids = {id for launch in self.owner.launches() for id in launch.wanted()}
         return sum(map(self._gpu_seconds, ids)) / 3600
 
     def _gpu_seconds(self, run_id: str) -> float:
@@ -48,7 +48,7 @@ class Spending:
     def committed(self) -> dict[str, float]:
         """Return the FLOPs of each run that has started or is queued."""
         costs: dict[str, float] = {}
-        for launch in self.store.launches(self.sweep):
+        for launch in self.owner.launches():
             wanted, is_open = launch.wanted(), launch.is_open()
             for entry in launch.entries(skip=costs):
                 if entry.id in wanted and entry.run:

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from sweep_tool.attempt.readings import Readings
+from sweep_tool.store.kinship import Owner
 from sweep_tool.store.launches import Entry, Launch, Wish
 from sweep_tool.store.state import should_run, state_of
 from sweep_tool.store.store import Store
@@ -19,6 +21,15 @@ class Steering:
         self.manifest = launch.manifest
         self.design = design
         self.judged: dict[str, int] = {}
+        metric = design.plan.sweep.spec.metric
+        self.readings = Readings(
+            store, self.manifest.sweep, metric.name if metric else None, lambda: self.manifest.locations
+        )
+
+    def _history(self) -> StoredHistory:
+        return StoredHistory(
+            self.store, self.manifest.sweep, lambda run: self.readings.of_run(run, self.store.read(run.id))
+        )
 
     @classmethod
     def from_snapshot(cls, store: Store, launch: Launch) -> "Steering":
@@ -44,14 +55,16 @@ class Steering:
 
     def _next_batch(self) -> list[Member]:
         known = self.launch.wanted()
-        fresh = {each.run.id: each for each in self._settled_members() if each.is_ready and each.run.id not in known}
+        dropped = self.launch.dropped_groups()
+        ready = (each for each in self._settled_members() if each.is_ready and each.group not in dropped)
+        fresh = {each.run.id: each for each in ready if each.run.id not in known}
         members = [member for id, member in fresh.items() if self._should_run(id)]
         if self.manifest.limit is not None:
             members = members[: max(0, self.manifest.limit - len(known))]
         budget = self.design.plan.sweep.spec.budget
         if not (budget and members):
             return members
-        allowed = Spending(self.store, self.manifest.sweep).affordable(budget, (member.run for member in members))
+        allowed = Spending(Owner.of(self.store, self.launch)).affordable(budget, (member.run for member in members))
         if not allowed and not any(state_of(self.store.read(id)).state in UNDER_WAY for id in known):
             self.launch.close(REACHED)
         return [member for member in members if member.run.id in allowed]
@@ -60,7 +73,7 @@ class Steering:
         """Expand the sweep, and record the strategy's choices until it has no more to make."""
         request = self.design.request(self.manifest.groups, looks_ahead=True)
         while True:
-            history = StoredHistory(self.store, self.manifest.sweep)
+            history = self._history()
             expansion = self.design.strategy.expand(request, history)
             if not expansion.choices:
                 return expansion.members
@@ -75,5 +88,5 @@ class Steering:
     def losers(self, running: Collection[str]) -> list[str]:
         """Return the ids of those running runs that the strategy wants stopped."""
         self.judged = {id: self.judged.get(id, -1) for id in running}
-        history = StoredHistory(self.store, self.manifest.sweep)
+        history = self._history()
         return self.design.strategy.losers(self.design.request(self.manifest.groups), history, self.judged)

@@ -23,7 +23,7 @@ def lines(steps, **values):
 def test_a_resumed_attempt_supersedes_from_its_first_step(tmp_path):
     last = attempts(tmp_path, lines([1, 2, 3], loss=1) + lines([4], loss=math.nan, lost=1), "", lines([3], loss=2))
     assert curve(last) == [(1, {"loss": 1}), (2, {"loss": 1}), (3, {"loss": 2})]
-    assert last_values(last) == ({"loss": [2, 3]}, 3)
+    assert last_values(last)[:2] == ({"loss": [2, 3]}, 3)
 
 
 def test_torn_and_overlong_lines_are_skipped(tmp_path):
@@ -40,7 +40,7 @@ def test_a_line_without_a_step_belongs_to_the_step_before(tmp_path):
 def test_the_last_value_is_the_last_reported_even_if_steps_restart_with_each_epoch(tmp_path):
     last = attempts(tmp_path, lines([100], loss=2, other=2) + lines([40], loss=1, other=1))
     last.file("metrics.jsonl", node=1).write_text(lines([30], loss=8) + lines([50], other=9))
-    assert last_values(last) == ({"loss": [1, 40], "other": [9, 50]}, 100)
+    assert last_values(last)[:2] == ({"loss": [1, 40], "other": [9, 50]}, 100)
 
 
 def test_nan_and_inf_as_a_format_string_writes_them():

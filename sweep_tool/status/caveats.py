@@ -1,0 +1,141 @@
+"""Caveats: where a finished run is not quite what its row claims.
+
+A run's id cannot cover everything that decides its result. So each attempt leaves a receipt of what it really got
+(see `store/receipts.py`), and here each row is compared with its run's receipts. A caveat changes nothing about a run.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+from sweep_tool.attempt.settings_files import digest_settings
+from sweep_tool.status.rows import Row, one_per_run
+from sweep_tool.status.stale_metrics import staleness
+from sweep_tool.store.kinship import Owner
+from sweep_tool.store.names import short_hash
+from sweep_tool.store.receipts import Receipt
+from sweep_tool.store.records import FINISHED, State
+from sweep_tool.store.sources import read_sources
+
+_REDO = "raise trainer.version to train again"
+_SHOWN = 5  # ids in a note
+
+
+class Caveat(NamedTuple):
+    clause: str  # for the row's column
+    remedy: str
+    detail: str = ""  # anything else whose change should bring it back after it was accepted
+
+
+class Examiner:
+    """One look at a sweep's rows and at the project's files. `rows` are all of them, even where only some are shown."""
+
+    def __init__(self, owner: Owner, metric: str | None, rows: list[Row]) -> None:
+        self.project = owner.project
+        self.store = owner.project.store
+        self.sweep = owner.name
+        self.metric = metric
+        self.rows = rows
+        self._of_receipt = cache(self._examine_receipt)
+        self._digest_now = cache(self._read_digest)
+
+    def caveats(self, row: Row) -> list[Caveat]:
+        """Return a row's caveats, without those that the user has accepted."""
+        if row.status.state not in FINISHED:
+            return []
+        found = dict.fromkeys(self._examine(row))
+        return [caveat for caveat in found if not self._accepted or fingerprint(row, caveat) not in self._accepted]
+
+    @cached_property
+    def _accepted(self) -> set[str]:
+        return self.store.accepted(self.sweep).read()
+
+    def _examine(self, row: Row) -> Iterator[Caveat]:
+        ending, label = row.status.record.ending, row.label
+        assert ending
+        for name in ending.receipts or []:
+            yield from self._of_receipt(name)
+            if label and label.values and (receipt := self.store.receipts.read(name)):
+                yield from _other_values(label.values, receipt.values)
+        if label and ending.sources not in (None, label.sources):
+            yield Caveat("its metrics were read with other patterns", "mend trainer.metrics so that it reads the logs")
+        if row.status.state == State.DONE and (clause := staleness(self.store, row, self.metric)):
+            yield Caveat(clause, f"make the trainer report at its last step, and {_REDO}")
+
+    def _examine_receipt(self, name: str) -> list[Caveat]:
+        receipt = self.store.receipts.read(name)
+        if receipt is None:
+            return [Caveat("the record of what it received is damaged", _REDO)]
+        found = []
+        if self._is_foreign(receipt):
+            remedy = "give each project its own store, or its own trainer.version"
+            found.append(Caveat(f"it was trained by other code, in the project {receipt.root}", remedy))
+        for file in receipt.changed:
+            found.append(Caveat(f"{file} changed while it trained", _REDO))
+        for file, digest in receipt.settings.items():
+            now = self._digest_now(file)
+            if now not in (None, digest) and file not in receipt.changed:
+                remedy = f"undo the edit, or list the file under trainer.inputs or {_REDO}"
+                found.append(Caveat(f"{file} has changed since it trained", remedy, detail=now or ""))
+        for output in receipt.outputs:
+            if output in self._shared_outputs:
+                remedy = "give the trainer ${run.dir} to write in, so that no run continues another's checkpoint"
+                found.append(Caveat(f"other runs saved to {output} too", remedy))
+        return found
+
+    def _read_digest(self, file: str) -> str | None:
+        try:
+            return digest_settings(self.project.root / file)
+        except PermissionError:  # a teammate's own file
+            return None
+
+    def _is_foreign(self, receipt: Receipt) -> bool:
+        return not self.project.is_same(receipt.root, receipt.project_marks) and receipt.project_code != self._code
+
+    @cached_property
+    def _code(self) -> str:
+        return read_sources(self.project.root, self.store.path).code
+
+    @cached_property
+    def _shared_outputs(self) -> set[str]:
+        """The outputs that several runs have named, and that at least one of them has saved to."""
+        users: Counter[str] = Counter()
+        written: set[str] = set()
+        for row in one_per_run(self.rows):
+            ending = row.status.record.ending
+            receipts = list(filter(None, map(self.store.receipts.read, ending.receipts or []))) if ending else []
+            users.update({output for receipt in receipts for output in receipt.outputs})
+            written.update(output for receipt in receipts for output in receipt.written)
+        return {output for output in written if users[output] > 1}
+
+
+def _other_values(claimed: dict[str, Any], received: dict[str, Any]) -> Iterator[Caveat]:
+    """Compare unhashed values. An arg with no recorded value was added since, at its default."""
+    for key, value in claimed.items():
+        if received.get(key) not in (None, value):
+            remedy = f"put trainer.defaults back as it was, or {_REDO}"
+            yield Caveat(f"it was trained with {key}={received[key]}, not {value}", remedy)
+
+
+def fingerprint(row: Row, caveat: Caveat) -> str:
+    """Name a caveat of one result, so that accepting it says nothing of a later edit or of a run that is redone."""
+    ending = row.status.record.ending
+    return short_hash(row.id, ending.ended if ending else None, caveat.clause, caveat.detail, length=16)
+
+
+def notes_on(caveats: Iterable[tuple[str, Caveat]]) -> list[str]:
+    """Write a note for each kind of caveat, naming its runs and its remedy. Each caveat comes with its run's id."""
+    by_remedy: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for run_id, caveat in caveats:
+        by_remedy[caveat.remedy][run_id].append(caveat.clause)
+    notes = []
+    for remedy, clauses in by_remedy.items():
+        ids = [run_id[:8] for run_id in clauses]
+        names = ", ".join(ids[:_SHOWN])
+        if len(ids) > _SHOWN:
+            names += f" and {len(ids) - _SHOWN:,} more"
+        first, *others = dict.fromkeys(clause for found in clauses.values() for clause in found)
+        example = f"{first} (and the like; see the column caveat)" if others else first
+        notes.append(f"caveat on {names}: {example}; {remedy}. If the results stand, `sweep accept` clears this")
+    return notes

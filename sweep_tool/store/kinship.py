@@ -1,0 +1,83 @@
+"""Telling projects and sweeps apart, where several share a store or a name."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from sweep_tool.store.git import git
+from sweep_tool.store.launches import Launch
+from sweep_tool.store.names import short_hash
+from sweep_tool.store.store import Store
+
+
+def marks_of(root: Path) -> list[str]:
+    """Return what a project is known by when its path changes.
+
+    Its folder's inode stays when it is moved. Its first commit and its place in the repository stay when it is cloned.
+    """
+    try:
+        marks = [f"inode {root.stat().st_ino}"]
+    except OSError:
+        return []
+    first_commits = git(root, "rev-list", "--max-parents=0", "HEAD").split()
+    place = git(root, "rev-parse", "--show-prefix") if first_commits else ""
+    return marks + [f"git {short_hash(commit, place, length=16)}" for commit in first_commits]
+
+
+class Project:
+    """The project that is asking."""
+
+    def __init__(self, root: Path, store: Store) -> None:
+        self.root = root
+        self.store = store
+        self._marks_of = cache(marks_of)
+
+    def is_same(self, root: str, marks: list[str]) -> bool:
+        """Say whether a project that the store recorded is this one, though it may have been moved or cloned."""
+        other = Path(root)
+        if other == self.root:
+            return True
+        if self.store.path.is_relative_to(self.root):  # the store may have been moved or copied with the project
+            its_store = other / self.store.path.relative_to(self.root)
+            if not os.path.exists(other) or os.path.exists(its_store):
+                return True
+        marks = marks or self._marks_of(other)  # the first release recorded none
+        return not marks or not set(marks).isdisjoint(self._marks_of(self.root))
+
+
+@dataclass(frozen=True)
+class Owner:
+    """A sweep as the owner of launches.
+
+    A sweep is named by its file's stem unless it says otherwise, so `llama/lr.yaml` and `t5/lr.yaml` keep their
+    launches in one folder of the store. They may share workers, but neither counts or cancels the other's runs.
+    """
+
+    project: Project
+    name: str
+    file: str  # relative to the project's root
+
+    @classmethod
+    def of(cls, store: Store, launch: Launch) -> "Owner":
+        manifest = launch.manifest
+        return cls(Project(Path(manifest.locations["root"]), store), manifest.sweep, manifest.file)
+
+    def launches(self) -> list[Launch]:
+        """List its launches, oldest first."""
+        return [launch for launch in self.project.store.launches(self.name) if self.owns(launch)]
+
+    def owns(self, launch: Launch) -> bool:
+        if not launch.is_readable():  # it is in this name's folder, and nothing more is known
+            return True
+        manifest = launch.manifest
+        root = manifest.locations["root"]
+        # A project that is no longer there may be this one, moved to another disk.
+        is_another_project = not self.project.is_same(root, manifest.project_marks) and os.path.exists(root)
+        if manifest.sweep != self.name or is_another_project:
+            return False
+        if manifest.file == self.file:
+            return True
+        share_only_a_stem = Path(manifest.file).stem == Path(self.file).stem == self.name
+        was_moved = not os.path.exists(self.project.root / manifest.file)
+        return was_moved or not share_only_a_stem

@@ -1,0 +1,59 @@
+"""Receipts: what an attempt really received, beyond what its run's id says.
+
+A row is compared with its run's receipts, and any difference becomes a caveat (see `status/caveats.py`). Most attempts
+of a sweep have equal receipts, so each is stored once, under its hash.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sweep_tool.store.files import Damaged, encode, read_record, replace
+from sweep_tool.store.names import short_hash
+
+
+@dataclass(frozen=True, kw_only=True)
+class Receipt:
+    root: str  # of the project that launched it
+    project_marks: list[str] = field(default_factory=list)  # see kinship.py
+    project_code: str = ""  # the version of that project's own programs
+    code: str = ""  # the version of all the code that it ran
+    values: dict[str, Any] = field(default_factory=dict)  # of the args that its id leaves out, given or by default
+    settings: dict[str, str] = field(default_factory=dict)  # the digest of each settings file that it names
+    changed: list[str] = field(default_factory=list)  # inputs and settings files that changed while it trained
+    outputs: list[str] = field(default_factory=list)  # output folders that are not its own
+    written: list[str] = field(default_factory=list)  # those of them in which something was saved meanwhile
+    found_saved_state: bool = False  # earlier attempts had left files in its own folders
+
+
+class Receipts:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._known: dict[str, Receipt] = {}
+        self._saved: set[str] = set()
+
+    def remember(self, receipt: Receipt) -> str:
+        """Return a receipt's name, by which this object can read it even though it is not saved."""
+        name = short_hash(vars(receipt), length=16)
+        self._known[name] = receipt
+        return name
+
+    def save(self, name: str) -> None:
+        """Make sure that the store has a receipt that this object knows."""
+        if name not in self._saved and (receipt := self.read(name)):
+            if self._load(name) is None:
+                self.folder.mkdir(exist_ok=True)
+                replace(self.folder / f"{name}.json", encode(receipt))
+            self._saved.add(name)
+
+    def read(self, name: str) -> Receipt | None:
+        """Return None if the receipt is gone or damaged."""
+        if name not in self._known and (receipt := self._load(name)):
+            self._known[name] = receipt
+        return self._known.get(name)
+
+    def _load(self, name: str) -> Receipt | None:
+        with suppress(Damaged):
+            return read_record(Receipt, self.folder / f"{name}.json")
+        return None
