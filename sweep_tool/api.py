@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.frames.fitting import fit_file, fit_frame
+from sweep_tool.frames.fitting import fit_sources
 from sweep_tool.frames.results import curves_frame, results_frame, to_frame
 from sweep_tool.launching import launch as launching
 from sweep_tool.launching.preview import preview
 from sweep_tool.launching.starting import Launched
+from sweep_tool.laws.design import joined_names
 from sweep_tool.laws.fitting import Options
 from sweep_tool.laws.result import Fit
 from sweep_tool.status.opening import Others, Query, open_planned, open_results
@@ -104,15 +105,17 @@ def curves(path: File, overrides: Sequence[str] = (), *, where: str | None = Non
 
 
 def fit(
-    data: pd.DataFrame | File,
+    data: pd.DataFrame | File | Sequence[pd.DataFrame | File],
     law: str | None = None,
     *,
     params: Mapping[str, Any] | None = None,
     where: str | None = None,
     n: str | None = None,
     d: str | None = None,
+    c: str | None = None,
     loss: str | None = None,
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
+    compare: str | Sequence[str] | None = None,
     reference: str | float | None = None,
     lr: str | None = None,
     batch: str | None = None,
@@ -121,18 +124,22 @@ def fit(
     delta: float | None = None,
     draws: int | None = None,
 ) -> Fit:
-    """Fit a law to a DataFrame, a table file, or a sweep file's finished runs.
+    """Fit a law to a DataFrame, a table file, a sweep file's finished runs, or a list of those.
 
-    `law` is a name, or a formula whose `params` each have a range, a value or a definition. `n`, `d`, `loss`, `by`,
-    `lr`, `batch` and `run` name columns; obvious ones are found. `draws` is the size of the bootstrap, 1,000.
+    `law` is a name, or a formula whose `params` each have a range, a value or a definition. `n`, `d`, `c`, `loss`,
+    `by`, `lr`, `batch` and `run` name columns; obvious ones are found. `loss` may also be an expression. `compare`
+    names the columns of recipes, which the fit's `comparison` measures against `reference`. `draws` is the size of the
+    bootstrap, 1,000.
     """
     given = Options(
         law=law,
         params=params,
         n=n,
         d=d,
+        c=c,
         loss=loss,
-        by=by,
+        by=joined_names(by),
+        compare=joined_names(compare),
         reference=reference,
         lr=lr,
         batch=batch,
@@ -141,16 +148,19 @@ def fit(
         delta=delta,
         draws=draws,
     )
-    if isinstance(data, pd.DataFrame):
-        return fit_frame(data, where, given)
-    return fit_file(_query(data, (), where), given, on_opening=lambda view: _warn(view.concerns))
+    items = [data] if isinstance(data, pd.DataFrame | str | PathLike) else data
+    sources = [item if isinstance(item, pd.DataFrame) else _query(item, (), None) for item in items]
+    return fit_sources(sources, where, given, on_opening=lambda view: _warn(view.concerns))
 
 
-def plot(fit: Fit, path: File | None = None) -> "Figure":
-    """Draw a fit with matplotlib, and save it if `path` names a .png, .pdf or .svg file."""
+def plot(fit: Fit, path: File | None = None, *, predictions: pd.DataFrame | None = None) -> "Figure":
+    """Draw a fit with matplotlib, and save it if `path` names a .png, .pdf or .svg file.
+
+    `predictions` is an answer of `predict` or `allocate`, to mark on the panel of loss against compute.
+    """
     from sweep_tool.report.figures import draw
 
-    return draw(fit, None if path is None else Path(path))
+    return draw(fit, None if path is None else Path(path), predictions)
 
 
 def study(path: File, overrides: Sequence[str] = (), *, where: str | None = None) -> "optuna.Study":

@@ -10,14 +10,10 @@ from sweep_tool.errors import Origin, SweepError
 _DOS_END_OF_FILE = "\x1a"
 
 
-def read_text(path: Path, limit: int, name: str | None = None, fallback: str | None = None) -> str:
+def read_text(path: Path, limit: int, name: str | None = None) -> str:
     """Read a UTF-8, UTF-16 or UTF-32 file of at most `limit` bytes, and return its text with Unix line ends.
 
-    A file that is not Unicode is refused, unless the caller names its encoding as `fallback`. Messages call the file
-    `name`.
-
-    `json.detect_encoding` suits any text, because it looks only at the byte-order mark and the first zero bytes.
-    Statistical detectors do not: charset-normalizer takes some short UTF-8 files for UTF-16.
+    Messages call the file `name`.
     """
     name = name or str(path)
     try:
@@ -27,6 +23,15 @@ def read_text(path: Path, limit: int, name: str | None = None, fallback: str | N
         raise Origin(name).error(f"cannot be read: {error.strerror}") from None
     if len(data) > limit:
         raise Origin(name).error(f"is larger than the limit of {limit >> 20} MB")
+    return decode(data, name)
+
+
+def decode(data: bytes, name: str, fallback: str | None = None) -> str:
+    """Turn a file's bytes into text. Any that are not Unicode are refused, unless `fallback` names their encoding.
+
+    `json.detect_encoding` suits any text, because it looks only at the byte-order mark and the first zero bytes.
+    Statistical detectors do not: charset-normalizer takes some short UTF-8 files for UTF-16.
+    """
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

@@ -45,3 +45,9 @@ def test_lr_scaling(project):
     assert "lr_N" in shown
     assert runs.best.sum() == 9
     assert "image/png" in execute(project, "learning_rate")
+
+
+def test_recipes(project):
+    shown, _ = launch(project, "recipes")
+    assert "wsd wins" in shown
+    assert "image/png" in execute(project, "recipes")

@@ -11,7 +11,7 @@ from sweep_tool.cli import options
 @options.sweep_file()
 @options.everything
 @options.as_json
-@click.option("--output", "-o", type=options.PATH, help="Write every column to a .csv, .parquet or .json file.")
+@click.option("--output", "-o", type=options.PATH, help="Write the rows to a .csv, .parquet, .json or .tex file.")
 @click.option("--curves", is_flag=True, help="A row for each step, not only the last.")
 @click.option("--mean", is_flag=True, help="Average done runs over their seeds.")
 @click.option(

@@ -119,14 +119,17 @@ class Terminal(Listener):
 
 def _print_law(view: View) -> bool:
     """Fit the sweep's law and print it. Return False, and leave a note, if it cannot be fitted."""
+    from sweep_tool.cli.laws import print_fit
     from sweep_tool.frames.fitting import fit_sweep
     from sweep_tool.laws.fitting import Options
 
     try:
-        click.echo(f"\n{fit_sweep(view, Options())}")
+        found = fit_sweep(view, Options())
     except SweepError as error:
         view.notes.append(f"no law was fitted: {error}")
         return False
+    click.echo()
+    print_fit(found)
     return True
 
 

@@ -1,4 +1,4 @@
-"""Writing a DataFrame as CSV, JSON or Parquet."""
+"""Writing a DataFrame as CSV, JSON, Parquet or LaTeX."""
 
 import json
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from sweep_tool.errors import SweepError
+from sweep_tool.frames.latex import frame_as_latex
 from sweep_tool.text import strict_json, write_whole
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
@@ -51,7 +52,11 @@ def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
     frame.apply(_parquet_column).to_parquet(path, index=False)
 
 
-_WRITERS = {".csv": _write_csv, ".json": _write_json, ".parquet": _write_parquet}
+def _write_latex(frame: pd.DataFrame, path: Path) -> None:
+    path.write_text("% Needs \\usepackage{booktabs}.\n" + frame_as_latex(frame), encoding="utf-8")
+
+
+_WRITERS = {".csv": _write_csv, ".json": _write_json, ".parquet": _write_parquet, ".tex": _write_latex}
 
 
 def export(frame: pd.DataFrame, path: Path) -> None:

@@ -1,8 +1,10 @@
-"""Fitting a law to a sweep's results, a table file or a DataFrame. `sweep fit` and Python's `fit` both call this."""
+"""Fitting a law to a sweep's results, table files or DataFrames. `sweep fit` and Python's `fit` both call this."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -10,37 +12,98 @@ from sweep_tool.errors import Origin, SweepError
 from sweep_tool.frames.results import records_of, results_frame
 from sweep_tool.frames.tables import read_table
 from sweep_tool.language.selection import select
+from sweep_tool.laws.design import joined_names
 from sweep_tool.laws.fitting import Options, fit
+from sweep_tool.laws.joining import Part, join
 from sweep_tool.laws.result import Fit, is_saved_fit
 from sweep_tool.status.columns import objective_column
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
 
+Source: TypeAlias = Query | pd.DataFrame  # a query names a sweep file, a table or a saved fit
 
-def fit_file(query: Query, given: Options, on_opening: Callable[[View], None]) -> Fit:
-    """Fit a sweep file or a table, or load a saved fit. A sweep's view goes to `on_opening`, to show its notes."""
-    file = query.file
-    if file.suffix.lower() in (".yaml", ".yml"):
-        view = open_results(query)
+
+def fit_sources(
+    sources: Sequence[Source], where: str | None, given: Options, on_opening: Callable[[View], None]
+) -> Fit:
+    """Fit the runs of one or more sources, or load a saved fit. A sweep's view goes to `on_opening`, for its notes."""
+    if not sources:
+        raise SweepError("there is nothing to fit; give a sweep file, a table or a DataFrame")
+    if len(sources) > 1:
+        return _fit_several(sources, where, given, on_opening)
+    (source,) = sources
+    if isinstance(source, pd.DataFrame):
+        return _fit_frame(source, where, given)
+    if _is_sweep(source.file):
+        view = open_results(replace(source, where=where))
         on_opening(view)
         return fit_sweep(view, given)
+    _refuse_overrides(source)
+    if not is_saved_fit(source.file):
+        return _fit_table(source.file, where, given)
+    if given != Options() or where:
+        raise SweepError(
+            f"{source.file} is a saved fit, which cannot be fitted again; give the sweep file or table instead"
+        )
+    return Fit.load(source.file)
+
+
+def _is_sweep(file: Path) -> bool:
+    return file.suffix.lower() in (".yaml", ".yml")
+
+
+def _refuse_overrides(query: Query) -> None:
     if query.overrides:
         raise SweepError(f"{query.overrides[0]}: overrides are for sweep files; select a table's rows with --where")
-    if not is_saved_fit(file):
-        return _fit_table(file, query.where, given)
-    if given != Options() or query.where:
-        raise SweepError(f"{file} is a saved fit, which cannot be fitted again; give the sweep file or table instead")
-    return Fit.load(file)
+
+
+def _fit_several(
+    sources: Sequence[Source], where: str | None, given: Options, on_opening: Callable[[View], None]
+) -> Fit:
+    """Join the sources, and fit them. The first sweep file's `fit` section supplies the defaults of the law."""
+    queries = [source for source in sources if isinstance(source, Query)]
+    if queries and not any(_is_sweep(query.file) for query in queries):
+        _refuse_overrides(queries[0])
+    tables: dict[str, Part] = {}
+    left_out: Counter[str] = Counter()
+    options, has_defaults = given, False
+    for number, source in enumerate(sources, 1):
+        name = f"table {number}" if isinstance(source, pd.DataFrame) else str(source.file)
+        if name in tables:
+            raise SweepError(f"{name} is given twice, so its runs would count twice")
+        if isinstance(source, pd.DataFrame):
+            tables[name] = Part(source, given.columns)
+        elif _is_sweep(source.file):
+            view = open_results(source)
+            on_opening(view)
+            frame, counts = _sweep_frame(view)
+            left_out.update(counts)
+            own = _sweep_options(view, given)
+            tables[name] = Part(frame, own.columns)
+            if not has_defaults:
+                options, has_defaults = own, True
+        elif is_saved_fit(source.file):
+            raise SweepError(f"{name} is a saved fit, which cannot be fitted again; give the sweep file or table")
+        else:
+            tables[name] = Part(read_table(source.file), given.columns)
+    joined, options = join(tables, options)
+    return _also_left_out(_fit_frame(joined, where, options), left_out)
 
 
 def fit_sweep(view: View, given: Options) -> Fit:
+    frame, left_out = _sweep_frame(view)
+    if not (frame.state == State.DONE).any():
+        raise SweepError(f"no run of {view.name} is done, so there is nothing to fit yet")
+    return _also_left_out(fit(frame, _sweep_options(view, given)), left_out)
+
+
+def _sweep_frame(view: View) -> tuple[pd.DataFrame, dict[str, int]]:
+    """Return a row for each run that the sweep's law is about, and a count of the other points by reason."""
     section = view.sweep.spec.fit
     rows = view.points
     if section and section.where:
         rows = view.points_meeting(section.where, view.sweep.file.origin("fit", "where"))
-    if not any(row.status.state == State.DONE for row in rows):
-        raise SweepError(f"no run of {view.name} is done, so there is nothing to fit yet")
     frame = results_frame(view.with_rows(rows)).drop_duplicates("run_id")
     frame.index = frame.run_id.str[:8].rename(None)  # so that messages name runs
     frame.attrs["swept"] = view.varied
@@ -48,15 +111,20 @@ def fit_sweep(view: View, given: Options) -> Fit:
         "excluded by fit.where": len(view.points) - len(rows),
         "the same run as another point": len(rows) - len(frame),
     }
-    return _also_left_out(fit(frame, _sweep_options(view, given)), left_out)
+    return frame, left_out
 
 
 def _sweep_options(view: View, given: Options) -> Options:
     """Fill in the options that were not given from the sweep file's `fit` section and its metric."""
     section = view.sweep.spec.fit
-    defaults = Options(**section.model_dump(exclude={"where"})) if section else Options()
+    defaults = Options()
+    if section:
+        plain = section.model_dump(exclude={"where", "by", "compare"})
+        defaults = Options(**plain, by=joined_names(section.by), compare=joined_names(section.compare))
     if given.law not in (None, defaults.law):  # these belong to the section's own law
         defaults = replace(defaults, params=None, by=None, reference=None)
+    if given.compare and given.compare != defaults.compare:  # recipes have a law and a reference of their own
+        defaults = replace(defaults, law=None, params=None, by=None, reference=None)
     options = given.over(defaults)
     if options.loss is not None or not view.metric:
         return options
@@ -65,7 +133,7 @@ def _sweep_options(view: View, given: Options) -> Options:
     return replace(options, loss=objective_column(view))
 
 
-def fit_frame(frame: pd.DataFrame, where: str | None, given: Options) -> Fit:
+def _fit_frame(frame: pd.DataFrame, where: str | None, given: Options) -> Fit:
     if not where:
         return fit(frame, given)
     kept = frame[select(records_of(frame.rename(columns=str)), [where], Origin("--where"))]
@@ -75,10 +143,10 @@ def fit_frame(frame: pd.DataFrame, where: str | None, given: Options) -> Fit:
 def _fit_table(path: Path, where: str | None, given: Options) -> Fit:
     frame = read_table(path)
     try:
-        return fit_frame(frame, where, given)
+        return _fit_frame(frame, where, given)
     except SweepError as error:
         raise Origin(str(path)).error(str(error)) from None
 
 
-def _also_left_out(result: Fit, counts: dict[str, int]) -> Fit:
+def _also_left_out(result: Fit, counts: Mapping[str, int]) -> Fit:
     return replace(result, left_out={reason: count for reason, count in counts.items() if count} | result.left_out)

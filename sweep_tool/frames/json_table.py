@@ -7,6 +7,7 @@ import pandas as pd
 
 from sweep_tool.errors import Origin
 from sweep_tool.language.values import flatten
+from sweep_tool.laws.columns import find
 
 
 def parse_json(text: str, at: Origin) -> pd.DataFrame:
@@ -53,15 +54,25 @@ def _json_lines(text: str, at: Origin) -> dict[int, Any]:
 
 
 def _rows_in_object(document: dict[str, Any], at: Origin) -> list[Any]:
-    lists_of_objects = [value for value in document.values() if _is_list_of_objects(value)]
+    lists_of_objects = {key: value for key, value in document.items() if _is_list_of_objects(value)}
     try:
         if "columns" in document and "data" in document:  # a W&B table, or pandas' "split" layout
             return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
         if len(lists_of_objects) == 1:  # as in {"runs": [...]}
-            return lists_of_objects[0]
+            return next(iter(lists_of_objects.values()))
+        if lists_of_objects:  # as in {"adamw": [...], "muon": [...]}
+            return [{"key": key, **row} for key, rows in lists_of_objects.items() for row in rows]
+        if all(map(_is_run, document.values())):
+            return [{"key": key, **row} for key, row in document.items()]  # a run under each key
+        if not any(isinstance(value, dict | list) for value in document.values()):  # JSON Lines with one line
+            return [document]
         return pd.DataFrame(document).to_dict("records")  # a column under each key
     except (ValueError, TypeError):
         raise at.error("holds no table; expected a list of objects, one for each run") from None
+
+
+def _is_run(value: object) -> bool:
+    return isinstance(value, dict) and any(find("loss", [name]) for name in flatten(value))
 
 
 def _is_list_of_objects(value: object) -> bool:

@@ -1,18 +1,34 @@
-"""Reading anyone's table of runs from a file: Parquet, JSON, JSON Lines, or delimited text such as CSV."""
+"""Reading anyone's table of runs from a file: text such as CSV or JSON, a spreadsheet, or a binary format."""
 
+import io
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
+from pandas.io.common import get_handle, infer_compression
 
 from sweep_tool.errors import Origin, SweepError
 from sweep_tool.frames.delimited_table import parse_delimited
 from sweep_tool.frames.json_table import parse_json
+from sweep_tool.laws.columns import find
 from sweep_tool.laws.numbers import parse_column, table_mark
-from sweep_tool.text import read_text
+from sweep_tool.text import decode
 
-MAX_BYTES = 200 << 20
+MAX_BYTES = 200 << 20  # once decompressed
+
+_SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PICKLES = (".pkl", ".pickle")
+_TYPED_FORMATS: dict[str, Callable[[io.BytesIO], pd.DataFrame]] = {
+    ".parquet": pd.read_parquet,
+    ".pq": pd.read_parquet,
+    ".feather": pd.read_feather,
+    ".arrow": pd.read_feather,
+    ".orc": pd.read_orc,
+    ".dta": pd.read_stata,
+    ".xml": lambda file: pd.read_xml(file, parser="etree"),
+}
 
 _FENCE_OR_SLASH_COMMENT = re.compile(r"^(```|//).*", re.MULTILINE)
 _HASH_COMMENT = re.compile(r"^#.*", re.MULTILINE)
@@ -20,29 +36,70 @@ _OPENS_JSON = re.compile(r"\s*(\{|\[\s*[\[{\]])")  # a bracket before a word may
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    """Read a table of runs. Unless it is Parquet, the contents decide its format, whatever the file is called.
+    """Read a table of runs. The suffix names a compression or a binary format; among texts, the contents decide.
 
     The index is each row's line in the file, or else its position from 1, so that messages can name rows.
     """
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return _read_parquet(path)
     at = Origin(str(path))
-    text = read_text(path, MAX_BYTES, fallback="cp1252")
-    if "\0" in text[:10_000]:
-        raise at.error("is not a text file; save it as CSV, TSV, JSON or Parquet")
-    text = _FENCE_OR_SLASH_COMMENT.sub("", text)
-    uncommented = _HASH_COMMENT.sub("", text)  # only for JSON, because a CSV's header may start with "# params"
-    frame = parse_json(uncommented, at) if _OPENS_JSON.match(uncommented) else parse_delimited(text, at)
+    suffix = (Path(path.stem) if infer_compression(path, "infer") else path).suffix.lower()
+    if suffix in _PICKLES:
+        raise at.error("is a pickle, which can run any code when it is opened; pass its DataFrame to sweep_tool.fit")
+    data = _decompressed(path, at)
+    if suffix in _TYPED_FORMATS:
+        return _read_typed(data, suffix, at)
+    frame = _read_spreadsheet(data, at) if suffix in _SPREADSHEETS else _read_text(data, at)
     _convert_numbers(frame)
     return frame
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
+def _decompressed(path: Path, at: Origin) -> bytes:
     try:
-        frame = pd.read_parquet(path)
-    except (OSError, ValueError) as error:
-        raise Origin(str(path)).error(f"cannot be read as Parquet: {error}") from None
+        with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as opened:
+            data = opened.handle.read(MAX_BYTES + 1)
+    except Exception as error:  # each compression has errors of its own
+        raise at.error(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    if len(data) > MAX_BYTES:
+        raise at.error(f"is larger than the limit of {MAX_BYTES >> 20} MB")
+    return data
+
+
+def _read_text(data: bytes, at: Origin) -> pd.DataFrame:
+    text = decode(data, at.file, fallback="cp1252")
+    if "\0" in text[:10_000]:
+        raise at.error("is not a text file; give it its format's suffix, or save it as CSV, JSON or Parquet")
+    text = _FENCE_OR_SLASH_COMMENT.sub("", text)
+    uncommented = _HASH_COMMENT.sub("", text)  # only for JSON, because a CSV's header may start with "# params"
+    return parse_json(uncommented, at) if _OPENS_JSON.match(uncommented) else parse_delimited(text, at)
+
+
+def _read_typed(data: bytes, suffix: str, at: Origin) -> pd.DataFrame:
+    try:
+        frame = _TYPED_FORMATS[suffix](io.BytesIO(data))
+    except Exception as error:  # each format has errors of its own
+        raise at.error(f"cannot be read as {suffix[1:].capitalize()}: {error}") from None
     return frame.reset_index(drop=frame.index.name is None).rename(index=lambda row: row + 1)
+
+
+def _read_spreadsheet(data: bytes, at: Origin) -> pd.DataFrame:
+    """Read each sheet as text is read, so that it may have a title. Several sheets of runs get the column `sheet`."""
+    try:
+        sheets = pd.read_excel(io.BytesIO(data), sheet_name=None, header=None, dtype=object, engine="calamine")
+    except Exception as error:
+        raise at.error(f"cannot be read as a spreadsheet: {error}") from None
+    tables = {
+        name: parse_delimited(cells.to_csv(header=False, index=False), at)
+        for name, cells in sheets.items()
+        if min(cells.shape) > 1
+    }
+    if not tables:
+        raise at.error("holds no table; expected a row of column names, then a row for each run")
+    with_losses = {name: table for name, table in tables.items() if any(find("loss", [each]) for each in table.columns)}
+    if len(with_losses) < 2:
+        return next(iter((with_losses or tables).values()))
+    return pd.concat(
+        table.assign(sheet=name).set_axis([f"{name}:{row}" for row in table.index])
+        for name, table in with_losses.items()
+    )
 
 
 def _convert_numbers(frame: pd.DataFrame) -> None:

@@ -1,7 +1,7 @@
 """Warnings about runs that can start, but may not give what the user hopes for."""
 
 from sweep_tool.language.values import is_number, parse_duration
-from sweep_tool.laws.design import faults
+from sweep_tool.laws.design import faults, joined_names
 from sweep_tool.status.durations import span
 from sweep_tool.status.estimate import Durations
 from sweep_tool.status.rows import PlannedRow
@@ -41,5 +41,7 @@ def _design_faults(view: PlannedView) -> list[str]:
     points = [point.params for point in view.plan.points]
     if not all(is_number(params.get(fit.n or "n_params", params.get("model.n_params"))) for params in points):
         return []
-    found = faults(points, law=fit.law, n=fit.n, d=fit.d, by=fit.by)
+    if fit.compare and not fit.law:  # the law of recipes has a prior, so needs little
+        return []
+    found = faults(points, law=fit.law, n=fit.n, d=fit.d, by=joined_names(fit.by))
     return [f"the sweep cannot identify its law: {'; '.join(found)}"] if found else []

@@ -7,7 +7,7 @@ import pkgutil
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from sweep_tool.laws.needs import Budgets, Needs, Precisions, SizesAndTokens, TunedPoints
+from sweep_tool.laws.needs import AnyPoints, Budgets, Needs, Precisions, SizesAndTokens, TunedPoints
 
 if TYPE_CHECKING:
     from sweep_tool.laws.law import Law
@@ -29,10 +29,18 @@ LAWS = {
     "power": Entry("power:Power", Budgets(parameters=3)),
     "precision": Entry("precision:Precision", Precisions(parameters=4, parameters_per_precision=1)),
     "precision-smooth": Entry("precision_smooth:PrecisionSmooth", Precisions(parameters=7)),
+    "regularised": Entry("regularised:Regularised", AnyPoints()),
+    "regularised-precision": Entry("regularised_precision:RegularisedPrecision", AnyPoints()),
+    "regularised-recipes": Entry("regularised_recipes:RegularisedRecipes", AnyPoints()),
     "isoflop": Entry("isoflop:IsoFlop", Budgets()),
     "hyperparameters": Entry("hyperparameters:Hyperparameters", TunedPoints()),
 }
 DEFAULT = "chinchilla"
 DEFAULT_IF_PRECISION_VARIES = "precision"
-AUTO = "auto"  # asks for whichever loss law has the best back-test
+AUTO = "auto"  # asks for the law that predicts best, which is one of these:
+AUTO_OVER_SIZE_AND_TOKENS = "regularised"
+AUTO_IF_PRECISION_VARIES = "regularised-precision"
+AUTO_IF_RECIPES_ARE_COMPARED = "regularised-recipes"
+AUTO_OVER_COMPUTE_ALONE = "power"
+TUNING = "hyperparameters"  # the law that adds a learning rate and a batch size to another's allocation
 NAMES = (*LAWS, AUTO)

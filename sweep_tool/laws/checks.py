@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws.curve import Curve, Plausible
+from sweep_tool.laws.curve import Curve, Optimum, Plausible
 from sweep_tool.laws.estimate import Params, middle_95
 from sweep_tool.laws.needs import confounding, distinct
-from sweep_tool.laws.optimum import Optimum
 from sweep_tool.laws.runs import some_rows
 from sweep_tool.laws.solver import Array, Objective, solve
 from sweep_tool.laws.uncertainty import Backtest
@@ -88,6 +87,6 @@ def of_outliers(
 def of_backtests(backtests: list[Backtest]) -> Iterator[str]:
     """Warn if the law could not be back-tested, or if it missed by much."""
     if not backtests:
-        yield "there are too few runs for a back-test, so intervals leave out the error of extrapolating"
+        yield "there are too few runs for a back-test, so nothing has checked how well this law extrapolates"
     elif (error := backtests[0].summary()["mean_error"]) > _POOR_BACKTEST:
         yield f"the back-test misses the largest runs by {error:.1%} on average, so do not extrapolate this fit"

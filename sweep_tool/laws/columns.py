@@ -11,7 +11,8 @@ ALIASES = {
     "N": "nparams nonembeddingparameters nonembeddingparams n params parameters numparams numparameters nparameters "
     "paramcount parametercount modelsize size",
     "D": "tokens ntokens numtokens trainingtokens traintokens totaltokens tokensseen d datasetsize datasize",
-    "C": "flops c flop compute trainingflop trainingflops trainflops totalflops",
+    "C": "flops c flop compute trainingflop trainingflops trainflops totalflops modelflops "
+    "trainingcompute totalcompute computeflops computebudget flopbudget flopsbudget totalflos",
     "loss": "valloss validationloss validloss evalloss finalvalloss testloss finalloss loss l trainloss trainingloss",
     "bits": "bits wbits weightbits bitwidth precision",
     "lr": "lr learningrate peaklr maxlr",
@@ -19,7 +20,10 @@ ALIASES = {
     "run": "runid run runname",
     "seed": "seed",
     "state": "state status",
+    "gpu_hours": "gpuhours gpuh",
 }
+# Parts of the names of columns that hold what a run measured, or when and where it ran.
+_MEASUREMENT = re.compile(r"(loss|ppl|time|seconds|hours)$|perplexity|accuracy|^(created|updated|date|host|timestamp)")
 _MEANINGS = {
     "N": "the model's size",
     "D": "tokens or FLOPs",
@@ -57,10 +61,18 @@ def named(name: str, columns: Iterable[str]) -> str:
     columns = list(columns)
     if name in columns:
         return name
-    alike = [column for column in columns if _plain(column) == _plain(name)]
-    if len(alike) == 1:
-        return alike[0]
+    if len(found := alike(name, columns)) == 1:
+        return found[0]
     raise SweepError(f"there is no column '{name}'{suggest(name, columns)}")
+
+
+def alike(name: str, columns: Iterable[str]) -> list[str]:
+    """List the columns that have this name, apart from letter case, punctuation and units."""
+    return [column for column in columns if _plain(column) == _plain(name)]
+
+
+def is_measurement(name: str) -> bool:
+    return bool(_MEASUREMENT.search(name.lower()))
 
 
 def find(role: str, columns: list[str]) -> str | None:
@@ -87,9 +99,12 @@ def _first_match(role: str, aliases: list[str], candidates: list[tuple[str, str]
 
 def missing(role: str, columns: list[str]) -> SweepError:
     """Make the error for a role that no column plays."""
-    if role == "C":  # it has no option of its own, and follows from the tokens
-        role = "D"
     shown = first_few(columns, limit=25)
+    if role in ("C", "D"):  # either follows from the other
+        return SweepError(
+            f"no column looks like tokens or FLOPs; name it with --d if it holds tokens, or with --c if it holds FLOPs "
+            f"(the columns: {shown})"
+        )
     return SweepError(f"no column looks like {_MEANINGS[role]}; name it with {_OPTIONS[role]} (the columns: {shown})")
 
 

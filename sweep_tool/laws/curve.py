@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import NamedTuple, Protocol, TypeAlias
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.estimate import Params
-from sweep_tool.laws.solver import Array, Model, Objective
+from sweep_tool.laws.priors import Prior
+from sweep_tool.laws.solver import Array, Model, Objective, Solutions
 
 Rows: TypeAlias = pd.DataFrame | Mapping[str, Array]
 
@@ -16,12 +19,30 @@ class CurveOnRows(Model, Protocol):
     """A curve on fixed rows, in the form that the solver works on."""
 
     names: list[str]  # of the parameters, in the order of theta's columns
+    prior: Prior | None
 
     def starts(self, loss: Array, objective: Objective) -> Array:
         """Return the values of theta that the solver should start from."""
 
     def params(self, theta: Array) -> Params:
         """Convert theta to the parameters as the formula writes them."""
+
+
+@dataclass(frozen=True)
+class Optimum:
+    model: CurveOnRows
+    theta: Array  # the optimum reached from each start, best first
+    totals: Array  # the objective of each
+
+    @classmethod
+    def best_first(cls, model: CurveOnRows, solutions: Solutions) -> "Optimum":
+        order = np.argsort(solutions.totals)
+        return cls(model, solutions.theta[order], solutions.totals[order])
+
+    @property
+    def best(self) -> Array:
+        """The best theta, in the shape (1, parameters)."""
+        return self.theta[:1]
 
 
 class Plausible(NamedTuple):
@@ -32,7 +53,16 @@ class Plausible(NamedTuple):
     high: float
 
 
+class Drift(NamedTuple):
+    """How much a curve's error grows beyond its data, over and above what the error model foresees."""
+
+    least: float  # a deviation in log loss after one decade, however well it fitted; its square grows with the decades
+    share_of_backtests: float  # it grows by this share of what the back-tests missed by, if that is more
+
+
 class Curve(ABC):
+    # Chosen so that 95% intervals hold on published tables: `benchmarks/extrapolation.py` measures it.
+    drift: ClassVar[Drift] = Drift(least=0.008, share_of_backtests=0.6)
     inputs: tuple[str, ...]  # the columns that the loss depends on
 
     @abstractmethod
@@ -42,6 +72,10 @@ class Curve(ABC):
     @abstractmethod
     def on(self, rows: pd.DataFrame) -> CurveOnRows:
         """Fix the curve to these rows, for the solver."""
+
+    @abstractmethod
+    def optimise(self, rows: pd.DataFrame, objective: Objective) -> Optimum:
+        """Find the best parameters for these rows. Refuse rows that cannot determine them."""
 
     def refusal(self, rows: pd.DataFrame) -> str | None:
         """Say why these rows cannot determine the curve, if it has a reason of its own."""

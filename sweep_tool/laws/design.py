@@ -16,6 +16,11 @@ def unknown_law(text: str) -> str | None:
     return None
 
 
+def joined_names(names: str | Sequence[str] | None) -> str | None:
+    """Write a list of columns as the command line does, with commas between them."""
+    return names if names is None or isinstance(names, str) else ",".join(names)
+
+
 def faults(
     points: Sequence[Mapping[str, object]], *, law: str | None, n: str | None, d: str | None, by: str | None
 ) -> list[str]:
@@ -31,7 +36,9 @@ def faults(
         size = params.get(n or "n_params", params.get("model.n_params"))
         tokens = params.get(d or "tokens")
         if _is_positive(size) and _is_positive(tokens):
-            sized.add(Point(size, tokens, precision=str(params.get(by or "bits"))))
+            sized.add(
+                Point(size, tokens, precision=str([params.get(name.strip()) for name in (by or "bits").split(",")]))
+            )
     if not sized:
         return []
     return list(entry.needs.faults(sized))

@@ -1,4 +1,4 @@
-"""Laws in which a precision scales the model's size by an efficiency: E + A / (N eff)^alpha + B / D^beta."""
+"""Laws in which a precision scales the model's size by an efficiency."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -9,24 +9,17 @@ import pandas as pd
 
 from sweep_tool.laws import groups, questions
 from sweep_tool.laws.curve import Rows
-from sweep_tool.laws.estimate import Details, Estimate, Params, middle_95
+from sweep_tool.laws.estimate import Estimate, Params, middle_95
+from sweep_tool.laws.grouped import GroupedLaw
 from sweep_tool.laws.numbers import parse_bytes
-from sweep_tool.laws.panels import MAX_CURVES, Efficiency, LossByPrecision, LossBySize, Panel, Series
-from sweep_tool.laws.reading import read_runs
+from sweep_tool.laws.panels import MAX_CURVES, BestLossByCompute, Efficiency, LossByPrecision, LossBySize, Panel, Series
 from sweep_tool.laws.runs import Runs
 from sweep_tool.laws.settings import Settings
 from sweep_tool.laws.solver import Array
 from sweep_tool.laws.terms import SIZE_TERM, SumOfTerms, TermsOnRows
 
 
-class EfficiencyLaw(SumOfTerms):
-    inputs = ("N", "D", "group")
-    compares_precisions = True
-
-    def __init__(self, name: str, reference: str) -> None:
-        super().__init__(name)
-        self.reference = reference  # the group whose efficiency is 1
-
+class EfficiencyLaw(GroupedLaw):
     @abstractmethod
     def efficiency(self, params: Params, names: list[str]) -> Array:
         """Return the efficiency of each named group, in the shape (sets, groups)."""
@@ -41,31 +34,18 @@ class EfficiencyLaw(SumOfTerms):
 
     @classmethod
     def read(cls, frame: pd.DataFrame, settings: Settings) -> tuple[Self, Runs]:
-        runs = read_runs(frame, settings.columns, needed=cls.inputs)
-        return cls(settings.law, groups.choose_reference(runs, settings.reference)), runs
-
-    @classmethod
-    def restore(cls, name: str, estimate: Estimate) -> Self:
-        return cls(name, estimate.details["reference"])
-
-    def own_details(self) -> Details:
-        return {"reference": self.reference}
+        law, runs = super().read(frame, settings)
+        widths = groups.bits_of_groups(runs)
+        if runs.rows.group.nunique() > 1 and (set(widths) != set(runs.rows.group) or len(set(widths.values())) == 1):
+            column = runs.columns["group"]
+            runs.warnings.append(
+                f"{column} does not look like a bit width, and --by only scales N, so eff misreads any other gain; "
+                f"to learn which recipe is better and by how much, use --compare {column}"
+            )
+        return law, runs
 
     def bit_widths(self, runs: Runs) -> dict[str, float]:
         return groups.bits_of_groups(runs)
-
-    def reducible_loss(self, params: Params, rows: Rows) -> Array:
-        effective_size = np.asarray(rows["N"], float) * self.efficiency(params, list(rows["group"]))
-        return super().reducible_loss(params, {"N": effective_size, "D": np.asarray(rows["D"])})
-
-    def is_anchored_by(self, rows: pd.DataFrame) -> bool:
-        return self.reference in set(rows.group)
-
-    def as_inputs(self, asked: pd.DataFrame) -> pd.DataFrame:
-        if "bits" not in asked:
-            asked = asked.assign(bits=self.reference)
-        rows = questions.as_inputs(asked, ("N", "D", "bits"), self.name)
-        return rows.assign(group=rows.bits.map(groups.label))
 
     def best_bits(self, estimate: Estimate, memory: float | str, tokens: float | None) -> pd.DataFrame:
         known_widths = estimate.details["bits"]
@@ -78,14 +58,12 @@ class EfficiencyLaw(SumOfTerms):
         asked = questions.tabulate({"bits": list(widths), "n_params": sizes, "tokens": tokens})
         return self.predict(estimate, asked).sort_values("loss", ignore_index=True)
 
-    def comparable(self, rows: pd.DataFrame) -> pd.DataFrame:
-        return rows[rows.group == self.reference]
-
     def loss_panels(self, estimate: Estimate) -> Iterator[Panel]:
         rows, bits = estimate.rows, estimate.details["bits"] or {}
         names = sorted(groups.in_order(rows.group), key=lambda name: bits.get(name, np.inf))
         if rows.N.nunique() <= MAX_CURVES:
             yield LossBySize(self.comparable(rows), precision=self.reference)
+        yield BestLossByCompute(rows, self.fitted(estimate, rows), names)
 
         # Runs at other budgets are moved along the law to the largest, so that each precision has one curve.
         tokens = float(rows.D.max())
@@ -102,6 +80,14 @@ class EfficiencyLaw(SumOfTerms):
             high=high,
             between=self.efficiency_between(estimate, widths) if widths else None,
         )
+
+
+class EfficiencyInTerms(EfficiencyLaw, SumOfTerms):
+    """E + A / (N eff)^alpha + B / D^beta."""
+
+    def reducible_loss(self, params: Params, rows: Rows) -> Array:
+        effective_size = np.asarray(rows["N"], float) * self.efficiency(params, list(rows["group"]))
+        return super().reducible_loss(params, {"N": effective_size, "D": np.asarray(rows["D"])})
 
 
 class EfficiencyOnRows(TermsOnRows, ABC):

@@ -1,8 +1,8 @@
 """What fitting a law finds. A law answers questions from this alone, so a saved fit answers as a fresh one does."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,10 @@ class Details(TypedDict, total=False):
     ranges: dict[str, list[float]]  # the lowest and highest log10 of each input
     bits: dict[str, float] | None  # of each precision whose width is known
     minima: list[Minimum]
+    nudged: dict[str, list[float]]  # with `scales`, the error model. A fit that the first release saved has neither.
+    scales: Mapping[str, object]
+    tuning: dict[str, dict[str, Any]]  # for each group, a saved fit of its best learning rate and batch size
+    flops_per_gpu_hour: dict[str, float]  # for each group
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Groups of rows that share a precision: their names, their order and their widths in bits."""
+"""Groups of rows that share a precision or a recipe: their names, their order and their widths in bits."""
 
 import re
 from collections.abc import Iterable
@@ -15,6 +15,11 @@ def label(value: object) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:g}"
     return str(value).strip()
+
+
+def joint_label(values: Iterable[object]) -> str:
+    """Return the name of a group that several columns define, such as `4,8`."""
+    return ",".join(map(label, values))
 
 
 def in_order(groups: Iterable[str]) -> list[str]:
@@ -45,17 +50,32 @@ def bits_of_groups(runs: Runs) -> dict[str, float]:
     return bits
 
 
-def choose_reference(runs: Runs, named: object) -> str:
-    """Choose the group whose efficiency is 1: the one that the user named, or else the one with the most bits."""
+def first_or_named(runs: Runs, named: object) -> str:
+    """Choose the group that the user named, or else the one that comes first in the table."""
+    if named is None:
+        usable = set(runs.rows.group)  # the first row may have failed, and its recipe is still the first
+        return next(name for name in runs.table[runs.columns["group"]].map(label) if name in usable)
     groups = in_order(runs.rows.group)
+    for name in (label(named), joint_label(named if isinstance(named, list | tuple) else str(named).split(","))):
+        if name in groups:
+            return name
+    raise SweepError(f"--reference: no run has {runs.columns['group']} {named}{suggest(label(named), groups)}")
+
+
+def most_precise_or_named(runs: Runs, named: object) -> str:
+    """Choose the group that the user named, or else the one with the most bits."""
     if named is not None:
-        if label(named) not in groups:
-            raise SweepError(f"--reference: no run has {runs.columns['group']} {named}{suggest(label(named), groups)}")
-        return label(named)
+        return first_or_named(runs, named)
+    groups = in_order(runs.rows.group)
+    if all(re.fullmatch(r"\d+(,\d+)+", group) for group in groups):  # several columns of widths
+        return max(groups, key=lambda group: sum(map(int, group.split(","))))
     bits = bits_of_groups(runs)
     highest = [group for group in bits if bits[group] == max(bits.values())]
     if len(highest) > 1:  # as when a table lists an FP4 group under 16 bits
         highest = [group for group in highest if f"{bits[group]:g}" in group]
     if len(highest) != 1:
-        raise SweepError(f"cannot tell which of {', '.join(groups)} is full precision; name it with --reference")
+        raise SweepError(
+            f"cannot tell which of {', '.join(groups)} is full precision; name it with --reference, "
+            "or use --compare if they are recipes"
+        )
     return highest[0]

@@ -1,4 +1,4 @@
-"""What every law supplies. `tests/laws/test_contract.py` holds each one to it."""
+"""What every law supplies. `tests/laws/test_law_contract.py` holds each one to it."""
 
 from typing import ClassVar, Self
 
@@ -18,6 +18,8 @@ class Law:
 
     backtest_subject: ClassVar[str] = "their loss"  # completes "fitted without the largest runs, it misses ..."
     compares_precisions: ClassVar[bool] = False  # whether it takes the options `by` and `reference`
+    group_argument: ClassVar[str] = "bits"  # what questions and answers call the group of a run
+    default_delta: ClassVar[float] = 1e-3  # Huber's threshold
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -31,6 +33,10 @@ class Law:
     def restore(cls, name: str, estimate: Estimate) -> Self:
         """Rebuild the law that an estimate came from, so that it can answer questions."""
         return cls(name)
+
+    def groups(self, estimate: Estimate) -> list[str]:
+        """List the precisions or recipes that the fit tells apart, the reference first."""
+        return []
 
     def panels(self, estimate: Estimate) -> list[Panel]:
         """List the panels of the fit's figure, in order."""

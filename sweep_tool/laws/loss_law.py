@@ -1,21 +1,23 @@
 """What all laws of the loss share: how they are fitted, and how they answer."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Self, cast
 
 import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws import checks, points, questions, uncertainty
-from sweep_tool.laws.curve import Curve
-from sweep_tool.laws.estimate import Details, Estimate, Params, log_half_width, middle_95
+from sweep_tool.laws import checks, intervals, points, questions, uncertainty
+from sweep_tool.laws.curve import Curve, Optimum
+from sweep_tool.laws.error_model import estimate_scales, nudged_params
+from sweep_tool.laws.estimate import Details, Estimate, Params, middle_95
 from sweep_tool.laws.law import Law
 from sweep_tool.laws.optimum import optimise
 from sweep_tool.laws.panels import (
     MAX_CURVES,
     BestLossByCompute,
-    FittedAgainstObserved,
+    LossByCompute,
     LossByRate,
     LossBySize,
     Panel,
@@ -24,9 +26,9 @@ from sweep_tool.laws.panels import (
 from sweep_tool.laws.reading import read_runs
 from sweep_tool.laws.runs import Runs
 from sweep_tool.laws.settings import Settings
-from sweep_tool.laws.solver import Array
+from sweep_tool.laws.solver import Array, Objective
 
-_MAX_CELLS = 2_000_000  # rows times draws; a large table gets fewer draws
+_MAX_CELLS = 10_000_000  # rows times parameters times draws; a large table gets fewer draws
 _MIN_DRAWS = 100
 _SIZES_TRIED = np.logspace(-5, 3, 401)  # by `allocate`, as multiples of the size at which N equals D
 
@@ -68,26 +70,33 @@ class LossLaw(Law, Curve):
         """Return the bits of each precision, if the law tells precisions apart."""
         return None
 
+    def optimise(self, rows: pd.DataFrame, objective: Objective) -> Optimum:
+        return optimise(self, rows, objective)
+
+    def draw(self, optimum: Optimum, rows: pd.DataFrame, objective: Objective, count: int) -> Array:
+        """Return many values of theta that the runs allow, for the parameters' intervals."""
+        return uncertainty.bootstrap(optimum, rows, objective, count)
+
+    def doubts(self, optimum: Optimum, estimate: Estimate, objective: Objective) -> Iterator[str]:
+        """Warn of what the runs do not determine."""
+        yield from checks.of_parameters(self, optimum, estimate.draws, lowest_loss=estimate.rows.loss.min())
+        yield from checks.of_outliers(self, optimum, estimate.rows, objective, estimate.draws)
+
     def _estimate(self, runs: Runs, settings: Settings) -> Estimate:
         rows, objective = runs.rows, settings.objective
-        optimum = optimise(self, rows, objective)
+        optimum = self.optimise(rows, objective)
         model = optimum.model
-        draw_count = min(settings.draws, max(_MIN_DRAWS, _MAX_CELLS // len(rows)))
-        draws = model.params(uncertainty.bootstrap(optimum, rows, objective, draw_count))
-        backtests = uncertainty.backtests(self, rows, objective)
+        draw_count = min(settings.draws, max(_MIN_DRAWS, _MAX_CELLS // (len(rows) * len(model.names))))
+        shares = uncertainty.DRIFT_SHARES if self.drift.share_of_backtests else (uncertainty.REPORTED_SHARE,)
+        backtests = uncertainty.backtests(self, rows, objective, shares)
         residuals = np.log(model.values(optimum.best)[0] / rows.loss.to_numpy())
-        return runs.estimate(
+        nudged = nudged_params(optimum)
+        estimate = runs.estimate(
             formula=self.formula,
             best=model.params(optimum.best),
-            draws=draws,
+            draws=model.params(self.draw(optimum, rows, objective, draw_count)),
             objective=optimum.totals[0],
             backtest=backtests[0].summary() if backtests else None,
-            warnings=[
-                *checks.of_design(self.inputs, rows),
-                *checks.of_parameters(self, optimum, draws, lowest_loss=rows.loss.min()),
-                *checks.of_outliers(self, optimum, rows, objective, draws),
-                *checks.of_backtests(backtests),
-            ],
             details={
                 **self.own_details(),
                 "objective": vars(objective),
@@ -95,8 +104,17 @@ class LossLaw(Law, Curve):
                 "drift": uncertainty.drift(backtests),
                 "ranges": uncertainty.ranges(self, rows),
                 "bits": self.bit_widths(runs),
+                "nudged": {name: values.tolist() for name, values in nudged.items()},
+                "scales": estimate_scales(self, nudged, rows),
             },
         )
+        warnings = [
+            *estimate.warnings,
+            *checks.of_design(self.inputs, rows),
+            *self.doubts(optimum, estimate, objective),
+            *checks.of_backtests(backtests),
+        ]
+        return replace(estimate, warnings=list(dict.fromkeys(warnings)))
 
     def as_inputs(self, asked: pd.DataFrame) -> pd.DataFrame:
         """Turn questions into the rows that `loss` reads."""
@@ -107,14 +125,10 @@ class LossLaw(Law, Curve):
         return self.loss(estimate.best, rows)[0]
 
     def predict(self, estimate: Estimate, asked: pd.DataFrame) -> pd.DataFrame:
-        rows, details = self.as_inputs(asked), estimate.details
+        rows = self.as_inputs(asked)
         loss = self.fitted(estimate, rows)
-        # Three errors, taken as independent: in the parameters, of a single run, and of the law's form beyond the data.
-        spread = log_half_width(self.loss(estimate.draws, rows))
-        noise = cast(float, details["noise"])
-        drift = (details["drift"] or 0.0) * uncertainty.distance(self, details["ranges"], rows)
-        width = np.sqrt(spread**2 + noise**2 + drift**2)
-        return asked.assign(loss=loss, low=loss * np.exp(-width), high=loss * np.exp(width))
+        below, above = intervals.log_bounds(self, estimate, rows)
+        return asked.assign(loss=loss, low=loss * np.exp(below), high=loss * np.exp(above))
 
     def allocate(self, estimate: Estimate, asked: pd.DataFrame) -> pd.DataFrame:
         if not {"N", "D"} <= set(self.inputs):
@@ -130,10 +144,10 @@ class LossLaw(Law, Curve):
                 raise SweepError("this fit has no best size at that budget: its loss keeps falling towards one extreme")
             found.append([best, *middle_95(self._best_sizes(estimate.draws, candidates))])
         size, low, high = np.array(found).T
-        chosen = {"n_params": size, "tokens": asked.flops / (6 * size), "bits": asked.get("bits")}
+        chosen = {"n_params": size, "tokens": asked.flops / (6 * size), **asked.drop(columns="flops")}
         predicted = self.predict(estimate, questions.tabulate(chosen))
         sized = asked.assign(n_params=size, n_params_low=low, n_params_high=high)
-        return sized.join(predicted[["tokens", "loss", "low", "high"]])
+        return sized.join(predicted[[name for name in predicted if name not in sized]])
 
     def _best_sizes(self, params: Params, candidates: pd.DataFrame) -> Array:
         """Find the best candidate's N for each set of parameters, refined by a parabola through its neighbours."""
@@ -148,7 +162,9 @@ class LossLaw(Law, Curve):
         residuals = Residuals(rows, self.fitted(estimate, rows), cast(float, estimate.details["noise"]))
         chosen = [*self.loss_panels(estimate), residuals]
         if points.were_tuned(estimate.left_out) and "lr" in rows and "N" in rows:
-            chosen.append(LossByRate(self.comparable(estimate.all_rows)))
+            tried = self.comparable(estimate.all_rows).dropna(subset="lr")
+            if tried.lr.nunique() > 1:
+                chosen.append(LossByRate(tried))
         return chosen
 
     def loss_panels(self, estimate: Estimate) -> Iterator[Panel]:
@@ -156,10 +172,10 @@ class LossLaw(Law, Curve):
         rows, inputs = estimate.rows, set(self.inputs)
         if inputs == {"N", "D"} and rows.N.nunique() <= MAX_CURVES:
             yield LossBySize(rows)
-        if inputs in ({"C"}, {"N", "D"}):
-            yield BestLossByCompute(rows, self.fitted(estimate, rows))
-        else:
-            yield FittedAgainstObserved(rows, self.fitted(estimate, rows))
+        if inputs == {"C"}:
+            yield LossByCompute(rows)
+        elif inputs == {"N", "D"}:
+            yield BestLossByCompute(rows, self.fitted(estimate, rows), groups=[])
 
     def comparable(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Select the rows that may share a panel whose curves are told apart only by N and D."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 MOVE_TOGETHER = 0.998  # a correlation of log N with log D above which their effects cannot be told apart
+FEWEST_WITH_PRIOR = 4  # points, for a law whose prior makes up for what they leave open
 _SAME_VALUE = 0.04  # in logs
 _SAME_RATIO = 0.15  # in logs
 
@@ -54,6 +55,14 @@ class Budgets:
     def faults(self, points: Collection[Point]) -> Iterator[str]:
         yield from _at_least_three("compute budgets", distinct([point.size * point.tokens for point in points]))
         yield from _more_points_than(self.parameters, _count_pairs(points))
+
+
+class AnyPoints:
+    """For a law with a prior."""
+
+    def faults(self, points: Collection[Point]) -> Iterator[str]:
+        if len(points) < FEWEST_WITH_PRIOR:
+            yield f"it needs {FEWEST_WITH_PRIOR} or more points, and has {len(points)}"
 
 
 class TunedPoints:

@@ -1,25 +1,11 @@
 """The best parameters of a curve for some rows."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.curve import Curve, CurveOnRows
-from sweep_tool.laws.solver import Array, Objective, solve
-
-
-@dataclass(frozen=True)
-class Optimum:
-    model: CurveOnRows
-    theta: Array  # the optimum reached from each start, best first
-    totals: Array  # the objective of each
-
-    @property
-    def best(self) -> Array:
-        """The best theta, in the shape (1, parameters)."""
-        return self.theta[:1]
+from sweep_tool.laws.curve import Curve, Optimum
+from sweep_tool.laws.solver import Objective, solve
 
 
 def optimise(curve: Curve, rows: pd.DataFrame, objective: Objective) -> Optimum:
@@ -29,12 +15,11 @@ def optimise(curve: Curve, rows: pd.DataFrame, objective: Objective) -> Optimum:
     if points <= len(model.names):
         raise SweepError(
             f"the law has {len(model.names)} parameters, so needs more distinct points than the {points} here; "
-            "add runs, or choose a law with fewer (tied, power)"
+            "add runs, or use --law auto, which needs fewer"
         )
     if refusal := curve.refusal(rows):
         raise SweepError(refusal)
-    theta, totals = solve(model, objective, model.starts(loss, objective), loss)
-    if not np.isfinite(totals.min()):
+    solutions = solve(model, objective, model.starts(loss, objective), loss)
+    if not np.isfinite(solutions.totals.min()):
         raise SweepError("the law gives no positive, finite loss anywhere in its parameters' ranges; check both")
-    order = np.argsort(totals)
-    return Optimum(model, theta[order], totals[order])
+    return Optimum.best_first(model, solutions)

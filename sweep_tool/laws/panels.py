@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from sweep_tool.laws.comparison.views import Comparison
 from sweep_tool.laws.estimate import Minimum
 from sweep_tool.laws.solver import Array
 
@@ -45,6 +46,7 @@ class LossByCompute(Panel):
     """Loss against compute, for a law in compute alone."""
 
     rows: pd.DataFrame
+    predictions: pd.DataFrame | None = None  # to mark, with the columns `flops`, `loss`, `low` and `high`
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,17 @@ class BestLossByCompute(Panel):
 
     rows: pd.DataFrame
     fitted: Array
+    groups: list[str]  # each gets a curve; empty if the law has no groups
+    predictions: pd.DataFrame | None = None  # as in `LossByCompute`
+
+
+@dataclass(frozen=True)
+class LossByVariable(Panel):
+    """Loss against one variable of a formula."""
+
+    name: str
+    runs: Series  # with their losses moved along the law to `held`
+    held: dict[str, float]  # the value of each other variable
 
 
 @dataclass(frozen=True)
@@ -78,6 +91,21 @@ class Efficiency(Panel):
     low: Array
     high: Array
     between: Series | None  # against bits, if the law predicts widths that were not run
+
+
+@dataclass(frozen=True)
+class PairedDifferences(Panel):
+    comparison: Comparison
+
+
+@dataclass(frozen=True)
+class MultipliersBySize(Panel):
+    comparison: Comparison
+
+
+@dataclass(frozen=True)
+class MultipliersByCompute(Panel):
+    comparison: Comparison
 
 
 class Profile(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws import columns
+from sweep_tool.laws.ignored import warn_of_ignored_columns
 from sweep_tool.laws.runs import Runs
 from sweep_tool.laws.seeds import mean_over_seeds
 
@@ -17,8 +17,6 @@ from sweep_tool.laws.seeds import mean_over_seeds
 _NOT_THE_WINNER = "not the best of its tuned point"
 _NOT_THE_BEST_RATE = "not the best learning rate of its point"
 _NOT_THE_BEST_BATCH = "not the best batch size of its point"
-
-_BOOKKEEPING = ("reason", "hardware", "best", "state", "code_version", "data_version", "caveat")
 
 
 def were_tuned(left_out: Mapping[str, int]) -> bool:
@@ -41,14 +39,14 @@ def keep_winners(runs: Runs) -> None:
 
 def keep_best(runs: Runs, point: list[str]) -> None:
     """Where a point was run with several learning rates or batch sizes, keep the setting with the lowest mean loss."""
-    warn_of_hidden_differences(runs, point)
+    warn_of_ignored_columns(runs, point)
     average_seeds(runs, point)
     rows = runs.rows
     tuned = [name for name in _present(rows, "lr", "batch") if name not in point]
     if not tuned:
         return
     warn_of_edges(runs, point)
-    means = rows.groupby([*point, *tuned]).loss.transform("mean")
+    means = rows.groupby([*point, *tuned], dropna=False).loss.transform("mean")
     lowest = means.groupby([rows[name] for name in point]).transform("min")
     runs.drop(means > lowest, _NOT_THE_BEST_RATE if "lr" in tuned else _NOT_THE_BEST_BATCH)
 
@@ -60,7 +58,9 @@ def average_seeds(runs: Runs, point: list[str]) -> None:
     rows = runs.rows
     if "seed" not in rows or rows.seed.nunique() < 2:
         return
-    settings = rows.groupby(_present(rows, *point, "lr", "batch"))
+    keys = [rows[name] for name in _present(rows, *point, "lr", "batch")]
+    keys += [runs.source(name) for name in runs.ignored]  # two optimizers are not two seeds
+    settings = rows.groupby([key.map(repr) for key in keys])
     losses = rows.loss.to_numpy(copy=True)
     for positions in settings.indices.values():
         losses[positions] = mean_over_seeds(losses[positions]).mean
@@ -99,36 +99,14 @@ def warn_of_edges(runs: Runs, point: list[str]) -> None:
         )
 
 
-def warn_of_hidden_differences(runs: Runs, point: list[str]) -> None:
-    """Warn of each column that tells apart rows which the law takes to be alike."""
-    rows = runs.rows
-    known = _present(rows, *point, "lr", "batch", "seed")
-    alike = rows[rows.duplicated(known, keep=False)]
-    if alike.empty:
-        return
-    for name in _parameter_columns(runs.table, alike.index):
-        if name in (*runs.columns.values(), *_BOOKKEEPING):
-            continue
-        values = runs.table[name].loc[alike.index].astype(str)
-        if values.groupby([alike[role] for role in known]).nunique().max() > 1:
-            runs.warnings.append(
-                f"the rows also differ in {name}, which this law ignores; fit one value at a time with --where"
-            )
-
-
-def _parameter_columns(table: pd.DataFrame, index: pd.Index) -> list[str]:
-    """List the columns that hold a run's parameters, rather than its results or its name.
-
-    A sweep's table says which they are. In any other, they are those of text or of bits whose values repeat.
-    """
-    if "swept" in table.attrs:
-        return [name for name in table.attrs["swept"] if name in table]
-    return [
-        name
-        for name in table.columns
-        if (table[name].dtype.kind not in "iuf" or columns.find("bits", [name]))
-        and table[name].loc[index].astype(str).nunique() <= len(index) / 2
-    ]
+def merge_close(values: pd.Series, share: float) -> pd.Series:
+    """Replace each cluster of values that lie within a share of each other by its median."""
+    cluster_start, start_of = 0.0, {}
+    for value in sorted(values.unique()):
+        if value > cluster_start * (1 + share):
+            cluster_start = value
+        start_of[value] = cluster_start
+    return values.groupby(values.map(start_of)).transform("median")
 
 
 def _present(rows: pd.DataFrame, *names: str) -> list[str]:

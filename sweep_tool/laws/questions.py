@@ -6,10 +6,27 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
+from sweep_tool.laws.groups import joint_label
 from sweep_tool.laws.numbers import parse_one
 
 _ROLE_OF_ARGUMENT = {"n_params": "N", "tokens": "D", "flops": "C"}
 _ARGUMENT_OF_ROLE = {role: argument for argument, role in _ROLE_OF_ARGUMENT.items()}
+
+
+def with_group(arguments: Mapping[str, object], column: str | None, group_argument: str) -> dict[str, object]:
+    """Gather the arguments that are named after the fit's grouping columns into the one that its law reads."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    names = [column] if column in given else [name.strip() for name in (column or "").split(",")]
+    present = [name for name in names if name in given]
+    if not present or present == [group_argument] == names:
+        return given
+    if present != names:
+        raise SweepError(f"the fit tells runs apart by {' and '.join(map(str, names))}; give a value for each")
+    try:
+        parts = np.broadcast_arrays(*(np.atleast_1d(np.asarray(given.pop(str(name)), object)) for name in names))
+    except ValueError:
+        raise SweepError(f"{column} must be single values, or sequences of one length") from None
+    return given | {group_argument: [joint_label(values) for values in zip(*parts, strict=True)]}
 
 
 def tabulate(arguments: Mapping[str, object]) -> pd.DataFrame:
@@ -20,9 +37,9 @@ def tabulate(arguments: Mapping[str, object]) -> pd.DataFrame:
             continue
         name = _ARGUMENT_OF_ROLE.get(given_name, given_name)
         items = np.atleast_1d(np.asarray(value, object))
-        if name != "bits":  # a precision may be a name
+        if name not in ("bits", "recipe"):  # which may be names
             items = np.array([parse_one(item, name) for item in items])
-        if name in _ROLE_OF_ARGUMENT and not (np.isfinite(items) & (items > 0)).all():
+        if name in (*_ROLE_OF_ARGUMENT, "gpu_hours", "gpu_flops") and not (np.isfinite(items) & (items > 0)).all():
             raise SweepError(f"{name} must be above 0")
         columns[name] = items
     try:

@@ -7,8 +7,10 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import columns
+from sweep_tool.laws.derived import with_derived_columns
 from sweep_tool.laws.groups import label
 from sweep_tool.laws.numbers import parse_column, table_mark
+from sweep_tool.laws.plausibility import check_sizes
 from sweep_tool.laws.runs import Runs, some_rows
 
 SIZES = ("N", "D", "C")
@@ -27,18 +29,21 @@ def read_runs(
     `chosen` has the columns that the user named, by role. `needed` has the roles that the law cannot do without,
     besides the loss. `extra` has the other columns that a formula reads.
     """
-    table = _checked_table(frame)
-    found = _find_columns(list(table.columns), chosen)
+    table = with_derived_columns(checked_table(frame), chosen)
+    found = find_columns(list(table.columns), chosen)
     runs = Runs(table, rows=pd.DataFrame(index=table.index))
     _keep_finished(runs, found)
     _add_loss_and_sizes(runs, found, needed)
+    check_sizes(runs, chosen)
     for name in extra:
-        _add_column(runs, name, name, _read_numbers(runs, name, name))
+        _add_column(runs, name, name, read_numbers(runs, name, name))
     for role in ("lr", "batch"):
-        if role in found and role not in extra and (role in needed or _is_all_positive(runs, found[role])):
-            _add_positive_column(runs, role, found[role])
-        elif role in needed:
+        if role in needed and role not in found:
             raise columns.missing(role, list(table.columns))
+        if role in needed:
+            _add_positive_column(runs, role, found[role])
+        elif role in found and role not in extra:
+            _add_setting(runs, role, found[role])
     if "group" in needed:
         _add_groups(runs, found)
     _add_runs_and_seeds(runs, found)
@@ -50,7 +55,8 @@ def read_runs(
     return runs
 
 
-def _checked_table(frame: pd.DataFrame) -> pd.DataFrame:
+def checked_table(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with a text name for each column and an index that names each row."""
     table = frame.rename(columns=str)
     if not table.index.is_unique:
         table = table.reset_index(drop=True)
@@ -61,7 +67,8 @@ def _checked_table(frame: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _find_columns(names: list[str], chosen: Mapping[str, str]) -> Found:
+def find_columns(names: list[str], chosen: Mapping[str, str]) -> Found:
+    """Find the column of each role: the one that the user named, or else one with a usual name."""
     found = {role: columns.named(name, names) for role, name in chosen.items()}
     unclaimed = [name for name in names if name not in found.values()]
     for role in columns.ALIASES:
@@ -70,13 +77,21 @@ def _find_columns(names: list[str], chosen: Mapping[str, str]) -> Found:
     return found
 
 
+def holds_states(column: pd.Series) -> bool:
+    """Return whether a column says which runs finished. A `status` in which none did may mean something else."""
+    return column.name == "state" or bool(_plain_states(column).isin(_FINISHED).any())
+
+
+def _plain_states(column: pd.Series) -> pd.Series:
+    return column.astype(str).str.strip().str.lower()
+
+
 def _keep_finished(runs: Runs, found: Found) -> None:
     if "state" not in found:
         return
-    states = runs.table[found["state"]].astype(str).str.strip().str.lower()
-    finished = states.isin(_FINISHED)
-    if finished.any() or found["state"] == "state":  # a `status` in which nothing finished may mean something else
-        for state in states[~finished].unique():
+    states = _plain_states(runs.table[found["state"]])
+    if holds_states(states):
+        for state in states[~states.isin(_FINISHED)].unique():
             runs.drop(states.loc[runs.rows.index] == state, state)
     _note_divergence(runs, found, diverged=states == "diverged")
     if len(runs.rows) == 0:
@@ -141,7 +156,7 @@ def _is_all_positive(runs: Runs, name: str) -> bool:
         return False
 
 
-def _read_numbers(runs: Runs, role: str, name: str) -> pd.Series:
+def read_numbers(runs: Runs, role: str, name: str) -> pd.Series:
     """Read a column's numbers, scaled by the unit in its header. A loss is never scaled."""
     values = parse_column(runs.source(name), table_mark(runs.table))
     if role == "loss":
@@ -157,12 +172,23 @@ def _read_numbers(runs: Runs, role: str, name: str) -> pd.Series:
 
 
 def _add_positive_column(runs: Runs, role: str, name: str) -> None:
-    values = _read_numbers(runs, role, name)
+    values = read_numbers(runs, role, name)
     wrong = values[values <= 0]
     if not wrong.empty:
         more = f" (and in {wrong.size - 1} more rows)" if wrong.size > 1 else ""
         raise SweepError(f"row {wrong.index[0]}: {name} is {wrong.iloc[0]:g}{more}; it must be above 0")
     _add_column(runs, role, name, values)
+
+
+def _add_setting(runs: Runs, role: str, name: str) -> None:
+    """Add a column that the law can do without, if it holds positive numbers. Rows that leave it blank stay."""
+    try:
+        values = read_numbers(runs, role, name)
+    except SweepError:
+        return
+    if values.notna().any() and (values.dropna() > 0).all():
+        runs.rows = runs.rows.assign(**{role: values})
+        runs.columns[role] = name
 
 
 def _add_column(runs: Runs, role: str, name: str, values: pd.Series) -> None:

@@ -12,20 +12,22 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import catalogue
+from sweep_tool.laws.comparison.views import Comparison
 from sweep_tool.laws.estimate import BacktestErrors, Details, Estimate, middle_95
 from sweep_tool.laws.forms import formula
-from sweep_tool.laws.groups import in_order
+from sweep_tool.laws.groups import in_order, label
 from sweep_tool.laws.law import Law
-from sweep_tool.laws.panels import Panel
-from sweep_tool.laws.questions import tabulate
+from sweep_tool.laws.panels import MultipliersByCompute, MultipliersBySize, PairedDifferences, Panel
+from sweep_tool.laws.questions import tabulate, with_group
 from sweep_tool.text import write_whole
 
 FORMAT = 1
+_BY_GROUP = ("eff", "token_eff")  # the parameters that have a value for each precision or recipe
 _LARGEST_DRAW = 1e150  # so that its square, in the standard error, is finite
 
 
 class Ranked(BacktestErrors):
-    """One of the laws that `auto` compared, with its back-test."""
+    """A law with its back-test."""
 
     law: str
 
@@ -45,24 +47,53 @@ class Fit:
     warnings: list[str]
     columns: dict[str, str]  # which of the table's played each role
     left_out: dict[str, int]  # rows, by reason
-    ranking: list[Ranked] = field(default_factory=list)  # the laws that `auto` compared, best first
+    ranking: list[Ranked] = field(default_factory=list)  # under `auto`: this law's back-test, then others', best first
     _details: dict[str, Any] = field(default_factory=dict, repr=False)  # the rest of the `Estimate`, as JSON
+    comparison: Comparison | None = None  # of recipes, if `compare` asked for it
 
     def predict(self, n_params: Any = None, tokens: Any = None, bits: Any = None, **columns: Any) -> pd.DataFrame:
         """Predict the `loss` of single runs, between `low` and `high`.
 
         The law `hyperparameters` predicts `lr` and `batch_size` instead.
         Each argument is a number or a sequence. The law `power` also takes `flops`, and a formula its own columns.
+        A precision or a recipe may be given under its own columns' names, as in `optimizer="muon"`.
         """
-        asked = tabulate({"n_params": n_params, "tokens": tokens, "bits": bits, **columns})
         law, estimate = _restore(self)
-        return law.predict(estimate, asked)
+        arguments = {"n_params": n_params, "tokens": tokens, "bits": bits, **columns}
+        return law.predict(estimate, tabulate(with_group(arguments, self.columns.get("group"), law.group_argument)))
 
-    def allocate(self, flops: Any, bits: Any = None) -> pd.DataFrame:
-        """Find the `n_params` and `tokens` that give the lowest loss for a compute budget, taken to be 6 N D."""
-        asked = tabulate({"flops": flops, "bits": bits})
+    def allocate(
+        self,
+        flops: Any = None,
+        bits: Any = None,
+        *,
+        gpu_hours: Any = None,
+        gpu_flops: float | str | None = None,
+        each: bool = False,
+        **columns: Any,
+    ) -> pd.DataFrame:
+        """Find the `n_params` and `tokens` that give the lowest `loss` for a compute budget, taken to be 6 N D.
+
+        Where they were tuned, the answer also has the `lr` and `batch_size` to use. A budget in `gpu_hours` buys
+        compute at the speed of the largest runs, or at `gpu_flops` a second. The answer is for the reference, unless
+        a precision or a recipe is given as in `predict`, or `each` asks for all of them.
+        """
         law, estimate = _restore(self)
-        return law.allocate(estimate, asked)
+        if (flops is None) == (gpu_hours is None):
+            raise SweepError("give a budget as either flops or gpu_hours")
+        arguments = {"gpu_hours": gpu_hours, "flops": flops, "bits": bits, **columns}
+        asked = tabulate(with_group(arguments, self.columns.get("group"), law.group_argument))
+        groups = law.groups(estimate)
+        if each and groups and law.group_argument not in asked:
+            asked = pd.concat([asked.assign(**{law.group_argument: group}) for group in groups], ignore_index=True)
+        if law.group_argument in asked and groups:
+            row_groups = asked[law.group_argument].map(label)
+        else:
+            row_groups = pd.Series(groups[0] if groups else "", asked.index)
+        if gpu_hours is not None:
+            asked = asked.assign(flops=asked.gpu_hours * _speeds(estimate, row_groups, gpu_flops))
+        answer = law.allocate(estimate, asked.drop(columns="gpu_hours", errors="ignore"))
+        return _with_tuning(estimate, _with_token_bounds(asked.assign(**answer)), row_groups)
 
     def best_bits(self, memory: float | str, tokens: float | None = None) -> pd.DataFrame:
         """List each precision with the model whose weights fill `memory` bytes, best first."""
@@ -80,6 +111,7 @@ class Fit:
             saved = json.loads(Path(path).read_text(encoding="utf-8-sig"))
             if saved["sweep_fit"] != FORMAT:
                 raise SweepError(f"{path} was saved by a later version of sweep; upgrade to read it")
+            saved.setdefault("comparison", None)  # the first release had none
             return cls(**{each.name: saved[each.name] for each in fields(cls)})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise SweepError(f"{path} is not a saved fit: {error}") from None
@@ -90,7 +122,9 @@ class Fit:
 
 def summary(fit: Fit) -> str:
     """Describe a fit as `str` does, but without its warnings."""
-    values, intervals = _flat(fit.params), _flat(fit.intervals)
+    values, intervals = flattened(fit.params), flattened(fit.intervals)
+    if fit.comparison and fit.comparison["column"] == fit.columns.get("group"):  # it says what each recipe gains
+        values = {name: value for name, value in values.items() if name.partition(".")[0] not in _BY_GROUP}
     width = max(map(len, values))
     lines = [f"{fit.law}: {fit.formula}", ""]
     for name, value in values.items():
@@ -108,13 +142,23 @@ def summary(fit: Fit) -> str:
         )
     if fit.ranking:
         lines.append("ranking    " + ", ".join(f"{each['law']} {each['mean_error']:.2%}" for each in fit.ranking))
+    if fit.comparison:
+        lines += ["", fit.comparison["verdict"]]
     return "\n".join(line.rstrip() for line in lines)
 
 
 def panels_of(fit: Fit) -> list[Panel]:
-    """List the panels that suit the fit's law, each with its data."""
+    """List the panels that suit the fit's comparison and its law, each with its data."""
     law, estimate = _restore(fit)
-    return law.panels(estimate)
+    chosen: list[Panel] = []
+    if comparison := fit.comparison:
+        if comparison["paired"]:
+            chosen.append(PairedDifferences(comparison))
+        if comparison["by_size"]:
+            chosen.append(MultipliersBySize(comparison))
+        if len({entry["flops"] for entry in comparison["by_compute"]}) > 1:
+            chosen.append(MultipliersByCompute(comparison))
+    return chosen + law.panels(estimate)
 
 
 def is_saved_fit(path: Path) -> bool:
@@ -153,7 +197,7 @@ def _restore(fit: Fit) -> tuple[Law, Estimate]:
     draws, rows, all_rows = details.pop("draws"), details.pop("rows"), details.pop("all_rows")
     estimate = Estimate(
         formula=fit.formula,
-        best={name: np.array([value]) for name, value in _flat(fit.params).items()},
+        best={name: np.array([value]) for name, value in flattened(fit.params).items()},
         draws={name: np.array(values) for name, values in draws.items()},
         objective=fit.objective,
         backtest=fit.backtest,
@@ -167,6 +211,39 @@ def _restore(fit: Fit) -> tuple[Law, Estimate]:
     return _law_class(fit.law).restore(fit.law, estimate), estimate
 
 
+def _speeds(estimate: Estimate, groups: pd.Series, gpu_flops: float | str | None) -> pd.Series | float:
+    """Return the FLOPs that a GPU-hour buys for each row's group."""
+    if gpu_flops is not None:
+        return 3600 * float(tabulate({"gpu_flops": gpu_flops}).gpu_flops.item())
+    speeds = groups.map(estimate.details.get("flops_per_gpu_hour", {}))
+    if speeds.isna().any():
+        raise SweepError(
+            "the runs have no gpu_hours from which to measure a GPU's speed; "
+            "give the FLOPs that one GPU really does in a second, as in --gpu-flops 4e14"
+        )
+    return speeds
+
+
+def _with_tuning(estimate: Estimate, answer: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
+    """Add the learning rate and batch size to each row whose group has a law for them."""
+    parts = []
+    for group, saved in estimate.details.get("tuning", {}).items():
+        own = answer[groups == group]
+        if not own.empty:
+            predicted = Fit(**saved).predict(own.n_params, own.tokens).set_axis(own.index)
+            parts.append(predicted.drop(columns=["n_params", "tokens"]))
+    return answer.join(pd.concat(parts)) if parts else answer
+
+
+def _with_token_bounds(answer: pd.DataFrame) -> pd.DataFrame:
+    """Add the interval of the tokens. At a fixed budget, they are as uncertain as the size."""
+    product = answer.n_params * answer.tokens
+    place = list(answer.columns).index("tokens") + 1
+    answer.insert(place, "tokens_high", product / answer.n_params_low)
+    answer.insert(place, "tokens_low", product / answer.n_params_high)
+    return answer
+
+
 def _law_class(name: str) -> type[Law]:
     if name == formula.NAME:
         return formula.Formula
@@ -176,16 +253,17 @@ def _law_class(name: str) -> type[Law]:
 
 
 def _nested(flat: dict[str, Any]) -> dict[str, Any]:
-    """Gather the entries `eff.GROUP` into one mapping under `eff`."""
-    groups = in_order(name.removeprefix("eff.") for name in flat if name.startswith("eff."))
-    nested = {name: value for name, value in flat.items() if not name.startswith("eff.")}
-    if groups:
-        nested["eff"] = {group: flat[f"eff.{group}"] for group in groups}
+    """Gather the entries `eff.GROUP` into one mapping under `eff`, and likewise for `token_eff`."""
+    nested = {name: value for name, value in flat.items() if name.partition(".")[0] not in _BY_GROUP or "." not in name}
+    for family in _BY_GROUP:
+        groups = in_order(name.removeprefix(f"{family}.") for name in flat if name.startswith(f"{family}."))
+        if groups:
+            nested[family] = {group: flat[f"{family}.{group}"] for group in groups}
     return nested
 
 
-def _flat(nested: dict[str, Any]) -> dict[str, Any]:
-    """Undo `_nested`."""
+def flattened(nested: dict[str, Any]) -> dict[str, Any]:
+    """Give each entry of `eff` a name of its own, such as `eff.4`."""
     flat: dict[str, Any] = {}
     for name, value in nested.items():
         if isinstance(value, dict):

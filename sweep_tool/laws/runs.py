@@ -18,6 +18,7 @@ class Runs:
     warnings: list[str] = field(default_factory=list)
     all_rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # before the best of each point was chosen
     diverged_seeds: dict[Hashable, int] = field(default_factory=dict)  # at each row's setting, where there are any
+    ignored: list[str] = field(default_factory=list)  # the table's columns that vary within a point
     bracketed: list[Hashable] = field(default_factory=list)  # rows whose point diverged at a higher learning rate
 
     def drop(self, unwanted: "pd.Series[bool]", reason: str) -> None:

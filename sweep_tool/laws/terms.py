@@ -10,6 +10,7 @@ import pandas as pd
 from sweep_tool.laws.curve import Plausible, Rows
 from sweep_tool.laws.estimate import Params
 from sweep_tool.laws.loss_law import LossLaw
+from sweep_tool.laws.priors import Prior
 from sweep_tool.laws.solver import Array, Objective
 
 
@@ -83,6 +84,8 @@ class TermsOnRows:
     In place of each coefficient, theta holds the log of its term at the middle of the data. That undoes most of the
     coefficient's correlation with its exponent.
     """
+
+    prior: Prior | None = None
 
     def __init__(self, terms: Sequence[Term], rows: pd.DataFrame, others: Mapping[str, Limits]) -> None:
         """`others` has the parameters that a subclass adds. They come last in theta."""

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.curve import Curve
+from sweep_tool.laws.curve import Curve, Optimum
 from sweep_tool.laws.estimate import BacktestErrors, summarise_errors
-from sweep_tool.laws.optimum import Optimum, optimise
 from sweep_tool.laws.solver import Array, Objective, solve
 
 REPORTED_SHARE = 0.1  # of the runs, held out by the back-test that a fit reports
-_HELD_OUT_SHARES = (REPORTED_SHARE, 0.2, 0.3, 0.4, 0.5)  # by those that measure the drift
+DRIFT_SHARES = (REPORTED_SHARE, 0.2, 0.3, 0.4, 0.5)  # by those that measure the drift
 _DRAW_TOLERANCE = 1e-5  # a draw need not be solved as finely as the fit
 
 
@@ -86,9 +85,7 @@ class Backtest:
         return summarise_errors(self.errors)
 
 
-def backtests(
-    curve: Curve, rows: pd.DataFrame, objective: Objective, shares: tuple[float, ...] = _HELD_OUT_SHARES
-) -> list[Backtest]:
+def backtests(curve: Curve, rows: pd.DataFrame, objective: Objective, shares: tuple[float, ...]) -> list[Backtest]:
     """Fit without the largest runs and predict them, for each share that leaves enough to fit."""
     row_sizes = np.log10(rows.C.to_numpy()) if "C" in rows else _magnitudes(curve, rows)["size"]
     sizes = pd.Series(row_sizes).groupby(_run_numbers(rows)).transform("max").to_numpy()  # a run is held out whole
@@ -100,7 +97,7 @@ def backtests(
         if large.empty or small.empty or not curve.is_anchored_by(small):
             continue
         try:
-            optimum = optimise(curve, small, objective)
+            optimum = curve.optimise(small, objective)
         except SweepError:  # too little is left, and a larger share would leave less
             break
         with np.errstate(all="ignore"):
@@ -114,7 +111,7 @@ def noise_width(residuals: Array, parameters: int) -> float:
     """Return the half-width, in log loss, that holds 95% of single runs about the curve."""
     from scipy.special import stdtrit
 
-    spare = len(residuals) - parameters
+    spare = max(1, len(residuals) - parameters)  # a law with a prior may have more parameters than runs
     if spare >= 40:  # enough to read off the quantile, which outliers do not distort
         return float(np.quantile(np.abs(residuals), 0.95) * np.sqrt(len(residuals) / spare))
     deviation = np.sqrt((residuals**2).sum() / spare)

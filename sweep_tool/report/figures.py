@@ -1,18 +1,22 @@
 """The figure of a fit, for a paper. The fit's law chooses the panels, and this file lays them out."""
 
 import math
+import textwrap
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import panels
 from sweep_tool.laws.result import Fit, panels_of
-from sweep_tool.report.panels import budgets, losses, tuning
+from sweep_tool.report import typesetting
+from sweep_tool.report.panels import budgets, losses, recipes, tuning
 from sweep_tool.text import write_whole
 
 FORMATS = (".png", ".pdf", ".svg")
@@ -34,6 +38,10 @@ _DRAWERS: dict[type[panels.Panel], Callable[[Axes, Fit, Any], None]] = {
     panels.LossByCompute: losses.loss_by_compute,
     panels.BestLossByCompute: losses.best_loss_by_compute,
     panels.FittedAgainstObserved: losses.fitted_against_observed,
+    panels.LossByVariable: losses.loss_by_variable,
+    panels.PairedDifferences: recipes.paired,
+    panels.MultipliersBySize: recipes.by_size,
+    panels.MultipliersByCompute: recipes.by_compute,
     panels.Residuals: losses.residuals,
     panels.Efficiency: losses.efficiency,
     panels.Profiles: budgets.profiles,
@@ -43,18 +51,31 @@ _DRAWERS: dict[type[panels.Panel], Callable[[Axes, Fit, Any], None]] = {
 }
 
 
-def draw(fit: Fit, path: Path | None = None) -> Figure:
-    """Draw a fit, and save the figure if a path is given."""
+def draw(fit: Fit, path: Path | None = None, predictions: pd.DataFrame | None = None) -> Figure:
+    """Draw a fit, and save the figure if a path is given. `predictions` are marked against compute."""
     if path and path.suffix.lower() not in FORMATS:
         raise SweepError(f"{path}: the name must end in {', '.join(FORMATS)}")
-    chosen = panels_of(fit)
+    chosen = [_with_predictions(panel, predictions) for panel in panels_of(fit)]
     across = 2 if len(chosen) == 4 else min(3, len(chosen))
     down = math.ceil(len(chosen) / across)
     with matplotlib.rc_context(_STYLE):
-        figure = Figure((4.4 * across, 3.1 * down + 0.3), layout="constrained")
-        for number, panel in enumerate(chosen, 1):
-            _DRAWERS[type(panel)](figure.add_subplot(down, across, number), fit, panel)
-        figure.suptitle(fit.formula, fontsize=10)
+        figure = Figure((4.4 * across, 3.1 * down + 0.5), layout="constrained")
+        for number, row in enumerate(figure.subfigures(down, squeeze=False).flat):
+            own = chosen[number * across : (number + 1) * across]  # a short last row is widened, and leaves no gap
+            for axes, panel in zip(row.subplots(1, len(own), squeeze=False).flat, own, strict=True):
+                _DRAWERS[type(panel)](axes, fit, panel)
+        if fit.comparison:
+            figure.suptitle(textwrap.fill(fit.comparison["verdict"], width=55 * across), fontsize=10)
+        else:
+            figure.suptitle(f"${typesetting.formula(fit.formula)}$", fontsize=13, parse_math=True)
         if path:
             write_whole(path, lambda draft: figure.savefig(draft, dpi=200))
     return figure
+
+
+def _with_predictions(panel: panels.Panel, predictions: pd.DataFrame | None) -> panels.Panel:
+    if predictions is None or not isinstance(panel, panels.LossByCompute | panels.BestLossByCompute):
+        return panel
+    given = predictions.reindex(columns=["n_params", "tokens", "flops", "loss", "low", "high"])
+    marked = given.assign(flops=given.flops.fillna(6 * given.n_params * given.tokens)).dropna(subset=["flops", "loss"])
+    return panel if marked.empty else replace(panel, predictions=marked)

@@ -210,6 +210,9 @@ class Metric(Model):
     goal: Literal["min", "max"] = "min"
 
 
+Columns = str | list[str] | None
+
+
 class FitSection(Model):
     law: str | None = Field(default=None, description="A law's name, or a formula over columns and params.")
     params: dict[str, list[float] | float | str] | None = Field(
@@ -218,9 +221,13 @@ class FitSection(Model):
     where: Texts = Field(default=[], description="Fit only the rows for which all of these hold.")
     n: str | None = Field(default=None, description="The column of model sizes.")
     d: str | None = Field(default=None, description="The column of tokens.")
-    loss: str | None = Field(default=None, description="Left out: the sweep's metric.")
-    by: str | None = Field(default=None, description="The column of precisions.")
-    reference: str | float | None = Field(default=None, description="The precision whose efficiency is 1.")
+    c: str | None = Field(default=None, description="The column of FLOPs.")
+    loss: str | None = Field(default=None, description="A column or an expression. Left out: the sweep's metric.")
+    by: Columns = Field(default=None, description="The column of precisions, or several.")
+    compare: Columns = Field(default=None, description="The column of recipes to compare, or several.")
+    reference: str | float | None = Field(
+        default=None, description="The precision or recipe that the others are measured against."
+    )
     lr: str | None = None
     batch: str | None = None
     objective: Literal["huber", "log-squares", "squares"] | None = None

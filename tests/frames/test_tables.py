@@ -1,7 +1,9 @@
 """Tables as people save them."""
 
+import gzip
 import json
 
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -52,6 +54,8 @@ FORMS = {
     "json nested": json.dumps(
         {"runs": [{"config": {"n_params": n, "tokens": d}, "loss": x} for n, d, x in RUNS.to_numpy()]}
     ),
+    "json by recipe": json.dumps({"a": RUNS[:10].to_dict("records"), "b": RUNS[10:].to_dict("records")}),
+    "json by run": RUNS.to_json(orient="index"),
     "parquet": RUNS.to_parquet(),
 }
 
@@ -66,6 +70,45 @@ def saved(folder, content, name="runs.csv"):
 def test_every_form_gives_the_same_fit(form, tmp_path):
     found = fit(saved(tmp_path, FORMS[form], "runs.parquet" if form == "parquet" else "runs.csv"), draws=10)
     assert (found.n_runs, found.params) == (25, approx(EXPECTED, rel=1e-6))
+
+
+WRITERS = {
+    **dict.fromkeys(["csv.gz", "CSV.GZ", "csv.bz2", "csv.xz", "csv.zip", "csv.tar.gz", "zip"], RUNS.to_csv),
+    "jsonl.gz": lambda path: RUNS.to_json(path, orient="records", lines=True),
+    "feather": RUNS.to_feather,
+    "orc": RUNS.to_orc,
+    "dta": RUNS.to_stata,
+    "xml": lambda path: RUNS.to_xml(path, parser="etree"),
+    "xlsx": lambda path: RUNS.to_excel(path, startrow=2, startcol=1),
+}
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_what_pandas_writes_under_a_suffix_gives_the_same_fit(suffix, tmp_path):
+    path = tmp_path / f"runs.{suffix}"
+    WRITERS[suffix](path)
+    assert fit(path, draws=10).params == approx(EXPECTED, rel=1e-6)
+
+    path.write_bytes(path.read_bytes()[:60])
+    with pytest.raises(SweepError, match=f"runs.{suffix}: cannot be read"):
+        fit(path)
+
+
+def test_each_sheet_of_runs_is_read_and_named(tmp_path):
+    with pd.ExcelWriter(tmp_path / "runs.xlsx") as book:
+        pd.DataFrame({"who": ["us"], "when": ["June"]}).to_excel(book, sheet_name="notes")
+        RUNS[:10].to_excel(book, sheet_name="small", index=False)
+        RUNS[10:].to_excel(book, sheet_name="large", index=False)
+    assert read_table(tmp_path / "runs.xlsx").sheet.value_counts().to_dict() == {"large": 15, "small": 10}
+
+
+def test_a_pickle_is_not_opened_and_a_huge_archive_is_not_unpacked(tmp_path, monkeypatch):
+    RUNS.to_pickle(tmp_path / "runs.pkl.gz")
+    with pytest.raises(SweepError, match="can run any code"):
+        fit(tmp_path / "runs.pkl.gz")
+    monkeypatch.setattr("sweep_tool.frames.tables.MAX_BYTES", 1 << 20)
+    with pytest.raises(SweepError, match="larger than the limit of 1 MB"):
+        fit(saved(tmp_path, gzip.compress(b"0" * (2 << 20)), "runs.csv.gz"))
 
 
 @pytest.mark.parametrize(

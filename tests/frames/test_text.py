@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from sweep_tool import SweepError
-from sweep_tool.text import read_text, strict_json
+from sweep_tool.text import decode, read_text, strict_json
 
 LIMIT = 1 << 20
 UNICODE = ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
@@ -26,9 +26,11 @@ def texts(words):
 
 
 def read(folder, data, fallback=None):
+    if fallback:
+        return decode(data, "file", fallback)
     path = folder / "file"
     path.write_bytes(data)
-    return read_text(path, LIMIT, "file", fallback)
+    return read_text(path, LIMIT, "file")
 
 
 @pytest.mark.parametrize("fallback", [None, "cp1252"])

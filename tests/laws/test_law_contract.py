@@ -14,9 +14,11 @@ from sweep_tool.laws.design import faults
 from sweep_tool.laws.forms.formula import Formula
 from sweep_tool.laws.law import Law
 from sweep_tool.laws.loss_law import LossLaw
+from sweep_tool.laws.needs import FEWEST_WITH_PRIOR
 from sweep_tool.laws.result import summary
 from sweep_tool.laws.settings import Settings
 from sweep_tool.laws.solver import Objective
+from sweep_tool.report import paper, typesetting
 
 CLASSES = {name: entry.load() for name, entry in LAWS.items()} | {FORMULA: Formula}
 LOSS_LAWS = [law for law in CLASSES if issubclass(CLASSES[law], LossLaw)]
@@ -50,6 +52,11 @@ def answer_or_refusal(fit, question):
         return str(refusal)
 
 
+def as_latex(fit, folder):
+    paper.write(fit, folder / "fit.tex")
+    return (folder / "fit.tex").read_text()
+
+
 def planned_faults(law, rows):
     points = [{"N": row["N"], "D": row["D"], "group": row.get("group")} for row in rows.to_dict("records")]
     return faults(points, law=law, n="N", d="D", by="group")
@@ -67,6 +74,7 @@ def test_a_saved_fit_answers_and_draws_as_the_original(law, tmp_path):
         assert answer_or_refusal(loaded, question) == answer_or_refusal(found, question)
     main_question = "allocate" if CLASSES[law].predict is Law.predict else "predict"
     assert np.isfinite(getattr(loaded, main_question)(*QUESTIONS[main_question])).all(axis=None)
+    assert f"\\[ {typesetting.formula(found.formula)} \\]" in as_latex(loaded, tmp_path)
 
     figure = sweep_tool.plot(loaded, tmp_path / "law.pdf")
     assert figure.axes
@@ -82,7 +90,7 @@ def test_a_laws_slopes_and_natural_form_agree_with_its_values(law):
     values, slopes = model.with_slopes(theta)
     np.testing.assert_allclose(curve.loss(model.params(theta), rows), values)
     numeric = (model.values(theta + 1e-7 * np.eye(theta.size)) - values) / 1e-7
-    np.testing.assert_allclose(slopes[0], numeric, atol=1e-4)
+    np.testing.assert_allclose(slopes[0], numeric, atol=1e-4, rtol=1e-6)
 
 
 @pytest.mark.parametrize("law", LAWS)
@@ -96,7 +104,9 @@ def test_planning_accepts_a_sound_design_and_faults_a_single_point(law):
 def test_planning_counts_the_parameters_that_the_law_has(law):
     curve, rows = prepared(law)
     one_point = rows[(rows.N.iloc[0] == rows.N) & (rows.D.iloc[0] == rows.D)]
-    assert f"its {len(curve.on(rows).names)} parameters" in "; ".join(planned_faults(law, one_point))
+    model = curve.on(rows)
+    needed = f"{FEWEST_WITH_PRIOR} or more points" if model.prior else f"its {len(model.names)} parameters"
+    assert needed in "; ".join(planned_faults(law, one_point))
 
 
 def test_planning_loads_neither_numpy_nor_pandas():

@@ -92,7 +92,8 @@ def test_quartet():
     assert {name: found.params[name] for name in expected} == approx(expected, abs=0.003)
     held_out = extrapolate(runs, runs.N >= 4e8, law="outer", delta=1e-4)
     assert (held_out.mean_error, held_out.max_error, held_out.covered) == approx((0.0082, 0.0097, 2), abs=1e-4)
-    assert fit(runs, "auto").law == "outer"
+    rivals = [ranked["law"] for ranked in fit(runs, "auto").ranking[1:]]
+    assert rivals[0] == "outer"
 
 
 def test_gadre():

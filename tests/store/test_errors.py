@@ -86,7 +86,7 @@ def test_no_run_is_lost_repeated_or_overlapped_when_a_kind_of_call_fails_now_and
     until(lambda: not project.worker_pids())
     assert strikes(project) > 0
     rows = project.rows()
-    assert [(row["x"], row["state"], row["loss"], row["caveat"]) for row in rows] == [
+    assert [(row["x"], row["state"], row.get("loss"), row["caveat"]) for row in rows] == [
         (x, "done", x + 1 / 3, "") for x in range(1, 7)
     ]
     assert project.events("overlap") == []

@@ -1,7 +1,7 @@
 """A user's own law: arithmetic over columns and named parameters."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from sweep_tool.laws import arithmetic
 from sweep_tool.laws.curve import CurveOnRows, Rows
 from sweep_tool.laws.estimate import Details, Estimate, Params
 from sweep_tool.laws.loss_law import LossLaw
+from sweep_tool.laws.panels import BestLossByCompute, FittedAgainstObserved, LossByVariable, Panel, Series
+from sweep_tool.laws.priors import Prior
 from sweep_tool.laws.reading import SIZES, read_runs
 from sweep_tool.laws.runs import Runs
 from sweep_tool.laws.settings import Declaration, Settings
@@ -82,6 +84,19 @@ class Formula(LossLaw):
                 values[name] = definition.evaluate(values)
             return self.result.evaluate(values)
 
+    def loss_panels(self, estimate: Estimate) -> Iterator[Panel]:
+        """Show the formula against each of its variables, with the other variables held at their medians."""
+        rows, fitted = estimate.rows, self.fitted(estimate, estimate.rows)
+        if set(self.inputs) == {"N", "D"}:
+            yield BestLossByCompute(rows, fitted, groups=[])
+        medians = {name: float(np.quantile(rows[name], 0.5, method="higher")) for name in self.inputs}
+        for name in self.inputs:
+            if rows[name].nunique() > 1:
+                held = {other: value for other, value in medians.items() if other != name}
+                moved = rows.loss * self.fitted(estimate, rows.assign(**held)) / fitted
+                yield LossByVariable(name, Series(rows[name].to_numpy(), moved.to_numpy()), held)
+        yield FittedAgainstObserved(rows, fitted)
+
     def on(self, rows: pd.DataFrame) -> CurveOnRows:
         return _OnRows(self, {name: rows[name].to_numpy(float) for name in self.inputs})
 
@@ -95,6 +110,8 @@ def _is_range(value: object) -> bool:
 
 class _OnRows:
     """A formula for the solver. For a parameter with a wide, positive range, theta holds its log."""
+
+    prior: Prior | None = None
 
     def __init__(self, law: Formula, rows: dict[str, Array]) -> None:
         self.law = law

@@ -11,10 +11,11 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import questions
 from sweep_tool.laws.estimate import Estimate, middle_95
+from sweep_tool.laws.ignored import warn_of_ignored_columns
 from sweep_tool.laws.law import Law
 from sweep_tool.laws.needs import MOVE_TOGETHER
 from sweep_tool.laws.panels import LossByRate, Panel, Series, TunedSetting
-from sweep_tool.laws.points import average_seeds, warn_of_edges, warn_of_hidden_differences
+from sweep_tool.laws.points import average_seeds, warn_of_edges
 from sweep_tool.laws.reading import read_runs
 from sweep_tool.laws.regression import Line, fit_line, with_interval
 from sweep_tool.laws.runs import Runs
@@ -32,7 +33,7 @@ class Hyperparameters(Law):
     def fit(cls, frame: pd.DataFrame, settings: Settings) -> Estimate:
         runs = read_runs(frame, settings.columns, needed=("N", "lr"))
         point = [name for name in ("N", "D") if name in runs.rows]
-        warn_of_hidden_differences(runs, point)
+        warn_of_ignored_columns(runs, point)
         average_seeds(runs, point)
         warn_of_edges(runs, point)
         if not _is_swept(runs.rows, point, "lr"):
@@ -40,6 +41,8 @@ class Hyperparameters(Law):
                 "no point was run with more than one learning rate, so there is no best one to fit; sweep it"
             )
         batch_is_swept = _is_swept(runs.rows, point, "batch")
+        if batch_is_swept:
+            runs.drop(runs.rows.batch.isna(), f"no {runs.columns['batch']}")
         _keep_near_best(runs, point)
 
         inputs_of = {"lr": _choose_inputs(runs, point)}

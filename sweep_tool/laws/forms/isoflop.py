@@ -10,7 +10,7 @@ from sweep_tool.laws.columns import first_few
 from sweep_tool.laws.estimate import Estimate, Minimum
 from sweep_tool.laws.law import Law
 from sweep_tool.laws.panels import BestForBudget, Panel, Profile, Profiles, Series
-from sweep_tool.laws.points import keep_best
+from sweep_tool.laws.points import keep_best, merge_close
 from sweep_tool.laws.reading import read_runs
 from sweep_tool.laws.regression import fit_line, power_law, with_interval
 from sweep_tool.laws.runs import Runs
@@ -25,7 +25,7 @@ class IsoFlop(Law):
     @classmethod
     def fit(cls, frame: pd.DataFrame, settings: Settings) -> Estimate:
         runs = read_runs(frame, settings.columns, needed=("N", "D", "C"))
-        runs.rows = runs.rows.assign(C=_merge_close_budgets(runs.rows.C))
+        runs.rows = runs.rows.assign(C=merge_close(runs.rows.C, SAME_BUDGET))
         keep_best(runs, ["C", "N"])
         runs.all_rows = runs.rows
         minima = [_minimum(rows) for _, rows in runs.rows.groupby("C")]
@@ -61,16 +61,6 @@ class IsoFlop(Law):
             return BestForBudget(role=role, column=column, exponent=estimate.value(exponent), minima=found)
 
         return [Profiles(profiles), best_for_budget("N", "n_params", "a"), best_for_budget("D", "tokens", "b")]
-
-
-def _merge_close_budgets(compute: pd.Series) -> pd.Series:
-    """Replace each cluster of nearly equal budgets by its median."""
-    cluster_start, start_of = 0.0, {}
-    for value in np.unique(compute):
-        if value > cluster_start * (1 + SAME_BUDGET):
-            cluster_start = value
-        start_of[value] = cluster_start
-    return compute.groupby(compute.map(start_of)).transform("median")
 
 
 def _loss_by_size(rows: pd.DataFrame) -> Series:

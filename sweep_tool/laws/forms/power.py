@@ -1,11 +1,7 @@
 """The loss as a power of compute alone."""
 
-from collections.abc import Iterator
-
 import pandas as pd
 
-from sweep_tool.laws.estimate import Estimate
-from sweep_tool.laws.panels import LossByCompute, Panel
 from sweep_tool.laws.terms import SumOfTerms, Term
 
 
@@ -17,6 +13,3 @@ class Power(SumOfTerms):
     def point_columns(self, rows: pd.DataFrame) -> list[str]:
         """Include N and D where they are known, because two models with the same compute are different points."""
         return [name for name in ("C", "N", "D") if name in rows]
-
-    def loss_panels(self, estimate: Estimate) -> Iterator[Panel]:
-        yield LossByCompute(estimate.rows)

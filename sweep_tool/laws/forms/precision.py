@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws.efficiency import EfficiencyLaw, EfficiencyOnRows
+from sweep_tool.laws.efficiency import EfficiencyInTerms, EfficiencyOnRows
 from sweep_tool.laws.estimate import Params
 from sweep_tool.laws.groups import in_order
 from sweep_tool.laws.solver import Array
@@ -15,7 +15,7 @@ from sweep_tool.laws.terms import Limits, Term, TermsOnRows
 _LOG_EFFICIENCY_LIMITS = Limits(-14.0, 7.0)
 
 
-class Precision(EfficiencyLaw):
+class Precision(EfficiencyInTerms):
     formula = "E + A / (N * eff)^alpha + B / D^beta"
 
     def efficiency(self, params: Params, names: list[str]) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.efficiency import EfficiencyLaw, EfficiencyOnRows
+from sweep_tool.laws.efficiency import EfficiencyInTerms, EfficiencyOnRows
 from sweep_tool.laws.estimate import Estimate, Params
 from sweep_tool.laws.panels import Series
 from sweep_tool.laws.solver import Array
@@ -16,7 +16,7 @@ from sweep_tool.laws.terms import Limits, Term, TermsOnRows
 _LOG_LIMITS = {"bit_scale": Limits(-3.0, 4.0), "bit_power": Limits(-4.0, 4.5)}
 
 
-class PrecisionSmooth(EfficiencyLaw):
+class PrecisionSmooth(EfficiencyInTerms):
     formula = "E + A / (N * eff)^alpha + B / D^beta, eff ~ (1 - exp(-bits / bit_scale))^bit_power"
 
     def efficiency(self, params: Params, names: list[str]) -> Array:

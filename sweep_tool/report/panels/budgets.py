@@ -34,4 +34,4 @@ def best_for_budget(axes: Axes, fit: Fit, panel: panels.BestForBudget) -> None:
     dots(axes, panel.minima.x, panel.minima.y, INK)
     log_axis(axes, "x", "C", answer.flops)
     log_axis(axes, "y", panel.role, [*low, *high])
-    axes.set_title(f"{panel.role}* ∝ C^{panel.exponent:.3f}")
+    axes.set_title(rf"${panel.role}^* \propto C^{{{panel.exponent:.3f}}}$", parse_math=True)

@@ -1,13 +1,29 @@
 """Panels for laws of the loss."""
 
+import textwrap
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.typing import ColorType
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import panels
 from sweep_tool.laws.result import Fit
-from sweep_tool.report.panels.marks import INK, colours, dots, key, log_axis, loss_curve, short, span
+from sweep_tool.laws.solver import Array
+from sweep_tool.report.panels.marks import (
+    HIGHLIGHT,
+    INK,
+    colours,
+    dots,
+    key,
+    log_axis,
+    loss_curve,
+    recipe_colours,
+    short,
+    span,
+)
 
 _BEYOND_COMPUTE = 5  # how many times the largest run's compute a curve reaches
 
@@ -35,34 +51,84 @@ def loss_by_precision(axes: Axes, fit: Fit, panel: panels.LossByPrecision) -> No
         loss_curve(axes, sizes, fit.predict(sizes, panel.tokens, group), colour, label=group)
         dots(axes, own.N, own.loss, colour)
     log_axis(axes, "x", "N", sizes)
-    axes.set(ylabel="Loss", title=f"Each precision, scaled to D = {short(panel.tokens)}")
+    axes.set(ylabel="Loss", title=f"By {fit.columns['group']}, scaled to D = {short(panel.tokens)}")
     key(axes, fit.columns["group"])
 
 
 def loss_by_compute(axes: Axes, fit: Fit, panel: panels.LossByCompute) -> None:
-    rows = panel.rows
+    rows, budgets = panel.rows, _budgets(panel.rows, panel.predictions)
     dots(axes, rows.C, rows.loss, "0.45", alpha=0.6, label="runs")
-    answer = fit.predict(flops=span(rows.C, beyond=_BEYOND_COMPUTE))
+    answer = fit.predict(flops=budgets)
     loss_curve(axes, answer.flops, answer, INK, label="the law")
-    _label_compute_panel(axes, rows)
+    _finish_compute_panel(axes, budgets, panel.predictions)
+    axes.legend()
 
 
 def best_loss_by_compute(axes: Axes, fit: Fit, panel: panels.BestLossByCompute) -> None:
-    rows = panel.rows
-    dots(axes, rows.C, rows.loss, "0.45", alpha=0.6, label="runs")
+    rows, budgets = panel.rows, _budgets(panel.rows, panel.predictions)
+    if not panel.groups:
+        dots(axes, rows.C, rows.loss, "0.45", alpha=0.6, label="runs")
+        _frontier(axes, fit, budgets, rows.assign(fitted=panel.fitted), INK, "the law at the best N and D", {})
+        _finish_compute_panel(axes, budgets, panel.predictions)
+        axes.legend()
+        return
+    palette = dict(zip(panel.groups, colours(len(panel.groups)), strict=True))
+    if fit.comparison and fit.comparison["column"] == fit.columns["group"]:
+        palette = recipe_colours(fit.comparison["reference"], panel.groups)
+    for group in panel.groups:
+        own = rows.assign(fitted=panel.fitted)[rows.group == group]
+        dots(axes, own.C, own.loss, palette[group], alpha=0.6)
+        _frontier(axes, fit, budgets, own, palette[group], group, {fit.columns["group"]: group})
+    _finish_compute_panel(axes, budgets, panel.predictions)
+    axes.set_title("Loss against compute, at the best N and D")
+    key(axes, fit.columns["group"])
+
+
+def _budgets(rows: pd.DataFrame, predictions: pd.DataFrame | None) -> Array:
+    """Return a few budgets, as each is a search, from the smallest run to beyond the runs and the predictions."""
+    end = rows.C.max() * _BEYOND_COMPUTE
+    if predictions is not None:
+        end = max(end, predictions.flops.max() * 1.5)
+    return np.geomspace(rows.C.min() / 1.15, end, 12)
+
+
+def _frontier(
+    axes: Axes, fit: Fit, budgets: Array, rows: pd.DataFrame, colour: ColorType, label: str, group: dict[str, Any]
+) -> None:
     try:
-        answer = fit.allocate(span(rows.C, beyond=_BEYOND_COMPUTE)[::6])  # few budgets, as each is a search
+        answer = fit.allocate(budgets, **group)
     except SweepError:  # the law has no best size, so show it at the runs
-        axes.scatter(rows.C, panel.fitted, s=14, marker="x", color=INK, linewidths=0.8, label="the law")
+        label = label if group else "the law"
+        axes.scatter(rows.C, rows.fitted, s=14, marker="x", color=colour, linewidths=0.8, label=label)
     else:
-        loss_curve(axes, answer.flops, answer, INK, label="the law at the best N and D")
-    _label_compute_panel(axes, rows)
+        loss_curve(axes, answer.flops, answer, colour, label=label)
 
 
-def _label_compute_panel(axes: Axes, rows: pd.DataFrame) -> None:
-    log_axis(axes, "x", "C", span(rows.C, beyond=_BEYOND_COMPUTE))
+def _finish_compute_panel(axes: Axes, budgets: Array, predictions: pd.DataFrame | None) -> None:
+    if predictions is not None:
+        errors = [predictions.loss - predictions.low, predictions.high - predictions.loss]
+        style: dict[str, Any] = {"fmt": "D", "color": HIGHLIGHT, "markersize": 4, "capsize": 2, "zorder": 4}
+        axes.errorbar(predictions.flops, predictions.loss, errors, label="predicted", **style)
+    log_axis(axes, "x", "C", budgets)
     axes.set(ylabel="Loss", title="Loss against compute")
-    axes.legend()
+
+
+def loss_by_variable(axes: Axes, fit: Fit, panel: panels.LossByVariable) -> None:
+    values = panel.runs.x
+    is_logarithmic = values.min() > 0 and values.max() > 4 * values.min()
+    x = span(values) if is_logarithmic else np.linspace(values.min(), values.max(), 60)
+    loss_curve(axes, x, fit.predict(**{**panel.held, panel.name: x}), INK, label="the law")
+    dots(axes, values, panel.runs.y, "0.45", alpha=0.6)
+    bottom, top = axes.get_ylim()
+    margin = np.ptp(panel.runs.y) / 2  # a band that is very wide at one end would flatten the runs
+    if margin > 0:
+        axes.set_ylim(max(bottom, panel.runs.y.min() - margin), min(top, panel.runs.y.max() + margin))
+    axes.set(xlabel=panel.name, ylabel="Loss", title=f"Loss against {panel.name}")
+    if is_logarithmic:
+        log_axis(axes, "x", panel.name, x)
+    if panel.held:
+        held = ", ".join(f"{name} = {short(value)}" for name, value in panel.held.items())
+        axes.set_title(textwrap.fill(f"Scaled to {held}", width=44))
 
 
 def fitted_against_observed(axes: Axes, fit: Fit, panel: panels.FittedAgainstObserved) -> None:

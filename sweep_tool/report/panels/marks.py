@@ -1,6 +1,6 @@
 """The axes, curves and dots that panels share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal
 
 import matplotlib
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from sweep_tool.suffixes import abbreviated
 
 INK = "#1f4e79"
+GREY = "0.4"
 HIGHLIGHT = "#c0392b"
 _LABELS = {"N": "Parameters N", "D": "Tokens D", "C": "Compute C (FLOPs)", "lr": "Learning rate", "batch": "Batch size"}
 _KEY_ROWS = 19  # a key with this many entries gets another column
@@ -31,6 +32,14 @@ def short(value: float) -> str:
 
 def colours(count: int) -> list[ColorType]:
     return list(matplotlib.colormaps["viridis"](np.linspace(0.05, 0.85, count)))
+
+
+def recipe_colours(reference: str, recipes: Iterable[str]) -> dict[str, ColorType]:
+    """Give each recipe the same colour in every panel. The reference is black."""
+    tab20 = matplotlib.colormaps["tab20"]
+    dark_first = [tab20(index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+    others = sorted(set(recipes) - {reference})
+    return {reference: "black"} | {recipe: dark_first[index % 20] for index, recipe in enumerate(others)}
 
 
 def span(values: ArrayLike, *, beyond: float = 1.3) -> NDArray[np.float64]:

@@ -35,7 +35,7 @@ def tuned_setting(axes: Axes, fit: Fit, panel: panels.TunedSetting) -> None:
     dots(axes, panel.runs.x, panel.runs.y, INK, alpha=0.6)
     log_axis(axes, "x", panel.against, x)
     log_axis(axes, "y", panel.role, [*panel.runs.y, *low, *high])
-    title = f"{panel.role} ∝ {panel.against}^{panel.exponent:.3f}"
+    title = rf"{panel.role} $\propto {panel.against}^{{{panel.exponent:.3f}}}$"
     if panel.scaled_to_tokens is not None:
         title += f", scaled to D = {short(panel.scaled_to_tokens)}"
-    axes.set_title(title)
+    axes.set_title(title, parse_math=True)

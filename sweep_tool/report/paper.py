@@ -1,0 +1,62 @@
+"""A fit as LaTeX: its formula, and tables of its parameters, its comparison and its answers."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sweep_tool.frames.latex import cell, escaped, number, tabular
+from sweep_tool.laws.result import Fit, flattened
+from sweep_tool.report import typesetting
+from sweep_tool.suffixes import abbreviated
+from sweep_tool.text import write_whole
+
+_HEADINGS = {"n_params": "$N$", "tokens": "$D$", "flops": "$C$", "gpu_hours": "GPU-hours", "batch_size": "batch size"}
+_COUNTS = ("n_params", "tokens", "batch_size")
+_BOUNDED_BY_LOW_AND_HIGH = ("loss", "multiplier", "difference")
+
+
+def write(fit: Fit, path: Path, answers: Iterable[Sequence[Mapping[str, Any]]] = ()) -> None:
+    """Write a file for `\\input`. Each of `answers` is the rows of one more table."""
+    intervals = flattened(fit.intervals)
+    parameters = [
+        [f"${typesetting.symbol(name)}$", cell(value), _interval(*intervals[name])]
+        for name, value in flattened(fit.params).items()
+    ]
+    parts = [
+        "% Needs \\usepackage{booktabs}. Brackets hold 95\\% intervals.\n",
+        f"\\[ {typesetting.formula(fit.formula)} \\]\n",
+        tabular(["parameter", "estimate", r"95\% interval"], parameters, "lrr"),
+    ]
+    tables = list(answers)
+    if comparison := fit.comparison:
+        parts.append(escaped(comparison["verdict"]) + "\n")
+        tables = [comparison["paired"], comparison["by_size"], comparison["by_compute"], *tables]
+    parts += [_table(rows) for rows in tables if rows]
+    write_whole(path, lambda draft: draft.write_text("\n\\medskip\n".join(parts), encoding="utf-8"))
+
+
+def _interval(low: float | None, high: float | None, write: Callable[[float], str] = number) -> str:
+    if low is None or high is None or not low < high:
+        return ""
+    return f"$[{write(low)}, {write(high)}]$"
+
+
+def _count(value: float) -> str:
+    text = abbreviated(value)
+    return rf"\mathrm{{{text}}}" if text else number(value, digits=3)
+
+
+def _table(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Lay out rows, with each interval beside its value."""
+    every_name = dict.fromkeys(name for row in rows for name in row)
+    names = [name for name in every_name if name.rpartition("_")[2] not in ("low", "high") and name != "prior_share"]
+
+    def with_interval(row: Mapping[str, Any], name: str) -> str:
+        prefix = "" if name in _BOUNDED_BY_LOW_AND_HIGH else f"{name}_"
+        value, write = row.get(name), _count if name in _COUNTS else number
+        shown = f"${write(value)}$" if isinstance(value, float) else cell(value)
+        return f"{shown} {_interval(row.get(f'{prefix}low'), row.get(f'{prefix}high'), write)}".strip()
+
+    alignment = "".join("l" if isinstance(rows[0].get(name), str) else "r" for name in names)
+    header = [_HEADINGS.get(name) or escaped(name.replace("_", " ")) for name in names]
+    return tabular(header, ([with_interval(row, name) for name in names] for row in rows), alignment)

@@ -1,0 +1,154 @@
+"""Is one recipe better than another?"""
+
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import outside
+from pytest import approx
+from synthetic import true_loss, with_rates
+
+from sweep_tool import Fit, SweepError, fit, plot
+from sweep_tool.laws.comparison.compare import compare
+from sweep_tool.laws.runs import Runs
+
+GRID = list(itertools.product([3e7, 1e8, 3e8, 1e9], [1e9, 3e9, 1e10, 3e10]))
+
+
+def recipes(gain=1.3, *, noise=0.001, seed=0, lacks_largest=False):
+    """Make runs of `base`, and of `new`, whose tokens count `gain` times. That may be a function of the size."""
+    rows = [("base", size, tokens, true_loss(size, tokens)) for size, tokens in GRID]
+    for size, tokens in GRID:
+        if not (lacks_largest and size * tokens >= 3e18):
+            rows.append(("new", size, tokens, true_loss(size, tokens * (gain(size) if callable(gain) else gain))))
+    table = pd.DataFrame(rows, columns=["optimizer", "N", "D", "loss"])
+    return table.assign(loss=table.loss * np.exp(noise * np.random.default_rng(seed).standard_normal(len(table))))
+
+
+def comparison(table, **options):
+    return fit(table, **{"compare": "optimizer", "draws": 10, **options}).comparison
+
+
+@pytest.mark.parametrize("lacks_largest", [False, True])
+@pytest.mark.parametrize("gain", [1, 1.3])
+def test_intervals_hold_a_planted_gain_about_95_times_in_100(gain, lacks_largest):
+    held = {"by_size": [], "by_compute": [], "paired": []}
+    for seed in range(40):
+        table = recipes(gain, noise=0.004, seed=seed, lacks_largest=lacks_largest)
+        found = compare(Runs(table, table.rename(columns={"optimizer": "group"}), {"group": "optimizer"}), "base")
+        for view in ("by_size", "by_compute"):
+            held[view] += [entry["low"] <= gain <= entry["high"] for entry in found[view]]
+        new = table[table.optimizer == "new"]
+        difference = (true_loss(new.N, new.D * gain) - true_loss(new.N, new.D)).mean()
+        held["paired"] += [entry["low"] <= difference <= entry["high"] for entry in found["paired"]]
+    assert min(map(np.mean, held.values())) >= 0.89
+    assert np.mean(held["by_size"]) < 0.995  # so they are not merely wide
+
+
+@pytest.mark.parametrize(
+    ("gain", "words"),
+    [
+        (1.3, ["new wins: to match it, base needs 1.", "× the tokens at 30M parameters", "no clear change with scale"]),
+        (lambda size: 1.5 * (size / 3e7) ** -0.1, ["new wins", "so the gain shrinks with scale"]),
+        (lambda size: 0.9 * (size / 3e7) ** -0.1, ["base wins: to match new", "so the gain grows with scale"]),
+        (1, ["There is no clear winner"]),
+    ],
+)
+def test_the_verdict(gain, words):
+    verdict = comparison(recipes(gain))["verdict"]
+    assert [word for word in words if word not in verdict] == []
+
+
+def test_missing_runs_do_not_favour_the_recipe_that_has_them():
+    table = recipes(lacks_largest=True)
+    assert table.groupby("optimizer").loss.mean().idxmin() == "base"
+    (paired,) = comparison(table)["paired"]
+    assert paired["pairs"] == 10
+    assert paired["high"] < 0
+
+
+def test_each_recipe_is_compared_at_its_own_best_rate():
+    table = with_rates(recipes())
+    table.loc[table.optimizer == "new", "lr"] *= 7
+    found = comparison(table)
+    assert found["paired"][0]["pairs"] == 16
+    assert [entry["multiplier"] for entry in found["by_size"]] == approx([1.3] * 4, rel=0.04)
+
+
+def test_recipes_that_share_no_size_are_compared_by_compute():
+    table = recipes(noise=0)
+    is_new = table.optimizer == "new"
+    table.loc[is_new, "N"] *= 1.4
+    table.loc[is_new, "loss"] = true_loss(table.N, table.D * 1.3)
+    found = comparison(table)
+    assert found["paired"] == found["by_size"] == []
+    assert "1.30× the compute" in found["verdict"]
+
+
+def test_the_reference_is_the_first_unless_it_is_named():
+    table = recipes().iloc[::-1]
+    assert comparison(table)["reference"] == "new"
+    assert comparison(table, reference="base")["by_compute"][0]["multiplier"] == approx(1.3, rel=0.04)
+    with pytest.raises(SweepError, match="no run has optimizer bas; did you mean 'base'"):
+        comparison(table, reference="bas")
+    with pytest.raises(SweepError, match="nothing to compare it with"):
+        comparison(table, where="optimizer == 'new'")
+
+
+def test_several_columns_make_one_recipe_and_another_parameter_is_paired():
+    table = pd.concat([recipes().assign(decay=0.1), recipes().assign(decay=0, loss=lambda rows: rows.loss + 0.3)])
+    found = fit(table, compare=["optimizer", "decay"], reference="base,0.1", draws=10)
+    assert {entry["recipe"] for entry in found.comparison["paired"]} == {"new,0.1", "base,0", "new,0"}
+    assert found.predict(1e9, 1e10, optimizer="new", decay=0.1).loss.item() == approx(true_loss(1e9, 1.3e10), rel=0.01)
+
+    found = fit(table.iloc[:-6], compare="optimizer", draws=10)
+    assert "also differ in decay" in found.warnings[0]
+    assert found.comparison["paired"][0]["pairs"] == 26
+
+
+def test_a_named_law_is_fitted_to_the_reference():
+    found = fit(recipes(), "chinchilla", compare="optimizer", draws=10)
+    assert found.params == fit(recipes().head(16), draws=10).params
+    assert found.comparison == comparison(recipes())
+
+
+def test_by_points_to_compare():
+    found = fit(recipes(), by="optimizer", reference="base", draws=10)
+    assert any("use --compare optimizer" in warning for warning in found.warnings)
+
+
+def test_a_comparison_is_saved_and_drawn(tmp_path):
+    found = fit(recipes(), compare="optimizer", draws=10)
+    found.save(tmp_path / "fit.json")
+    assert Fit.load(tmp_path / "fit.json") == found
+    figure = plot(found)
+    assert [axes.get_legend().get_title().get_text() for axes in figure.axes[1:4]] == ["optimizer"] * 3
+    assert all(axes.has_data() for axes in figure.axes)
+
+
+def test_a_sweep_file_asks_for_a_comparison(project):
+    project.toy(
+        """
+        grid: {optimizer: [adamw, muon], n_params: [10M, 100M], tokens: [1B, 4B, 16B]}
+        derive:
+          x: 0.7 + 400 / n_params ** 0.34 + 1800 / (tokens * (1.3 if optimizer == "muon" else 1)) ** 0.36
+        fit: {compare: optimizer}
+        """
+    )
+    assert "muon wins" in project.launch().stdout
+    found = project.json("fit", "--flops", "1e20", "--predict", "N=1B,D=20B,optimizer=muon")
+    assert [entry["multiplier"] for entry in found["comparison"]["by_size"]] == approx([1.3, 1.3], rel=0.01)
+    assert [row["recipe"] for row in found["allocations"] + found["predictions"]] == ["adamw", "muon", "muon"]
+
+
+def test_the_published_optimizers(project):
+    printed = project.run("fit", outside("tables/optimizers.csv"), "--compare", "optimizer", "--json").stdout
+    found = json.loads(printed)["comparison"]
+    gains = pd.DataFrame(found["by_size"]).groupby("recipe").multiplier.agg(list)
+    assert 1.25 <= gains["muon"][0] <= 1.45
+    assert 1.05 <= gains["muon"][-1] <= 1.2
+    assert max(gains["lion"]) < 1.05
+    assert found["verdict"].startswith("muon wins")
+    assert found["verdict"].endswith("shrinks with scale.")

@@ -1,0 +1,69 @@
+"""Published surfaces of loss over N and D, and how a prediction of their largest runs is scored."""
+
+import pandas as pd
+
+import sweep_tool
+
+
+def _surface(runs):
+    """Keep the lowest loss at each N and D."""
+    best = runs.groupby(["N", "D"], as_index=False).loss.min().astype(float)
+    return best.assign(C=6 * best.N * best.D)
+
+
+def _each(tables, name, *columns, fewest=0):
+    groups = pd.read_csv(tables / f"{name}.csv").groupby(list(columns))
+    return {f"{name} {'/'.join(values)}": _surface(runs) for values, runs in groups if len(runs) >= fewest}
+
+
+def benchmark_surfaces(tables):
+    return {
+        "chinchilla": _surface(pd.read_csv(tables / "chinchilla.csv").nsmallest(240, "loss")),
+        **_each(tables, "gadre", "train_set"),
+        **_each(tables, "marin", "train_set"),
+        "porian_isoflop tuned_const_lr": _each(tables, "porian_isoflop", "setup")["porian_isoflop tuned_const_lr"],
+        "quartet BF16/BF16": _each(tables, "quartet", "forward", "backward")["quartet BF16/BF16"],
+        "steplaw": _surface(pd.read_csv(tables / "steplaw.csv")),
+        "misfitting": _surface(pd.read_csv(tables / "misfitting.csv")),
+    }
+
+
+def other_surfaces(tables):
+    """Return surfaces that are no part of the benchmark, as a check that nothing suits the benchmark alone."""
+    found = {
+        **_each(tables, "porian_isoflop", "setup"),
+        **_each(tables, "optimizers", "optimizer", fewest=14),
+        **_each(tables, "quartet", "forward", "backward", fewest=10),
+        **_each(tables, "quest", "group", fewest=10),
+        "tiny_grid": _surface(pd.read_csv(tables / "tiny_grid.csv")),
+    }
+    benchmark = benchmark_surfaces(tables)
+    return {name: surface for name, surface in found.items() if name not in benchmark}
+
+
+def split(surface, gap=None):
+    """Return the pool and the targets, the tenth with most compute. `gap` keeps the pool that much cheaper."""
+    is_target = surface.C.quantile(0.9) <= surface.C
+    pool, targets = surface[~is_target], surface[is_target]
+    return (pool[targets.C.min() / gap >= pool.C] if gap else pool), targets
+
+
+def score(predicted, observed):
+    observed = observed.to_numpy()
+    return {
+        "error": (predicted.loss / observed - 1).abs().mean(),
+        "half_width": ((predicted.high - predicted.low) / 2 / predicted.loss).mean(),
+        "coverage": ((predicted.low <= observed) & (observed <= predicted.high)).mean(),
+    }
+
+
+def scores(surfaces, law, *, gap=None, draws=None):
+    """Return a row for each surface whose pool has five runs or more, and enough for the law."""
+    found = {}
+    for name, surface in surfaces.items():
+        pool, targets = split(surface, gap)
+        if len(pool) < (5 if law == "auto" else 7):
+            continue
+        predicted = sweep_tool.fit(pool, law, draws=draws).predict(targets.N, targets.D)
+        found[name] = score(predicted, targets.loss)
+    return pd.DataFrame(found).T
