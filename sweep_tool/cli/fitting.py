@@ -76,9 +76,11 @@ def fit(
     """
     from sweep_tool.cli import printing, summaries
     from sweep_tool.cli.laws import print_fit
+    from sweep_tool.cli.predictions import prediction_json, print_prediction
     from sweep_tool.frames.fitting import fit_sources
     from sweep_tool.frames.results import records_of
     from sweep_tool.laws.fitting import Options
+    from sweep_tool.status.view import View
 
     files = [file, *(Path(word) for word in overrides if _is_file(word))]
     settings = tuple(word for word in overrides if not _is_file(word))
@@ -88,7 +90,16 @@ def fit(
         raise SweepError("--gpu-flops is for a budget in --gpu-hours")
     ranges = {name: _range(value) for name, value in map(_pair, params)}
     queries = [options.query(each, settings, None, everything=everything) for each in files]
-    result = fit_sources(queries, where, Options(params=ranges or None, **given), on_opening=summaries.print_notes)
+    views: list[View] = []
+
+    def opened(view: View) -> None:
+        views.append(view)
+        summaries.print_notes(view)
+
+    asked = Options(params=ranges or None, **given)
+    result = fit_sources(queries, where, asked, on_opening=opened)
+    is_own_fit = len(queries) == 1 and views and asked == Options() and not where
+    prediction = views[0].prediction if is_own_fit else None
 
     answers: Answers = {}
     if predict:
@@ -102,9 +113,11 @@ def fit(
         answers["best_bits"] = records_of(result.best_bits(memory))
     _write(result, answers, plot=plot, output=output)
     if as_json:
-        printing.emit({name: value for name, value in vars(result).items() if not name.startswith("_")} | answers)
+        public = {name: value for name, value in vars(result).items() if not name.startswith("_")}
+        printing.emit(public | answers | prediction_json(prediction))
         return
     print_fit(result, answers.values())
+    print_prediction(prediction)
     for path in filter(None, (plot, output)):
         click.echo(f"Wrote {path}")
 

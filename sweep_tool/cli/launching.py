@@ -9,7 +9,8 @@ import click
 
 from sweep_tool.cli import summaries
 from sweep_tool.cli.live import display
-from sweep_tool.cli.planning import cost_text
+from sweep_tool.cli.planning import cost_text, in_all
+from sweep_tool.cli.predictions import print_prediction
 from sweep_tool.cli.printing import INTERRUPTED, again, emit, notes, printable
 from sweep_tool.errors import SweepError
 from sweep_tool.launching.cost import Cost, cost_of
@@ -43,15 +44,15 @@ class Terminal(Listener):
     def agrees_to(self, cost: Cost) -> bool:
         if self.yes or not (sys.stdin.isatty() and sys.stderr.isatty()):
             return True
-        return click.confirm(f"Launch {cost_text(cost)}?", err=True)
+        return click.confirm(f"Launch {cost_text(cost)}{in_all(cost)}?", err=True)
 
     def started(self, launched: Launched) -> None:
         view, executor = launched.view, launched.executor
         notes(launched.staffing.notes)
-        cost = cost_text(cost_of(view, executor, launched.rows))
-        self.say(f"{printable(view.name)}: {cost}, {executor.describe(launched.staffing)}")
+        cost = cost_of(view, executor, launched.rows)
+        self.say(f"{printable(view.name)}: {cost_text(cost)}, {executor.describe(launched.staffing)}")
         if view.traits.outlook:
-            self.say("More follow as results come in.")
+            self.say(f"More follow as results come in{in_all(cost)}.")
 
     @contextmanager
     def watching(self, launched: Launched) -> Iterator[Callable[[], None]]:
@@ -101,6 +102,7 @@ class Terminal(Listener):
         has_law = bool(view.sweep.spec.fit) and outcome.is_complete and _print_law(view)
         summaries.print_notes(view)
         _print_next_steps(self._next_steps(outcome.states, has_law=has_law))
+        print_prediction(view.prediction)
 
     def _next_steps(self, states: set[State], *, has_law: bool) -> dict[str, str]:
         """Return commands, each with what it is for."""

@@ -19,7 +19,7 @@ from sweep_tool.status.estimate import progress, time_left
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.records import State
-from sweep_tool.strategies.strategy import TRUNK
+from sweep_tool.strategies.history import TRUNK
 
 _STOPPING = "Stopping: the runs are saving their checkpoints. Press Ctrl-C again to leave them to it."
 

@@ -4,6 +4,7 @@ import shlex
 
 import click
 
+from sweep_tool.cli.predictions import prediction_json, print_prediction, print_prospect, prospect_json
 from sweep_tool.cli.printing import emit, plural, printable, table
 from sweep_tool.cli.summaries import ID_LENGTH, counts
 from sweep_tool.launching.changes import differences
@@ -27,6 +28,11 @@ def cost_text(cost: Cost) -> str:
     return ", ".join(parts)
 
 
+def in_all(cost: Cost) -> str:
+    """Return the end of a sentence about what the whole sweep will cost, if that is known."""
+    return f", for about {cost.flops_in_all:.2g} FLOPs in all" if cost.flops_in_all else ""
+
+
 def print_json(preview: Preview) -> None:
     cost = preview.cost()
     fields = {
@@ -41,6 +47,8 @@ def print_json(preview: Preview) -> None:
     }
     if cost.flops_unshared is not None:
         fields["flops_unshared"] = cost.flops_unshared
+    if prediction := preview.view.prediction:
+        fields |= prediction_json(prediction) | {"prospect": prospect_json(prediction)}
     emit({**fields, "warnings": preview.warnings})
 
 
@@ -66,7 +74,9 @@ def print_points(preview: Preview) -> None:
         click.echo(printable(line))
     if not preview.to_start:
         click.echo("Nothing to run.")
+        print_prediction(view.prediction)
         return
     click.echo(f"To run: {cost_text(preview.cost())}")
     if view.traits.outlook:
         click.echo(f"More follow as results come in, {view.traits.outlook}.")
+    print_prospect(view.prediction)

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from sweep_tool.cli.predictions import prediction_json, print_prediction
 from sweep_tool.cli.printing import COLOURS, emit, near, notes, plural, printable, styled, table
 from sweep_tool.status.columns import Table, objective_column, varying
 from sweep_tool.status.estimate import progress
@@ -42,7 +43,7 @@ def status_json(view: View) -> dict[str, Any]:
         }
         for row in one_per_run(view.rows)
     ]
-    return {"name": view.name, "runs": runs, "notes": view.all_notes}
+    return {"name": view.name, "runs": runs, "notes": view.all_notes, **prediction_json(view.prediction)}
 
 
 def _detail(view: View, row: Row) -> str:
@@ -74,6 +75,7 @@ def print_status(view: View) -> None:
     table(["run", "state", *names, "attempts", "detail"], cells, keep_last=1)
     click.echo(f"\n{printable(view.name)}: {counts(view.rows)}")
     print_failures(view, lines=3)
+    print_prediction(view.prediction)
 
 
 def print_failures(view: View, lines: int) -> None:

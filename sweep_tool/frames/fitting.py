@@ -95,7 +95,9 @@ def fit_sweep(view: View, given: Options) -> Fit:
     frame, left_out = _sweep_frame(view)
     if not (frame.state == State.DONE).any():
         raise SweepError(f"no run of {view.name} is done, so there is nothing to fit yet")
-    return _also_left_out(fit(frame, _sweep_options(view, given)), left_out)
+    found = _also_left_out(fit(frame, _sweep_options(view, given)), left_out)
+    forecasts = view.prediction.forecasts if view.prediction else []
+    return replace(found, confirmations=[each.as_json() for each in forecasts if each.is_confirmation])
 
 
 def _sweep_frame(view: View) -> tuple[pd.DataFrame, dict[str, int]]:

@@ -11,6 +11,8 @@ from sweep_tool.status.view import PlannedView
 def cautions(view: PlannedView, rows: list[PlannedRow]) -> list[str]:
     """Return the warnings about a sweep, and about these rows of it that are to start."""
     found = list(view.plan.warnings)
+    if view.prediction:
+        found += view.prediction.prospect().warnings
     if not rows:
         return found
     if any(row.run.trainer.resume is False for row in rows):
@@ -34,7 +36,7 @@ def _time_too_short(view: PlannedView, rows: list[PlannedRow]) -> list[str]:
 def _design_faults(view: PlannedView) -> list[str]:
     """Warn if the sweep's law could not be fitted even if every run finished."""
     fit = view.sweep.spec.fit
-    if not fit:
+    if not fit or view.prediction:
         return []
     if {key.name for key in view.sweep.free} - {fit.lr or "lr", fit.batch or "batch_size"}:
         return []  # a strategy may yet add the sizes that are lacking

@@ -13,7 +13,7 @@ def to_start(view: PlannedView, *, retry: bool = False, limit: int | None = None
     """
     rows = [row for row in one_per_run(view.planned) if _is_wanted(view, row, retry=retry)][:limit]
     budget = view.sweep.spec.budget
-    if not budget:
+    if not budget or view.traits.keeps_budget:
         return rows
     allowed = Spending(view.owner).affordable(budget, (row.run for row in rows))
     if len(allowed) < len(rows):

@@ -28,6 +28,7 @@ class Cost:
     runs: int
     flops: float | None  # None if some run has no n_params and tokens
     flops_unshared: float | None  # what the same points would cost without trunks; None if the sweep has none
+    flops_in_all: float | None  # with the runs that follow these, if the strategy can tell
     forecast: Forecast | None  # None until runs like all of these have finished
 
 
@@ -35,7 +36,20 @@ def cost_of(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> Co
     unshared = None
     if view.traits.shares_training:
         unshared = sum(flops(row.params) or 0.0 for row in rows if not row.is_trunk)
-    return Cost(runs=len(rows), flops=_flops(rows), flops_unshared=unshared, forecast=_forecast(view, executor, rows))
+    return Cost(
+        runs=len(rows),
+        flops=_flops(rows),
+        flops_unshared=unshared,
+        flops_in_all=_flops_in_all(view),
+        forecast=_forecast(view, executor, rows),
+    )
+
+
+def _flops_in_all(view: PlannedView) -> float | None:
+    if not (view.prediction and view.prediction.grid_flops):
+        return None
+    prospect = view.prediction.prospect()
+    return prospect.flops + prospect.flops_to_confirm
 
 
 def _flops(rows: list[PlannedRow]) -> float | None:
@@ -62,8 +76,9 @@ def _forecast(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> 
     return Forecast(gpu_seconds / 3600, max(free_at), len(free_at))
 
 
-def is_costly(rows: list[PlannedRow]) -> bool:
+def is_costly(view: PlannedView, rows: list[PlannedRow]) -> bool:
     """Say whether to ask first: the runs are many, or need much compute, or request many GPU-hours."""
     shapes = [row.run.resources for row in rows]
     gpu_hours = sum(shape.nodes * (shape.gpus or 0) * parse_duration(shape.time or "1h") for shape in shapes) / 3600
-    return len(rows) > _MANY_RUNS or (_flops(rows) or 0) > _MANY_FLOPS or gpu_hours > _MANY_GPU_HOURS
+    flops = max(_flops(rows) or 0, _flops_in_all(view) or 0) if rows else 0
+    return len(rows) > _MANY_RUNS or flops > _MANY_FLOPS or gpu_hours > _MANY_GPU_HOURS

@@ -73,6 +73,8 @@ def launch(
     mend_failures(view)
     rows = to_start(view, retry=retry, limit=limit)
     if not rows:
+        if view.prediction:  # which may be why
+            view.notes += view.prediction.prospect().warnings
         return LaunchResult(view=view)
 
     executor = executor_for(view.plan, view.store)
@@ -82,7 +84,7 @@ def launch(
     problems.check()
     listener.warn(warnings)
     unstarted = [row for row in rows if not row.status.wanted]
-    if is_costly(unstarted) and not listener.agrees_to(cost_of(view, executor, unstarted)):
+    if is_costly(view, unstarted) and not listener.agrees_to(cost_of(view, executor, unstarted)):
         return LaunchResult(view=view, was_declined=True)
 
     launched = start(view, executor, rows, limit)

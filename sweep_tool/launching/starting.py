@@ -58,6 +58,7 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
     for row in rows:
         if row.status.record.cancelled:
             _withdraw_cancel(view, row)
+    budget = sweep.spec.budget
     manifest = Manifest(
         format=FORMAT,
         sweep=view.name,
@@ -74,7 +75,8 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         project_marks=marks_of(sweep.root),
         linked_code=snapshot.linked_code,
         devices=list(executor.devices),
-        gpu_hours=sweep.spec.budget.gpu_hours if sweep.spec.budget else None,
+        gpu_hours=budget.gpu_hours if budget and not view.traits.keeps_budget else None,
+        keeps_budget=view.traits.keeps_budget,
         mirrors=bool(sweep.spec.wandb),
         prunes=view.traits.prunes,
         limit=limit,

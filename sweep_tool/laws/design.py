@@ -7,6 +7,8 @@ from sweep_tool.errors import suggest
 from sweep_tool.laws import catalogue
 from sweep_tool.laws.needs import Point
 
+CONFIRMATION = "confirmation"  # the column that marks a run which tests a prediction, and so is never fitted
+
 
 def unknown_law(text: str) -> str | None:
     """Return a message if the text looks like a name and no law has it. Any other text is taken for a formula."""

@@ -13,6 +13,7 @@ from sweep_tool.laws.design import unknown_law
 from sweep_tool.laws.forms import formula
 from sweep_tool.laws.forms.regularised_recipes import RegularisedRecipes
 from sweep_tool.laws.groups import label
+from sweep_tool.laws.law import Law
 from sweep_tool.laws.loss_law import LossLaw
 from sweep_tool.laws.reading import SIZES, checked_table, find_columns
 from sweep_tool.laws.result import Fit, Ranked, make_fit
@@ -67,11 +68,24 @@ def fit(frame: pd.DataFrame, options: Options) -> Fit:
     table = checked_table(frame)
     if options.compare:
         return _fit_and_compare(table, options)
-    if options.law == catalogue.AUTO:
+    _, settings = chosen_law(table, options)
+    found = _fit_law(table, settings)
+    return _with_ranking(found, table, settings) if options.law == catalogue.AUTO else found
+
+
+def chosen_law(table: pd.DataFrame, options: Options) -> tuple[type[Law], Settings]:
+    """Return the law that is fitted to all of a table's rows under these options, with its settings."""
+    if options.compare:
+        options = replace(options, law=catalogue.AUTO_IF_RECIPES_ARE_COMPARED, by=options.compare, params=None)
+    elif options.law == catalogue.AUTO:
         reference = options.reference if _precision_varies(table, options) else None
-        settings = _settle(table, replace(options, law=_auto_law(table, options), reference=reference))
-        return _with_ranking(_fit_law(table, settings), table, settings)
-    return _fit_law(table, _settle(table, options))
+        options = replace(options, law=_auto_law(table, options), reference=reference)
+    settings = _settle(table, options)
+    return _law_class(settings.law), settings
+
+
+def _law_class(law: str) -> type[Law]:
+    return catalogue.LAWS[law].load() if law in catalogue.LAWS else formula.Formula
 
 
 def _fit_law(table: pd.DataFrame, settings: Settings) -> Fit:
@@ -88,11 +102,10 @@ def _fit_law(table: pd.DataFrame, settings: Settings) -> Fit:
 
 def _fit_and_compare(table: pd.DataFrame, options: Options) -> Fit:
     """Compare recipes. They share one law, unless the user names another; that is fitted to the reference's runs."""
-    joint = replace(options, law=catalogue.AUTO_IF_RECIPES_ARE_COMPARED, by=options.compare, params=None)
-    settings = _settle(table, joint)
+    _, settings = chosen_law(table, options)
     law, runs = RegularisedRecipes.prepare(table, settings)
     comparison = compare(runs, law.reference)
-    if options.law in (None, catalogue.AUTO, joint.law) and not options.by and not options.params:
+    if options.law in (None, catalogue.AUTO, settings.law) and not options.by and not options.params:
         return replace(_fit_law(table, settings), comparison=comparison)
     is_reference = runs.table[comparison["column"]].map(label) == law.reference
     found = fit(table[is_reference], replace(options, compare=None, reference=None))
@@ -110,7 +123,7 @@ def _settle(frame: pd.DataFrame, options: Options) -> Settings:
         raise SweepError(message)
     kind = Objective.kind if options.objective is None else options.objective
     law = options.law or _default_law(frame, options)
-    law_class = catalogue.LAWS[law].load() if law in catalogue.LAWS else formula.Formula
+    law_class = _law_class(law)
     delta = law_class.default_delta if options.delta is None else options.delta
     draws = _DEFAULT_DRAWS if options.draws is None else options.draws
     if kind not in OBJECTIVES:

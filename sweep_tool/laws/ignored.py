@@ -7,7 +7,7 @@ from sweep_tool.laws.runs import Runs
 
 _BOOKKEEPING = {
     *("run_id", "state", "reason", "attempts", "seconds", "gpu_hours", "hardware", "best", "predicted"),
-    *("code_version", "data_version", "caveat"),
+    *("code_version", "data_version", "caveat", "confirmation"),
 }
 
 

@@ -20,15 +20,23 @@ def error_model(curve: Curve, estimate: Estimate) -> ErrorModel:
     return ErrorModel(curve, nudged, cast(Scales, estimate.details["scales"]), estimate.rows)
 
 
-def drift_variance(curve: Curve, estimate: Estimate, rows: pd.DataFrame) -> Array:
-    """Return the variance that each row's distance from the fitted runs adds to its log loss."""
-    decades = uncertainty.distance(curve, estimate.details["ranges"], rows)
+def drift_variance(curve: Curve, estimate: Estimate, rows: pd.DataFrame, beyond: pd.DataFrame | None = None) -> Array:
+    """Return the variance that each row's distance from the fitted runs, or from `beyond`, adds to its log loss."""
+    ranges = estimate.details["ranges"] if beyond is None else uncertainty.ranges(curve, beyond)
+    decades = uncertainty.distance(curve, ranges, rows)
     backtested = estimate.details["drift"]
     measured = curve.drift.share_of_backtests * (_UNTESTED_DRIFT if backtested is None else backtested) / DEVIATIONS
     return np.maximum(curve.drift.least**2 * decades, (measured * decades) ** 2)
 
 
-def log_bounds(curve: Curve, estimate: Estimate, rows: pd.DataFrame) -> tuple[Array, Array]:
+def with_bounds(curve: Curve, estimate: Estimate, rows: pd.DataFrame) -> dict[str, Array]:
+    """Return the columns `loss`, `low` and `high` for these rows."""
+    loss = curve.loss(estimate.best, rows)[0]
+    below, above = _log_bounds(curve, estimate, rows)
+    return {"loss": loss, "low": loss * np.exp(below), "high": loss * np.exp(above)}
+
+
+def _log_bounds(curve: Curve, estimate: Estimate, rows: pd.DataFrame) -> tuple[Array, Array]:
     """Return the logs of each interval's ends over the law's own value.
 
     Where the runs suggest that the law is too high or too low, the interval reaches further on that side.

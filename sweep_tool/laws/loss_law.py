@@ -125,10 +125,7 @@ class LossLaw(Law, Curve):
         return self.loss(estimate.best, rows)[0]
 
     def predict(self, estimate: Estimate, asked: pd.DataFrame) -> pd.DataFrame:
-        rows = self.as_inputs(asked)
-        loss = self.fitted(estimate, rows)
-        below, above = intervals.log_bounds(self, estimate, rows)
-        return asked.assign(loss=loss, low=loss * np.exp(below), high=loss * np.exp(above))
+        return asked.assign(**intervals.with_bounds(self, estimate, self.as_inputs(asked)))
 
     def allocate(self, estimate: Estimate, asked: pd.DataFrame) -> pd.DataFrame:
         if not {"N", "D"} <= set(self.inputs):

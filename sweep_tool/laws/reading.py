@@ -8,6 +8,7 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import columns
 from sweep_tool.laws.derived import with_derived_columns
+from sweep_tool.laws.design import CONFIRMATION
 from sweep_tool.laws.groups import label
 from sweep_tool.laws.numbers import parse_column, table_mark
 from sweep_tool.laws.plausibility import check_sizes
@@ -32,6 +33,7 @@ def read_runs(
     table = with_derived_columns(checked_table(frame), chosen)
     found = find_columns(list(table.columns), chosen)
     runs = Runs(table, rows=pd.DataFrame(index=table.index))
+    _leave_out_confirmations(runs)
     _keep_finished(runs, found)
     _add_loss_and_sizes(runs, found, needed)
     check_sizes(runs, chosen)
@@ -84,6 +86,11 @@ def holds_states(column: pd.Series) -> bool:
 
 def _plain_states(column: pd.Series) -> pd.Series:
     return column.astype(str).str.strip().str.lower()
+
+
+def _leave_out_confirmations(runs: Runs) -> None:
+    if CONFIRMATION in runs.table:
+        runs.drop(runs.source(CONFIRMATION).astype(str).str.lower() == "true", "trained to confirm the prediction")
 
 
 def _keep_finished(runs: Runs, found: Found) -> None:

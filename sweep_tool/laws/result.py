@@ -50,6 +50,7 @@ class Fit:
     ranking: list[Ranked] = field(default_factory=list)  # under `auto`: this law's back-test, then others', best first
     _details: dict[str, Any] = field(default_factory=dict, repr=False)  # the rest of the `Estimate`, as JSON
     comparison: Comparison | None = None  # of recipes, if `compare` asked for it
+    confirmations: list[dict[str, Any]] = field(default_factory=list)  # of a sweep's `target`, each with its prediction
 
     def predict(self, n_params: Any = None, tokens: Any = None, bits: Any = None, **columns: Any) -> pd.DataFrame:
         """Predict the `loss` of single runs, between `low` and `high`.
@@ -112,6 +113,7 @@ class Fit:
             if saved["sweep_fit"] != FORMAT:
                 raise SweepError(f"{path} was saved by a later version of sweep; upgrade to read it")
             saved.setdefault("comparison", None)  # the first release had none
+            saved.setdefault("confirmations", [])
             return cls(**{each.name: saved[each.name] for each in fields(cls)})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise SweepError(f"{path} is not a saved fit: {error}") from None

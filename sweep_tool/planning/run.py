@@ -20,6 +20,7 @@ class Run(Model):
     metric: str | None = None  # must be reported for the run to be done
     flops: float | None = None  # that it will spend
     parent: str | None = None  # the trunk that it continues, which changes its cost but not its result
+    is_outside_budget: bool = False
 
 
 def processes_per_node(trainer: Trainer, resources: Resources) -> int:

@@ -14,8 +14,8 @@ from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.records import FINISHED, State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.store import Store, UntouchedStore
+from sweep_tool.strategies.history import TRUNK
 from sweep_tool.strategies.registry import Design, design_of
-from sweep_tool.strategies.strategy import TRUNK
 from sweep_tool.sweepfile.project import store_path
 from sweep_tool.sweepfile.sweep import Sweep, load_sweep
 

@@ -22,10 +22,12 @@ from sweep_tool.store.records import FINISHED, Ending, Reports
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.store import Store
 from sweep_tool.strategies.history import StoredHistory
+from sweep_tool.strategies.prediction import Prediction
 from sweep_tool.strategies.registry import Design
 from sweep_tool.strategies.strategy import Request, Traits
 from sweep_tool.sweepfile.schema import Metric
 from sweep_tool.sweepfile.sweep import Sweep
+from sweep_tool.worker.budget import Spending
 
 _MAX_EARLIER = 3000  # runs to read for an estimate
 
@@ -44,6 +46,7 @@ class View:
     rows: list[Row] = field(default_factory=list)
     unselected: list[Row] = field(default_factory=list)  # the rows that `--where` left out
     strategy_notes: list[str] = field(default_factory=list)
+    prediction: Prediction | None = None
     notes: list[str] = field(default_factory=list)
     left_out: int = 0  # other runs launched under its name, which are not among the rows
 
@@ -180,7 +183,7 @@ class PlannedView(View):
         def read(run: Run) -> RunRecord:
             return self.readings.of_run(run, self.store.read_or_explain(run.id))
 
-        return StoredHistory(self.store, self.name, read)
+        return StoredHistory(self.store, self.name, read, Spending(self.owner).charges)
 
     def expand(self, request: Request) -> None:
         """Set the rows to what the strategy wants now."""
@@ -189,6 +192,7 @@ class PlannedView(View):
         self.rows = [PlannedRow.from_member(member, statuses[member.run.id]) for member in expansion.members]
         self.read_as_own(self.rows)
         self.strategy_notes = expansion.notes
+        self.prediction = expansion.prediction
 
     def follow(self) -> None:
         """Look again at whatever can have changed. Under a strategy, that includes which rows there are."""

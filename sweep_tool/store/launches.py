@@ -37,6 +37,7 @@ class Manifest:
     # For a launch whose strategy adds batches:
     steered: bool = False
     prunes: bool = False  # so it does not resume pruned runs
+    keeps_budget: bool = False  # its strategy does, and counts only the runs of such launches
     groups: list[str] | None = None  # the walks, studies or branches that it is narrowed to
     limit: int | None = None
     retries: dict[str, int] = field(default_factory=dict)  # see Want.retry

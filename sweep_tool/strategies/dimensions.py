@@ -1,6 +1,8 @@
 """One dimension of a search space, and its translation to and from Optuna's distributions."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
 from typing import Any
 
@@ -8,6 +10,7 @@ from sweep_tool.language.values import rounded
 from sweep_tool.sweepfile.strategy_schema import Dimension
 
 _TAIL = 1e-4  # of a normal distribution, on each side, that is never drawn
+_MAX_COMBINATIONS = 10_000  # as many as a study may have trials
 
 
 def some_value(dimension: Dimension) -> Any:
@@ -19,6 +22,21 @@ def some_value(dimension: Dimension) -> Any:
         return rounded(math.exp(mean) if dimension.log_normal else mean, 4)
     _, high = _ends(dimension)
     return rounded(high, 12) if isinstance(high, float) else high
+
+
+def combinations(space: dict[str, Dimension]) -> list[dict[str, Any]]:
+    """List every combination of a space's values, or none if it is continuous or has too many."""
+    values: list[Sequence[Any]] = []
+    for dimension in space.values():
+        if dimension.choice:
+            values.append(dimension.choice)
+        elif dimension.whole and not dimension.step and dimension.whole[1] - dimension.whole[0] < _MAX_COMBINATIONS:
+            values.append(range(dimension.whole[0], dimension.whole[1] + 1))
+        else:
+            return []
+    if math.prod(map(len, values)) > _MAX_COMBINATIONS:
+        return []
+    return [dict(zip(space, each, strict=True)) for each in itertools.product(*values)]
 
 
 def _ends(dimension: Dimension) -> tuple[Any, Any]:

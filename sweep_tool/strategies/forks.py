@@ -1,8 +1,11 @@
 """Where each run leaves its trunk, and which runs can share one."""
 
+from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from sweep_tool.errors import SweepError
 from sweep_tool.language.expressions import Expression
 from sweep_tool.language.values import flatten, is_number, map_text, merge_values
 from sweep_tool.planning.plan import Plan
@@ -20,6 +23,43 @@ class Fork:
     start: Run  # the trunk cut to one step, whose id is equal for runs that train alike before their cooldowns
 
 
+class Forks:
+    """The forks of a sweep's runs, each worked out once."""
+
+    def __init__(self, plan: Plan) -> None:
+        """Raise SweepError unless points that differ only in budget can share a trunk."""
+        self.planner, self.sweep = plan.planner, plan.sweep
+        checked = _checked_forks(plan)
+        self._by_run = {point.run.id: checked[point.cell] for point in plan.points}
+        self._others: dict[str, list[Fork]] = {}
+        lines: dict[str, list[Cell]] = defaultdict(list)  # the cells that share a trunk, whatever their free keys
+        self._line_of: dict[Cell, list[Cell]] = {}
+        for cell, fork in checked.items():
+            own = self.sweep.without_free_keys(cell)
+            lines[fork.start.id].append(own)
+            self._line_of[own] = lines[fork.start.id]
+
+    def of(self, cell: Cell, run: Run) -> Fork:
+        if run.id not in self._by_run:
+            self._by_run[run.id] = _find_fork(self.planner, cell, run)
+        return self._by_run[run.id]
+
+    def of_other_budgets(self, cell: Cell, run: Run) -> list[Fork]:
+        """Return where the sweep's other budgets would leave this run's trunk, if they had its free keys."""
+        if run.id not in self._others:
+            own, fork = self.sweep.without_free_keys(cell), self.of(cell, run)
+            free = tuple(setting for setting in cell if setting not in own)
+            found = {}
+            for other in self._line_of.get(own, ()):
+                with suppress(SweepError):  # a point that has not been chosen must not stop one that has
+                    point = self.planner.probe(other + free)
+                    theirs = self.of(point.cell, point.run)
+                    if theirs.start.id == fork.start.id and theirs.step != fork.step:
+                        found[theirs.step] = theirs
+            self._others[run.id] = list(found.values())
+        return self._others[run.id]
+
+
 def _trunk(run: Run, step: int) -> Run:
     def with_step(text: str) -> Any:
         return step if text == _STEP else text.replace(_STEP, str(step))
@@ -32,7 +72,7 @@ def _trunk(run: Run, step: int) -> Run:
     )
 
 
-def find_fork(planner: Planner, cell: Cell, run: Run) -> Fork:
+def _find_fork(planner: Planner, cell: Cell, run: Run) -> Fork:
     """Work out where a run leaves its trunk. Raise SweepError if it cannot have one."""
     origin, branching = planner.sweep.file.origin("branch"), run.trainer.branch
     if branching is None:
@@ -47,8 +87,7 @@ def find_fork(planner: Planner, cell: Cell, run: Run) -> Fork:
     return Fork(int(step), trunk=_trunk(run, int(step)), start=_trunk(run, 1))
 
 
-def checked_forks(plan: Plan) -> dict[Cell, Fork]:
-    """Find the fork of each point. Raise SweepError unless points that differ only in budget can share a trunk."""
+def _checked_forks(plan: Plan) -> dict[Cell, Fork]:
     origin, key = plan.sweep.file.origin("branch"), parse_key(plan.sweep.spec.branch or "")
     budget = ".".join(key)
     if not all(budget in point.params for point in plan.points):
@@ -56,7 +95,7 @@ def checked_forks(plan: Plan) -> dict[Cell, Fork]:
     forks = {}
     starts: dict[frozenset[Any], Run] = {}  # by the settings apart from the budget
     for point in plan.points:
-        fork = forks[point.cell] = find_fork(plan.planner, point.cell, point.run)
+        fork = forks[point.cell] = _find_fork(plan.planner, point.cell, point.run)
         other = starts.setdefault(frozenset(setting for setting in point.cell if setting.key != key), fork.start)
         if other.id != fork.start.id:
             names = ", ".join(_differences(fork.start, other))

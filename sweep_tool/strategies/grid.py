@@ -1,8 +1,10 @@
 """The innermost strategy, and the only one of a plain sweep: each cell is one run."""
 
 from sweep_tool.planning.plan import Plan
+from sweep_tool.planning.points import Point
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.strategy import Expansion, Member, Request, Strategy, Traits
+from sweep_tool.sweepfile.axes import Cell
 
 
 class Grid(Strategy):
@@ -10,7 +12,7 @@ class Grid(Strategy):
 
     def __init__(self, plan: Plan) -> None:
         self.planner = plan.planner
-        self.planned = {point.cell: point for point in plan.points}
+        self.planned: dict[Cell, Point | None] = {point.cell: point for point in plan.points}
 
     @property
     def traits(self) -> Traits:
@@ -19,7 +21,9 @@ class Grid(Strategy):
     def expand(self, request: Request, history: History) -> Expansion:
         expansion = Expansion()
         for cell in request.cells:
-            if point := self.planned.get(cell) or self.planner.point(cell):
+            if cell not in self.planned:
+                self.planned[cell] = self.planner.probe(cell) if cell in request.beyond else self.planner.point(cell)
+            if point := self.planned[cell]:
                 expansion.members.append(Member(params=point.params, run=point.run, cell=cell, group=point.run.id))
                 expansion.best[cell] = point.run
         return expansion

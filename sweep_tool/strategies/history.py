@@ -1,7 +1,8 @@
 """What a strategy may know: the results so far, and the choices that were recorded."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from functools import cache
+from typing import Any, NamedTuple, Protocol
 
 from sweep_tool.laws.seeds import mean_over_seeds
 from sweep_tool.planning.run import Run
@@ -12,7 +13,10 @@ from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
 from sweep_tool.store.store import Store
 
+TRUNK = "trunk"  # the parameter that marks a trunk, and holds the step that it trains to
 UNDER_WAY = (State.NEW, State.RUNNING, State.INTERRUPTED)
+_MANY = 200  # runs, past which one listing of the store is quicker than looking for each
+_NOT_STARTED = RunRecord()
 _WORST_FIRST = (
     State.FAILED,
     State.CANCELLED,
@@ -29,12 +33,28 @@ class Outcome(NamedTuple):
     value: float | None = None  # of the sweep's metric, once the state is done
 
 
+class Charge(NamedTuple):
+    """What a run that has started or is queued counts for in the budget."""
+
+    flops: float
+    gpu_hours: float  # so far
+    is_done: bool
+    is_under_way: bool
+    is_trunk: bool
+
+
 class History(Protocol):
     def outcome(self, run: Run) -> Outcome:
         """Return a run's state and metric. The value is None if a done run never reported this sweep's metric."""
 
     def curve(self, run: Run) -> list[tuple[Step, float]]:
         """Return each report of the sweep's metric so far, with its step."""
+
+    def metrics(self, run: Run) -> dict[str, Any]:
+        """Return the last value of each metric of a finished run."""
+
+    def charges(self) -> dict[str, Charge]:
+        """Return, by id, the runs that count against the budget of a strategy that keeps it."""
 
     def has_checkpoint(self, run: Run) -> bool:
         """Say whether a run is done and its folder can still be continued from."""
@@ -62,16 +82,21 @@ def over_seeds(outcomes: Sequence[Outcome]) -> Outcome:
 class StoredHistory:
     """One look at the store. Each run is read once, so that a strategy sees nothing change under it."""
 
-    def __init__(self, store: Store, sweep: str, read: Callable[[Run], RunRecord]) -> None:
+    def __init__(
+        self, store: Store, sweep: str, read: Callable[[Run], RunRecord], charges: Callable[[], dict[str, Charge]]
+    ) -> None:
         """`read` gives a run's record as this sweep sees it, with the metrics of the sweep's own patterns."""
         self.store = store
         self.choices = store.choices(sweep)
         self._read = read
         self._records: dict[str, RunRecord] = {}
+        self._present = cache(store.run_ids)
+        self.charges = cache(charges)
 
     def read(self, run: Run) -> RunRecord:
         if run.id not in self._records:
-            self._records[run.id] = self._read(run)
+            is_absent = len(self._records) > _MANY and run.id not in self._present()
+            self._records[run.id] = _NOT_STARTED if is_absent else self._read(run)
         return self._records[run.id]
 
     def outcome(self, run: Run) -> Outcome:
@@ -88,6 +113,10 @@ class StoredHistory:
         rows = curve(self.store.last_attempt(run.id, self.read(run)))
         reports = ((step, values.get(run.metric or "")) for step, values in rows)
         return [(step, value) for step, value in reports if isinstance(value, int | float)]
+
+    def metrics(self, run: Run) -> dict[str, Any]:
+        ending = self.read(run).ending
+        return {name: value for name, (value, _) in ending.metrics.items()} if ending else {}
 
     def has_checkpoint(self, run: Run) -> bool:
         is_done = state_of(self.read(run)).state == State.DONE

@@ -12,12 +12,13 @@ from sweep_tool.strategies.branch import Branch
 from sweep_tool.strategies.grid import Grid
 from sweep_tool.strategies.search import Search
 from sweep_tool.strategies.strategy import Request, Strategy, Wrapper
+from sweep_tool.strategies.target.strategy import Target
 from sweep_tool.strategies.tune import Tune
-from sweep_tool.sweepfile.axes import Cell, parse_key
+from sweep_tool.sweepfile.axes import Cell
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 from sweep_tool.sweepfile.sweep import Sweep, load_sweep
 
-STRATEGIES: dict[str, type[Wrapper]] = {"tune": Tune, "search": Search, "branch": Branch}
+STRATEGIES: dict[str, type[Wrapper]] = {"tune": Tune, "search": Search, "target": Target, "branch": Branch}
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,7 @@ class Design:
 
     def request(self, groups: Collection[str] | None = None, *, looks_ahead: bool = False) -> Request:
         """Return the request for the sweep's own points, or for those in `groups`."""
-        cells = [point.cell for point in self.plan.points]
-        if free := {parse_key(key.name) for key in self.plan.sweep.free}:
-            cells = [tuple(setting for setting in cell if setting.key not in free) for cell in cells]
+        cells = [self.plan.sweep.without_free_keys(point.cell) for point in self.plan.points]
         return Request(cells=cells, groups=groups, looks_ahead=looks_ahead)
 
 

@@ -1,5 +1,6 @@
 """`search`: for each point, an Optuna study that is rebuilt from the recorded proposals and their results."""
 
+import itertools
 import json
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -15,7 +16,7 @@ from sweep_tool.store.files import encode
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import State
 from sweep_tool.strategies import optuna_bridge
-from sweep_tool.strategies.dimensions import some_value
+from sweep_tool.strategies.dimensions import combinations, some_value
 from sweep_tool.strategies.history import UNDER_WAY, History, Outcome
 from sweep_tool.strategies.strategy import Choice, Expansion, Request, Strategy, Traits, Wrapper, by_setting
 from sweep_tool.sweepfile.axes import Cell
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     import optuna
 
 Values = dict[str, Any]  # for each searched key
+_ALL_TRIED = "every combination of its values has been tried"
 
 
 @dataclass
@@ -45,6 +47,7 @@ class _Study:
     name: str
     seeds: list[Cell]
     trials: list[_Trial] = field(default_factory=list)
+    why_ended: str = ""  # if it can draw no more trials, although it has fewer than it may
 
     def choice_name(self, number: int) -> str:
         return f"studies/{self.name}/trial-{number}.json"
@@ -60,6 +63,9 @@ class Search(Wrapper):
         # A study is named by its point's run at these values. They are recorded, so that widening keeps the name.
         first_values = {key: some_value(dimension) for key, dimension in self.options.space.items()}
         self.reference = Choice(f"studies/{short_hash(sorted(self.options.space))}.json", encode(first_values))
+        self.every_combination = combinations(self.options.space)
+        self.combinations = set(map(_key, self.every_combination))
+        self.settings: dict[str, Cell] = {}  # kept, so that the inner strategies know a trial's cells again
 
     @property
     def traits(self) -> Traits:
@@ -68,6 +74,7 @@ class Search(Wrapper):
             inner,
             prunes=self.options.pruner is not None,
             columns=(*inner.columns, "trial"),
+            runs_per_cell=self.options.trials * inner.runs_per_cell,
             outlook=f"up to {self.options.trials} trials for each point",
         )
 
@@ -81,11 +88,10 @@ class Search(Wrapper):
         if history.choice(self.reference.name) is None:
             expansion.choices.append(self.reference)
         for study in self._studies(request, history):
-            if request.looks_ahead and not self._propose(study, request, history):
-                expansion.notes.append(
-                    f"the `where` rules excluded {optuna_bridge.MAX_PROPOSALS} proposals in a row, "
-                    "so a search has stopped"
-                )
+            if request.looks_ahead and study.seeds[0] not in request.closed:
+                self._propose(study, request, history)
+            if study.why_ended:
+                expansion.notes.append(f"the search of {self.describe(study.seeds[0])} has stopped: {study.why_ended}")
             self._add_trials(study, history, expansion)
         return expansion
 
@@ -99,30 +105,38 @@ class Search(Wrapper):
                 continue
             while (recorded := history.choice(study.choice_name(len(study.trials)))) is not None:
                 study.trials.append(self._trial(study, _parse(recorded), request, history))
+            tried = {_key(trial.values) for trial in study.trials if trial.values}
+            if len(study.trials) < self.options.trials and self.combinations and self.combinations <= tried:
+                study.why_ended = _ALL_TRIED
             yield study
 
     def _trial(self, study: _Study, values: Values, request: Request, history: History) -> _Trial:
         if not values:
             return _Trial(values)
-        settings = self.plan.sweep.chosen("search", values)
-        cells = [seed + settings for seed in study.seeds]
-        inner = self.inner.expand(request.about(cells), history)
+        if _key(values) not in self.settings:
+            self.settings[_key(values)] = self.plan.sweep.chosen("search", values)
+        cells = [seed + self.settings[_key(values)] for seed in study.seeds]
+        closed = frozenset(cells if study.seeds[0] in request.closed else ())
+        inner = self.inner.expand(replace(request.about(cells), closed=closed), history)
         return _Trial(values, cells, inner, inner.outcome(cells, history) or Outcome(State.FAILED))
 
-    def _propose(self, study: _Study, request: Request, history: History) -> bool:
-        """Fill the study's free slots with new trials. Return False if the rules exclude every proposal."""
-        while len(study.trials) < self.options.trials:
+    def _propose(self, study: _Study, request: Request, history: History) -> None:
+        """Fill the study's free slots with trials that are new, and that the rules allow."""
+        while len(study.trials) < self.options.trials and not study.why_ended:
             if sum(trial.outcome.state in UNDER_WAY for trial in study.trials) >= self.options.parallel:
                 break
             past = self._for_optuna(study, history, with_curves=[State.PRUNED])
-            for values in optuna_bridge.proposals(self.options, self.goal, study.name, past):
-                trial = self._trial(study, values, request, history)
-                if trial.inner.members:
+            tried = {_key(trial.values) for trial in study.trials}
+            drawn = optuna_bridge.proposals(self.options, self.goal, study.name, past)
+            for values in itertools.chain(drawn, self.every_combination):  # draws may miss the last few
+                if _key(values) not in tried and (trial := self._trial(study, values, request, history)).inner.members:
                     study.trials.append(replace(trial, is_recorded=False))
                     break
             else:
-                return False
-        return True
+                study.why_ended = _ALL_TRIED
+                if not self.combinations or not self.combinations <= tried:
+                    study.why_ended = f"the `where` rules excluded {optuna_bridge.MAX_PROPOSALS} proposals in a row"
+                    study.why_ended += ", or they had been tried"
 
     def _add_trials(self, study: _Study, history: History, expansion: Expansion) -> None:
         best = self._best(study)
@@ -139,8 +153,10 @@ class Search(Wrapper):
                 params = member.params | {"trial": number, "best": member.run.id in winners}
                 is_ready = member.is_ready and trial.is_recorded
                 expansion.members.append(replace(member, params=params, group=study.name, is_ready=is_ready))
-        if len(study.trials) < self.options.trials or any(each.outcome.state in UNDER_WAY for each in study.trials):
+        undrawn = 0 if study.why_ended else max(0, self.options.trials - len(study.trials))
+        if undrawn or any(each.outcome.state in UNDER_WAY for each in study.trials):
             expansion.undecided.update(dict.fromkeys(study.seeds, State.RUNNING))
+            expansion.to_come.update(dict.fromkeys(study.seeds, undrawn * self.inner.traits.runs_per_cell))
         elif best is None:
             expansion.undecided.update(dict.fromkeys(study.seeds, State.FAILED))
         else:
@@ -205,6 +221,10 @@ class Search(Wrapper):
                 built.set_user_attr("point", self.describe(cells[0]))
             studies.append(built)
         return studies
+
+
+def _key(values: Values) -> str:
+    return json.dumps(values, sort_keys=True)
 
 
 def _parse(recorded: str | None) -> Values:

@@ -5,8 +5,8 @@ chooses, and asks the strategy inside it to expand the result. The innermost is 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from sweep_tool.planning.plan import Plan
@@ -14,10 +14,13 @@ from sweep_tool.planning.points import Planner
 from sweep_tool.planning.run import Run
 from sweep_tool.store.records import State
 from sweep_tool.strategies.history import History, Outcome, over_seeds
+from sweep_tool.strategies.prediction import Prediction
 from sweep_tool.sweepfile.axes import Cell
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 
-TRUNK = "trunk"  # the parameter that marks a trunk, and holds the step that it trains to
+
+def _full_price(member: "Member") -> float:
+    return member.run.flops or 1.0  # runs whose FLOPs are unknown cost alike
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,13 +28,16 @@ class Request:
     cells: Sequence[Cell]
     groups: Collection[str] | None = None  # if given, only these walks, studies or branches are wanted
     looks_ahead: bool = False  # whether to draw new proposals, which is slow and of no use to a mere status
+    beyond: frozenset[Cell] = frozenset()  # cells beyond the grid: no rule excludes them, and each gets only one run
+    closed: frozenset[Cell] = frozenset()  # cells that may start no more runs, so the best so far stands for each
+    price: Callable[["Member"], float] = _full_price  # the FLOPs that a run would add, after what it shares
 
     def includes(self, group: str) -> bool:
         return self.groups is None or group in self.groups
 
     def about(self, cells: Sequence[Cell]) -> "Request":
         """Return the request to pass inwards. It names no groups, since the caller has narrowed already."""
-        return Request(cells=cells, looks_ahead=self.looks_ahead)
+        return replace(self, cells=cells, groups=None)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -62,6 +68,8 @@ class Expansion:
     choices: list[Choice] = field(default_factory=list)  # to record in order; each may rest on those before it
     best: dict[Cell, Run] = field(default_factory=dict)  # the run whose result stands for each cell
     undecided: dict[Cell, State] = field(default_factory=dict)  # running while the choice goes on; else why it stopped
+    to_come: dict[Cell, float] = field(default_factory=dict)  # runs beyond its members that a cell may still need
+    prediction: Prediction | None = None
 
     def outcome(self, seeds: Iterable[Cell], history: History) -> Outcome | None:
         """Return the result of one setting over its seeds, or None if it is excluded."""
@@ -80,6 +88,8 @@ class Traits:
 
     prunes: bool = False  # it stops runs early, and does not want them resumed
     shares_training: bool = False  # some of its runs continue from others
+    keeps_budget: bool = False  # it wants only runs that the budget allows, so nothing else need hold them back
+    runs_per_cell: int = 1  # the fewest that a cell takes if nothing is predicted
     columns: tuple[str, ...] = ()  # parameters that it adds, and that tell its rows apart
     outlook: str = ""  # how long it will keep adding runs, as the end of a sentence
 

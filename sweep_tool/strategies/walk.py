@@ -5,10 +5,12 @@ A walk keeps no state. It is replayed from its start over the results so far, an
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 Position = tuple[int, ...]  # an index on each axis so far, outermost first
+FIRST_TRIALS = 3  # on each axis: the start and its two neighbours
 _FURTHEST_ALLOWED = 12  # how far from an excluded start to look for a value that is not excluded
 
 
@@ -21,6 +23,19 @@ class Missing(Enum):
 Score = float | Missing  # lower is better; a diverged run is infinity
 
 
+class Trust(Enum):
+    """How far a start is taken to be the best value, so that no other is tried."""
+
+    NONE = auto()
+    UNLESS_IT_DIVERGES = auto()
+    FULL = auto()
+
+
+class Start(NamedTuple):
+    at: int
+    trust: Trust = Trust.NONE
+
+
 @dataclass
 class Walk:
     outcome: Score  # of the best trial
@@ -28,17 +43,18 @@ class Walk:
     trials: list[Position] = field(default_factory=list)  # to run, or already run
     open_ends: list[tuple[int, str]] = field(default_factory=list)  # an axis, and why its best is not bracketed
     winners: list[Position] = field(default_factory=list)  # of this walk and those inside it
+    is_predicted: bool = False  # on some axis, only a trusted start was tried
 
 
 def walk(
     max_runs: Sequence[int],
-    start: Callable[[Position], int],
+    start: Callable[[Position], Start],
     result: Callable[[Position], Score],
     outer: Position = (),
 ) -> Walk:
     """Replay the walk along the axis after `outer`, with a whole inner walk at each of its values.
 
-    `start(outer)` gives the first index on that axis, and `result(position)` gives the score of a whole position.
+    `start(outer)` says where that axis begins, and `result(position)` gives the score of a whole position.
     """
     level = len(outer)
     if level == len(max_runs):
@@ -51,9 +67,12 @@ def walk(
             inner[index] = walk(max_runs, start, result, (*outer, index))
         return inner[index].outcome is not Missing.EXCLUDED
 
-    first = _nearest_allowed(start(outer), is_allowed)
+    wish, trust = start(outer)
+    first = _nearest_allowed(wish, is_allowed)
     if first is None:
         return Walk(Missing.EXCLUDED)
+    if trust is Trust.FULL or (trust is Trust.UNLESS_IT_DIVERGES and inner[first].outcome != math.inf):
+        return replace(inner[first], is_predicted=True)
     tried = [index for index in (first, first - 1, first + 1) if is_allowed(index)]
     while True:
         walks = [inner[index] for index in tried]
@@ -97,20 +116,5 @@ def _best_index(scores: dict[int, float], first: int) -> int:
 
 def _together(walks: list[Walk], outcome: Score) -> Walk:
     trials = sorted(trial for each in walks for trial in each.trials)
-    return Walk(outcome, trials=trials, winners=[winner for each in walks for winner in each.winners])
-
-
-def guess_start(examples: Sequence[tuple[Sequence[float], int]], features: Sequence[float]) -> int:
-    """Predict a point's best index by a power law through the winners so far.
-
-    `features` are the logs of the point's N and D. Each example has the same for a tuned point, and its best index.
-    """
-    import numpy as np
-
-    known = np.array([logs for logs, _ in examples])
-    indices = np.array([index for _, index in examples])
-    centred = known - known.mean(0)
-    ridge = 0.1 * np.eye(len(features))  # without evidence for a slope, assume none
-    slopes = np.linalg.solve(centred.T @ centred + ridge, centred.T @ (indices - indices.mean()))
-    guess = indices.mean() + (np.array(features) - known.mean(0)) @ slopes
-    return round(float(np.clip(guess, indices.min() - 3, indices.max() + 3)))
+    winners = [winner for each in walks for winner in each.winners]
+    return Walk(outcome, trials=trials, winners=winners, is_predicted=any(each.is_predicted for each in walks))

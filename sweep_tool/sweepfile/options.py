@@ -30,6 +30,8 @@ def option_changes(file: YamlFile, changes: dict[Key, Change]) -> dict[Key, Chan
         if isinstance(file.data.get(section), dict):
             parameters |= {parse_key(name)[0] for name in file.data[section]}
     options = set(_OPTIONS) - parameters
+    if "target" not in file.data and ("target", "at") not in changes:  # many trainers have an argument of that name
+        options.discard("target")
     return {key: change for key, change in changes.items() if key[0] in options and not change.name.startswith("+")}
 
 

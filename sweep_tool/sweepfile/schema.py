@@ -19,7 +19,7 @@ from sweep_tool.sweepfile.fields import (
     shorthand,
     signal_name,
 )
-from sweep_tool.sweepfile.strategy_schema import Budget, Search, TunedAxis
+from sweep_tool.sweepfile.strategy_schema import Budget, Search, Target, TunedAxis
 
 FORMAT = 1  # the version of the file format
 
@@ -267,6 +267,7 @@ class SweepFile(Model):
 
     tune: dict[str, TunedAxis] = Field(default={}, description="For each point, walk these axes to the best value.")
     search: Search | None = Field(default=None, description="For each point, an Optuna study.")
+    target: Target | None = Field(default=None, description="Run only the points that best predict these big runs.")
     branch: str | None = Field(default=None, description="Points that differ only in this budget share a trunk.")
     budget: Budget | None = Field(default=None, description="No new run starts past this cap.")
     wandb: Annotated[Mirror, shorthand("project")] | None = Field(default=None, description="Mirror the runs in W&B.")

@@ -1,10 +1,11 @@
-"""The sections tune, search and budget."""
+"""The sections tune, search, target and budget."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from sweep_tool.language.values import parse_counts
+from sweep_tool.language.values import is_number, parse_counts
 from sweep_tool.sweepfile.fields import Count, Model, shorthand
 
 Number = Annotated[float, BeforeValidator(parse_counts), Field(allow_inf_nan=False)]
@@ -16,6 +17,7 @@ class TunedAxis(Model):
     factor: float | None = Field(default=None, ge=1.02, description="Between neighbouring values.")
     values: Annotated[list[Any], Field(min_length=2)] | None = Field(default=None, description="In order.")
     max_runs: int = Field(default=12, ge=3, le=1000, description="Values to try before giving up.")
+    predict: bool = Field(default=False, description="Where the tuned points predict the value, train only that.")
 
     @model_validator(mode="after")
     def _factor_or_values(self) -> "TunedAxis":
@@ -67,6 +69,33 @@ class Search(Model):
     sampler: Literal["tpe", "random", "qmc"] = "tpe"
     pruner: Annotated[Pruner, shorthand("kind")] | None = None
     seed: int = 0
+
+
+def _share(value: Any) -> Any:
+    """Read `1%` as 0.01."""
+    if isinstance(value, str) and (match := re.fullmatch(r"(?P<number>\d*\.?\d+) ?%", value)):
+        return float(match["number"]) / 100
+    if not is_number(value) or value >= 1:
+        raise ValueError("must be a share, as in 2% or 0.02")
+    return value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, dict) else value
+
+
+Entry = Annotated[dict[str, Any], Field(min_length=1)]
+
+
+class Target(Model):
+    at: Annotated[list[Entry], Field(min_length=1, max_length=1000), BeforeValidator(_as_list)] = Field(
+        description="The runs to predict, each by the sweep's own keys, by n_params and tokens, or by flops."
+    )
+    within: Annotated[float, Field(gt=0), BeforeValidator(_share, json_schema_input_type=float | str)] | None = Field(
+        default=None, description="Stop once every 95% half-width is this small, as in 2%."
+    )
+    parallel: Count = Field(default=1, description="Points under way at once.")
+    confirm: bool = Field(default=False, description="Record the prediction, and then train the target itself.")
 
 
 class Budget(Model):

@@ -1,15 +1,16 @@
 """Which strategies a sweep file uses, which keys they choose, and whether they go together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sweep_tool.errors import Problems
 from sweep_tool.language.values import Key
+from sweep_tool.laws.catalogue import AUTO
 from sweep_tool.sweepfile.axes import Setting, parse_key
-from sweep_tool.sweepfile.schema import SweepFile
+from sweep_tool.sweepfile.schema import FitSection, SweepFile
 from sweep_tool.sweepfile.yaml_file import Location, YamlFile
 
-STRATEGY_SECTIONS = ("tune", "search", "branch")  # each wraps those before it
+STRATEGY_SECTIONS = ("tune", "search", "target", "branch")  # each wraps those before it
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,8 @@ def without_keys(spec: SweepFile, replaced: set[Key]) -> SweepFile:
 def check_strategies(spec: SweepFile, file: YamlFile, settings: Sequence[Setting], problems: Problems) -> None:
     """Report strategies that cannot work as written. `settings` is everything else that the sweep sets."""
     used = sections_in(spec)
-    if len(used) > 1:
-        problems.add(file.origin(used[1]).error(f"cannot be combined with {used[0]}; use one in a sweep"))
+    for location, message in (*_clashes(spec), *_faults_of_target(spec)):
+        problems.add(file.origin(*location).error(message))
     if _compares_runs(spec) and not spec.metric:
         problems.add(file.origin(used[0]).error("needs a metric to compare runs by, as in metric: val_loss"))
     for key in free_keys(spec):
@@ -67,7 +68,41 @@ def check_strategies(spec: SweepFile, file: YamlFile, settings: Sequence[Setting
                 break
 
 
+def with_default_law(spec: SweepFile) -> SweepFile:
+    """Under `target`, the law is `auto` unless the file names another."""
+    if not spec.target or (spec.fit and spec.fit.law):
+        return spec
+    return spec.model_copy(update={"fit": (spec.fit or FitSection()).model_copy(update={"law": AUTO})})
+
+
+def _clashes(spec: SweepFile) -> Iterator[tuple[Location, str]]:
+    """Yield what cannot be combined with `search`. The other strategies go together in every way."""
+    if not spec.search:
+        return
+    searched = set(map(parse_key, spec.search.space))
+    for name, axis in spec.tune.items():
+        if parse_key(name) in searched:
+            yield ("tune", name), "is also searched; keep it under one of tune and search"
+        elif axis.predict:
+            yield ("tune", name, "predict"), "cannot work inside search, where no two walks are alike; remove it"
+    if spec.search.pruner and spec.tune:
+        yield ("search", "pruner"), "cannot be combined with tune, which needs each rate's final loss; remove one"
+    if spec.search.pruner and spec.branch:
+        yield ("search", "pruner"), "cannot be combined with branch, since a trial's curve begins at its cooldown"
+    if spec.target and spec.target.confirm:
+        yield ("target", "confirm"), "cannot be combined with search, which predicts no values for the target; use tune"
+
+
+def _faults_of_target(spec: SweepFile) -> Iterator[tuple[Location, str]]:
+    if not spec.target:
+        return
+    if not spec.target.within and not (spec.budget and spec.budget.model_dump(exclude_none=True)):
+        yield ("target",), "needs to know when to stop; add a budget, as in budget: {flops: 1e21}, or within: 2%"
+    if spec.metric and spec.metric.goal == "max" and not (spec.fit and spec.fit.loss):
+        yield ("target",), f"laws describe a loss, and higher {spec.metric.name} is better; name a loss as fit.loss"
+
+
 def _compares_runs(spec: SweepFile) -> bool:
-    if spec.tune:
+    if spec.tune or spec.target:
         return True
     return bool(spec.search and (spec.search.sampler == "tpe" or spec.search.pruner))

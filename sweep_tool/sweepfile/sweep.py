@@ -22,6 +22,7 @@ from sweep_tool.sweepfile.strategy_sections import (
     free_in_file,
     free_keys,
     sections_in,
+    with_default_law,
     without_keys,
 )
 from sweep_tool.sweepfile.tree import Source
@@ -62,6 +63,16 @@ class Sweep:
         """Whether its runs depend on results."""
         return bool(self.strategies)
 
+    @cached_property
+    def _free_keys(self) -> set[Key]:
+        return {parse_key(key.name) for key in self.free}
+
+    def without_free_keys(self, cell: Cell) -> Cell:
+        """Return what the sweep's own axes set in a cell."""
+        if not self._free_keys:
+            return cell
+        return tuple(setting for setting in cell if setting.key not in self._free_keys)
+
     def chosen(self, section: str, values: Mapping[str, Any]) -> Cell:
         """Turn values that the strategy of a section has chosen into settings."""
         locations = {key.name: key.location for key in self.free}  # a recorded trial may have keys that are gone
@@ -90,7 +101,7 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
         file = translate(_with_run_cap(file, changes.pop(("run_cap",), None)))
 
     options = option_changes(file, changes)
-    spec = without_keys(validate_with(file, options, problems), set(changes))
+    spec = with_default_law(without_keys(validate_with(file, options, problems), set(changes)))
     changes = {key: change for key, change in changes.items() if key not in options}
     if _restates_executor(changes.get(_EXECUTOR), spec):
         del changes[_EXECUTOR]

@@ -1,13 +1,16 @@
 """`budget`: what a sweep has spent, and which new runs still fit."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 
 from sweep_tool.attempt.outcome import last_activity
 from sweep_tool.planning.run import Run
 from sweep_tool.store.kinship import Owner
-from sweep_tool.store.launches import Entry
+from sweep_tool.store.launches import Entry, Launch
 from sweep_tool.store.records import FINISHED, Ending, State
+from sweep_tool.store.runs import RunRecord
+from sweep_tool.store.state import state_of
+from sweep_tool.strategies.history import TRUNK, UNDER_WAY, Charge
 from sweep_tool.sweepfile.strategy_schema import Budget
 
 REACHED = "the budget is reached, so no more runs start; raise it to go on"
@@ -49,15 +52,35 @@ class Spending:
         """Return the FLOPs of each run that has started or is queued."""
         costs: dict[str, float] = {}
         for launch in self.owner.launches():
-            wanted, is_open = launch.wanted(), launch.is_open()
-            for entry in launch.entries(skip=costs):
-                if entry.id in wanted and entry.run:
-                    record = self.store.read_or_explain(entry.id)
-                    if record.is_unreadable:  # it may have spent all that was planned
-                        costs[entry.id] = _flops(entry, ending=None)
-                    elif record.attempts or is_open:
-                        costs[entry.id] = _flops(entry, record.ending)
+            for entry, record in self._committed(launch, skip=costs):
+                costs[entry.id] = _flops(entry, record.ending)
         return costs
+
+    def charges(self) -> dict[str, Charge]:
+        """Return what counts against the budget of a strategy that keeps it: the runs that it has started or queued."""
+        found: dict[str, Charge] = {}
+        for launch in self.owner.launches():
+            if not (launch.is_readable() and launch.manifest.keeps_budget):
+                continue
+            for entry, record in self._committed(launch, skip=found):
+                if not entry.run.get("is_outside_budget"):
+                    state = state_of(record).state
+                    found[entry.id] = Charge(
+                        flops=_flops(entry, record.ending) if entry.run.get("flops") else 1.0,
+                        gpu_hours=0.0 if record.is_unreadable else self._gpu_seconds(entry.id) / 3600,
+                        is_done=state == State.DONE,
+                        is_under_way=state in UNDER_WAY,
+                        is_trunk=TRUNK in entry.params,
+                    )
+        return found
+
+    def _committed(self, launch: Launch, skip: Container[str]) -> Iterator[tuple[Entry, RunRecord]]:
+        wanted, is_open = launch.wanted(), launch.is_open()
+        for entry in launch.entries(skip=skip):
+            if entry.id in wanted and entry.run:
+                record = self.store.read_or_explain(entry.id)
+                if record.attempts or is_open or record.is_unreadable:  # it may have spent all that was planned
+                    yield entry, record
 
     def affordable(self, budget: Budget, runs: Iterable[Run]) -> set[str]:
         """Return the ids of the runs that may go on.

@@ -28,7 +28,10 @@ class Steering:
 
     def _history(self) -> StoredHistory:
         return StoredHistory(
-            self.store, self.manifest.sweep, lambda run: self.readings.of_run(run, self.store.read(run.id))
+            self.store,
+            self.manifest.sweep,
+            read=lambda run: self.readings.of_run(run, self.store.read(run.id)),
+            charges=lambda: Spending(Owner.of(self.store, self.launch)).charges(),
         )
 
     @classmethod
@@ -62,7 +65,7 @@ class Steering:
         if self.manifest.limit is not None:
             members = members[: max(0, self.manifest.limit - len(known))]
         budget = self.design.plan.sweep.spec.budget
-        if not (budget and members):
+        if not (budget and members) or self.manifest.keeps_budget:
             return members
         allowed = Spending(Owner.of(self.store, self.launch)).affordable(budget, (member.run for member in members))
         if not allowed and not any(state_of(self.store.read(id)).state in UNDER_WAY for id in known):

@@ -1,0 +1,65 @@
+"""What a sweep with a target predicts, as text and as JSON."""
+
+from typing import Any
+
+import click
+
+from sweep_tool.cli.printing import estimate, plural, printable, shown
+from sweep_tool.strategies.prediction import Forecast, Prediction
+
+
+def prediction_json(prediction: Prediction | None) -> dict[str, Any]:
+    return {"targets": [forecast.as_json() for forecast in prediction.forecasts]} if prediction else {}
+
+
+def prospect_json(prediction: Prediction) -> dict[str, Any]:
+    return {name: value for name, value in vars(prediction.prospect()).items() if name != "warnings"}
+
+
+def print_prospect(prediction: Prediction | None) -> None:
+    if prediction is None:
+        return
+    prospect = prediction.prospect()
+    text = f"That should come to about {prospect.points} of the {plural(prediction.candidates, 'candidate')}"
+    if prediction.grid_flops:
+        text += f", for {prospect.flops:.2g} more FLOPs"
+    if prospect.half_width:
+        text += f", and a 95% interval of about ±{prospect.half_width:.1%}"
+    click.echo(f"{text}.")
+    if prospect.flops_to_confirm:
+        click.echo(f"Confirming the prediction then takes {prospect.flops_to_confirm:.2g} FLOPs, beyond the budget.")
+    if prediction.forecasts:
+        print_prediction(prediction)
+
+
+def print_prediction(prediction: Prediction | None) -> None:
+    if prediction is None:
+        return
+    lines = [line for forecast in prediction.forecasts for line in _about(forecast)]
+    lines = lines or [("Predicted", "nothing yet; the law needs more points")]
+    if widths := prediction.widths():
+        best = widths[0]
+        size = shown(estimate("n_params", float(best.n_params)))
+        text = (
+            f"{best.bits}: in the memory of this model's weights, {size} such parameters should reach {best.loss:.4g}"
+        )
+        lines.append(("Best bits", text))
+    spent = f"{prediction.points} of {plural(prediction.candidates, 'point')}"
+    if prediction.flops is not None and prediction.grid_flops:
+        spent += f" for {prediction.flops:.2g} FLOPs, {prediction.flops / prediction.grid_flops:.1%} of the full grid's"
+    lines.append(("Trained", spent))
+    click.echo("\n".join(["", *(f"{title:10} {printable(text)}" for title, text in lines)]))
+
+
+def _about(forecast: Forecast) -> list[tuple[str, str]]:
+    name = forecast.name
+    if "flops=" in name and forecast.n_params and forecast.tokens:
+        size, tokens = (shown(estimate("tokens", value)) for value in (forecast.n_params, forecast.tokens))
+        name += f" ({size} parameters, {tokens} tokens)"
+    interval = f"95%: {forecast.low:.4g} to {forecast.high:.4g}, ±{forecast.half_width:.1%}"
+    lines = [("Target", name), ("Predicted", f"{forecast.predicted:.4g} ({interval})")]
+    if forecast.observed is not None:
+        side = "inside" if forecast.low <= forecast.observed <= forecast.high else "OUTSIDE"
+        miss = abs(forecast.predicted / forecast.observed - 1)
+        lines.append(("Observed", f"{forecast.observed:.4g}: {side} the interval, and {miss:.1%} from the prediction"))
+    return lines

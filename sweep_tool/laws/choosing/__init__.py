@@ -1,0 +1,1 @@
+"""Which runs would most sharpen a prediction, for their cost."""

@@ -1,0 +1,60 @@
+"""What the tuned points suggest about another point's best value. Values are counted in steps of the ladder."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_FURTHEST = 3  # steps beyond the winners so far
+_FEWEST_TO_PREDICT = 3
+# Deviations of the priors, in steps: of the slope in the log of N or D, and of the offset of a kind of point.
+_SLOPE, _KIND = 1.5, 2.0
+_GUESSED_SCATTER, _WEIGHT_OF_GUESS = 0.5, 2  # the winners' scatter is estimated as if so many more lay this far off
+_MOST_DEVIATION = 1.0
+
+
+class Features(NamedTuple):
+    logs: tuple[float, ...]  # of the point's N and D
+    kind: tuple[str, ...]  # each setting that tells it from other points of that N and D, as in `bits=4`
+
+
+class Example(NamedTuple):
+    features: Features
+    best: int  # the index of its best value
+
+
+def guess_start(examples: Sequence[Example], features: Features) -> int:
+    """Guess a point's best index by a power law through the winners so far."""
+    import numpy as np
+
+    known = np.array([example.features.logs for example in examples])
+    indices = np.array([example.best for example in examples])
+    centred = known - known.mean(0)
+    ridge = 0.1 * np.eye(len(features.logs))  # without evidence for a slope, assume none
+    slopes = np.linalg.solve(centred.T @ centred + ridge, centred.T @ (indices - indices.mean()))
+    guess = indices.mean() + (np.array(features.logs) - known.mean(0)) @ slopes
+    return round(float(np.clip(guess, indices.min() - _FURTHEST, indices.max() + _FURTHEST)))
+
+
+def predict_best(examples: Sequence[Example], features: Features) -> tuple[int, bool]:
+    """Predict a point's best index, and say whether it is known to within a step.
+
+    This is a Bayesian power law in which each kind of point has an offset. So it is unsure far from the winners, where
+    they scatter, and for a kind that has not been tuned.
+    """
+    import numpy as np
+
+    every = [*(example.features for example in examples), features]
+    settings = sorted({setting for each in every for setting in each.kind})
+    logs = np.array([each.logs for each in every])
+    kinds = np.array([[setting in each.kind for setting in settings] for each in every], float)
+    table = np.column_stack([np.ones(len(every)), logs - logs[:-1].mean(0), kinds])
+    known, asked = table[:-1], table[-1]
+    indices = np.array([example.best for example in examples])
+    prior = np.diag([0, *[_SLOPE**-2] * logs.shape[1], *[_KIND**-2] * len(settings)])
+
+    inverse = np.linalg.inv(known.T @ known + _GUESSED_SCATTER**2 * prior)
+    weights = inverse @ known.T @ indices
+    spare = len(indices) - np.trace(known @ inverse @ known.T) + _WEIGHT_OF_GUESS
+    scatter = (((known @ weights - indices) ** 2).sum() + _WEIGHT_OF_GUESS * _GUESSED_SCATTER**2) / spare
+    deviation = np.sqrt(scatter + max(scatter, _GUESSED_SCATTER**2) * asked @ inverse @ asked)
+    index = round(float(np.clip(asked @ weights, indices.min() - _FURTHEST, indices.max() + _FURTHEST)))
+    return index, bool(len(examples) >= _FEWEST_TO_PREDICT and deviation <= _MOST_DEVIATION)

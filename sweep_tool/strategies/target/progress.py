@@ -1,0 +1,135 @@
+"""Where a target sweep stands: the chosen points, what became of each, and what the others would cost."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sweep_tool.laws.choosing.picker import Picker
+from sweep_tool.store.records import FINISHED, State
+from sweep_tool.strategies.history import UNDER_WAY, History
+from sweep_tool.strategies.strategy import Expansion, Member, Request, Strategy
+from sweep_tool.strategies.target.allowance import Allowance
+from sweep_tool.strategies.target.candidates import Candidates
+from sweep_tool.sweepfile.axes import Cell
+
+
+class Cost(NamedTuple):
+    flops: float
+    runs: float
+
+
+class Ledger:
+    """An expansion, sorted by the cells that were asked about."""
+
+    def __init__(self, candidates: Candidates, expansion: Expansion, request: Request, history: History) -> None:
+        self.candidates, self.expansion, self.request, self.history = candidates, expansion, request, history
+        self.members: dict[Cell, list[Member]] = defaultdict(list)
+        for member in expansion.members:
+            self.members[candidates.sweep.without_free_keys(member.cell)].append(member)
+
+    def state(self, cell: Cell) -> State | None:
+        """Return the state of the run that stands for a cell, or None if rules exclude all of its runs."""
+        if cell in self.expansion.best:
+            return self.history.outcome(self.expansion.best[cell]).state
+        return self.expansion.undecided.get(cell)
+
+    def winner(self, cell: Cell) -> Member | None:
+        """Return the member that stands for a cell, if it has a result."""
+        best = self.expansion.best.get(cell)
+        if best is None or self.history.outcome(best).value is None:
+            return None
+        return next(member for member in self.members[cell] if member.run.id == best.id)
+
+    def unpaid(self, cells: Sequence[Cell]) -> list[Member]:
+        """Return the members that are wanted, and that have not been charged to the budget."""
+        charges, outcome = self.history.charges(), self.history.outcome
+        members = (member for cell in cells for member in self.members[cell])
+        return [each for each in members if each.run.id not in charges and outcome(each.run).state in UNDER_WAY]
+
+    def cost_now(self, cells: Sequence[Cell]) -> Cost:
+        unpaid = self.unpaid(cells)
+        return Cost(sum(map(self.request.price, unpaid)), len(unpaid))
+
+    def cost_later(self, number: int) -> Cost:
+        """Return what to set aside for the trials that a candidate may yet need."""
+        candidate = self.candidates.all[number]
+        runs = sum(self.expansion.to_come.get(cell, 0) for cell in candidate.cells)
+        return Cost(runs * candidate.flops / len(candidate.cells), runs)
+
+
+class Progress:
+    """`picks` are the chosen candidates by number, in order. `confirming` are the cells of targets to train."""
+
+    def __init__(self, survey: Ledger, inner: Strategy, picks: list[int], confirming: list[Cell]) -> None:
+        """`survey` is the expansion of every candidate, as if all were chosen."""
+        self.survey, self.inner, self.picks, self.confirming = survey, inner, picks, confirming
+        self.candidates, self.history = survey.candidates, survey.history
+        finished = [cell for cell in survey.request.cells if survey.state(cell) in FINISHED]
+        picked = [cell for number in picks for cell in self.candidates.all[number].cells]
+        self.cells = list(dict.fromkeys([*picked, *finished]))
+        self.stopped_short: list[int] = []  # picks that want more runs than the budget has left
+        self.ledger = self._expand()
+        self._pay()
+        if self.stopped_short:
+            self.ledger = self._expand()
+
+    def _expand(self) -> Ledger:
+        closed = frozenset(cell for number in self.stopped_short for cell in self.candidates.all[number].cells)
+        request = replace(
+            self.survey.request,
+            cells=[*self.cells, *self.confirming],
+            closed=closed,
+            beyond=frozenset(self.confirming),
+        )
+        return Ledger(self.candidates, self.inner.expand(request, self.history), request, self.history)
+
+    def _pay(self) -> None:
+        """Pay for the runs that each pick wants now, in order. Those that the budget does not cover are withheld."""
+        self.allowance = Allowance.of(self.candidates.sweep.spec.budget, list(self.history.charges().values()))
+        self.withheld: set[str] = set()
+        self.under_way: list[int] = []
+        for number in self.picks:
+            cells = self.candidates.all[number].cells
+            if not any(self.ledger.state(cell) in UNDER_WAY for cell in cells):
+                continue
+            if self.allowance.covers(*(cost := self.ledger.cost_now(cells))):
+                self.allowance.take(*cost)
+                self.under_way.append(number)
+                continue
+            self.withheld |= {member.run.id for member in self.ledger.unpaid(cells)}
+            paid = [each for cell in cells for each in self.ledger.members[cell] if each.run.id not in self.withheld]
+            is_training = any(self.history.outcome(member.run).state in UNDER_WAY for member in paid)
+            (self.under_way if is_training else self.stopped_short).append(number)
+        for number in self.under_way:
+            self.allowance.take(*self.ledger.cost_later(number))
+
+    def members(self) -> list[Member]:
+        return [member for member in self.ledger.expansion.members if member.run.id not in self.withheld]
+
+    def results(self) -> dict[Cell, Member]:
+        """Return the run that stands for each chosen cell with a result."""
+        return {cell: member for cell in self.cells if (member := self.ledger.winner(cell))}
+
+    def picker(self) -> Picker:
+        number_of = self.candidates.number_of_cell
+        observed = {number_of[cell] for cell in self.results()} - set(self.under_way)
+        asked = {number_of[cell] for cell in self.survey.request.cells if self.survey.state(cell)}
+        chosen = {number_of[cell] for cell in self.cells}
+        costs = np.full((len(self.candidates.all), 2), np.nan)  # which no budget covers
+        for number in asked:
+            now, later = self.survey.cost_now(self.candidates.all[number].cells), self.survey.cost_later(number)
+            costs[number] = now.flops + later.flops, now.runs + later.runs
+        return Picker(
+            self.candidates.pool,
+            flops=costs[:, 0],
+            runs=costs[:, 1],
+            flops_left=max(0.0, self.allowance.flops),
+            runs_left=max(0.0, self.allowance.runs),
+            budget=self.allowance.budget,
+            observed=sorted(observed),
+            under_way=list(self.under_way),
+            lost=sorted(chosen - observed - set(self.under_way)),
+        )

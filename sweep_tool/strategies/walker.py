@@ -1,0 +1,134 @@
+"""One point of `tune` with all its seeds. It answers the walk's questions from the results so far."""
+
+import math
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from sweep_tool.store.names import short_hash
+from sweep_tool.store.records import State
+from sweep_tool.strategies.guessing import Example, guess_start, predict_best
+from sweep_tool.strategies.history import History
+from sweep_tool.strategies.strategy import Choice, Expansion, Request, Strategy
+from sweep_tool.strategies.terrain import Terrain
+from sweep_tool.strategies.walk import FIRST_TRIALS, Missing, Position, Score, Start, Trust, Walk
+from sweep_tool.sweepfile.axes import Cell
+
+PREDICTED = "predicted"  # the column, and the word after the index in the record of a start
+
+Examples = dict[int, list[Example]]  # for each axis
+
+
+class _Trial(NamedTuple):
+    cells: list[Cell]  # one for each seed, with the tuned keys set
+    inner: Expansion
+
+
+class Walker:
+    def __init__(
+        self,
+        terrain: Terrain,
+        seeds: list[Cell],
+        inner: Strategy,
+        request: Request,
+        history: History,
+        examples: Examples,
+    ) -> None:
+        self.terrain = terrain
+        self.seeds = seeds
+        self.inner = inner
+        self.request = request
+        self.history = history
+        self.examples = examples
+        self.axes = list(terrain.sweep.spec.tune.values())
+        self.is_beyond = seeds[0] in request.beyond
+        self.trials: dict[Position, _Trial] = {}  # those that the walk has asked about
+        self.guesses: list[Choice] = []  # starts that are not recorded yet, so its trials are only a preview
+
+    def _record_name(self, outer: Position) -> str:
+        values = self.terrain.ladder(outer)
+        return "starts/" + short_hash(self.terrain.name, outer, values.factor, values.values, length=16)
+
+    def has_begun(self) -> bool:
+        return self.history.choice(self._record_name(())) is not None
+
+    def start(self, outer: Position) -> Start:
+        """Return where the axis after `outer` begins.
+
+        A start that is learnt from other points must be recorded, since later results would suggest another.
+        """
+        try:
+            values = self.terrain.ladder(outer)
+        except IndexError:  # an outer value is past its list's end, which `score` will say
+            return Start(0)
+        axis = self.axes[len(outer)]
+        if axis.start is not None and not axis.predict and not self.is_beyond:
+            return Start(values.first)
+        name = self._record_name(outer)
+        recorded = self.history.choice(name)
+        found = None
+        if recorded is not None:
+            with suppress(ValueError):  # if the record is damaged, the guess takes its place
+                found = int(recorded.removesuffix(PREDICTED)), recorded.endswith(PREDICTED)
+        index, is_predicted = found or self._guess(outer)
+        if recorded is None:
+            self.guesses.append(Choice(name, f"{index} {PREDICTED}" if is_predicted else str(index)))
+        if self.is_beyond:
+            return Start(index, Trust.FULL)
+        return Start(index, Trust.UNLESS_IT_DIVERGES if is_predicted and axis.predict else Trust.NONE)
+
+    def _guess(self, outer: Position) -> tuple[int, bool]:
+        """Return the index to begin at, and whether it is the only one to train."""
+        values, axis, examples = self.terrain.ladder(outer), self.axes[len(outer)], self.examples[len(outer)]
+        if not examples:
+            return values.first, False
+        features = self.terrain.features(outer)
+        if axis.predict or self.is_beyond:
+            index, is_sure = predict_best(examples, features)
+            if is_sure or self.is_beyond:
+                return values.nearest_index(index), True
+        if axis.start is not None:
+            return values.first, False
+        return values.nearest_index(guess_start(examples, features)), False
+
+    def score(self, position: Position) -> Score:
+        try:
+            settings = self.terrain.settings(position)
+        except IndexError:
+            return Missing.EXCLUDED
+        cells = [seed + settings for seed in self.seeds]
+        request = replace(self.request.about(cells), beyond=frozenset(cells if self.is_beyond else ()))
+        inner = self.inner.expand(request, self.history)
+        self.trials[position] = _Trial(cells, inner)
+        outcome = inner.outcome(cells, self.history)
+        if outcome is None:
+            return Missing.EXCLUDED
+        if outcome.value is not None:
+            metric = self.terrain.sweep.spec.metric
+            return -outcome.value if metric and metric.goal == "max" else outcome.value
+        if outcome.state == State.DIVERGED:
+            return math.inf
+        if outcome.state in (State.FAILED, State.CANCELLED):
+            return Missing.FAILED
+        return Missing.EXCLUDED if self.seeds[0] in self.request.closed else Missing.PENDING
+
+    def add_trials(self, found: Walk, expansion: Expansion) -> None:
+        """Add the walk's trials to an expansion, with its winner or the reason that it has none."""
+        winner = found.best if found.outcome != math.inf else None
+        marks = {PREDICTED: found.is_predicted} if self.is_beyond or any(axis.predict for axis in self.axes) else {}
+        for position in found.trials:
+            for member in self.trials[position].inner.members:
+                params = member.params | {"best": position == winner} | marks
+                is_ready = member.is_ready and not self.guesses
+                expansion.members.append(replace(member, params=params, group=self.terrain.name, is_ready=is_ready))
+        if found.outcome is Missing.PENDING:
+            expansion.undecided.update(dict.fromkeys(self.seeds, State.RUNNING))
+            if len(found.trials) > 1:  # so one more step may be needed
+                expansion.to_come.update(dict.fromkeys(self.seeds, FIRST_TRIALS ** (len(self.axes) - 1)))
+        elif found.outcome is Missing.FAILED:
+            expansion.undecided.update(dict.fromkeys(self.seeds, State.FAILED))
+        elif found.best:
+            trial = self.trials[found.best]
+            for seed, cell in zip(self.seeds, trial.cells, strict=True):
+                if cell in trial.inner.best:
+                    expansion.best[seed] = trial.inner.best[cell]

@@ -1,0 +1,54 @@
+"""Sweeps whose runs look up a published loss instead of training, and a stand-in for the launcher that is quicker."""
+
+import json
+import warnings
+from pathlib import Path
+
+import pandas as pd
+from memory import Memory, drive
+
+import sweep_tool
+from sweep_tool.strategies.registry import load_design
+
+TRAINER = """
+import json, os
+config = json.load(open(os.environ["SWEEP_CONFIG"]))
+loss = json.load(open("losses.json"))[config["key"]]
+open(os.environ["SWEEP_METRICS"], "w").write(json.dumps({"loss": loss}))
+"""
+
+
+def _point(run):
+    return {"n_params": float(run["N"]), "tokens": float(run["D"])} | ({"bits": run["bits"]} if "bits" in run else {})
+
+
+def write_target_sweep(folder, pool, targets, share, *, parallel=1, **sections):
+    """Write a sweep that may spend a share of the pool's compute on predicting the targets."""
+    runs = pool.to_dict("records")
+    sweep = {
+        "trainer": {"command": ["${python}", "-S", "train.py"], "flags": "none"},
+        "cases": [_point(run) | {"key": str(number)} for number, run in enumerate(runs)],
+        "target": {"at": list(map(_point, targets.to_dict("records"))), "parallel": parallel},
+        "budget": {"flops": share * (6 * pool.N * pool.D).sum()},
+        "metric": "loss",
+        **sections,
+    }
+    Path(folder, "train.py").write_text(TRAINER)
+    Path(folder, "losses.json").write_text(json.dumps({str(number): run["loss"] for number, run in enumerate(runs)}))
+    Path(folder, "replay.yaml").write_text(json.dumps(sweep))
+    return Path(folder, "replay.yaml")
+
+
+def through_the_launcher(file, targets):
+    """Return the rows that were trained, and the prediction of the targets."""
+    with warnings.catch_warnings(action="ignore"):
+        rows = sweep_tool.launch(file)
+        return rows, sweep_tool.fit(file).predict(targets.N, targets.D, targets.get("bits"))
+
+
+def in_memory(file):
+    """Do the same without a store or a process. One run finishes at a time, in the order of starting."""
+    losses = json.loads(file.with_name("losses.json").read_text())
+    _, last = drive(load_design(file), Memory(lambda args: losses[args["key"]]), at_once=1)
+    predicted = pd.DataFrame(forecast.as_json() for forecast in last.prediction.forecasts)
+    return pd.DataFrame(member.params for member in last.members), predicted.rename(columns={"predicted": "loss"})
