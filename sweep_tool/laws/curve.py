@@ -62,7 +62,7 @@ class Drift(NamedTuple):
 
 class Curve(ABC):
     # Chosen so that 95% intervals hold on published tables: `benchmarks/extrapolation.py` measures it.
-    drift: ClassVar[Drift] = Drift(least=0.008, share_of_backtests=0.6)
+    drift: ClassVar[Drift] = Drift(least=0.012, share_of_backtests=0.6)
     inputs: tuple[str, ...]  # the columns that the loss depends on
 
     @abstractmethod

@@ -22,6 +22,7 @@ _TREND_DEVIATION = 0.3  # of the prior on its slope in the log of compute
 _SIZE_DEVIATION = 0.3  # of the priors that let each model size depart from the law, for all recipes alike
 _BUDGETS = 4  # at which multipliers of compute are reported
 _ROUNDS = 5
+_FEW_SPARE = 4  # degrees of freedom, below which intervals are wide enough already
 _MAX_POINTS = 300  # with more, the law's misfit at each counts as noise, which only widens the intervals
 _FIRST_MISFIT, _LEAST_MISFIT = 0.03, 0.001  # in the logs of N and D
 _FIRST_NOISE = 0.005  # in log loss
@@ -154,4 +155,6 @@ def _fit(rows: pd.DataFrame, effects: Sequence[Effect]) -> Posterior:
             misfit = max(_LEAST_MISFIT, np.sqrt((theta[0, own] ** 2).sum() / determined[own].sum()))
     assert theta is not None and model.prior is not None
     covariance = np.linalg.inv(products / noise**2 + model.prior.precision)
+    if memberships:  # the same residuals told the misfit too, so the noise is known less well
+        spare = max(spare / 2, min(spare, _FEW_SPARE))
     return Posterior(model.names, theta[0], covariance, spare)
