@@ -35,14 +35,22 @@ sweep = {
     "where": ["lr in rates"],
     "metric": "loss",
 }
-with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-    Path(folder, "train.py").write_text(TRAINER)
-    Path(folder, "losses.json").write_text(json.dumps({f"{r.N} {r.D} {r.lr}": r.loss for r in grid.itertuples()}))
-    Path(folder, "replay.yaml").write_text(json.dumps(sweep))
-    tried = sweep_tool.launch(Path(folder, "replay.yaml"))
-found = tried[tried.best].set_index(["n_params", "tokens"]).loss.sort_index().to_numpy()
-excess = found / grid.groupby(["N", "D"]).loss.min().to_numpy() - 1
-share = (tried.n_params * 1.0 * tried.tokens).sum() / (grid.N * 1.0 * grid.D).sum()
-print(f"{len(tried)} of {len(grid)} runs, {share:.1%} of the grid's FLOPs (target: at most 40%)")
-print(f"the best rate at {(excess == 0).sum()} of {len(excess)} points")
-print(f"mean excess loss {excess.mean():.4%} (target: at most 0.05%)")
+
+
+def replay(*, predict):
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        Path(folder, "train.py").write_text(TRAINER)
+        Path(folder, "losses.json").write_text(json.dumps({f"{r.N} {r.D} {r.lr}": r.loss for r in grid.itertuples()}))
+        Path(folder, "replay.yaml").write_text(json.dumps(sweep))
+        return sweep_tool.launch(Path(folder, "replay.yaml"), [f"tune.lr.predict={predict}"])
+
+
+for predict, targets in (("false", ("40%", "0.05%")), ("true", ("15%", "0.1%"))):
+    tried = replay(predict=predict)
+    found = tried[tried.best].set_index(["n_params", "tokens"]).loss.sort_index().to_numpy()
+    excess = found / grid.groupby(["N", "D"]).loss.min().to_numpy() - 1
+    share = (tried.n_params * 1.0 * tried.tokens).sum() / (grid.N * 1.0 * grid.D).sum()
+    print(f"predict: {predict}")
+    print(f"  {len(tried)} of {len(grid)} runs, {share:.1%} of the grid's FLOPs (target: at most {targets[0]})")
+    print(f"  the best rate at {(excess == 0).sum()} of {len(excess)} points")
+    print(f"  mean excess loss {excess.mean():.4%} (target: at most {targets[1]})")

@@ -52,7 +52,7 @@ class Memory:
 
 
 def drive(design, history, groups=None, *, at_once=None, check=lambda request, expansion: None):
-    """Go on until nothing more is wanted, finishing `at_once` runs between looks. Return the last question and answer."""
+    """Go on until nothing more is wanted, finishing `at_once` runs between looks. Return the last exchange."""
     request = design.request(groups, looks_ahead=True)
     for _ in range(2000):
         expansion = design.strategy.expand(request, history)

@@ -52,3 +52,11 @@ def in_memory(file):
     _, last = drive(load_design(file), Memory(lambda args: losses[args["key"]]), at_once=1)
     predicted = pd.DataFrame(forecast.as_json() for forecast in last.prediction.forecasts)
     return pd.DataFrame(member.params for member in last.members), predicted.rename(columns={"predicted": "loss"})
+
+
+def quest_runs(tables):
+    """Return the lowest loss at each size, budget and bit width."""
+    runs = pd.read_csv(tables / "quest.csv")
+    runs = runs[runs.group.str.fullmatch(r"P\d+")]
+    runs = runs.assign(bits=runs.w_bits).groupby(["N", "D", "bits"], as_index=False).loss.min()
+    return runs.assign(C=6.0 * runs.N * runs.D)

@@ -67,3 +67,8 @@ def scores(surfaces, law, *, gap=None, draws=None):
         predicted = sweep_tool.fit(pool, law, draws=draws).predict(targets.N, targets.D)
         found[name] = score(predicted, targets.loss)
     return pd.DataFrame(found).T
+
+
+def large(surfaces):
+    """Keep the surfaces whose pools have enough runs to choose among."""
+    return {name: surface for name, surface in surfaces.items() if len(split(surface)[0]) >= 50}

@@ -21,6 +21,11 @@ class Example(NamedTuple):
     best: int  # the index of its best value
 
 
+class Guess(NamedTuple):
+    at: int
+    is_sure: bool  # its standard error is at most one step
+
+
 def guess_start(examples: Sequence[Example], features: Features) -> int:
     """Guess a point's best index by a power law through the winners so far."""
     import numpy as np
@@ -34,27 +39,30 @@ def guess_start(examples: Sequence[Example], features: Features) -> int:
     return round(float(np.clip(guess, indices.min() - _FURTHEST, indices.max() + _FURTHEST)))
 
 
-def predict_best(examples: Sequence[Example], features: Features) -> tuple[int, bool]:
-    """Predict a point's best index, and say whether it is known to within a step.
+def predict_best(examples: Sequence[Example], points: Sequence[Features]) -> list[Guess]:
+    """Predict each point's best index.
 
     This is a Bayesian power law in which each kind of point has an offset. So it is unsure far from the winners, where
     they scatter, and for a kind that has not been tuned.
     """
     import numpy as np
 
-    every = [*(example.features for example in examples), features]
+    count, every = len(examples), [*(example.features for example in examples), *points]
     settings = sorted({setting for each in every for setting in each.kind})
     logs = np.array([each.logs for each in every])
     kinds = np.array([[setting in each.kind for setting in settings] for each in every], float)
-    table = np.column_stack([np.ones(len(every)), logs - logs[:-1].mean(0), kinds])
-    known, asked = table[:-1], table[-1]
+    table = np.column_stack([np.ones(len(every)), logs - logs[:count].mean(0), kinds])
+    known, asked = table[:count], table[count:]
     indices = np.array([example.best for example in examples])
     prior = np.diag([0, *[_SLOPE**-2] * logs.shape[1], *[_KIND**-2] * len(settings)])
 
     inverse = np.linalg.inv(known.T @ known + _GUESSED_SCATTER**2 * prior)
     weights = inverse @ known.T @ indices
-    spare = len(indices) - np.trace(known @ inverse @ known.T) + _WEIGHT_OF_GUESS
+    spare = count - np.trace(known @ inverse @ known.T) + _WEIGHT_OF_GUESS
     scatter = (((known @ weights - indices) ** 2).sum() + _WEIGHT_OF_GUESS * _GUESSED_SCATTER**2) / spare
-    deviation = np.sqrt(scatter + max(scatter, _GUESSED_SCATTER**2) * asked @ inverse @ asked)
-    index = round(float(np.clip(asked @ weights, indices.min() - _FURTHEST, indices.max() + _FURTHEST)))
-    return index, bool(len(examples) >= _FEWEST_TO_PREDICT and deviation <= _MOST_DEVIATION)
+    deviations = np.sqrt(scatter + max(scatter, _GUESSED_SCATTER**2) * (asked @ inverse * asked).sum(axis=1))
+    predicted = np.clip(asked @ weights, indices.min() - _FURTHEST, indices.max() + _FURTHEST)
+    return [
+        Guess(round(index), is_sure=count >= _FEWEST_TO_PREDICT and deviation <= _MOST_DEVIATION)
+        for index, deviation in zip(predicted.tolist(), deviations.tolist(), strict=True)
+    ]

@@ -1,7 +1,6 @@
 """`tune`: for each point, walk the tuned keys to their best values. Dear points start where cheap ones suggest."""
 
 import math
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -13,17 +12,20 @@ from sweep_tool.strategies.ladder import ladder
 from sweep_tool.strategies.strategy import Expansion, Request, Strategy, Traits, Wrapper, by_setting
 from sweep_tool.strategies.terrain import Terrain, telling_keys
 from sweep_tool.strategies.walk import FIRST_TRIALS, Missing, Walk, walk
-from sweep_tool.strategies.walker import PREDICTED, Examples, Walker
+from sweep_tool.strategies.walker import PREDICTED, Lessons, Walker
 from sweep_tool.sweepfile.axes import Cell
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 
 CHEAPER = 0.6  # a point waits to learn from those that cost at most this share of it
+CHEAPER_IF_PREDICTING = 0.99  # since any of them may spare it a walk
 
 
 class Tune(Wrapper):
     def __init__(self, plan: Plan, inner: Strategy) -> None:
         super().__init__(plan, inner)
         self.axes = list(plan.sweep.spec.tune.values())
+        self.predicts = any(axis.predict for axis in self.axes)
+        self.cheaper = CHEAPER_IF_PREDICTING if self.predicts else CHEAPER
         self.telling_keys = telling_keys(plan)
         self.probes = {plan.sweep.without_free_keys(point.cell): point for point in plan.points}
         self.terrains: dict[Cell, Terrain] = {}
@@ -33,7 +35,7 @@ class Tune(Wrapper):
         inner = self.inner.traits
         return replace(
             inner,
-            columns=(*inner.columns, PREDICTED) if any(axis.predict for axis in self.axes) else inner.columns,
+            columns=(*inner.columns, PREDICTED) if self.predicts else inner.columns,
             runs_per_cell=FIRST_TRIALS ** len(self.axes) * inner.runs_per_cell,
             outlook="until each point's best value is bracketed",
         )
@@ -53,11 +55,9 @@ class Tune(Wrapper):
 
     def expand(self, request: Request, history: History) -> Expansion:
         max_runs = [axis.max_runs for axis in self.axes]
-        examples: Examples = defaultdict(list)
-        walkers = [
-            Walker(self._terrain(seeds[0]), seeds, self.inner, request, history, examples)
-            for seeds in by_setting(request.cells)
-        ]
+        points = [(self._terrain(seeds[0]), seeds) for seeds in by_setting(request.cells)]
+        lessons = Lessons([terrain for terrain, seeds in points if seeds[0] not in request.beyond])
+        walkers = [Walker(terrain, seeds, self.inner, request, history, lessons) for terrain, seeds in points]
         expansion = Expansion()
         walks: dict[Walker, Walk] = {}
         cheapest_pending = math.inf
@@ -66,13 +66,15 @@ class Tune(Wrapper):
             # A walk outside the request is replayed too, since the others learn from its result.
             terrain, found = walker.terrain, walk(max_runs, walker.start, walker.score)
             for *outer, index in found.winners:
-                examples[len(outer)].append(Example(terrain.features(tuple(outer)), index))
+                lessons.examples[len(outer)].append(Example(terrain.features(tuple(outer)), index))
             if not request.includes(terrain.name):
                 continue
             walks[walker] = found
-            if cheapest_pending > CHEAPER * terrain.cost:
+            if cheapest_pending > self.cheaper * terrain.cost:
                 expansion.choices += walker.guesses
-            if found.outcome is Missing.PENDING:
+            if found.outcome is Missing.PENDING and not (
+                found.is_predicted and len(found.trials) == 1
+            ):  # a predicted run teaches nothing
                 cheapest_pending = min(cheapest_pending, terrain.cost or math.inf)
         for walker in sorted(walkers, key=lambda walker: walker.terrain.cost):
             if walker in walks:

@@ -1,6 +1,7 @@
 """One point of `tune` with all its seeds. It answers the walk's questions from the results so far."""
 
 import math
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -16,7 +17,25 @@ from sweep_tool.sweepfile.axes import Cell
 
 PREDICTED = "predicted"  # the column, and the word after the index in the record of a start
 
-Examples = dict[int, list[Example]]  # for each axis
+_MUCH_DEARER = 3  # times a point's cost
+
+
+class Lessons:
+    """What the walks of one request can learn from each other."""
+
+    def __init__(self, terrains: list[Terrain]) -> None:
+        self.examples: dict[int, list[Example]] = defaultdict(list)  # for each axis
+        self._terrains = terrains
+        self._dearest_unsure: dict[tuple[int, int], float] = {}  # by axis and count of examples
+
+    def are_wanted_by_dearer(self, level: int, cost: float) -> bool:
+        """Say whether some much dearer point cannot be predicted yet. It is then cheaper to learn from this one."""
+        examples = self.examples[level]
+        if (key := (level, len(examples))) not in self._dearest_unsure:
+            guesses = predict_best(examples, [terrain.features(()) for terrain in self._terrains])
+            unsure = (terrain.cost for terrain, guess in zip(self._terrains, guesses, strict=True) if not guess.is_sure)
+            self._dearest_unsure[key] = max(unsure, default=0.0)
+        return self._dearest_unsure[key] > _MUCH_DEARER * cost
 
 
 class _Trial(NamedTuple):
@@ -32,14 +51,14 @@ class Walker:
         inner: Strategy,
         request: Request,
         history: History,
-        examples: Examples,
+        lessons: Lessons,
     ) -> None:
         self.terrain = terrain
         self.seeds = seeds
         self.inner = inner
         self.request = request
         self.history = history
-        self.examples = examples
+        self.lessons = lessons
         self.axes = list(terrain.sweep.spec.tune.values())
         self.is_beyond = seeds[0] in request.beyond
         self.trials: dict[Position, _Trial] = {}  # those that the walk has asked about
@@ -79,14 +98,15 @@ class Walker:
 
     def _guess(self, outer: Position) -> tuple[int, bool]:
         """Return the index to begin at, and whether it is the only one to train."""
-        values, axis, examples = self.terrain.ladder(outer), self.axes[len(outer)], self.examples[len(outer)]
+        level = len(outer)
+        values, axis, examples = self.terrain.ladder(outer), self.axes[level], self.lessons.examples[level]
         if not examples:
             return values.first, False
         features = self.terrain.features(outer)
         if axis.predict or self.is_beyond:
-            index, is_sure = predict_best(examples, features)
-            if is_sure or self.is_beyond:
-                return values.nearest_index(index), True
+            (guess,) = predict_best(examples, [features])
+            if self.is_beyond or (guess.is_sure and not self.lessons.are_wanted_by_dearer(level, self.terrain.cost)):
+                return values.nearest_index(guess.at), True
         if axis.start is not None:
             return values.first, False
         return values.nearest_index(guess_start(examples, features)), False

@@ -3,14 +3,12 @@
 import itertools
 import math
 
+import memory
 import pytest
+from memory import Memory
 
-from sweep_tool.errors import Problems
-from sweep_tool.store.records import State
-from sweep_tool.strategies.history import Outcome
-from sweep_tool.strategies.registry import STRATEGIES, design_of
+from sweep_tool.strategies.registry import STRATEGIES, load_design
 from sweep_tool.sweepfile.strategy_sections import STRATEGY_SECTIONS
-from sweep_tool.sweepfile.sweep import load_sweep
 
 BASE = """
 trainer:
@@ -25,6 +23,7 @@ metric: loss
 SECTIONS = {
     "tune": "tune: {lr: {factor: 2}}",
     "search": "search: {space: {decay: {linear: [0, 1]}}, trials: 3, parallel: 2, sampler: random}",
+    "target": "target: {at: {n_params: 1M, tokens: 1k}, parallel: 2}\nbudget: {flops: 1e9}",  # enough for all
     "branch": "branch: tokens",
 }
 NESTINGS = [used for size in range(len(SECTIONS) + 1) for used in itertools.combinations(SECTIONS, size)]
@@ -35,32 +34,10 @@ def loss(args):
     return math.log2(args["lr"] / BEST_RATE[args["size"]]) ** 2 + args["decay"] + 1 / args["steps"] + args["seed"]
 
 
-class Memory:
-    def __init__(self):
-        self.losses = {}
-        self.choices = {}
-
-    def outcome(self, run):
-        return Outcome(State.DONE, self.losses[run.id]) if run.id in self.losses else Outcome(State.NEW)
-
-    def curve(self, run):
-        return []
-
-    def has_checkpoint(self, run):
-        return run.id in self.losses
-
-    def choice(self, name):
-        return self.choices.get(name)
-
-    def place_of(self, name):
-        return name
-
-
 @pytest.fixture(params=NESTINGS, ids=lambda used: "+".join(used) or "grid")
 def design(request, project):
     file = project.write("sweep.yaml", BASE + "\n".join(SECTIONS[section] for section in request.param))
-    sweep = load_sweep(file, [], Problems())  # which leaves aside that a sweep file may not combine them yet
-    return design_of(sweep, Problems())
+    return load_design(file)
 
 
 def summary(expansion):
@@ -69,20 +46,13 @@ def summary(expansion):
 
 
 def drive(design, history, groups=None):
-    """Do a worker's part until nothing more is wanted, checking each answer. Return the last one."""
-    request = design.request(groups, looks_ahead=True)
-    for _ in range(200):
-        expansion = design.strategy.expand(request, history)
+    """Do a worker's part, checking each answer. Return the last one."""
+
+    def check(request, expansion):
         assert summary(expansion) == summary(design.strategy.expand(request, history))
         assert history.losses.keys() <= {member.run.id for member in expansion.members} or groups
-        assert not history.choices.keys() & {choice.name for choice in expansion.choices}
-        history.choices.update(expansion.choices)
-        ready = [each.run for each in expansion.members if each.is_ready and each.run.id not in history.losses]
-        assert all(run.parent is None or run.parent in history.losses for run in ready)
-        history.losses.update({run.id: loss(run.trainer.args) for run in ready})
-        if not (ready or expansion.choices):
-            return request, expansion
-    pytest.fail("it never ended")
+
+    return memory.drive(design, history, groups, check=check)
 
 
 def test_every_strategy_is_tested():
@@ -91,7 +61,7 @@ def test_every_strategy_is_tested():
 
 def test_it_is_pure_forgets_no_run_and_ends_with_the_best_run_of_each_cell(design, project):
     files = set(project.root.rglob("*"))
-    history = Memory()
+    history = Memory(loss)
     request, expansion = drive(design, history)
     assert set(project.root.rglob("*")) == files
     assert {member.run.id for member in expansion.members} == history.losses.keys()
@@ -110,21 +80,25 @@ def test_it_is_pure_forgets_no_run_and_ends_with_the_best_run_of_each_cell(desig
 
 
 def test_a_mere_look_shows_the_same_runs(design):
-    history = Memory()
+    history = Memory(loss)
     _, last = drive(design, history)
     assert summary(design.strategy.expand(design.request(), history)) == summary(last)
 
 
 def test_no_run_is_ready_before_the_choices_that_it_rests_on_are_recorded(design):
-    first = design.strategy.expand(design.request(looks_ahead=True), Memory())
+    first = design.strategy.expand(design.request(looks_ahead=True), Memory(loss))
     assert first.members
-    assert bool(first.choices) == bool(design.plan.sweep.free) != any(member.is_ready for member in first.members)
+    assert (
+        bool(first.choices)
+        == bool(set(design.plan.sweep.strategies) - {"branch"})
+        != any(member.is_ready for member in first.members)
+    )
 
 
 @pytest.mark.parametrize("design", NESTINGS[1:], ids="+".join, indirect=True)  # a plain grid is never asked by group
 def test_a_request_for_one_group_trains_no_other(design):
-    group = design.strategy.expand(design.request(looks_ahead=True), Memory()).members[-1].group
-    history = Memory()
+    group = design.strategy.expand(design.request(looks_ahead=True), Memory(loss)).members[-1].group
+    history = Memory(loss)
     _, expansion = drive(design, history, [group])
     assert {member.group for member in expansion.members} == {group}
     assert history.losses and {member.run.id for member in expansion.members} == history.losses.keys()

@@ -7,11 +7,14 @@ from conftest import until
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweep_tool.strategies.walk import Missing, guess_start, walk
+from sweep_tool.strategies.guessing import Example, Features, guess_start
+from sweep_tool.strategies.walk import Missing, Start, walk
 
 
 def over(losses, start, max_runs=99):
-    return walk([max_runs], lambda _: start, lambda at: losses[at[0]] if 0 <= at[0] < len(losses) else Missing.EXCLUDED)
+    return walk(
+        [max_runs], lambda _: Start(start), lambda at: losses[at[0]] if 0 <= at[0] < len(losses) else Missing.EXCLUDED
+    )
 
 
 @given(st.lists(st.integers(0, 5).map(float) | st.just(math.inf), min_size=2, max_size=12), st.data())
@@ -31,8 +34,8 @@ def test_diverged_is_worse_failed_blocks_and_max_runs_ends():
 
 
 def test_the_start_follows_the_law_of_earlier_winners():
-    examples = [([math.log(size), 0], index) for size, index in [(1e6, 4), (4e6, 3), (16e6, 2)]]
-    assert guess_start(examples, [math.log(256e6), 0]) == 0
+    examples = [Example(Features((math.log(size), 0), ()), index) for size, index in [(1e6, 4), (4e6, 3), (16e6, 2)]]
+    assert guess_start(examples, Features((math.log(256e6), 0), ())) == 0
 
 
 RATES = """
