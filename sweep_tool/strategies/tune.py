@@ -6,13 +6,13 @@ from typing import Any
 
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Planner
-from sweep_tool.strategies.guessing import Example
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.ladder import ladder
+from sweep_tool.strategies.lessons import Lessons
 from sweep_tool.strategies.strategy import Expansion, Request, Strategy, Traits, Wrapper, by_setting
 from sweep_tool.strategies.terrain import Terrain, telling_keys
 from sweep_tool.strategies.walk import FIRST_TRIALS, Missing, Walk, walk
-from sweep_tool.strategies.walker import PREDICTED, Lessons, Walker
+from sweep_tool.strategies.walker import PREDICTED, Walker
 from sweep_tool.sweepfile.axes import Cell
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 
@@ -56,7 +56,7 @@ class Tune(Wrapper):
     def expand(self, request: Request, history: History) -> Expansion:
         max_runs = [axis.max_runs for axis in self.axes]
         points = [(self._terrain(seeds[0]), seeds) for seeds in by_setting(request.cells)]
-        lessons = Lessons([terrain for terrain, seeds in points if seeds[0] not in request.beyond])
+        lessons = Lessons([terrain for terrain, seeds in points if seeds[0] not in request.beyond], self.cheaper)
         walkers = [Walker(terrain, seeds, self.inner, request, history, lessons) for terrain, seeds in points]
         expansion = Expansion()
         walks: dict[Walker, Walk] = {}
@@ -65,8 +65,7 @@ class Tune(Wrapper):
         for walker in sorted(walkers, key=lambda walker: (not walker.has_begun(), walker.terrain.cost)):
             # A walk outside the request is replayed too, since the others learn from its result.
             terrain, found = walker.terrain, walk(max_runs, walker.start, walker.score)
-            for *outer, index in found.winners:
-                lessons.examples[len(outer)].append(Example(terrain.features(tuple(outer)), index))
+            lessons.learn(terrain, found)
             if not request.includes(terrain.name):
                 continue
             walks[walker] = found

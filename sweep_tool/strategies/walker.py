@@ -1,41 +1,21 @@
 """One point of `tune` with all its seeds. It answers the walk's questions from the results so far."""
 
 import math
-from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import State
-from sweep_tool.strategies.guessing import Example, guess_start, predict_best
+from sweep_tool.strategies.guessing import guess_start, predict_best
 from sweep_tool.strategies.history import History
+from sweep_tool.strategies.lessons import Lessons
 from sweep_tool.strategies.strategy import Choice, Expansion, Request, Strategy
 from sweep_tool.strategies.terrain import Terrain
 from sweep_tool.strategies.walk import FIRST_TRIALS, Missing, Position, Score, Start, Trust, Walk
 from sweep_tool.sweepfile.axes import Cell
 
 PREDICTED = "predicted"  # the column, and the word after the index in the record of a start
-
-_MUCH_DEARER = 3  # times a point's cost
-
-
-class Lessons:
-    """What the walks of one request can learn from each other."""
-
-    def __init__(self, terrains: list[Terrain]) -> None:
-        self.examples: dict[int, list[Example]] = defaultdict(list)  # for each axis
-        self._terrains = terrains
-        self._dearest_unsure: dict[tuple[int, int], float] = {}  # by axis and count of examples
-
-    def are_wanted_by_dearer(self, level: int, cost: float) -> bool:
-        """Say whether some much dearer point cannot be predicted yet. It is then cheaper to learn from this one."""
-        examples = self.examples[level]
-        if (key := (level, len(examples))) not in self._dearest_unsure:
-            guesses = predict_best(examples, [terrain.features(()) for terrain in self._terrains])
-            unsure = (terrain.cost for terrain, guess in zip(self._terrains, guesses, strict=True) if not guess.is_sure)
-            self._dearest_unsure[key] = max(unsure, default=0.0)
-        return self._dearest_unsure[key] > _MUCH_DEARER * cost
 
 
 class _Trial(NamedTuple):
@@ -99,13 +79,14 @@ class Walker:
     def _guess(self, outer: Position) -> tuple[int, bool]:
         """Return the index to begin at, and whether it is the only one to train."""
         level = len(outer)
-        values, axis, examples = self.terrain.ladder(outer), self.axes[level], self.lessons.examples[level]
+        values, axis = self.terrain.ladder(outer), self.axes[level]
+        examples = self.lessons.examples(level, self.terrain.cost)
         if not examples:
             return values.first, False
         features = self.terrain.features(outer)
         if axis.predict or self.is_beyond:
             (guess,) = predict_best(examples, [features])
-            if self.is_beyond or (guess.is_sure and not self.lessons.are_wanted_by_dearer(level, self.terrain.cost)):
+            if self.is_beyond or (guess.is_sure and not self.lessons.are_lacking(examples, self.terrain.cost)):
                 return values.nearest_index(guess.at), True
         if axis.start is not None:
             return values.first, False

@@ -5,10 +5,12 @@ import optuna
 import psutil
 import pytest
 from conftest import until
+from memory import Memory, drive
 
 import sweep_tool
 from sweep_tool.store.records import State
 from sweep_tool.strategies.optuna_bridge import Trial, proposals, should_prune
+from sweep_tool.strategies.registry import load_design
 from sweep_tool.sweepfile.strategy_schema import Search
 
 SEARCH = "search: {space: {x: {linear: [0, 1]}}, trials: 10, parallel: 3}\nresources: {time: 1m}\n"
@@ -237,3 +239,17 @@ def test_a_wandb_files_names_reach_the_script_as_written(project):
     (run,) = project.json("plan")["runs"]
     assert run["command"][2:] == [*(f"--{name}=2" for name in names), "--paths={'a': 1}"]
     assert run["params"] == {"trainer_version": 2, "data_path": 2, "root_": 2, "batch-size": 2, "paths_a": 1}
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "random", "qmc"])
+@pytest.mark.parametrize("trials", [12, 20])
+def test_no_combination_is_tried_twice(project, sampler, trials):
+    space = "{a: {choice: [1, 2, 3]}, b: {int: [1, 4]}}"
+    text = (
+        f"trainer: {{command: [train]}}\nmetric: loss\nsearch: {{space: {space}, trials: {trials}, sampler: {sampler}}}"
+    )
+    design, history = load_design(project.write("sweep.yaml", text)), Memory(lambda args: args["a"] + args["b"])
+    _, last = drive(design, history)
+    assert len(last.members) == len(history.losses) == 12 and not last.undecided
+    assert last.notes == design.strategy.expand(design.request(), history).notes
+    assert ["every combination" in note for note in last.notes] == [True] * (trials > 12)

@@ -1,13 +1,17 @@
 import math
 import os
+import random
 import signal
 
+import pandas as pd
 import pytest
 from conftest import until
 from hypothesis import given
 from hypothesis import strategies as st
+from memory import Memory, drive
 
 from sweep_tool.strategies.guessing import Example, Features, guess_start
+from sweep_tool.strategies.registry import load_design
 from sweep_tool.strategies.walk import Missing, Start, walk
 
 
@@ -131,3 +135,54 @@ def test_a_run_that_diverged_before_the_metric_was_named_counts_as_diverged(proj
         ("done", True),
         ("diverged", False),
     ]
+
+
+PREDICTING = """
+trainer: {command: [train]}
+params: {lr: 0.004}
+grid: {n_params: [1M, 2M, 4M, 8M, 16M, 32M], tokens: [20M, 80M, 320M]}
+tune: {lr: {factor: 2, predict: true}}
+metric: loss
+"""
+
+
+def steps_off(args):
+    return math.log2(args["lr"] / (4 / args["n_params"] ** 0.5) / (8 if args.get("optimizer") == "muon" else 1))
+
+
+def tuned_in_memory(project, *overrides, loss=lambda args: steps_off(args) ** 2, history=None):
+    history = history or Memory(loss)
+    _, last = drive(load_design(project.write("sweep.yaml", PREDICTING), overrides), history)
+    return history, pd.DataFrame(member.params for member in last.members)
+
+
+def test_dear_points_train_only_the_rate_that_the_cheap_ones_predict(project):
+    history, rows = tuned_in_memory(project)
+    cost = rows.n_params * rows.tokens
+    assert cost[rows.predicted].min() >= cost[~rows.predicted].max() and rows.best[rows.predicted].all()
+    assert cost.sum() < 1.3 * cost[rows.best].sum()
+    assert max(abs(steps_off(row)) for row in rows[rows.best].to_dict("records")) <= 1
+    _, walked = tuned_in_memory(project, "tune.lr.predict=false", history=history)
+    assert walked.groupby(["n_params", "tokens"]).size().min() == 3 and len(walked) == len(history.losses)
+
+
+def test_nothing_is_predicted_while_the_best_rates_scatter(project):
+    def loss(args):
+        return (steps_off(args) - random.Random(args["n_params"] + args["tokens"]).choice([-3, 3])) ** 2
+
+    assert not tuned_in_memory(project, loss=loss)[1].predicted.any()
+
+
+def test_one_optimizers_rates_do_not_stand_for_anothers(project):
+    history, _ = tuned_in_memory(project, "+optimizer=adamw")
+    _, rows = tuned_in_memory(project, "+optimizer=adamw,muon", history=history)
+    assert rows[rows.optimizer == "muon"].predicted.any()
+    assert max(abs(steps_off(row)) for row in rows[rows.best].to_dict("records")) <= 1
+
+
+def test_a_predicted_rate_that_diverges_is_tuned_after_all(project):
+    def loss(args):
+        return math.nan if args["n_params"] == 32e6 and steps_off(args) > -1.2 else steps_off(args) ** 2
+
+    rows = tuned_in_memory(project, loss=loss)[1].query("n_params == 32e6 and tokens == 320e6")
+    assert len(rows) > 2 and not rows.predicted.any() and steps_off(rows[rows.best].iloc[0].to_dict()) < -1.2

@@ -13,7 +13,7 @@ from sweep_tool.laws.choosing.pool import Pool
 from sweep_tool.laws.solver import Array
 
 _COST_POWER = 0.3  # at 1, the budget would go on many tiny runs, which the law describes worst
-_STARTERS_IN_BUDGET = 30  # a starter costs at most one part in so many
+_STARTERS_IN_BUDGET = 15  # a starter costs at most one part in so many
 _USUAL_BUDGET = 0.03  # as a share of the pool's cost; starters go by it if the budget does not limit FLOPs
 _LEAST_GAIN = 1e-4  # a point that would remove less of the variance is not worth running at any cost
 _TRIES_PER_GROUP = 3  # before giving up on a precision or recipe whose runs all fail

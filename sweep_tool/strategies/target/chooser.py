@@ -93,8 +93,11 @@ class Look:
         if self.request.looks_ahead:
             self._choose()
         self._note_faults()
-        inner = self.progress.ledger.expansion
-        members = [self._marked(member) for member in self.progress.members() if self.request.includes(member.group)]
+        inner, asked = self.progress.ledger.expansion, self.progress.ledger.request
+        if self.request.groups is not None:  # so that none of them waits for a point outside them
+            inner = self.chooser.inner.expand(replace(asked, groups=self.request.groups), self.history)
+        allowed = (member for member in inner.members if member.run.id not in self.progress.withheld)
+        members = [self._marked(member) for member in allowed if self.request.includes(member.group)]
         return replace(
             inner,
             members=members,

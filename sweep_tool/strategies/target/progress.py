@@ -106,9 +106,6 @@ class Progress:
         for number in self.under_way:
             self.allowance.take(*self.ledger.cost_later(number))
 
-    def members(self) -> list[Member]:
-        return [member for member in self.ledger.expansion.members if member.run.id not in self.withheld]
-
     def results(self) -> dict[Cell, Member]:
         """Return the run that stands for each chosen cell with a result."""
         return {cell: member for cell in self.cells if (member := self.ledger.winner(cell))}

@@ -1,0 +1,39 @@
+"""What the walks of one request can learn from each other."""
+
+from collections import defaultdict
+
+from sweep_tool.strategies.guessing import Example, predict_best
+from sweep_tool.strategies.terrain import Terrain
+from sweep_tool.strategies.walk import Walk
+
+_MUCH_DEARER = 3  # times a point's cost
+
+
+class Lessons:
+    def __init__(self, terrains: list[Terrain], cheaper: float) -> None:
+        """A point waits for those that cost at most the share `cheaper` of it."""
+        self._terrains, self._cheaper = terrains, cheaper
+        self._examples: dict[int, list[tuple[float, Example]]] = defaultdict(list)  # for each axis, with their costs
+        self._dearest_unsure: dict[tuple[Example, ...], float] = {}
+
+    def learn(self, terrain: Terrain, found: Walk) -> None:
+        for *outer, index in found.winners:
+            self._examples[len(outer)].append((terrain.cost, Example(terrain.features(tuple(outer)), index)))
+
+    def examples(self, level: int, cost: float) -> list[Example]:
+        """Return the winners on one axis that a point of this cost should learn from.
+
+        Points of about its own cost are tuned beside it. They count only if there are no others, or else its start
+        would depend on which run happened to end first.
+        """
+        known = self._examples[level]
+        apart = [example for other, example in known if min(other, cost) <= self._cheaper * max(other, cost)]
+        return apart or [example for _, example in known]
+
+    def are_lacking(self, examples: list[Example], cost: float) -> bool:
+        """Say whether some much dearer point cannot be predicted yet. It is then cheaper to learn from this one."""
+        if (key := tuple(examples)) not in self._dearest_unsure:
+            guesses = predict_best(examples, [terrain.features(()) for terrain in self._terrains])
+            unsure = (terrain.cost for terrain, guess in zip(self._terrains, guesses, strict=True) if not guess.is_sure)
+            self._dearest_unsure[key] = max(unsure, default=0.0)
+        return self._dearest_unsure[key] > _MUCH_DEARER * cost
