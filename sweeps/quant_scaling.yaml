@@ -1,22 +1,22 @@
-# How loss depends on model size, token budget and quantization bits: 54 small Llamas, minutes on two cores.
+# Predict a 4-bit Llama from a few smaller ones, and then train it to check. Minutes on two cores.
 trainer: torch_llama
-
-params:
-  data: stdlib
-  batch_size: 16
-  seq_len: 32
+params: {data: stdlib, batch_size: 16, seq_len: 32, lr: 0.04}
 
 grid:
-  model: [7k, 28k, 111k]
-  tokens: [82k, 164k, 328k]
-  bits: [2, 3, 16]
-  lr_scale: [1, 2]
+  model: [3k, 7k, 13k, 28k]
+  tokens: [205k, 410k, 820k, 1640k]
+  bits: [3, 4, 16]
+
+tune: {lr: {factor: 2, predict: true}}
+target:
+  at: {model: 50k, tokens: 3M, bits: 4}
+  parallel: 2
+  confirm: true
+budget: {flops: 1.2e12}
 
 derive:
   n_params: model.n_params
-  lr: model.base_lr * lr_scale
   steps: tokens // (batch_size * seq_len)
 
 resources: {cpus: 1, time: 10m}
 metric: val_loss
-fit: {law: precision}

@@ -12,6 +12,7 @@ from sweep_tool.laws.runs import some_rows
 from sweep_tool.laws.solver import Array, Objective, solve
 from sweep_tool.laws.uncertainty import Backtest
 
+ENOUGH_VALUES = 4  # of an input: three give the shape of its term, and one more checks it
 _NOUNS = {"N": "model sizes", "D": "token budgets", "C": "compute budgets"}
 _AS_GOOD = 1.01  # an optimum whose objective is within this factor of the best is a rival to it
 _DEVIATIONS_PER_MEDIAN = 1.4826  # turns the median size of normal residuals into their standard deviation
@@ -25,11 +26,11 @@ def of_design(inputs: tuple[str, ...], rows: pd.DataFrame) -> Iterator[str]:
         if name not in _NOUNS:
             continue
         count = distinct(rows[name].tolist())
-        if count < 4:
+        if count < ENOUGH_VALUES:
             verdict = (
                 "which leaves nothing to check the law's shape against" if count == 3 else "too few to tell its shape"
             )
-            yield f"distinct {_NOUNS[name]}: only {count}, {verdict}; 4 or more are better"
+            yield f"distinct {_NOUNS[name]}: only {count}, {verdict}; {ENOUGH_VALUES} or more are better"
     if {"N", "D"} <= set(inputs) and (fault := confounding(rows.N.tolist(), rows.D.tolist())):
         yield fault
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 _FURTHEST = 3  # steps beyond the winners so far
 _FEWEST_TO_PREDICT = 3
-# Deviations of the priors, in steps: of the slope in the log of N or D, and of the offset of a kind of point.
-_SLOPE, _KIND = 1.5, 2.0
+_EXPONENT = 0.5  # the deviation of the prior on the exponents of N and D; published ones lie within 0.75 of 0
+_KIND = 2.0  # the same for the offset of a kind of point, in steps
+_USUAL_STEP = 0.5  # in the log of a value; it stands in where the values are no amounts
 _GUESSED_SCATTER, _WEIGHT_OF_GUESS = 0.5, 2  # the winners' scatter is estimated as if so many more lay this far off
 _MOST_DEVIATION = 1.0
 
@@ -39,7 +40,7 @@ def guess_start(examples: Sequence[Example], features: Features) -> int:
     return round(float(np.clip(guess, indices.min() - _FURTHEST, indices.max() + _FURTHEST)))
 
 
-def predict_best(examples: Sequence[Example], points: Sequence[Features]) -> list[Guess]:
+def predict_best(examples: Sequence[Example], points: Sequence[Features], log_step: float | None) -> list[Guess]:
     """Predict each point's best index.
 
     This is a Bayesian power law in which each kind of point has an offset. So it is unsure far from the winners, where
@@ -54,7 +55,7 @@ def predict_best(examples: Sequence[Example], points: Sequence[Features]) -> lis
     table = np.column_stack([np.ones(len(every)), logs - logs[:count].mean(0), kinds])
     known, asked = table[:count], table[count:]
     indices = np.array([example.best for example in examples])
-    prior = np.diag([0, *[_SLOPE**-2] * logs.shape[1], *[_KIND**-2] * len(settings)])
+    prior = np.diag([0, *[((log_step or _USUAL_STEP) / _EXPONENT) ** 2] * logs.shape[1], *[_KIND**-2] * len(settings)])
 
     inverse = np.linalg.inv(known.T @ known + _GUESSED_SCATTER**2 * prior)
     weights = inverse @ known.T @ indices

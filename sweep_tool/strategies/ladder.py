@@ -37,6 +37,15 @@ class Ladder:
             return self.anchor
         return rounded(rounded(self.anchor * self.factor**index, 12), 3)
 
+    @property
+    def log_step(self) -> float | None:
+        """The log of the usual ratio between neighbouring values, if they are amounts."""
+        if self.values is None:
+            return math.log(self.factor)
+        if not all(is_number(value) and value > 0 for value in self.values):
+            return None
+        return abs(math.log(self.values[-1] / self.values[0])) / (len(self.values) - 1) or None
+
     def nearest_index(self, index: int) -> int:
         if self.values is None:
             return index

@@ -30,10 +30,10 @@ class Lessons:
         apart = [example for other, example in known if min(other, cost) <= self._cheaper * max(other, cost)]
         return apart or [example for _, example in known]
 
-    def are_lacking(self, examples: list[Example], cost: float) -> bool:
+    def are_lacking(self, examples: list[Example], cost: float, log_step: float | None) -> bool:
         """Say whether some much dearer point cannot be predicted yet. It is then cheaper to learn from this one."""
         if (key := tuple(examples)) not in self._dearest_unsure:
-            guesses = predict_best(examples, [terrain.features(()) for terrain in self._terrains])
+            guesses = predict_best(examples, [terrain.features(()) for terrain in self._terrains], log_step)
             unsure = (terrain.cost for terrain, guess in zip(self._terrains, guesses, strict=True) if not guess.is_sure)
             self._dearest_unsure[key] = max(unsure, default=0.0)
         return self._dearest_unsure[key] > _MUCH_DEARER * cost

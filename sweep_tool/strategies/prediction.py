@@ -29,10 +29,9 @@ class Forecast:
 
 @dataclass(frozen=True, kw_only=True)
 class Width:
-    """A bit width, with the model that fills the same memory as the target's weights."""
+    """A bit width, with the loss of the model that fills the same memory as the target's weights."""
 
     bits: str
-    n_params: float
     loss: float
 
 

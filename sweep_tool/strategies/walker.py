@@ -85,8 +85,9 @@ class Walker:
             return values.first, False
         features = self.terrain.features(outer)
         if axis.predict or self.is_beyond:
-            (guess,) = predict_best(examples, [features])
-            if self.is_beyond or (guess.is_sure and not self.lessons.are_lacking(examples, self.terrain.cost)):
+            (guess,) = predict_best(examples, [features], values.log_step)
+            is_trusted = guess.is_sure and not self.lessons.are_lacking(examples, self.terrain.cost, values.log_step)
+            if is_trusted or self.is_beyond:
                 return values.nearest_index(guess.at), True
         if axis.start is not None:
             return values.first, False

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from sweep_tool.laws.checks import ENOUGH_VALUES
 from sweep_tool.laws.choosing.aim import Fitted
 from sweep_tool.laws.choosing.gains import Gains
 from sweep_tool.laws.choosing.pool import Pool
@@ -111,6 +112,15 @@ class Picker:
         rows = fitted.estimate.rows
         return np.isin(self.pool.groups, rows.group.to_numpy(str) if "group" in fitted.law.inputs else [""])
 
+    def _broadens(self) -> Array:
+        """Mark the points with a new value of an input that has too few for a fit to check the law's shape."""
+        marks = np.zeros(len(self.flops), bool)
+        for values in self.pool.coordinates.T:
+            known = np.unique(values[self.observed + self.under_way])
+            if len(known) < ENOUGH_VALUES:
+                marks |= ~np.isin(values, known)
+        return marks
+
     def by_gain(self, gains: Gains) -> Iterator[int]:
         """Yield the point that most narrows the targets' intervals for its cost, for as long as any does."""
         is_placed = self._is_placed(gains.fitted)
@@ -119,6 +129,8 @@ class Picker:
             points = np.flatnonzero(self._open() & is_placed & (each > _LEAST_GAIN))
             if not len(points):
                 return
+            if (broadening := points[self._broadens()[points]]).size:
+                points = broadening
             point = int(points[(each[points] / np.maximum(self.flops[points], 1) ** _COST_POWER).argmax()])
             gains.assume(point)
             yield self._take(point)

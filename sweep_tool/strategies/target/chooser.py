@@ -206,7 +206,5 @@ def _widths(fitted: Fitted | None, forecasts: list[Forecast]) -> list[Width]:
         return []
     with suppress(SweepError):
         ranked = fitted.law.best_bits(fitted.estimate, first.n_params * bits[first.group] / 8, first.tokens)
-        return [
-            Width(bits=row["bits"], n_params=row["n_params"], loss=row["loss"]) for row in ranked.to_dict("records")
-        ]
+        return [Width(bits=row["bits"], loss=row["loss"]) for row in ranked.to_dict("records")]
     return []
