@@ -1,7 +1,6 @@
 """The packaged sweeps as shipped, and the notebooks on their results."""
 
 import nbformat
-import numpy as np
 import pytest
 from nbclient import NotebookClient
 
@@ -12,7 +11,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("examples")]  # each fil
 
 def launch(project, name):
     project.run("init")
-    shown = project.run("launch", f"sweeps/{name}.yaml", seconds=1200).stdout  # beside other tests, on slow cores
+    done = project.run("launch", f"sweeps/{name}.yaml", seconds=1500)  # beside other tests, on slow cores
+    shown = done.stderr + done.stdout
     assert "Nothing to launch" in project.run("launch", f"sweeps/{name}.yaml").stdout
     return shown, sweep_tool.results(f"sweeps/{name}.yaml")
 
@@ -26,10 +26,14 @@ def execute(project, name):
 
 def test_the_main_sweep(project):
     shown, runs = launch(project, "quant_scaling")
-    assert list(runs.state) == ["done"] * 54
-    best = runs.groupby(["n_params", "tokens", "bits"]).val_loss.min().to_numpy().reshape(3, 3, 3)
-    assert all((np.diff(best, axis=axis) < 0).all() for axis in range(3))
-    assert "eff.2" in shown and "Next:" in shown
+    assert set(runs.state) == {"done"} and "warning" not in shown and "note" not in shown
+    fitted, (target,) = runs[runs.best & ~runs.confirmation], runs[runs.confirmation].itertuples()
+    assert fitted.n_params.nunique() >= 4 and fitted.tokens.nunique() >= 4 and set(fitted.bits) == {3, 4, 16}
+    assert target.bits == 4 and target.n_params * target.tokens >= 3 * (fitted.n_params * fitted.tokens).max()
+    (found,) = sweep_tool.fit("sweeps/quant_scaling.yaml").confirmations
+    assert found["low"] < target.val_loss < found["high"]
+    assert found["predicted"] == pytest.approx(target.val_loss, rel=0.03)
+    assert "inside the interval" in shown.splitlines()[-3]
     assert {"image/png", "text/html"} <= execute(project, "quantization")
 
 

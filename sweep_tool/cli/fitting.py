@@ -111,7 +111,8 @@ def fit(
         answers.setdefault("allocations", []).extend(records_of(found))
     if memory:
         answers["best_bits"] = records_of(result.best_bits(memory))
-    _write(result, answers, plot=plot, output=output)
+    targets = [each.as_json() for each in prediction.forecasts if not each.is_confirmation] if prediction else []
+    _write(result, answers, targets, plot=plot, output=output)
     if as_json:
         public = {name: value for name, value in vars(result).items() if not name.startswith("_")}
         printing.emit(public | answers | prediction_json(prediction))
@@ -132,13 +133,16 @@ def _question(text: str) -> dict[str, Any]:
     return dict(map(_pair, re.split(r",(?=[^,=]*=)", text)))
 
 
-def _write(result: "Fit", answers: Answers, *, plot: Path | None, output: Path | None) -> None:
+def _write(
+    result: "Fit", answers: Answers, targets: list[dict[str, Any]], *, plot: Path | None, output: Path | None
+) -> None:
     import pandas as pd
 
     if plot:
         from sweep_tool.report.figures import draw
 
-        draw(result, plot, pd.DataFrame([*answers.get("predictions", []), *answers.get("allocations", [])]))
+        marked = [*answers.get("predictions", []), *answers.get("allocations", [])]
+        draw(result, plot, pd.DataFrame([*marked, *(each | {"loss": each["predicted"]} for each in targets)]))
     if output and output.suffix.lower() == ".tex":
         from sweep_tool.report import paper
 

@@ -72,6 +72,10 @@ def launch(
     view, index = open_for_launch(query)
     mend_failures(view)
     rows = to_start(view, retry=retry, limit=limit)
+    if not rows and view.prediction and view.choices:  # as when the run that confirms it was finished already
+        _record_choices(view)
+        view, index = open_for_launch(query)
+        rows = to_start(view, retry=retry, limit=limit)
     if not rows:
         if view.prediction:  # which may be why
             view.notes += view.prediction.prospect().warnings
@@ -97,3 +101,11 @@ def launch(
     if reason := launched.launch.closing_reason():
         view.notes.append(reason)
     return LaunchResult(view=view, launched=launched, has_waited=True)
+
+
+def _record_choices(view: PlannedView) -> None:
+    try:
+        view.store.create()
+        view.store.choices(view.name).record_in_order(view.choices)
+    except OSError as error:
+        raise SweepError(f"cannot write to {view.store.path}: {error}; nothing was started") from None

@@ -18,6 +18,7 @@ class Law:
 
     backtest_subject: ClassVar[str] = "their loss"  # completes "fitted without the largest runs, it misses ..."
     compares_precisions: ClassVar[bool] = False  # whether it takes the options `by` and `reference`
+    interpolates_widths: ClassVar[bool] = False  # whether it predicts bit widths that were not run
     group_argument: ClassVar[str] = "bits"  # what questions and answers call the group of a run
     default_delta: ClassVar[float] = 1e-3  # Huber's threshold
 

@@ -160,7 +160,9 @@ class LossLaw(Law, Curve):
         chosen = [*self.loss_panels(estimate), residuals]
         if points.were_tuned(estimate.left_out) and "lr" in rows and "N" in rows:
             tried = self.comparable(estimate.all_rows).dropna(subset="lr")
-            if tried.lr.nunique() > 1:
+            point = [name for name in ("N", "D") if name in tried]
+            tried = tried[tried.groupby(point).lr.transform("nunique") > 1]  # a lone rate is not the best of several
+            if not tried.empty:
                 chosen.append(LossByRate(tried))
         return chosen
 

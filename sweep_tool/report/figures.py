@@ -55,6 +55,9 @@ def draw(fit: Fit, path: Path | None = None, predictions: pd.DataFrame | None = 
     """Draw a fit, and save the figure if a path is given. `predictions` are marked against compute."""
     if path and path.suffix.lower() not in FORMATS:
         raise SweepError(f"{path}: the name must end in {', '.join(FORMATS)}")
+    if fit.confirmations:
+        confirmed = pd.DataFrame(fit.confirmations).rename(columns={"predicted": "loss"})
+        predictions = pd.concat([predictions, confirmed], ignore_index=True)
     chosen = [_with_predictions(panel, predictions) for panel in panels_of(fit)]
     across = 2 if len(chosen) == 4 else min(3, len(chosen))
     down = math.ceil(len(chosen) / across)
@@ -76,6 +79,6 @@ def draw(fit: Fit, path: Path | None = None, predictions: pd.DataFrame | None = 
 def _with_predictions(panel: panels.Panel, predictions: pd.DataFrame | None) -> panels.Panel:
     if predictions is None or not isinstance(panel, panels.LossByCompute | panels.BestLossByCompute):
         return panel
-    given = predictions.reindex(columns=["n_params", "tokens", "flops", "loss", "low", "high"])
+    given = predictions.reindex(columns=["n_params", "tokens", "flops", "loss", "low", "high", "observed"])
     marked = given.assign(flops=given.flops.fillna(6 * given.n_params * given.tokens)).dropna(subset=["flops", "loss"])
     return panel if marked.empty else replace(panel, predictions=marked)

@@ -24,7 +24,7 @@ from sweep_tool.store.store import Store
 from sweep_tool.strategies.history import StoredHistory
 from sweep_tool.strategies.prediction import Prediction
 from sweep_tool.strategies.registry import Design
-from sweep_tool.strategies.strategy import Request, Traits
+from sweep_tool.strategies.strategy import Choice, Request, Traits
 from sweep_tool.sweepfile.schema import Metric
 from sweep_tool.sweepfile.sweep import Sweep
 from sweep_tool.worker.budget import Spending
@@ -169,6 +169,7 @@ class PlannedView(View):
     """A view that knows how each of its current rows would be run."""
 
     design: Design
+    choices: list[Choice] = field(default_factory=list)  # that its rows rest on, and that are not recorded yet
     groups: list[str] | None = None  # the walks, studies or branches that `--where` left
 
     @property
@@ -192,7 +193,7 @@ class PlannedView(View):
         self.rows = [PlannedRow.from_member(member, statuses[member.run.id]) for member in expansion.members]
         self.read_as_own(self.rows)
         self.strategy_notes = expansion.notes
-        self.prediction = expansion.prediction
+        self.prediction, self.choices = expansion.prediction, expansion.choices
 
     def follow(self) -> None:
         """Look again at whatever can have changed. Under a strategy, that includes which rows there are."""

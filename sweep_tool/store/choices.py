@@ -1,5 +1,6 @@
 """The choices that a sweep's strategy has made, and that replaying it might not make again."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from sweep_tool.store.files import create_once, names_in, tail
@@ -23,8 +24,10 @@ class Choices:
             return None
         return tail(path, _MAX_BYTES)
 
-    def record(self, name: str, text: str) -> bool:
-        """Write a choice. Return False if someone else has made it first, in which case theirs stands."""
-        path = self.folder / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return create_once(path, text)
+    def record_in_order(self, choices: Iterable[tuple[str, str]]) -> None:
+        """Write choices, up to one that someone else has made first. Theirs stands, and our later ones rest on ours."""
+        for name, text in choices:
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not create_once(path, text):
+                return

@@ -80,9 +80,7 @@ class Steering:
             expansion = self.design.strategy.expand(request, history)
             if not expansion.choices:
                 return expansion.members
-            for name, text in expansion.choices:
-                if not history.choices.record(name, text):
-                    break  # another worker chose first, and our later choices rest on our own
+            history.choices.record_in_order(expansion.choices)
 
     def _should_run(self, run_id: str) -> bool:
         state = state_of(self.store.read(run_id)).state

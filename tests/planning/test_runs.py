@@ -43,10 +43,12 @@ def test_the_recipe_is_pinned(run_id):
     assert run_id() == "dd527c5a45791c63"
 
 
-def test_the_main_sweeps_ids_are_pinned():
-    ids = sweep_tool.plan(REPOSITORY / "sweeps/quant_scaling.yaml").run_id
-    assert ids[0] == "c145bb187b86d935"
-    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "0e56c630afd9c96e"
+@pytest.mark.parametrize(
+    ("name", "digest"), [("quant_scaling", "0e56c630afd9c96e"), ("quant_scaling_c4", "ac90fc3fb60cdb4f")]
+)
+def test_the_released_main_sweeps_keep_their_ids(project, name, digest):
+    file = project.write("sweep.yaml", (REPOSITORY / f"tests/releases/format-1/{name}.yaml").read_text())
+    assert hashlib.sha256(" ".join(sweep_tool.plan(file).run_id).encode()).hexdigest()[:16] == digest
 
 
 @pytest.mark.parametrize(

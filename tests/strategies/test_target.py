@@ -213,6 +213,32 @@ def test_a_budget_in_gpu_hours_is_kept_once_a_run_has_shown_the_speed(project):
     assert 4 < sum(charge.gpu_hours for charge in history.charges().values()) <= 5
 
 
+def test_a_candidate_that_failed_before_is_not_picked(project):
+    _, first = played(project, "budget.runs=1")
+    history = Memory(true_loss)
+    history.losses[first.members[0].run.id] = None
+    design = load_design(project.file)
+    (member,) = design.strategy.expand(design.request(looks_ahead=True), history).members
+    assert member.run.id not in history.losses
+
+
+def test_a_target_that_was_trained_before_is_confirmed_without_a_run(study):
+    sweep_tool.launch(study.file, ["~target", "~budget", "n_params=10M,80M,1280M", "tokens=1B,32B"])
+    study.extra = ["n_params=10M,80M,1280M", "tokens=1B,32B", "target.confirm=true"]
+    sweep_tool.launch(study.file, study.extra)
+    found = study.look("fit")
+    assert (found["n_runs"], found["confirmations"][0]["observed"], len(trained(study))) == (5, approx(TRUTH), 6)
+
+
+def test_cancel_ends_the_choosing(project):
+    project.toy("params: {hold_at: 1}" + SWEEP[SWEEP.index("\ngrid") : SWEEP.index("metric")])
+    launch = project.background()
+    project.await_starts(1)
+    project.sweep("cancel")
+    launch.wait(60)
+    assert project.states() == ["cancelled"] and len(project.events("start")) == 1
+
+
 def test_a_damaged_pick_keeps_its_place_and_its_run(project):
     history, before = played(project)
     history.choices["picks/pick-2.json"] = ""
@@ -249,6 +275,9 @@ def test_plan_says_what_cannot_be_had(study, overrides, warning):
         (["target.at=[{n_params: 7B}]"], "does not say how large the run is"),
         (["target.at=[{flops: 1e23}]", "target.confirm=true"], "must also set n_params, tokens"),
         (["+bits=4,16", "target.confirm=true"], "must also set bits"),
+        (["+bits=16", "target.at=[{n_params: 7B, tokens: 1T, bits: 4}]"], "the law would ignore it"),
+        (["+bits=4,16", "target.at=[{n_params: 7B, tokens: 1T, bits: [4, 16]}]"], "takes one value"),
+        (["+opt=adamw,muon", "fit.compare=opt", "target.at=[{flops: 1e22, opt: mun}]"], "did you mean 'muon'"),
         (["fit.law=isoflop"], "does not predict a loss"),
     ],
 )

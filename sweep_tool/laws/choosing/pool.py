@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweep_tool.errors import SweepError
+from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws import columns, needs
 from sweep_tool.laws.choosing.aim import Aim, Fitted
 from sweep_tool.laws.derived import with_derived_columns
@@ -71,6 +71,14 @@ class Pool:
             return [Aim(inputs, None)]
         names = in_order(self.groups) if None in group else [joint_label(group)]
         return [Aim(inputs, name) for name in names]
+
+    def check_placeable(self, aim: Aim) -> None:
+        """Raise SweepError if no fit to these points could predict the aim's precision or recipe."""
+        known = in_order(self.groups)
+        if aim.group is None or aim.group in known:
+            return
+        if not (self.law.interpolates_widths and all(name.isdigit() for name in (aim.group, *known))):
+            raise SweepError(f"no candidate has {self.columns['group']} {aim.group}{suggest(aim.group, known)}")
 
     def loss_of(self, values: dict[str, Any]) -> float | None:
         """Return the loss of one run, given its parameters and metrics."""

@@ -17,6 +17,7 @@ _LOG_LIMITS = {"bit_scale": Limits(-3.0, 4.0), "bit_power": Limits(-4.0, 4.5)}
 
 
 class PrecisionSmooth(EfficiencyInTerms):
+    interpolates_widths = True
     formula = "E + A / (N * eff)^alpha + B / D^beta, eff ~ (1 - exp(-bits / bit_scale))^bit_power"
 
     def efficiency(self, params: Params, names: list[str]) -> Array:

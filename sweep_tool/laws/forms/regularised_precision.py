@@ -18,6 +18,7 @@ _DEVIATION = 1.5  # of the prior on the log of an efficiency, about 0
 class RegularisedPrecision(Regularised, EfficiencyLaw):
     formula = "E + (A / (N * eff)^alpha + B / D^beta)^gamma"
     inputs = EfficiencyLaw.inputs
+    interpolates_widths = True
 
     def loss(self, params: Params, rows: Rows) -> Array:
         size = np.asarray(rows["N"], float) * self.efficiency(params, list(rows["group"]))

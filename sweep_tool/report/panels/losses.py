@@ -109,6 +109,10 @@ def _finish_compute_panel(axes: Axes, budgets: Array, predictions: pd.DataFrame 
         errors = [predictions.loss - predictions.low, predictions.high - predictions.loss]
         style: dict[str, Any] = {"fmt": "D", "color": HIGHLIGHT, "markersize": 4, "capsize": 2, "zorder": 4}
         axes.errorbar(predictions.flops, predictions.loss, errors, label="predicted", **style)
+        if predictions.observed.notna().any():
+            axes.scatter(
+                predictions.flops, predictions.observed, s=22, marker="x", color="k", zorder=5, label="observed"
+            )
     log_axis(axes, "x", "C", budgets)
     axes.set(ylabel="Loss", title="Loss against compute")
 

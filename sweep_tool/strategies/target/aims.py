@@ -1,5 +1,7 @@
 """`target.at`: the big runs to predict, from what the user wrote to what the law reads."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +9,7 @@ import pandas as pd
 
 from sweep_tool.errors import Origin, Problems, SweepError, suggest
 from sweep_tool.language.values import COUNT_KEYS, is_number, parse_counts
+from sweep_tool.laws import columns
 from sweep_tool.laws.choosing.aim import Aim
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Point
@@ -52,6 +55,27 @@ class _Entry:
                 raise self._origin(key).error(f"is no parameter of this sweep{suggest(key, known)}")
             if key in _ROLES and not (is_number(value) and 0 < value < float("inf")):
                 raise self._origin(key).error("must be one number above 0, as in 7B or 1e23")
+            if isinstance(value, list | dict) and key in plan.varied:
+                raise self._origin(key).error("takes one value; to predict several runs, list them under at")
+
+        self._check_width()
+
+    def _check_width(self) -> None:
+        """Refuse a bit width that the law would ignore. It would pass off the candidates' loss as that width's."""
+        key = columns.find("bits", list(self.values))
+        if key is None or key in self.pool.law.inputs or key in self.pool.columns.get("group", "").split(","):
+            return
+        if {point.params.get(key) for point in self.candidates.points} != {self.values[key]}:
+            raise self._origin(key).error(
+                f"the law would ignore it; give the grid several values of {key}, and fit a law that reads them"
+            )
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except SweepError as error:
+            raise self.source.origin.error(str(error)) from None
 
     def _origin(self, key: str) -> Origin:
         return (self.source / key).origin
@@ -60,21 +84,26 @@ class _Entry:
         """Return the goals if the entry itself has all that the law reads, and else none."""
         roles = _ROLES | {column: role for role, column in self.pool.columns.items()}
         inputs = {roles.get(key, key): value for key, value in self.values.items()}
-        if "C" not in inputs and self._lacks_size_or_tokens(inputs):
+        grouping = [name.strip() for name in self.pool.columns.get("group", "").split(",")]
+        is_all_read = self.values.keys() <= {*roles, *grouping}
+        if self._lacks_size_or_tokens(inputs) and not ("C" in inputs and is_all_read):
             return []
-        columns = [name.strip() for name in self.pool.columns.get("group", "").split(",")]
-        try:
-            aims = self.pool.aims(inputs, [self.values.get(column) for column in columns])
-        except SweepError as error:
-            raise self.source.origin.error(str(error)) from None
-        return [Goal(self._name_with_group(aim, len(aims)), aim) for aim in aims]
+        with self._blamed():
+            aims = self.pool.aims(inputs, [self.values.get(column) for column in grouping])
+        return self._goals(aims)
 
     def _lacks_size_or_tokens(self, inputs: dict[str, Any]) -> bool:
         needed = {"N", "D"} if "C" in self.pool.law.inputs else set(self.pool.law.inputs) - {"group"}
         return not needed <= inputs.keys()
 
-    def _name_with_group(self, aim: Aim, count: int) -> str:
-        return self.name if count == 1 else f"{self.name} {self.pool.columns['group']}={aim.group}"
+    def _goals(self, aims: list[Aim], to_confirm: Point | None = None) -> list[Goal]:
+        goals = []
+        for aim in aims:
+            with self._blamed():
+                self.pool.check_placeable(aim)
+            name = self.name if len(aims) == 1 else f"{self.name} {self.pool.columns['group']}={aim.group}"
+            goals.append(Goal(name, aim, to_confirm))
+        return goals
 
     def planned(self, *, to_confirm: bool) -> list[Goal]:
         """Plan the entry as a point of the sweep, to learn its size and tokens."""
@@ -90,10 +119,11 @@ class _Entry:
         reader = Reader(self.plan.sweep.conf, set(), Problems())
         own = tuple(reader.setting(key, value, self.source / key, COMMAND_LINE) for key, value in self.written.items())
         points = [self.plan.planner.probe(rest + own) for rest in completions]
-        aims = self.pool.aims_at(pd.DataFrame([point.params for point in points]))
+        with self._blamed():
+            aims = self.pool.aims_at(pd.DataFrame([point.params for point in points]))
         if len({aim.group for aim in aims}) < len(aims):
             raise unclear
-        return [Goal(self._name_with_group(aim, len(aims)), aim, points[0] if to_confirm else None) for aim in aims]
+        return self._goals(aims, points[0] if to_confirm else None)
 
     def _completions(self) -> list[Cell]:
         """List the ways in which candidates set the axes that the entry leaves out. The first seed stands for all."""

@@ -113,10 +113,10 @@ class Progress:
     def picker(self) -> Picker:
         number_of = self.candidates.number_of_cell
         observed = {number_of[cell] for cell in self.results()} - set(self.under_way)
-        asked = {number_of[cell] for cell in self.survey.request.cells if self.survey.state(cell)}
+        runnable = {number_of[cell] for cell in self.survey.request.cells if self.survey.state(cell) in UNDER_WAY}
         chosen = {number_of[cell] for cell in self.cells}
         costs = np.full((len(self.candidates.all), 2), np.nan)  # which no budget covers
-        for number in asked:
+        for number in runnable:
             now, later = self.survey.cost_now(self.candidates.all[number].cells), self.survey.cost_later(number)
             costs[number] = now.flops + later.flops, now.runs + later.runs
         return Picker(
