@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 import sweep_tool
 
 SWEEP = Path(__file__).parents[1] / "sweeps/quant_scaling.yaml"
-COLOURS = {3: "tab:orange", 4: "tab:blue", 16: "tab:green"}
+COLOURS = {4: "tab:blue", 8: "tab:orange", 16: "tab:green"}
 
 
 def draw(axes, runs, law, target):

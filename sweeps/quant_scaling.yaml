@@ -5,7 +5,7 @@ params: {data: stdlib, batch_size: 16, seq_len: 32, lr: 0.04}
 grid:
   model: [3k, 7k, 13k, 28k]
   tokens: [205k, 410k, 820k, 1640k]
-  bits: [3, 4, 16]
+  bits: [4, 8, 16]
 
 tune: {lr: {factor: 2, predict: true}}
 target:
