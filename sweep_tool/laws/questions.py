@@ -61,6 +61,9 @@ def as_inputs(asked: pd.DataFrame, inputs: Collection[str], law: str) -> pd.Data
         rows = rows.assign(C=6 * rows.N * rows.D)
     elif "N" in rows and "C" in rows and "D" not in rows:
         rows = rows.assign(D=rows.C / (6 * rows.N))
+    for argument, role in _ROLE_OF_ARGUMENT.items():
+        if argument in inputs and role in rows:  # a formula may call the column by its own name
+            rows = rows.assign(**{argument: rows[role]})
     if lacking := [_ARGUMENT_OF_ROLE.get(name, name) for name in inputs if name not in rows]:
         raise SweepError(f"this law needs {' and '.join(lacking)} to predict")
     return rows
