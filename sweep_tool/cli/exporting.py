@@ -1,4 +1,4 @@
-"""The commands results, report and sync."""
+"""The commands results, report, sync and export."""
 
 from pathlib import Path
 
@@ -136,3 +136,26 @@ def sync(
         click.echo(f"To upload them: wandb sync {printing.near(mirror.offline_folder)}/offline-run-*", err=as_json)
     if as_json:
         printing.emit({"runs": sent})
+
+
+@click.command()
+@options.run
+@options.as_json
+@click.option("--output", "-o", type=click.Path(path_type=Path), required=True, metavar="DIR", help="A new folder.")
+@click.option("--tokenizer", metavar="NAME", help="Default: the one that `sweep data prepare` used.")
+def export(words: tuple[str, ...], as_json: bool, output: Path, tokenizer: str | None) -> None:
+    """Write a built-in Llama as a folder that transformers loads. RUN is any unique start of its id.
+
+    \b
+    Example:
+      sweep export c41f -o my-llama
+    """
+    from sweep_tool.cli.printing import emit
+    from sweep_tool.launching.exporting import export_run
+
+    named = options.find_named_run(words)
+    export_run(named, output, tokenizer)
+    if as_json:
+        emit({"id": named.id, "path": str(output)})
+    else:
+        click.echo(f"Wrote {output}. Load it with transformers' AutoModelForCausalLM and AutoTokenizer.")

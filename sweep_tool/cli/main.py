@@ -42,6 +42,7 @@ for command in (
     fitting.fit,
     exporting.report,
     exporting.sync,
+    exporting.export,
     running.clean,
     setting_up.metrics,
     setting_up.data,

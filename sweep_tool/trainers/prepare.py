@@ -17,6 +17,7 @@ import numpy as np
 from sweep_tool.errors import SweepError
 from sweep_tool.trainers.documents import Piece, read_pieces
 
+DESCRIPTION = "data.yaml"  # beside the token files
 _BATCH_SIZE = 1 << 21  # characters given to the tokenizer at once, which spreads them over the cores
 _PIECE_OVERHEAD = 16  # added to each piece's length, so that a batch of very short ones fills up too
 _VOCABULARY_MULTIPLE = 64  # GPUs multiply matrices of such sizes faster
@@ -81,7 +82,7 @@ def prepare_tokens(job: Job, progress: Progress) -> dict[str, int]:
         counts = _write_tokens(job, tokenizer, draft, progress)
         if not all(counts.values()):
             raise SweepError("there is too little text to hold some out; give at least two documents")
-        (draft / "data.yaml").write_text(_data_yaml(job, tokenizer, counts["train"]))
+        (draft / DESCRIPTION).write_text(_data_yaml(job, tokenizer, counts["train"]))
         draft.rename(job.output)
     except OSError as error:
         raise SweepError(f"cannot write {job.output}: {error.strerror}") from None

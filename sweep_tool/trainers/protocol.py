@@ -10,10 +10,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeVar, get_args
+from typing import Annotated, Any, ClassVar, NoReturn, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
+
+from sweep_tool.errors import SweepError
 
 STOPPED = 128 + signal.SIGTERM  # the exit status after a checkpoint on request
 
@@ -24,6 +26,11 @@ class Strict(BaseModel):
     """Settings that refuse unknown names and values of the wrong type."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, protected_namespaces=())
+    run_folders: ClassVar[tuple[str, ...]] = ()  # the settings that name another run's folder, which must exist
+
+    def without_effect(self) -> list[str]:
+        """Name the settings that cannot change this run's result."""
+        return []
 
 
 S = TypeVar("S", bound=Strict)
@@ -85,9 +92,21 @@ def _describe(error: ErrorDetails, model: type[Strict]) -> str:
         message = f"unknown setting (did you mean {close[0]}?)" if close else "unknown setting"
     elif error["type"] == "value_error":  # raised by one of our validators
         message = str(error["ctx"]["error"])
+    elif error["type"] == "missing":
+        message = "is required"
     else:
-        message = error["msg"]
+        message = f"{error['msg'].replace('Input should', 'must')}, not {error['input']!r:.60}"
+        if location[-1].endswith("bits") and isinstance(error["input"], str):
+            message += "; a format such as fp8_e4m3 goes in w_format, a_format or g_format"
     return f"{'.'.join(location)}: {message}" if location else message
+
+
+def validated(model: type[S], given: Any) -> S:
+    """Check settings, and raise SweepError with each one that is wrong."""
+    try:
+        return model.model_validate(_normalised(given))
+    except ValidationError as failure:
+        raise SweepError(*(_describe(error, model) for error in failure.errors())) from None
 
 
 def read_settings(model: type[S]) -> S:
@@ -97,9 +116,9 @@ def read_settings(model: type[S]) -> S:
             refuse(f"{name} is not set; start this trainer with `sweep launch`, or with an attempt's command.sh")
     given = json.loads(Path(os.environ["SWEEP_CONFIG"]).read_text())
     try:
-        return model.model_validate(_normalised(given))
-    except ValidationError as failure:
-        refuse("; ".join(_describe(error, model) for error in failure.errors()))
+        return validated(model, given)
+    except SweepError as error:
+        refuse("; ".join(error.problems))
 
 
 def run_dir() -> Path:

@@ -18,6 +18,7 @@ from sweep_tool.trainers.jax_llama.engine import JaxEngine
 from sweep_tool.trainers.jax_llama.settings import JaxSettings
 from sweep_tool.trainers.llama.data import open_data
 from sweep_tool.trainers.llama.engine import Hardware
+from sweep_tool.trainers.llama.noise import draw_noise
 from sweep_tool.trainers.llama.schedule import learning_rate
 from sweep_tool.trainers.llama.settings import Data
 from sweep_tool.trainers.llama.speed import utilisation
@@ -40,7 +41,10 @@ def losses(made, steps=6):
     """Train an engine, and return each step's loss, then the first gradient's norm and a last evaluation."""
     if made.settings.quantizer == "lsq":
         made.calibrate(TEXT.batch(range(8)))
-    results = [made.train_step(TEXT.batch(range(16 * step, 16 * step + 16)), 0.003) for step in range(steps)]
+    results = [
+        made.train_step(TEXT.batch(range(16 * step, 16 * step + 16)), 0.003, draw_noise(made.settings, step))
+        for step in range(steps)
+    ]
     evaluation = made.evaluate(TEXT.batch(range(16))).mean()
     return [*(result.loss for result in results), results[0].grad_norm, evaluation]
 
@@ -72,6 +76,9 @@ def test_jax_matches_quests_vectors(kind):
         ({"bits": 4}, 5e-3),
         ({"quantizer": "lsq", "w_bits": 4, "a_bits": 8}, 5e-3),
         ({"precision": "bf16", "bits": 8}, 1e-2),
+        ({"optimizer": "muon"}, 2e-3),  # torch orthogonalises in bfloat16
+        ({"g_format": "int3", "grad_accum": 2}, 1e-3),
+        ({"w_format": "nvfp4", "a_format": "mxfp8", "g_format": "mxfp4", "g_rounding": "nearest"}, 5e-3),
     ],
     ids=str,
 )
@@ -83,7 +90,7 @@ def test_from_the_same_weights_and_batches_the_losses_agree(changes, tolerance):
 
 @pytest.mark.parametrize("changes", [{"grad_accum": 4}, {"activation_checkpointing": True}, {"compile": True}], ids=str)
 def test_ways_of_computing_do_not_change_the_result(changes):
-    one_block = {"model": TINY | {"n_layers": 1}, "bits": 8}
+    one_block = {"model": TINY | {"n_layers": 1}, "bits": 8, "g_format": "int4"}
     assert losses(engine("torch", **one_block, **changes), 3) == approx(
         losses(engine("torch", **one_block), 3), rel=1e-3
     )
@@ -105,6 +112,16 @@ def test_continued_pretraining_of_the_embeddings_alone(framework, tmp_path):
     assert {name for name in before if (before[name] != after[name]).any()} == {"embed", "head"}
     with pytest.raises(SystemExit):
         engine(framework, tie_embeddings=True).restore(tmp_path, weights_only=True)
+
+
+@pytest.mark.parametrize("framework", ["torch", "jax"])
+def test_muon_and_stochastic_rounding_resume_exactly(framework, tmp_path):
+    changes = {"model": TINY | {"n_layers": 1}, "optimizer": "muon", "g_format": "mxfp4"}
+    first, second = engine(framework, **changes), engine(framework, **changes)
+    assert losses(first, 2) != losses(engine("torch", **changes | {"g_rounding": "nearest"}), 2)
+    first.save(tmp_path, 2)
+    second.restore(tmp_path, weights_only=False)
+    assert losses(second, 2) == losses(first, 2)
 
 
 def test_schedules():

@@ -20,7 +20,13 @@ args:
   w_bits: ${w_bits}
   a_bits: ${a_bits}
   quantizer: ${quantizer}
+  w_format: ${w_format}
+  a_format: ${a_format}
+  g_format: ${g_format}
+  g_rounding: ${g_rounding}
+  group_size: ${group_size}
   optimizer: ${optimizer}
+  muon_momentum: ${muon_momentum}
   beta1: ${beta1}
   beta2: ${beta2}
   weight_decay: ${weight_decay}
@@ -51,7 +57,13 @@ defaults:
   w_bits: null
   a_bits: null
   quantizer: half_hadamard_trust
+  w_format: none
+  a_format: none
+  g_format: none
+  g_rounding: stochastic
+  group_size: null
   optimizer: adamw
+  muon_momentum: 0.95
   beta1: 0.9
   beta2: null
   weight_decay: 0.1

@@ -18,9 +18,8 @@ from sweep_tool.trainers.jax_llama.model import Llama, Params
 from sweep_tool.trainers.jax_llama.settings import JaxSettings
 from sweep_tool.trainers.llama import weights
 from sweep_tool.trainers.llama.engine import Batch, Hardware, StepResult
+from sweep_tool.trainers.llama.noise import Noise
 from sweep_tool.trainers.protocol import refuse, refuse_if_given_gpu
-
-CHECKPOINTS = "checkpoints"
 
 
 def _start(settings: JaxSettings) -> None:
@@ -45,12 +44,28 @@ def _mesh(settings: JaxSettings) -> Mesh:
         refuse(f"the mesh {settings.mesh} does not fit {jax.device_count()} devices")
 
 
+def _muon(settings: JaxSettings) -> Any:
+    """Build Muon as torch has it. The momentum is kept apart, since optax's own corrects a bias that torch leaves."""
+
+    def to_size_of_adamw(updates: Params, _params: Any) -> Params:
+        return jax.tree.map(lambda update: update * 0.2 * max(update.shape) ** 0.5, updates)
+
+    return optax.chain(
+        optax.trace(settings.muon_momentum, nesterov=True),
+        optax.contrib.scale_by_muon(beta=0.0, nesterov=False),
+        optax.stateless(to_size_of_adamw),
+    )
+
+
 def _optimizer(settings: JaxSettings) -> Any:
     """Build the optimizer without a learning rate, which the loop supplies at each step."""
-    scale = optax.scale_by_adam if settings.optimizer == "adamw" else optax.scale_by_lion
+    scale = (optax.scale_by_lion if settings.optimizer == "lion" else optax.scale_by_adam)(*settings.betas)
+    if settings.optimizer == "muon":
+        rules = {True: _muon(settings), False: scale}
+        scale = optax.multi_transform(rules, lambda params: {name: weights.decays(name) for name in params})
     return optax.chain(
         optax.clip_by_global_norm(settings.grad_clip) if settings.grad_clip else optax.identity(),
-        scale(*settings.betas),
+        scale,
         optax.add_decayed_weights(
             settings.weight_decay, lambda params: {name: weights.decays(name) for name in params}
         ),
@@ -117,27 +132,35 @@ class JaxEngine:
         axes = PartitionSpec(*[None] * (batch.ndim - 2), ("data", "fsdp"))
         return self._place(batch.astype(np.int32), NamedSharding(self.mesh, axes))
 
-    def _update(self, params: Params, moments: Any, passes: jax.Array, lr: jax.Array) -> tuple[Params, Any, jax.Array]:
+    def _update(
+        self, params: Params, moments: Any, passes: jax.Array, lr: jax.Array, noise: Noise | None
+    ) -> tuple[Params, Any, jax.Array]:
         """Return the parameters and moments after one step, and an array of the loss and the gradient's norm."""
         trained = {name: params[name] for name in self.trained}
-        gradients_and_losses = jax.grad(lambda trained, windows: self.model(params | trained)(windows), has_aux=True)
 
-        def add(total: Params, windows: jax.Array) -> tuple[Params, jax.Array]:
-            gradients, losses = gradients_and_losses(trained, windows)
+        @partial(jax.grad, has_aux=True)
+        def gradients_and_losses(trained: Params, number: Any) -> tuple[jax.Array, jax.Array]:
+            its_noise = Noise(noise.by_token[number], noise.by_channel) if noise else None
+            return self.model(params | trained, noise=its_noise)(passes[number])
+
+        def add(total: Params, number: jax.Array) -> tuple[Params, jax.Array]:
+            gradients, losses = gradients_and_losses(trained, number)
             return jax.tree.map(lambda sum_, part: sum_ + part / len(passes), total, gradients), losses
 
         if len(passes) == 1:
-            gradients, losses = gradients_and_losses(trained, passes[0])
+            gradients, losses = gradients_and_losses(trained, 0)
         else:
-            gradients, losses = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, trained), passes)
+            gradients, losses = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, trained), jnp.arange(len(passes)))
         direction, moments = self.optimizer.update(gradients, moments, trained)
         moved = {name: trained[name] - lr * direction[name] for name in trained}
         norm = jnp.sqrt(sum(jnp.sum(gradient**2) for gradient in gradients.values()))
         return params | moved, moments, jnp.stack([losses.mean(), norm])
 
-    def train_step(self, batch: Batch, lr: float) -> StepResult:
+    def train_step(self, batch: Batch, lr: float, noise: Noise | None = None) -> StepResult:
         passes = self._split(batch.reshape(self.settings.grad_accum, -1, batch.shape[1]))
-        self.params, self.moments, figures = self._step(self.params, self.moments, passes, np.float32(lr))
+        if noise:
+            noise = noise._replace(by_token=noise.by_token.reshape(*passes.shape[:2], -1))
+        self.params, self.moments, figures = self._step(self.params, self.moments, passes, np.float32(lr), noise)
         loss, norm = np.asarray(figures).tolist()
         return StepResult(loss, norm)
 
@@ -170,7 +193,9 @@ class JaxEngine:
             enable_async_checkpointing=False,
         )
         handlers = {item: ocp.StandardCheckpointHandler() for item in ("weights", "moments")}
-        return ocp.CheckpointManager((folder / CHECKPOINTS).absolute(), options=options, item_handlers=handlers)
+        return ocp.CheckpointManager(
+            (folder / weights.JAX_CHECKPOINTS).absolute(), options=options, item_handlers=handlers
+        )
 
     def save(self, folder: Path, step: int) -> None:
         with self._manager(folder, writes=True) as manager:
@@ -181,7 +206,7 @@ class JaxEngine:
             manager.save(step, args=items)
 
     def restore(self, folder: Path, *, weights_only: bool) -> int | None:
-        if not (folder / CHECKPOINTS).exists():
+        if not (folder / weights.JAX_CHECKPOINTS).exists():
             return None
         with self._manager(folder, writes=False) as manager:
             if (step := manager.latest_step()) is None:

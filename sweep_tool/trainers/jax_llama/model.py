@@ -8,7 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from sweep_tool.trainers.jax_llama.formats import rounded, with_rounded_gradient
 from sweep_tool.trainers.jax_llama.quantizers import lsq, lsq_first_step, quantize, rotate
+from sweep_tool.trainers.llama.noise import Noise
 from sweep_tool.trainers.llama.settings import FULL_PRECISION, Settings
 from sweep_tool.trainers.llama.weights import NORM_EPSILON, rotary_angles
 
@@ -21,10 +23,13 @@ class Llama:
     params: Params
     dtype: Any  # of the matrix products
     calibrating: bool = False  # sets the LSQ steps in `params` on the way
+    noise: Noise | None = None
 
     def _quantized(self, x: Array, layer: str, side: str, bits: int, count: int) -> Array:
         """Quantize one side of a layer's product: "w" for its weight, or "a" for its activations."""
         kind, block = self.settings.quantizer, self.settings.model.hadamard_block
+        if format := self.settings.formats[side]:
+            return rounded(x, format, is_weight=side == "w")
         if not self.settings.is_quantized:
             return x
         if bits == FULL_PRECISION:  # the half form's rotations cancel only if both sides have one
@@ -40,7 +45,11 @@ class Llama:
         tokens = settings.batch_size * settings.seq_len
         x = self._quantized(x, layer, "a", settings.activation_bits, count=tokens * x.shape[-1])
         weight = self._quantized(weight, layer, "w", settings.weight_bits, count=weight.size)
-        return x.astype(self.dtype) @ weight.astype(self.dtype).T
+        y = x.astype(self.dtype) @ weight.astype(self.dtype).T
+        if format := settings.formats["g"]:
+            noise = (self.noise.by_token, self.noise.by_channel[layer]) if self.noise else None
+            return with_rounded_gradient(format, y, noise)
+        return y
 
     def _norm(self, x: Array, name: str) -> Array:
         return x * jax.lax.rsqrt(jnp.mean(x**2, -1, keepdims=True) + NORM_EPSILON) * self.params[name]

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from sweep_tool.trainers.llama.noise import Noise
+
 Batch = NDArray[np.int64]  # (sequences, seq_len + 1)
 
 
@@ -35,8 +37,8 @@ class Engine(Protocol):
     def calibrate(self, batch: Batch) -> None:
         """Set the LSQ step sizes from a first batch."""
 
-    def train_step(self, batch: Batch, lr: float) -> StepResult:
-        """Update the model once."""
+    def train_step(self, batch: Batch, lr: float, noise: Noise | None = None) -> StepResult:
+        """Update the model once. With `noise`, its gradients are rounded stochastically."""
 
     def evaluate(self, batch: Batch) -> NDArray[Any]:
         """Return each sequence's mean loss."""

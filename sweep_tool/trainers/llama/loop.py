@@ -9,9 +9,11 @@ import numpy as np
 
 from sweep_tool.trainers.llama.data import Mix, open_data
 from sweep_tool.trainers.llama.engine import Batch, Engine, Hardware
+from sweep_tool.trainers.llama.noise import draw_noise
 from sweep_tool.trainers.llama.schedule import learning_rate
 from sweep_tool.trainers.llama.settings import Settings
 from sweep_tool.trainers.llama.speed import speed_metrics
+from sweep_tool.trainers.llama.weights import bits_per_weight
 from sweep_tool.trainers.protocol import STOPPED, StopRequest, refuse, report, run_dir
 
 CALIBRATION_WINDOWS = 8
@@ -36,8 +38,8 @@ def train(settings: Settings, engine: Engine, stop: StopRequest) -> int:
     timed_since, timed_since_step = saved_at, step
     while step < settings.steps:
         rate = learning_rate(settings, step)
-        batch = _batch(settings, corpus.train, start=step * settings.batch_size, count=settings.batch_size)
-        loss, grad_norm = engine.train_step(batch, rate)
+        batch = read_batch(settings, corpus.train, start=step * settings.batch_size, count=settings.batch_size)
+        loss, grad_norm = engine.train_step(batch, rate, draw_noise(settings, step))
         step += 1
         is_last = step == settings.steps
         if not math.isfinite(loss):
@@ -62,6 +64,7 @@ def train(settings: Settings, engine: Engine, stop: StopRequest) -> int:
         val_loss=validation_loss(settings, engine, corpus.val),
         tokens_seen=step * settings.batch_size * settings.seq_len,
         epochs=max(corpus.train.epochs(step * settings.batch_size).values()),
+        bits_per_weight=bits_per_weight(settings),
         data_version=corpus.version,
         hardware=f"{hardware.name}, {hardware.precision}",
     )
@@ -77,7 +80,7 @@ def _restore_or_start(settings: Settings, engine: Engine, data: Mix) -> int:
     if settings.init_from:
         _restore_other_run(engine, settings.init_from, weights_only=True)
     if settings.quantizer == "lsq" and settings.is_quantized:
-        engine.calibrate(_batch(settings, data, start=0, count=CALIBRATION_WINDOWS))
+        engine.calibrate(read_batch(settings, data, start=0, count=CALIBRATION_WINDOWS))
     return 0
 
 
@@ -99,7 +102,7 @@ def _introduce(settings: Settings, hardware: Hardware, data: Mix, step: int) -> 
             print(f"warning: this budget repeats {name}: {epochs:.3g} epochs", file=sys.stderr)
 
 
-def _batch(settings: Settings, data: Mix, start: int, count: int) -> Batch:
+def read_batch(settings: Settings, data: Mix, start: int, count: int) -> Batch:
     """Read `count` windows, and refuse any token that is outside the vocabulary."""
     batch = data.batch(range(start, start + count))
     if batch.max() >= settings.data.vocab_size:
@@ -114,5 +117,5 @@ def validation_loss(settings: Settings, engine: Engine, data: Mix) -> float:
     """
     windows = max(1, settings.eval_tokens // settings.seq_len)
     size = settings.batch_size // settings.grad_accum
-    losses = [engine.evaluate(_batch(settings, data, start, size)) for start in range(0, windows, size)]
+    losses = [engine.evaluate(read_batch(settings, data, start, size)) for start in range(0, windows, size)]
     return float(np.concatenate(losses)[:windows].mean(dtype=np.float64))

@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from sweep_tool.trainers.llama.formats import Format, FormatName, format_named
 from sweep_tool.trainers.protocol import Positive, Strict
 
 FULL_PRECISION = 16  # this many bits means "not quantized"
 _LABEL_TOLERANCE = 0.005  # how far n_params may be from the true count
-_DEFAULT_BETA2 = {"adamw": 0.95, "lion": 0.99}
+_DEFAULT_BETA2 = {"adamw": 0.95, "lion": 0.99, "muon": 0.95}
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Bits = Literal[1, 2, 3, 4, 5, 6, 7, 8, 16]
@@ -75,6 +76,8 @@ class Data(Strict):
 
 
 class Settings(Strict):
+    run_folders = ("init_from",)
+
     model: Shape
     n_params: Positive | None = None  # the label that the results will carry, checked against the model
     data: Data
@@ -88,8 +91,14 @@ class Settings(Strict):
     w_bits: Bits | None = None
     a_bits: Bits | None = None
     quantizer: Quantizer = "half_hadamard_trust"
+    w_format: FormatName = "none"
+    a_format: FormatName = "none"
+    g_format: FormatName = "none"  # for the gradient of each linear layer's output
+    g_rounding: Literal["stochastic", "nearest"] = "stochastic"
+    group_size: Positive | None = None  # elements that share a scale; by default the format's own block, or a row
 
-    optimizer: Literal["adamw", "lion"] = "adamw"
+    optimizer: Literal["adamw", "lion", "muon"] = "adamw"  # muon leaves all but the blocks' matrices to AdamW
+    muon_momentum: Annotated[float, Field(ge=0, lt=1)] = 0.95
     beta1: Share = 0.9
     beta2: Share | None = None  # 0.95 for AdamW, 0.99 for Lion
     weight_decay: Annotated[float, Field(ge=0)] = 0.1
@@ -124,6 +133,23 @@ class Settings(Strict):
     @property
     def is_quantized(self) -> bool:
         return min(self.weight_bits, self.activation_bits) < FULL_PRECISION
+
+    @property
+    def formats(self) -> dict[str, Format | None]:
+        """The format of each side: "w" for weights, "a" for activations and "g" for gradients."""
+        names = {"w": self.w_format, "a": self.a_format, "g": self.g_format}
+        return {side: format_named(name, self.group_size) for side, name in names.items()}
+
+    def without_effect(self) -> list[str]:
+        matters = {
+            "quantizer": self.is_quantized,
+            "model.hadamard_block": self.uses_hadamard,
+            "bits": None in (self.w_bits, self.a_bits),
+            "group_size": any(self.formats.values()),
+            "g_rounding": self.g_format != "none",
+            "muon_momentum": self.optimizer == "muon",
+        }
+        return [name for name, does in matters.items() if not does]
 
     @property
     def uses_hadamard(self) -> bool:
@@ -164,6 +190,11 @@ class Settings(Strict):
             raise ValueError(
                 f"model.hadamard_block is {block}; it must be a power of two "
                 f"that divides the widths {shape.width} and {shape.mlp_width}"
+            )
+        if self.is_quantized and {self.w_format, self.a_format} != {"none"}:
+            raise ValueError(
+                "bits, w_bits and a_bits choose a quantizer, which cannot be mixed with w_format or a_format; "
+                "give both sides a format, such as a_format: int8"
             )
         if self.quantizer == "lsq" and 1 in (self.weight_bits, self.activation_bits):
             raise ValueError("lsq is not defined at 1 bit; use another quantizer")

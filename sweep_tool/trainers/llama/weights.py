@@ -7,10 +7,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from sweep_tool.trainers.llama.formats import SCALE_BITS, Format
 from sweep_tool.trainers.llama.settings import FULL_PRECISION, Settings
 from sweep_tool.trainers.protocol import refuse
 
 NORM_EPSILON = 1e-5
+ROTARY_BASE = 10000.0
+TORCH_CHECKPOINT = "checkpoint.pt"
+JAX_CHECKPOINTS = "checkpoints"
 
 
 def shapes(settings: Settings) -> dict[str, tuple[int, ...]]:
@@ -19,14 +23,14 @@ def shapes(settings: Settings) -> dict[str, tuple[int, ...]]:
     found: dict[str, tuple[int, ...]] = {"embed": (vocabulary, width), "norm": (width,)}
     if not settings.tie_embeddings:
         found["head"] = (vocabulary, width)
-    matrices = {
+    linear = {
         "qkv": (3 * width, width),
         "proj": (width, width),
         "gate_up": (2 * hidden, width),
         "down": (width, hidden),
     }
     block: dict[str, tuple[int, ...]] = {"attn_norm": (width,), "mlp_norm": (width,)}
-    for name, shape in matrices.items():
+    for name, shape in linear.items():
         block[f"{name}.weight"] = shape
         if settings.quantizer == "lsq" and settings.weight_bits < FULL_PRECISION:
             block[f"{name}.w_step"] = (1,)
@@ -35,6 +39,24 @@ def shapes(settings: Settings) -> dict[str, tuple[int, ...]]:
     for layer in range(settings.model.n_layers):
         found |= {f"blocks.{layer}.{name}": shape for name, shape in block.items()}
     return found
+
+
+def matrices(settings: Settings) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each linear layer of the blocks, by the layer's name. Only these are ever quantized."""
+    return {name.removesuffix(".weight"): shape for name, shape in shapes(settings).items() if decays(name)}
+
+
+def bits_per_weight(settings: Settings, format: Format | None = None) -> float:
+    """Return the bits that a weight of the blocks takes, with its share of the scales, in `format` or as trained."""
+    format, bits = format or settings.formats["w"], settings.weight_bits
+    total = 0
+    for rows, columns in matrices(settings).values():
+        if format:
+            total += format.stored_bits(rows, columns)
+        else:
+            scales = 0 if bits == FULL_PRECISION else 1 if settings.quantizer == "lsq" else rows
+            total += rows * columns * bits + scales * SCALE_BITS
+    return total / sum(map(math.prod, matrices(settings).values()))
 
 
 def initial(settings: Settings, name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
@@ -82,4 +104,4 @@ def is_trained(settings: Settings, name: str) -> bool:
 def rotary_angles(settings: Settings) -> NDArray[np.float64]:
     """Return the rotary angles, with a row for each position and a column for each pair of a head's channels."""
     size = settings.model.width // settings.model.n_heads
-    return np.outer(np.arange(settings.seq_len), 10000.0 ** (-np.arange(0, size, 2) / size))
+    return np.outer(np.arange(settings.seq_len), ROTARY_BASE ** (-np.arange(0, size, 2) / size))

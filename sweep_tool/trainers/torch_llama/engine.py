@@ -15,13 +15,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sweep_tool.trainers.llama.engine import Batch, Hardware, StepResult
-from sweep_tool.trainers.llama.weights import loadable_names
+from sweep_tool.trainers.llama.noise import Noise
+from sweep_tool.trainers.llama.weights import TORCH_CHECKPOINT, loadable_names
 from sweep_tool.trainers.protocol import refuse, refuse_if_given_gpu
-from sweep_tool.trainers.torch_llama.model import Linear, Llama
+from sweep_tool.trainers.torch_llama.model import Llama
 from sweep_tool.trainers.torch_llama.optimizer import Optimizer
 from sweep_tool.trainers.torch_llama.settings import TorchSettings
 
-CHECKPOINT = "checkpoint.pt"
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
@@ -80,15 +80,17 @@ class TorchEngine:
         self.sharded = settings.fsdp and self.world > 1
         if self.sharded and torch.__version__ < "2.6":  # torch's version compares by number
             refuse(f"fsdp needs torch 2.6 or newer, and this is {torch.__version__}")
+        if settings.optimizer == "muon" and not hasattr(torch.optim, "Muon"):
+            refuse(f"muon needs torch 2.9 or newer, and this is {torch.__version__}")
         self.model = Llama(settings, self.device)
         # A checkpoint's optimizer state waits here until the optimizer is built.
         self.restored_step = 0
         self.restored_moments: dict[str, Tensor] = {}
 
     def restore(self, folder: Path, *, weights_only: bool) -> int | None:
-        if not (folder / CHECKPOINT).exists():
+        if not (folder / TORCH_CHECKPOINT).exists():
             return None
-        saved: _Checkpoint = torch.load(folder / CHECKPOINT, map_location="cpu", mmap=True, weights_only=True)
+        saved: _Checkpoint = torch.load(folder / TORCH_CHECKPOINT, map_location="cpu", mmap=True, weights_only=True)
         shapes = {name: tuple(value.shape) for name, value in saved["weights"].items()}
         usable = loadable_names(self.settings, shapes, folder)
         self.model.load_state_dict({name: saved["weights"][name] for name in usable}, strict=False)
@@ -98,7 +100,7 @@ class TorchEngine:
         return saved["step"]
 
     def calibrate(self, batch: Batch) -> None:
-        layers = [module for module in self.model.modules() if isinstance(module, Linear)]
+        layers = self.model.linear_layers.values()
         for layer in layers:
             layer.calibrating = True
         with torch.no_grad():
@@ -140,16 +142,24 @@ class TorchEngine:
         self.restored_moments = {}
         return optimizer
 
-    def _own_part(self, batch: Batch) -> Tensor:
+    def _hand_out(self, noise: Noise, number: int) -> None:
+        """Give each layer the noise for one pass of this process. Passes count from 1."""
+        by_token = self._own_part(noise.by_token).chunk(self.settings.grad_accum)[number - 1]
+        for name, layer in self.model.linear_layers.items():
+            layer.noise = by_token, torch.from_numpy(noise.by_channel[name]).to(self.device, non_blocking=True)
+
+    def _own_part(self, batch: NDArray[Any]) -> Tensor:
         return torch.from_numpy(batch).chunk(self.world)[self.hardware.rank].to(self.device, non_blocking=True)
 
     def _autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16) if self.hardware.precision == "bf16" else nullcontext()
 
-    def train_step(self, batch: Batch, lr: float) -> StepResult:
+    def train_step(self, batch: Batch, lr: float, noise: Noise | None = None) -> StepResult:
         optimizer, passes = self.optimizer, self.settings.grad_accum
         total = torch.zeros((), device=self.device)
         for number, windows in enumerate(self._own_part(batch).chunk(passes), 1):
+            if noise:
+                self._hand_out(noise, number)
             skips_sync = number < passes and hasattr(self.network, "no_sync")  # DDP need only sync the last pass
             with self.network.no_sync() if skips_sync else nullcontext():
                 with self._autocast():
@@ -188,16 +198,17 @@ class TorchEngine:
                 gathered[name] = whole.cpu()
         return gathered
 
-    def save(self, folder: Path, step: int) -> None:
+    def save(self, folder: Path, step: int, *, weights_only: bool = False) -> None:
         weights = self._gathered(dict(self.model.named_parameters()))
-        state = _Checkpoint(step=step, weights=weights, moments=self._gathered(self.optimizer.moments))
+        moments = {} if weights_only else self._gathered(self.optimizer.moments)
+        state = _Checkpoint(step=step, weights=weights, moments=moments)
         if self.hardware.rank == 0:
-            draft = folder / f"{CHECKPOINT}.partial"
+            draft = folder / f"{TORCH_CHECKPOINT}.partial"
             with draft.open("wb") as file:
                 torch.save(state, file)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(folder / CHECKPOINT)
+            draft.replace(folder / TORCH_CHECKPOINT)
         if self.world > 1:
             # Wait for the file, on the CPU. If a process exited sooner, torchrun would end the one that is writing.
             dist.all_reduce(torch.zeros(1, dtype=torch.int32))

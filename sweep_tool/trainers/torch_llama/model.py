@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from sweep_tool.trainers.llama import weights
 from sweep_tool.trainers.llama.quantization import hadamard
 from sweep_tool.trainers.llama.settings import FULL_PRECISION
+from sweep_tool.trainers.torch_llama.formats import rounded, with_rounded_gradient
 from sweep_tool.trainers.torch_llama.quantizers import lsq, lsq_first_step, quantize, rotate
 from sweep_tool.trainers.torch_llama.settings import TorchSettings
 
@@ -24,17 +25,24 @@ class Linear(nn.Module):
         self.kind = settings.quantizer
         self.bits = {"w": settings.weight_bits, "a": settings.activation_bits}  # by side: weight or activations
         self.tokens = settings.batch_size * settings.seq_len
+        self.formats = settings.formats
+        self.noise: tuple[Tensor | None, Tensor | None] = (None, None)  # by token and by channel, for the next pass
         self.calibrating = False
         size = settings.model.hadamard_block if settings.uses_hadamard else 1
         self.register_buffer("block", torch.from_numpy(hadamard(size)), persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.is_quantized:
-            return F.linear(x, self.weight)
         activations = self._quantized(x, "a", count=self.tokens * x.shape[-1])
-        return F.linear(activations, self._quantized(self.weight, "w", count=self.weight.numel()))
+        y = F.linear(activations, self._quantized(self.weight, "w", count=self.weight.numel()))
+        if format := self.formats["g"]:
+            return with_rounded_gradient(y, format, *self.noise)
+        return y
 
     def _quantized(self, x: Tensor, side: str, count: int) -> Tensor:
+        if format := self.formats[side]:
+            return rounded(x, format, is_weight=side == "w")
+        if not self.is_quantized:
+            return x
         bits = self.bits[side]
         if bits == FULL_PRECISION:  # the half form's rotations cancel only if both sides have one
             return rotate(x, self.block) if self.kind == "half_hadamard_trust" else x
@@ -103,6 +111,7 @@ class Llama(nn.Module):
         angles = torch.from_numpy(weights.rotary_angles(settings))[:, None]
         self.register_buffer("turns", torch.stack([angles.cos(), angles.sin()], -1).float(), persistent=False)
         self.to(device)
+        self.linear_layers = {name: each for name, each in self.named_modules() if isinstance(each, Linear)}
 
     def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         """Return the objective to minimise, and each sequence's cross-entropy."""

@@ -1,4 +1,6 @@
-"""AdamW and Lion on named parameters. torch.optim's classes would add seconds of imports to every run."""
+"""The optimizers, on named parameters. torch.optim's classes add seconds of imports, so only Muon uses one."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -12,20 +14,27 @@ class Optimizer:
     def __init__(self, settings: Settings, parameters: dict[str, Tensor]) -> None:
         self.settings = settings
         self.parameters = {name: value for name, value in parameters.items() if value.requires_grad}
-        kinds = ("first", "second") if settings.optimizer == "adamw" else ("first",)
-        self.moments = {f"{name}:{kind}": torch.zeros_like(p) for name, p in self.parameters.items() for kind in kinds}
+        self.moments = {
+            f"{name}:{kind}": torch.zeros_like(value)
+            for name, value in self.parameters.items()
+            for kind in (("first", "second") if self._rule(decays(name)) == self._adamw else ("first",))
+        }
         self.steps = 0
+
+    def _rule(self, is_block_matrix: bool) -> Callable[[list[str], float, float], None]:
+        if self.settings.optimizer == "muon":
+            return self._muon if is_block_matrix else self._adamw
+        return self._adamw if self.settings.optimizer == "adamw" else self._lion
 
     @torch.no_grad()
     def step(self, lr: float) -> Tensor:
         """Clip, update and clear the gradients, and return their norm before clipping."""
         everything = list(self.parameters.values())
         norm = torch.nn.utils.clip_grad_norm_(everything, self.settings.grad_clip or float("inf"), foreach=True)
-        update = self._adamw if self.settings.optimizer == "adamw" else self._lion
         if decayed := [name for name in self.parameters if decays(name)]:
-            update(decayed, lr, weight_decay=self.settings.weight_decay)
+            self._rule(is_block_matrix=True)(decayed, lr, self.settings.weight_decay)
         if others := [name for name in self.parameters if not decays(name)]:
-            update(others, lr, weight_decay=0.0)
+            self._rule(is_block_matrix=False)(others, lr, 0.0)
         for parameter in everything:
             parameter.grad = None
         self.steps += 1
@@ -58,6 +67,15 @@ class Optimizer:
             amsgrad=False,
             maximize=False,
         )
+
+    def _muon(self, names: list[str], lr: float, weight_decay: float) -> None:
+        """Take a step of Muon, scaled to the size of AdamW's so that one rate serves both (Liu et al. 2025)."""
+        values, _gradients, moments = self._parts(names)
+        momentum = self.settings.muon_momentum
+        muon = torch.optim.Muon(values, lr, weight_decay, momentum, adjust_lr_fn="match_rms_adamw")
+        for value, moment in zip(values, moments, strict=True):
+            muon.state[value]["momentum_buffer"] = moment
+        muon.step()
 
     def _lion(self, names: list[str], lr: float, weight_decay: float) -> None:
         """Take a step of Lion (Chen et al. 2023, algorithm 2)."""
