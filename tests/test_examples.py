@@ -28,13 +28,21 @@ def test_the_main_sweep(project):
     shown, runs = launch(project, "quant_scaling")
     assert set(runs.state) == {"done"} and "warning" not in shown and "note" not in shown
     fitted, (target,) = runs[runs.best & ~runs.confirmation], runs[runs.confirmation].itertuples()
-    assert fitted.n_params.nunique() >= 4 and fitted.tokens.nunique() >= 4 and set(fitted.bits) == {3, 4, 16}
+    assert fitted.n_params.nunique() >= 4 and fitted.tokens.nunique() >= 4 and set(fitted.bits) == {4, 8, 16}
     assert target.bits == 4 and target.n_params * target.tokens >= 3 * (fitted.n_params * fitted.tokens).max()
     (found,) = sweep_tool.fit("sweeps/quant_scaling.yaml").confirmations
     assert found["low"] < target.val_loss < found["high"]
     assert found["predicted"] == pytest.approx(target.val_loss, rel=0.03)
     assert "inside the interval" in shown.splitlines()[-3]
     assert {"image/png", "text/html"} <= execute(project, "quantization")
+
+
+def test_quantizing_after_training(project):
+    shown, runs = launch(project, "ptq")
+    assert set(runs.state) == {"done"} and "gamma_post" in shown and "not identified" not in shown
+    at_three_bits = runs[runs.w_bits == 3].pivot(index="parent.run_id", columns="method", values="val_loss")
+    assert len(at_three_bits) == 9 and (at_three_bits.gptq < at_three_bits.rtn).all()
+    assert "image/png" in execute(project, "post_training")
 
 
 def test_isoflop(project):

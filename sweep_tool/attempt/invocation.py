@@ -16,6 +16,7 @@ from sweep_tool.attempt.trainer_process import ProcessSpec
 from sweep_tool.capture.paths import Placeholders, matches
 from sweep_tool.language.values import fill, map_text, merge_values, parse_duration
 from sweep_tool.planning.command import by_flag, command_line, filled_args
+from sweep_tool.planning.parent import STORE
 from sweep_tool.planning.run import Run
 from sweep_tool.store.runs import Attempt
 
@@ -25,9 +26,10 @@ def placeholder_values(run: Run, sweep: str, locations: dict[str, str], attempt:
     parent_folder = str(Attempt(attempt.run.with_name(run.parent), 1).work) if run.parent else None
     return {
         **locations,
+        STORE: str(attempt.run.parent),
         "run.dir": str(attempt.work),
         "run.id": run.id,
-        "run.sweep": sweep,
+        "run.sweep": run.sweep or sweep,
         "run.cpus": run.resources.cpus,
         "run.nodes": run.resources.nodes,
         "run.config": str(attempt.file("config.json")),

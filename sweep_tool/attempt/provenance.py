@@ -58,7 +58,7 @@ class Provenance:
             code=list(dict.fromkeys(filter(None, code))),
             receipts=list(dict.fromkeys(receipts)),
             sources=sources_of(run.trainer),
-            read_for=claim.sweep if claim else None,
+            read_for=run.sweep or (claim.sweep if claim else None),
         )
 
     def completed(self, run_id: str, ending: Ending) -> Ending:

@@ -56,8 +56,8 @@ def _watched(query: "Query", *, quiet: bool) -> "View":
     view = open_planned(query)
     ids: set[str] = set()
     with display(view, ids, is_stopped=lambda: False, quiet=quiet) as show:
-        while any(row.status.served for row in view.rows):
-            ids.update(row.id for row in view.rows)
+        while any(row.status.served for row in view.with_ancestors):
+            ids.update(row.id for row in view.with_ancestors)
             show()
             time.sleep(_WATCH_EVERY)
             view.follow()

@@ -19,7 +19,7 @@ from sweep_tool.launching.starting import Launched
 from sweep_tool.status.columns import result_table
 from sweep_tool.status.opening import Query
 from sweep_tool.status.view import View
-from sweep_tool.store.records import State
+from sweep_tool.store.records import FINISHED, State
 
 
 class Terminal(Listener):
@@ -62,7 +62,7 @@ class Terminal(Listener):
                 yield show
         except KeyboardInterrupt:
             self.say(f"\n{summaries.counts(view.rows)}")
-            if any(row.status.served for row in view.rows):
+            if any(row.status.served for row in view.with_ancestors):
                 self.say(f"Some runs go on in the background. To stop them: {self.command('cancel')}")
             else:
                 self.say(f"To resume: {self.command('launch')}")
@@ -94,10 +94,10 @@ class Terminal(Listener):
 
     def _print_results(self, outcome: LaunchResult) -> None:
         view = outcome.view
-        if outcome.states & {State.DONE, State.DIVERGED}:
+        if any(row.status.state in FINISHED for row in view.rows):
             click.echo()
             summaries.print_results(view, result_table(view))
-        click.echo(f"\n{printable(view.name)}: {summaries.counts(view.rows)}")
+        summaries.print_counts(view)
         summaries.print_failures(view, lines=6)
         has_law = bool(view.sweep.spec.fit) and outcome.is_complete and _print_law(view)
         summaries.print_notes(view)

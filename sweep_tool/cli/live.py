@@ -31,7 +31,7 @@ def display(
     """Give a function that shows the runs in `ids`, to call after each look. `quiet` keeps standard output free."""
 
     def own_rows() -> list[Row]:
-        return one_per_run(row for row in view.rows if row.id in ids)
+        return one_per_run(row for row in view.with_ancestors if row.id in ids)
 
     if quiet or not sys.stdout.isatty():
         lines = _Lines(view, quiet=quiet)
@@ -50,7 +50,10 @@ def display(
 
 
 def _label(view: View, row: Row) -> str:
-    return " ".join(f"{name}={shown(row.params[name])}" for name in (*view.varied, TRUNK) if name in row.params)
+    words = [f"{name}={shown(row.params[name])}" for name in (*view.varied, TRUNK) if name in row.params]
+    if ancestor := view.ancestors.get(row.id):
+        words.insert(0, f"({shown(ancestor.run.sweep)})")
+    return " ".join(words)
 
 
 def _screen(view: PlannedView, rows: list[Row], height: int) -> RenderableType:
@@ -81,7 +84,7 @@ class _Lines:
     def __init__(self, view: View, *, quiet: bool) -> None:
         self.view = view
         self.quiet = quiet
-        self.said = set(map(_stage, view.rows))
+        self.said = set(map(_stage, view.with_ancestors))
         self.said_stopping = False
 
     def print_changes(self, rows: list[Row], *, is_stopped: bool) -> None:

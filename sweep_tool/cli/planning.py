@@ -1,17 +1,19 @@
 """What `sweep plan` prints."""
 
 import shlex
+from typing import Any
 
 import click
 
 from sweep_tool.cli.predictions import prediction_json, print_prediction, print_prospect, prospect_json
 from sweep_tool.cli.printing import emit, plural, printable, table
-from sweep_tool.cli.summaries import ID_LENGTH, counts
+from sweep_tool.cli.summaries import ID_LENGTH, counts, print_ancestors
 from sweep_tool.launching.changes import differences
 from sweep_tool.launching.cost import Cost
 from sweep_tool.launching.preview import Preview
 from sweep_tool.status.columns import varying
 from sweep_tool.status.durations import span
+from sweep_tool.status.rows import PlannedRow
 
 
 def cost_text(cost: Cost) -> str:
@@ -35,16 +37,16 @@ def in_all(cost: Cost) -> str:
 
 def print_json(preview: Preview) -> None:
     cost = preview.cost()
-    fields = {
-        "runs": [
-            {"id": row.id, "state": row.status.state, "params": row.params, "command": preview.command(row)}
-            for row in preview.view.planned
-        ],
+    fields: dict[str, Any] = {
+        "runs": [_run_json(preview, row) for row in preview.view.planned],
         "excluded": preview.view.plan.excluded.total(),
         "flops": cost.flops,
         "gpu_hours": cost.forecast.gpu_hours if cost.forecast else None,
         "seconds": cost.forecast.seconds if cost.forecast else None,
     }
+    if preview.view.sweep.parent:
+        ancestors = preview.view.ancestors.values()
+        fields["parents"] = [_run_json(preview, row) | {"sweep": row.run.sweep} for row in ancestors]
     if cost.flops_unshared is not None:
         fields["flops_unshared"] = cost.flops_unshared
     if prediction := preview.view.prediction:
@@ -52,8 +54,12 @@ def print_json(preview: Preview) -> None:
     emit({**fields, "warnings": preview.warnings})
 
 
+def _run_json(preview: Preview, row: PlannedRow) -> dict[str, Any]:
+    return {"id": row.id, "state": row.status.state, "params": row.params, "command": preview.command(row)}
+
+
 def print_commands(preview: Preview) -> None:
-    click.echo("\n".join(shlex.join(preview.command(row)) for row in preview.view.planned))
+    click.echo("\n".join(shlex.join(preview.command(row)) for row in preview.view.chain))
 
 
 def print_points(preview: Preview) -> None:
@@ -67,7 +73,9 @@ def print_points(preview: Preview) -> None:
         size += f" sharing {plural(runs, 'run')}"
     if trunks := len(view.rows) - points:
         size += f" and {plural(trunks, 'trunk')}"
-    click.echo(f"\n{printable(view.name)}: {size}: {counts(view.rows)}")
+    click.echo()
+    print_ancestors(view)
+    click.echo(f"{printable(view.name)}: {size}: {counts(view.rows)}")
     for rule, count in view.plan.excluded.items():
         click.echo(f"{count:,} excluded by: {printable(rule)}")
     for line in differences(view):

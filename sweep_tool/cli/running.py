@@ -88,7 +88,7 @@ def cancel(file: Path, overrides: tuple[str, ...], where: str | None, everything
     from sweep_tool.launching import cancel as cancelling
 
     cancelled = cancelling.cancel(options.query(file, overrides, where, everything=everything))
-    now = summaries.counts(cancelled.view.rows)
+    now = summaries.counts(cancelled.view.with_ancestors)
     if as_json:
         printing.emit(summaries.status_json(cancelled.view))
     elif cancelled.runs:

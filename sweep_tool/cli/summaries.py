@@ -32,18 +32,42 @@ def print_notes(view: View) -> None:
     notes(view.all_notes)
 
 
+def print_counts(view: View) -> None:
+    click.echo()
+    print_ancestors(view)
+    click.echo(f"{printable(view.name)}: {counts(view.rows)}")
+    blocked = [row for row in one_per_run(view.rows) if row.is_blocked]
+    if blocked:
+        click.echo(f"{plural(len(blocked), 'run')} cannot start, such as {_why_blocked(blocked[0])}")
+
+
+def _why_blocked(row: Row) -> str:
+    return f"{row.id[:ID_LENGTH]}: {printable(row.status.reason or '')}"
+
+
+def print_ancestors(view: View) -> None:
+    """Print a line for each earlier sweep of a chain, first to last."""
+    for sweep in reversed(view.sweep.ancestors):
+        rows: list[Row] = [row for row in view.ancestors.values() if row.run.sweep == sweep.name]
+        click.echo(f"{printable(sweep.name)}: {counts(rows)}")
+
+
 def status_json(view: View) -> dict[str, Any]:
-    runs = [
-        {
-            "id": row.id,
-            "state": row.status.state,
-            "attempts": row.status.record.attempts,
-            "reason": row.status.reason,
-            "caveat": view.caveat_text(row),
-        }
-        for row in one_per_run(view.rows)
-    ]
-    return {"name": view.name, "runs": runs, "notes": view.all_notes, **prediction_json(view.prediction)}
+    runs = [_run_json(view, row) for row in one_per_run(view.rows)]
+    fields = {"name": view.name, "runs": runs, "notes": view.all_notes, **prediction_json(view.prediction)}
+    if view.sweep.parent:
+        fields["parents"] = [_run_json(view, row) | {"sweep": row.run.sweep} for row in view.ancestors.values()]
+    return fields
+
+
+def _run_json(view: View, row: Row) -> dict[str, Any]:
+    return {
+        "id": row.id,
+        "state": row.status.state,
+        "attempts": row.status.record.attempts,
+        "reason": row.status.reason,
+        "caveat": view.caveat_text(row),
+    }
 
 
 def _detail(view: View, row: Row) -> str:
@@ -73,7 +97,7 @@ def print_status(view: View) -> None:
         for row in sorted(view.rows, key=lambda row: _URGENCY.get(row.status.state, len(_URGENCY)))
     ]
     table(["run", "state", *names, "attempts", "detail"], cells, keep_last=1)
-    click.echo(f"\n{printable(view.name)}: {counts(view.rows)}")
+    print_counts(view)
     print_failures(view, lines=3)
     print_prediction(view.prediction)
 

@@ -26,8 +26,12 @@ def cancel(query: Query) -> Cancelled:
     """Cancel the runs that are running or waiting. Running ones get their stop signal and grace time."""
     names_its_runs = bool(query.overrides) and query.others is not Others.ALL
     view = open_planned(replace(query, others=Others.NONE if names_its_runs else Others.UNDER_WAY))
-    rows = one_per_run(row for row in view.rows if row.status.wanted)
     launches = [launch for launch in view.survey.launches if view.owner.owns(launch)]
+    rows = one_per_run(row for row in view.rows if row.status.wanted)
+    if not query.where:
+        rows += _ancestors_to_cancel(view)
+    elif launches:
+        rows += [row for row in view.planned if row.hold and row.status.state == State.NEW and not row.is_blocked]
     resume_with = _overrides_of(rows, launches, query)
     view.notes += _wanted_elsewhere(rows, view)
     for launch in launches:
@@ -53,9 +57,20 @@ def cancel(query: Query) -> Cancelled:
         if not launch.manifest.steered:
             close_if_complete(view.store, launch)
     view.refresh({row.id for row in rows})
+    for id, status in view.survey.statuses(view.ancestors).items():
+        view.ancestors[id].status = status
     if names_its_runs and view.left_out:
         view.notes.append("only the runs that the overrides name were considered; --all includes the sweep's others")
     return Cancelled(view, len(rows), resume_with)
+
+
+def _ancestors_to_cancel(view: PlannedView) -> list[Row]:
+    """Return the runs of earlier sweeps in the chain that are going on for this sweep alone."""
+    ids = {id for id, row in view.ancestors.items() if row.status.wanted and id in view.survey.wanted}
+    for launch in view.store.all_launches() if ids else ():
+        if launch.is_open() and not view.owner.owns(launch):
+            ids -= launch.wanted().keys()
+    return [view.ancestors[id] for id in sorted(ids)]
 
 
 def _overrides_of(rows: list[Row], launches: list[Launch], query: Query) -> list[tuple[str, ...]]:

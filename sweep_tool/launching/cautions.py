@@ -2,17 +2,18 @@
 
 from sweep_tool.language.values import is_number, parse_duration
 from sweep_tool.laws.design import faults, joined_names
+from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.status.durations import span
 from sweep_tool.status.estimate import Durations
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
+from sweep_tool.store.files import names_in
+from sweep_tool.store.records import FINISHED, State
 
 
 def cautions(view: PlannedView, rows: list[PlannedRow]) -> list[str]:
     """Return the warnings about a sweep, and about these rows of it that are to start."""
-    found = list(view.plan.warnings)
-    if view.prediction:
-        found += view.prediction.prospect().warnings
+    found = [*view.plan.warnings, *reasons_for_no_runs(view)]
     if not rows:
         return found
     if any(row.run.trainer.resume is False for row in rows):
@@ -20,8 +21,30 @@ def cautions(view: PlannedView, rows: list[PlannedRow]) -> list[str]:
     return found + _time_too_short(view, rows) + _design_faults(view)
 
 
+def reasons_for_no_runs(view: PlannedView) -> list[str]:
+    """Return the warnings that matter even if nothing is to start, since they may be why."""
+    return _missing_checkpoints(view) + (view.prediction.prospect().warnings if view.prediction else [])
+
+
+def _missing_checkpoints(view: PlannedView) -> list[str]:
+    """Warn of finished parents whose folders have nothing for their unfinished children to start from."""
+    waiting = {row.params.get(RUN_ID): row for row in view.chain if row.status.state not in FINISHED}
+    gone = []
+    for id, parent in view.ancestors.items():
+        is_needed = id in waiting and f"{id}/work" in waiting[id].run.trainer.model_dump_json()
+        if is_needed and parent.status.state == State.DONE and not names_in(view.store.work_folder(id)):
+            gone.append(id)
+    if not gone:
+        return []
+    others = f" and {len(gone) - 1:,} more" if gone[1:] else ""
+    return [
+        f"the checkpoint of the parent {gone[0][:8]}{others} is gone, or was never saved; to train a parent again, "
+        f"remove its folder, as in {view.store.path / gone[0]}"
+    ]
+
+
 def _time_too_short(view: PlannedView, rows: list[PlannedRow]) -> list[str]:
-    durations = Durations(view.planned, view.earlier_runs)
+    durations = Durations(view.chain, view.earlier_runs)
     short = []
     for row in rows:
         needed, limit = durations.seconds(row), row.run.resources.time

@@ -7,8 +7,10 @@ import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from sweep_tool.errors import SweepError
+from sweep_tool.status.opening import Query, open_planned
 from sweep_tool.status.rows import one_per_run
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.files import Damaged
@@ -38,6 +40,7 @@ class _InUse(NamedTuple):
 def _in_use(view: PlannedView) -> _InUse:
     store = view.store
     unfinished = [row.run.model_dump(exclude_defaults=True) for row in view.planned if row.status.state not in FINISHED]
+    unfinished += _unfinished_descendants(view)
     snapshots = set()
     for launch in store.all_launches():
         records = {want: store.read_or_explain(id) for id, want in launch.wanted().items()}
@@ -49,6 +52,20 @@ def _in_use(view: PlannedView) -> _InUse:
     parents = {run["parent"] for run in unfinished if run.get("parent")}
     named_in_args = {id for run in unfinished for id in _WORK_FOLDER.findall(json.dumps(run))}
     return _InUse(parents | named_in_args, snapshots)
+
+
+def _unfinished_descendants(view: PlannedView) -> list[dict[str, Any]]:
+    """Plan the later sweeps that have been launched from this one, since a child may not have been queued yet."""
+    manifests = [launch.manifest for launch in view.owner.descendant_launches()]
+    runs = []
+    for file, overrides in {(manifest.file, tuple(manifest.overrides)) for manifest in manifests}:
+        if (view.sweep.root / file).exists():
+            try:
+                rows = open_planned(Query(view.sweep.root / file, overrides)).chain
+            except SweepError:
+                continue  # it cannot be launched as it is; its queued runs are still found among the launches
+            runs += [row.run.model_dump(exclude_defaults=True) for row in rows if row.status.state not in FINISHED]
+    return runs
 
 
 def removable(view: PlannedView, *, trunks: bool) -> list[Item]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sweep_tool.executors.executor import Executor
 from sweep_tool.language.values import parse_duration
+from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.planning.points import flops
 from sweep_tool.status.estimate import Durations
 from sweep_tool.status.rows import PlannedRow
@@ -53,6 +54,7 @@ def _flops_in_all(view: PlannedView) -> float | None:
 
 
 def _flops(rows: list[PlannedRow]) -> float | None:
+    rows = [row for row in rows if row.flops is not None or RUN_ID not in row.params] or rows  # such as evaluations
     if any(row.flops is None for row in rows):
         return None
     return sum((row.flops or 0.0 for row in rows), 0.0)
@@ -62,7 +64,7 @@ def _forecast(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> 
     """Play the runs out in order: each starts on the first lane that is free, once its parent has ended."""
     if not rows:
         return None
-    durations = Durations(view.planned, view.earlier_runs)
+    durations = Durations(view.chain, view.earlier_runs)
     free_at = [0.0] * executor.at_once(rows[0].run.resources, len(rows))  # a heap
     ends: dict[str | None, float] = {}
     gpu_seconds = 0.0
@@ -70,7 +72,8 @@ def _forecast(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> 
         seconds, shape = durations.seconds(row), row.run.resources
         if seconds is None:
             return None
-        ends[row.id] = max(heapq.heappop(free_at), ends.get(row.run.parent, 0.0)) + seconds
+        ready = max(ends.get(row.run.parent, 0.0), ends.get(row.params.get(RUN_ID), 0.0))
+        ends[row.id] = max(heapq.heappop(free_at), ready) + seconds
         heapq.heappush(free_at, ends[row.id])
         gpu_seconds += seconds * shape.nodes * executor.gpus_for(shape)
     return Forecast(gpu_seconds / 3600, max(free_at), len(free_at))

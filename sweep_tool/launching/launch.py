@@ -6,12 +6,14 @@ from dataclasses import dataclass
 
 from sweep_tool.errors import Problems, SweepError
 from sweep_tool.executors.registry import executor_for
-from sweep_tool.launching.cautions import cautions
+from sweep_tool.launching.built_in import BuiltInRuns
+from sweep_tool.launching.cautions import cautions, reasons_for_no_runs
 from sweep_tool.launching.checks import check_resources, check_trainers
 from sweep_tool.launching.choosing import to_start
 from sweep_tool.launching.cost import Cost, cost_of, is_costly
 from sweep_tool.launching.rereading import mend_failures
 from sweep_tool.launching.starting import Launched, start
+from sweep_tool.launching.twins import twins
 from sweep_tool.launching.watch import watch
 from sweep_tool.status.opening import Query, open_for_launch
 from sweep_tool.status.view import PlannedView
@@ -46,7 +48,7 @@ class LaunchResult:
 
     @property
     def states(self) -> set[State]:
-        return {row.status.state for row in self.view.rows}
+        return {row.status.state for row in self.view.with_ancestors if not row.is_blocked}
 
     @property
     def is_complete(self) -> bool:
@@ -59,8 +61,10 @@ class LaunchResult:
         if self.was_declined or (self.launched and not self.has_waited):
             return False
         own = self.launched.ids if self.launched else set()
-        stranded = (row.id in own and row.status.state in (State.QUEUED, State.INTERRUPTED) for row in self.view.rows)
-        return State.FAILED in self.states or any(stranded)
+        rows = self.view.with_ancestors
+        stranded = (row.id in own and row.status.state in (State.QUEUED, State.INTERRUPTED) for row in rows)
+        lacks_checkpoint = (row.hold and row.hold.is_about_folder for row in self.view.chain)
+        return State.FAILED in self.states or any(stranded) or any(lacks_checkpoint)
 
 
 def launch(
@@ -72,18 +76,20 @@ def launch(
     view, index = open_for_launch(query)
     mend_failures(view)
     rows = to_start(view, retry=retry, limit=limit)
-    if not rows and view.prediction and view.choices:  # as when the run that confirms it was finished already
+    # A choice may lead on to runs although it needs none itself, as when the run that confirms a target is finished.
+    if not rows and (view.prediction or view.ancestors) and view.choices:
         _record_choices(view)
         view, index = open_for_launch(query)
         rows = to_start(view, retry=retry, limit=limit)
     if not rows:
-        if view.prediction:  # which may be why
-            view.notes += view.prediction.prospect().warnings
+        view.notes += reasons_for_no_runs(view)
         return LaunchResult(view=view)
 
     executor = executor_for(view.plan, view.store)
     problems = Problems()
-    warnings = cautions(view, rows) + check_resources(executor, rows, problems)
+    built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)
+    warnings = cautions(view, rows) + twins(view, built_in.checked) + check_resources(executor, rows, problems)
+    built_in.check_data(problems)
     check_trainers(view, executor, rows, problems)
     problems.check()
     listener.warn(warnings)
@@ -106,6 +112,6 @@ def launch(
 def _record_choices(view: PlannedView) -> None:
     try:
         view.store.create()
-        view.store.choices(view.name).record_in_order(view.choices)
+        view.history().record(view.choices)
     except OSError as error:
         raise SweepError(f"cannot write to {view.store.path}: {error}; nothing was started") from None

@@ -6,10 +6,12 @@ from sweep_tool.attempt.invocation import extra_args, placeholder_values
 from sweep_tool.errors import Problems
 from sweep_tool.executors.executor import Executor
 from sweep_tool.executors.registry import executor_for
+from sweep_tool.launching.built_in import BuiltInRuns
 from sweep_tool.launching.cautions import cautions
 from sweep_tool.launching.checks import check_resources, check_trainers, shapes_of
 from sweep_tool.launching.choosing import to_start
 from sweep_tool.launching.cost import Cost, cost_of
+from sweep_tool.launching.twins import twins
 from sweep_tool.planning.command import command_line, filled_args
 from sweep_tool.status.opening import Query, open_for_preview
 from sweep_tool.status.rows import PlannedRow
@@ -44,7 +46,8 @@ def preview(query: Query) -> Preview:
     view = open_for_preview(query)
     executor = executor_for(view.plan, view.store)
     rows = to_start(view)
-    warnings = cautions(view, rows) + view.caveat_notes
+    built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)
+    warnings = cautions(view, rows) + twins(view, built_in.checked) + view.caveat_notes
     problems = Problems()
     if executor.has_last_word():
         warnings += check_resources(executor, rows or view.planned, problems)
@@ -52,5 +55,6 @@ def preview(query: Query) -> Preview:
     else:
         warnings += check_resources(executor, rows, problems)
     check_trainers(view, executor, rows, problems)
+    built_in.check_data(problems)
     warnings += [f"cannot launch here: {problem}" for problem in problems.found]
     return Preview(view, executor, rows, warnings)

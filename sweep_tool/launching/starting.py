@@ -8,10 +8,11 @@ from sweep_tool.executors.executor import Executor, Staffing
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.kinship import marks_of
-from sweep_tool.store.launches import Entry, Launch, Manifest, Wish
+from sweep_tool.store.launches import Entry, Launch, Manifest, Terms, Wish
 from sweep_tool.store.records import State
 from sweep_tool.store.snapshot import take_snapshot
 from sweep_tool.store.store import FORMAT
+from sweep_tool.strategies.registry import Design
 from sweep_tool.version import __version__
 from sweep_tool.worker.shapes import shape_of
 from sweep_tool.worker.steering import Steering
@@ -51,14 +52,17 @@ def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: 
 
 def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: int | None) -> Launch:
     store, sweep, planner = view.store, view.sweep, view.plan.planner
-    snapshot = take_snapshot(sweep.root, store.snapshots, [sweep.path, *planner.files.digests, *planner.files.texts])
+    files = [*(each.path for each in (sweep, *sweep.ancestors)), *planner.files.digests, *planner.files.texts]
+    snapshot = take_snapshot(sweep.root, store.snapshots, files)
+    for ancestor in sweep.ancestors:
+        store.note_descendant(ancestor.name, sweep.name)
     launch = store.new_launch(view.name)
     launch.path.mkdir(parents=True)
     retries = {row.id: row.status.record.attempts for row in rows if _is_retry(row)}
     for row in rows:
         if row.status.record.cancelled:
             _withdraw_cancel(view, row)
-    budget = sweep.spec.budget
+    terms = _terms(view.design)
     manifest = Manifest(
         format=FORMAT,
         sweep=view.name,
@@ -75,8 +79,9 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         project_marks=marks_of(sweep.root),
         linked_code=snapshot.linked_code,
         devices=list(executor.devices),
-        gpu_hours=budget.gpu_hours if budget and not view.traits.keeps_budget else None,
-        keeps_budget=view.traits.keeps_budget,
+        gpu_hours=terms.gpu_hours,
+        keeps_budget=terms.keeps_budget,
+        ancestors={each.plan.sweep.name: _terms(each)._asdict() for each in view.design.ancestors},
         mirrors=bool(sweep.spec.wandb),
         prunes=view.traits.prunes,
         limit=limit,
@@ -94,6 +99,12 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         launch.add_batch(entries, wanted)
         launch.publish(manifest)
     return launch
+
+
+def _terms(design: Design) -> Terms:
+    sweep, keeps_budget = design.plan.sweep, design.strategy.traits.keeps_budget
+    gpu_hours = sweep.spec.budget.gpu_hours if sweep.spec.budget and not keeps_budget else None
+    return Terms(sweep.relative_path, gpu_hours, keeps_budget)
 
 
 def _is_retry(row: PlannedRow) -> bool:

@@ -54,13 +54,14 @@ class _Watch:
         was_open = self.launch.is_open()  # read first, so that the look includes its last batch
         self.view.follow()
         if self.launch.manifest.steered:
-            self.ids.update(self.launch.wanted(), (row.id for row in self.view.rows if row.status.wanted))
+            self.ids.update(self.launch.wanted(), (row.id for row in self.view.with_ancestors if row.status.wanted))
         show()
         if self.ids.isdisjoint(self.view.survey.unreadable):
             self.last_full_look = time.monotonic()
         elif time.monotonic() < self.last_full_look + _PATIENCE:  # such a run only seems to have failed
             return True
-        return self._goes_on([row.status for row in self.view.rows if row.id in self.ids], was_open=was_open)
+        statuses = [row.status for row in self.view.with_ancestors if row.id in self.ids]
+        return self._goes_on(statuses, was_open=was_open)
 
     def _goes_on(self, statuses: list[Status], *, was_open: bool) -> bool:
         if self.launch.is_stopped():

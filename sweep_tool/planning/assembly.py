@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 from sweep_tool.errors import Origin, Problems, closest, suggest
 from sweep_tool.language.values import Key, flatten, is_plain
 from sweep_tool.planning.files import Files
+from sweep_tool.planning.parent import Parent, parent_in
 from sweep_tool.planning.scope import Scope
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, picked
 from sweep_tool.sweepfile.conf import Composed, Pick
+from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.sweep import Sweep
 from sweep_tool.sweepfile.tree import LAZY, Missing, Source, find, merge, nest
 
@@ -21,6 +23,7 @@ class Assembly:
     composed: Composed
     settings: list[Setting]  # lowest precedence first
     file_name: str  # of the sweep
+    inherited: frozenset[str] = frozenset()  # the top-level names that only its parent sets
 
     def origin(self, *key: Any) -> Origin:
         """Return where the value under a key was written, or else the nearest mapping that should hold it."""
@@ -54,15 +57,16 @@ class Assembler:
         self._checked: set[tuple[object, ...]] = set()  # so that a setting is not checked again at every point
 
     def assemble(self, cell: Cell) -> Assembly:
-        settings = self._with_computed_picks(self.sweep.settings(cell))
-        return self._merge(settings, check=True)
+        parent = parent_in(cell)
+        settings = self._with_computed_picks(self.sweep.settings(cell[1:] if parent else cell), parent)
+        return self._merge(settings, parent, check=True)
 
-    def _with_computed_picks(self, settings: list[Setting]) -> list[Setting]:
+    def _with_computed_picks(self, settings: list[Setting], parent: Parent | None) -> list[Setting]:
         """Evaluate the references and expressions that may pick a file. They are evaluated without that file."""
         computed = [setting for setting in settings if setting.group and isinstance(setting.value, LAZY)]
         if not computed:
             return settings
-        draft = self._merge(settings, check=False).scope
+        draft = self._merge(settings, parent, check=False).scope
         values = {setting: draft.value(setting.value) for setting in computed}
         return [
             replace(setting, value=values[setting]) if isinstance(values.get(setting), str) else setting
@@ -82,13 +86,13 @@ class Assembler:
             layers.append(setting)
         return _Parts(tuple(picks.values()), layers)
 
-    def _merge(self, settings: list[Setting], *, check: bool) -> Assembly:
+    def _merge(self, settings: list[Setting], parent: Parent | None, *, check: bool) -> Assembly:
         """Merge settings over the files that they pick. With `check`, refuse keys that look mistaken."""
         conf = self.sweep.conf
         picks, layers = self._separate_picks(settings)
         composed = conf.compose(picks)
         self.from_conf.update(composed.tree)
-        tree = with_params = composed.tree
+        tree = with_params = _on_top_of(parent, composed.tree)
         problems = Problems()
         plain = {setting.key for setting in layers if is_plain(setting.value)}
         for setting in layers:
@@ -104,8 +108,13 @@ class Assembler:
             if setting.section == "params":
                 with_params = tree
         problems.check()
-        scope = Scope(tree, composed.choices, self.files, self.reads, conf.options)
-        return Assembly(scope, composed, settings, self.sweep.file.name)
+        choices, inherited = composed.choices, frozenset[str]()
+        if parent:
+            inherited = frozenset(parent.values.keys() - composed.tree.keys() - {layer.key[0] for layer in layers})
+            replaced = {*composed.tree, *(key[0] for key in plain if len(key) == 1)}
+            choices = {key: name for key, name in parent.choices.items() if key[0] not in replaced} | choices
+        scope = Scope(tree, choices, self.files, self.reads, conf.options)
+        return Assembly(scope, composed, settings, self.sweep.file.name, inherited)
 
     def _check_spelling(self, setting: Setting, known: dict[str, Any], composed: Composed) -> None:
         """Refuse a key that its mapping in `known` lacks, if it is like a key there or the mapping is from conf/."""
@@ -124,6 +133,11 @@ class Assembler:
                 hint = suggest(f"{above}.{missing}", [f"{above}.{sibling}" for sibling in parent])
                 raise setting.source.origin.error(f"{above} has no '{missing}'{hint} (+{name} adds a new key)")
         self._checked.add(identity)
+
+
+def _on_top_of(parent: Parent | None, tree: dict[str, Any]) -> dict[str, Any]:
+    """Add what a point inherits to the files that it picks. A file replaces the whole of the parent's value."""
+    return tree if parent is None else {**parent.values, PARENT: parent.as_reference, **tree}
 
 
 def _is_open_to_typos(setting: Setting) -> bool:

@@ -25,14 +25,19 @@ def digest_file(path: Path) -> str:
 class Files:
     """Reads files for all the points of a plan, and remembers them, since the plan depends on them."""
 
-    def __init__(self, root: Path, locations: dict[str, str] | None = None) -> None:
-        """A worker that plans from a snapshot passes the `locations` that its launch recorded."""
+    def __init__(self, root: Path, locations: dict[str, str] | None = None, parent: "Files | None" = None) -> None:
+        """A worker that plans from a snapshot passes the `locations` that its launch recorded.
+
+        A sweep with `from` passes the files of its `parent`, whose paths it inherits and whose runs it launches too.
+        """
         self.root = root
-        self.texts: dict[Path, str] = {}
+        self.texts: dict[Path, str] = dict(parent.texts) if parent else {}
         self.matches: dict[str, list[str]] = {}
-        self.digests: dict[Path, str] = {}
+        self.digests: dict[Path, str] = dict(parent.digests) if parent else {}
+        self._inherited: dict[str, str] = (parent._locations or {}) if parent else {}
+        self.inherited_paths = [name.removeprefix("paths.") for name in self._inherited if name.startswith("paths.")]
         self.variables: set[str] = set()  # the environment variables that were read
-        self._locations = locations
+        self._locations: dict[str, str] | None = locations
         if locations:
             self._locations = locations | {"root": str(root)}
 
@@ -42,7 +47,14 @@ class Files:
         `paths` evaluates the sweep's section of that name. It is called only if the locations are not yet known.
         """
         if self._locations is None:
-            self._locations = self._locate(paths())
+            own = self._locate(paths())
+            for name, location in self._inherited.items():
+                if own[name] != location:
+                    raise SweepError(
+                        f"{name} is {own[name]} here, but {location} in the parent; one launch runs both, so give "
+                        "it another name, or change the parent's with from.overrides"
+                    )
+            self._locations = own
         return self._locations
 
     def _locate(self, paths: dict[str, Any]) -> dict[str, str]:
@@ -52,7 +64,7 @@ class Files:
             if not isinstance(value, str) or not value:
                 raise SweepError(f"paths.{name}: must be a location, not {value!r}")
             waiting[f"paths.{name}"] = value
-        found = {"root": str(self.root), "python": sys.executable}
+        found = {**self._inherited, "root": str(self.root), "python": sys.executable}
         while waiting:
             fillable = {*found, "$"}  # ${$} is a literal dollar sign
             ready = [name for name, value in waiting.items() if fillable.issuperset(placeholders(to_template(value)))]

@@ -5,12 +5,17 @@ from collections import Counter
 from dataclasses import dataclass
 
 from sweep_tool.errors import NoValueProblem, Origin, Problems, SweepError
+from sweep_tool.planning.files import Files
+from sweep_tool.planning.lineage import check_inheritance, with_parents
 from sweep_tool.planning.points import FirstValue, Planner, Point
 from sweep_tool.planning.unused_keys import check_each_axis_matters, check_unread
-from sweep_tool.sweepfile.axes import product, settings_of
+from sweep_tool.sweepfile.axes import SECTIONS, product, settings_of
+from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.sweep import Sweep
 
 MAX_FAULT_SECONDS = 0.5  # of CPU time in points that fail; more of them are unlikely to show a new problem
+
+_IN_SECTIONS = tuple(f"{name}." for name in SECTIONS)
 
 
 @dataclass(frozen=True)
@@ -24,15 +29,24 @@ class Plan:
 
 
 def expand_sweep(
-    sweep: Sweep, problems: Problems, first_value: FirstValue, locations: dict[str, str] | None = None
+    sweep: Sweep,
+    problems: Problems,
+    first_value: FirstValue,
+    locations: dict[str, str] | None = None,
+    parent: Plan | None = None,
 ) -> Plan:
     """Plan every point, or raise all the problems. `problems` already has those found while loading the sweep."""
     fully_loaded = not problems.found
-    planner = Planner(sweep, first_value, locations)
+    varied = _varied_names(sweep, parent)
+    if parent:
+        sweep = with_parents(sweep, parent.planner, parent.points)
+    planner = Planner(sweep, first_value, Files(sweep.root, locations, parent.planner.files if parent else None))
     points = _plan_points(planner, problems, fully_loaded=fully_loaded)
     warnings = []
     if points and fully_loaded:
-        warnings = check_unread(planner, points[0].cell, problems)
+        warnings = check_inheritance(planner, points, problems)
+    if points and fully_loaded and not (parent and problems.found):
+        warnings += check_unread(planner, points[0].cell, problems)
     some_share_a_run = len({point.run.id for point in points}) < len(points)
     if some_share_a_run and not problems.found:
         points = _without_repeats(points)
@@ -43,20 +57,20 @@ def expand_sweep(
         raise sweep.file.origin("where").error(f"no point is left: {rules}; loosen a rule")
     if sweep.spec.budget and sweep.spec.budget.flops and any(point.run.flops is None for point in points):
         raise sweep.file.origin("budget", "flops").error("needs each run's cost; set n_params and tokens, or flops")
-    return Plan(sweep, planner, points, planner.excluded.copy(), _varied_names(sweep), warnings)
+    warnings += parent.warnings if parent else []
+    return Plan(sweep, planner, points, planner.excluded.copy(), varied, warnings)
 
 
 def _plan_points(planner: Planner, problems: Problems, *, fully_loaded: bool) -> list[Point]:
     """Return the points that the rules keep. The faults of those that cannot be planned go to `problems`."""
     sweep = planner.sweep
-    plan_cell = planner.first_trial if sweep.free else planner.point
     points = []
     fault_seconds = 0.0
     with problems.collect():
         for cell in product(sweep.axes, Origin(sweep.file.name)):
             began = time.process_time()
             try:
-                if point := plan_cell(cell):
+                if point := planner.first_trial(cell) if planner.unsettled_keys(cell) else planner.point(cell):
                     points.append(point)
             except SweepError as error:
                 problems.add(error if fully_loaded else _without_unset_names(error))
@@ -77,6 +91,11 @@ def _without_repeats(points: list[Point]) -> list[Point]:
     return list(distinct.values())
 
 
-def _varied_names(sweep: Sweep) -> list[str]:
+def _varied_names(sweep: Sweep, parent: Plan | None) -> list[str]:
     on_axes = dict.fromkeys(setting.name for setting in settings_of(sweep.axes))
-    return [*on_axes, *(key.name.lstrip("+") for key in sweep.free)]
+    own = [*on_axes, *(key.name.lstrip("+") for key in sweep.free)]
+    if parent is None:
+        return own
+    set_here = {*own, *(setting.name for setting in sweep.fixed)}
+    inherited = [name for name in parent.varied if not name.startswith((f"{PARENT}.", *_IN_SECTIONS))]
+    return [*(f"{PARENT}.{name}" if name in set_here else name for name in inherited), *own]

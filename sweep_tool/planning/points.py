@@ -19,9 +19,11 @@ from sweep_tool.language.values import (
 )
 from sweep_tool.planning.assembly import Assembler, Assembly
 from sweep_tool.planning.files import Files
+from sweep_tool.planning.parent import parent_in, without_inherited_cost
 from sweep_tool.planning.run import Run, run_id
 from sweep_tool.planning.scope import Scope
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, parse_key
+from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.schema import EXECUTOR_SETTINGS, Executor, Local, Resources, Trainer
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep
@@ -54,10 +56,10 @@ FirstValue = Callable[["Planner", FreeKey, Cell], Any]
 class Planner:
     """Turns the cells of a sweep into points, and gathers what the checks of the whole sweep need."""
 
-    def __init__(self, sweep: Sweep, first_value: FirstValue, locations: dict[str, str] | None = None) -> None:
+    def __init__(self, sweep: Sweep, first_value: FirstValue, files: Files) -> None:
         self.sweep = sweep
         self.first_value = first_value
-        self.files = Files(sweep.root, locations)
+        self.files = files
         self.reads: set[Key] = set()  # the keys that any reference or expression has asked for
         self.excluded: Counter[str] = Counter()  # points, by the rule that they broke
         self.passes_all = False  # whether some trainer receives every parameter
@@ -86,7 +88,7 @@ class Planner:
     def first_trial(self, cell: Cell) -> Point | None:
         """Return the probe of a cell, or None if a rule that reads no free key excludes it."""
         point = self.probe(cell)
-        free = [parse_key(key.name) for key in self.sweep.free]
+        free = self.unsettled_keys(cell)
         for rule in self.sweep.rules:
             scope = self.scope(point.cell)
             scope.reads = set()  # to see what this rule alone reads
@@ -96,6 +98,13 @@ class Planner:
                 self.excluded[rule.text] += 1
                 return None
         return point
+
+    def unsettled_keys(self, cell: Cell) -> list[Key]:
+        """Return the keys whose values a strategy chooses, be it this sweep's or an ancestor's."""
+        keys = [parse_key(key.name) for key in self.sweep.free]
+        if (parent := parent_in(cell)) and parent.unsettled:
+            keys += [(PARENT,), *((name,) for name in parent.unsettled)]
+        return keys
 
     def identity(self, cell: Cell) -> str:
         """Return the id that a cell's run would have at seed 0. It names the walk or study of all its seeds."""
@@ -111,6 +120,10 @@ class Planner:
     def _evaluate(self, cell: Cell, assembly: Assembly) -> Point:
         values = assembly.scope.all_values()
         sections = {name: values.pop(name, None) for name in SECTIONS}
+        own = values
+        if parent := parent_in(cell):
+            del values[PARENT]
+            own = {name: value for name, value in values.items() if name not in assembly.inherited}
         problems = Problems()
         if not self.locations:
             with problems.collect():
@@ -120,18 +133,20 @@ class Planner:
         with problems.collect():
             resources = self._read_resources(sections["resources"] or {}, assembly)
         with problems.collect():
-            trainer = self._read_trainer(sections["trainer"], values, assembly)
+            trainer = self._read_trainer(sections["trainer"], own, assembly)
             digests = self._digest_inputs(trainer, assembly)
         problems.check()
         metric = self.sweep.spec.metric
         params = _params(values, sections, assembly.scope.choices, cell)
+        if parent:
+            params |= parent.columns(assembly.inherited)
         run = Run.model_construct(  # its parts are validated already
             id=run_id(trainer, resources, digests),
             trainer=trainer,
             resources=resources,
             digests=digests,
             metric=metric.name if metric else None,
-            flops=flops(params),
+            flops=flops(without_inherited_cost(params, assembly.inherited) if parent else params),
         )
         return Point(params, run, cell)
 

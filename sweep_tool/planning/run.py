@@ -21,6 +21,7 @@ class Run(Model):
     flops: float | None = None  # that it will spend
     parent: str | None = None  # the trunk that it continues, which changes its cost but not its result
     is_outside_budget: bool = False
+    sweep: str | None = None  # if it is launched for a later sweep of a chain, the name of its own
 
 
 def processes_per_node(trainer: Trainer, resources: Resources) -> int:

@@ -120,7 +120,7 @@ class Scope:
         head, *below = key
         if head in ("root", "python"):
             return None if below else mark(head)
-        names = RUN_NAMES if head == "run" else self._paths()
+        names = RUN_NAMES if head == "run" else [*self._paths(), *self.files.inherited_paths]
         dotted = ".".join(key)
         if len(below) != 1 or below[0] not in names:
             hint = suggest(dotted, [f"{head}.{name}" for name in names]) or "; define it under paths"

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from sweep_tool.errors import Problems, SweepError, closest
 from sweep_tool.language.values import COUNT_KEYS, Key
+from sweep_tool.planning.parent import Parent
 from sweep_tool.planning.points import Planner, Point
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, settings_of
 from sweep_tool.sweepfile.options import PARAMETER_SECTIONS
@@ -19,7 +20,7 @@ def check_unread(planner: Planner, first: Cell, problems: Problems) -> list[str]
 
     `first` is the cell of the first point, which also has the keys that a strategy chooses.
     """
-    varied = [*settings_of(planner.sweep.axes), *first]
+    varied = [each for each in (*settings_of(planner.sweep.axes), *first) if not isinstance(each, Parent)]
     read = _names_read(planner)
     defined = _names_defined(planner)
     warnings = []
@@ -106,6 +107,8 @@ def _no_such_key(setting: Setting, known: set[str]) -> SweepError:
 
 
 def _changes_nothing(setting: Setting, read: set[str]) -> SweepError:
+    if isinstance(setting, Parent):
+        return setting.source.origin.error("every parent gives the same runs; pass ${parent.dir} to the trainer")
     first_value = setting.source.origin
     whole_axis = first_value._replace(key=first_value.key.removesuffix("[0]"))
     hint = _hint(setting, read) or "; pass it in the trainer's args, or remove it"

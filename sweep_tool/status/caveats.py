@@ -5,7 +5,7 @@ A run's id cannot cover everything that decides its result. So each attempt leav
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -31,7 +31,10 @@ class Caveat(NamedTuple):
 class Examiner:
     """One look at a sweep's rows and at the project's files. `rows` are all of them, even where only some are shown."""
 
-    def __init__(self, owner: Owner, metric: str | None, rows: list[Row]) -> None:
+    def __init__(
+        self, owner: Owner, metric: str | None, rows: list[Row], of_parent: Callable[[Row], list[Caveat]]
+    ) -> None:
+        self.of_parent = of_parent
         self.project = owner.project
         self.store = owner.project.store
         self.sweep = owner.name
@@ -54,6 +57,8 @@ class Examiner:
     def _examine(self, row: Row) -> Iterator[Caveat]:
         ending, label = row.status.record.ending, row.label
         assert ending
+        for caveat in self.of_parent(row):
+            yield caveat._replace(clause=f"in its parent, {caveat.clause}")
         for name in ending.receipts or []:
             yield from self._of_receipt(name)
             if label and label.values and (receipt := self.store.receipts.read(name)):

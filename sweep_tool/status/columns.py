@@ -4,12 +4,14 @@ import itertools
 from collections.abc import Container
 from typing import Any, NamedTuple
 
+from sweep_tool.planning.parent import RUN_ID, STORE
 from sweep_tool.status.rows import Row
 from sweep_tool.status.view import View
 
 _FIRST = ("run_id", "state")
 _LAST = ("reason", "attempts", "seconds", "gpu_hours", "code_version", "caveat")
 _OWN = (*_FIRST, *_LAST)
+_IN_STORE = f"${{{STORE}}}/"
 
 
 class Table(NamedTuple):
@@ -37,6 +39,7 @@ def result_table(view: View) -> Table:
     parameters = parameter_names(view)
     renamed = {name: f"params.{name}" for name in _OWN if name in parameters}
     metric_columns: dict[str, tuple[str, str]] = {}  # for each metric, the columns of its value and its step
+    parent_columns: dict[str, None] = {}
     rows = []
     for row in view.points:
         values = {renamed.get(name, name): value for name, value in row.params.items()} if renamed else dict(row.params)
@@ -48,6 +51,9 @@ def result_table(view: View) -> Table:
             values[column] = value
             if not isinstance(value, str):
                 values.setdefault(step_column, step)
+        of_parent = view.parent_metrics(row)
+        parent_columns.update(dict.fromkeys(of_parent))
+        values.update(of_parent)
         _add_bookkeeping(values, row)
         values["caveat"] = view.caveat_text(row)
         rows.append(values)
@@ -58,7 +64,7 @@ def result_table(view: View) -> Table:
         objective = metric_column(view.metric.name, parameters)
         columns += [objective, f"{objective}_step"]
     columns += [name for pair in metric_columns.values() for name in pair if name in present]
-    return Table(rows, list(dict.fromkeys([*columns, *_LAST])))
+    return Table(rows, list(dict.fromkeys([*columns, *parent_columns, *_LAST])))
 
 
 def _add_bookkeeping(values: dict[str, Any], row: Row) -> None:
@@ -75,4 +81,6 @@ def varying(view: View) -> list[str]:
     first = view.rows[0].params if view.rows else {}
     names = dict.fromkeys(name for row in view.rows for name in row.params)
     others = (name for name in names if name not in swept and not name.startswith(inside_swept))
+    if view.sweep.parent:  # the parent's own keys say more than its id and its folder do
+        others = (name for name in others if name != RUN_ID and _IN_STORE not in str(first.get(name)))
     return swept + [name for name in others if any(row.params.get(name) != first.get(name) for row in view.rows)]

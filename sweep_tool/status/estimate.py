@@ -93,7 +93,7 @@ class Durations:
 
 def time_left(view: PlannedView, running: list[tuple[Row, Progress]], waiting: list[Row], now: float) -> float | None:
     """Estimate the seconds until these runs have ended, if as many go on at a time as now."""
-    durations = Durations(view.planned)
+    durations = Durations(view.chain)
     remainders, totals, slowdowns = [], [], []
     for row, reached in running:
         claim = row.status.record.claim

@@ -12,7 +12,7 @@ from sweep_tool.worker.early_failure import signature
 def failures(view: View) -> list[list[Row]]:
     """Group the failed runs by cause, the commonest first."""
     groups: dict[str, dict[str, Row]] = defaultdict(dict)
-    for row in view.rows:
+    for row in view.with_ancestors:
         if row.status.state == State.FAILED:
             groups[signature(row.status.reason or "")][row.id] = row
     return sorted((list(group.values()) for group in groups.values()), key=len, reverse=True)

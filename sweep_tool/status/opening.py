@@ -98,7 +98,7 @@ def _planned(query: Query, design: Design, store: Store, *, looks_ahead: bool) -
     _complete(view, query, _other_runs(view))
     if query.where:
         view.groups = sorted({row.group for row in view.planned})
-        if view.traits.shares_training:  # which trunks are needed depends on which points are
+        if view.traits.shares_training or view.ancestors:  # which other runs are needed depends on which points are
             kept = {row.id for row in view.rows}
             earlier = [row for row in view.rows if not isinstance(row, PlannedRow)]
             view.expand(design.request(view.groups, looks_ahead=looks_ahead))
@@ -134,7 +134,8 @@ def _check_metric(view: View) -> None:
 
 def _other_runs(view: View) -> OtherRuns:
     current = {row.id for row in view.rows}
-    return {entry.id: entry.params for launch in view.owner.launches() for entry in launch.entries(skip=current)}
+    entries = (entry for launch in view.owner.launches() for entry in launch.entries(skip=current))
+    return {entry.id: entry.params for entry in entries if not entry.ancestor}
 
 
 def _fill_from_index(view: View, index: Index, points: Points) -> OtherRuns:

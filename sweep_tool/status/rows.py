@@ -1,7 +1,7 @@
 """A row: one point of a sweep, with the status of its run. Several points may share a run."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from sweep_tool.language.values import is_number
@@ -9,7 +9,8 @@ from sweep_tool.planning.points import flops
 from sweep_tool.planning.run import Run
 from sweep_tool.status.labels import Label, label_of
 from sweep_tool.status.survey import Status
-from sweep_tool.strategies.strategy import Member
+from sweep_tool.strategies.strategy import Hold, Member
+from sweep_tool.sweepfile.axes import Cell
 
 
 @dataclass(slots=True, kw_only=True)
@@ -29,6 +30,11 @@ class Row:
         return self.known_label
 
     @property
+    def is_blocked(self) -> bool:
+        """Whether it cannot start, because of what became of its parent."""
+        return False
+
+    @property
     def steps(self) -> float | None:
         if self.known_label:
             return self.known_label.steps
@@ -43,17 +49,25 @@ class Row:
 @dataclass(slots=True, kw_only=True)
 class PlannedRow(Row):
     run: Run
+    cell: Cell
     group: str  # the walk, study or branch that it belongs to
+    hold: Hold | None = None
+
+    @property
+    def is_blocked(self) -> bool:
+        return bool(self.hold and self.hold.is_blocked)
 
     @classmethod
     def from_member(cls, member: Member, status: Status) -> "PlannedRow":
         return cls(
             id=member.run.id,
             params=member.params,
-            status=status,
+            status=replace(status, reason=member.hold.reason) if member.hold and not status.reason else status,
             is_trunk=member.is_trunk,
             run=member.run,
+            cell=member.cell,
             group=member.group,
+            hold=member.hold,
         )
 
     @property

@@ -1,16 +1,15 @@
 """A sweep as the commands see it: its rows, and notes about them. `opening.py` makes these."""
 
 import copy
-import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from sweep_tool.attempt.readings import Readings
 from sweep_tool.errors import Origin
 from sweep_tool.language.selection import select
+from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
 from sweep_tool.status.caveats import Caveat, Examiner, notes_on
@@ -18,22 +17,22 @@ from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.survey import Survey
 from sweep_tool.store.kinship import Owner, Project
 from sweep_tool.store.metrics import last_values
-from sweep_tool.store.records import FINISHED, Ending, Reports
-from sweep_tool.store.runs import RunRecord
+from sweep_tool.store.records import FINISHED, Ending, Reports, State
 from sweep_tool.store.store import Store
 from sweep_tool.strategies.history import StoredHistory
 from sweep_tool.strategies.prediction import Prediction
 from sweep_tool.strategies.registry import Design
 from sweep_tool.strategies.strategy import Choice, Request, Traits
+from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.schema import Metric
 from sweep_tool.sweepfile.sweep import Sweep
-from sweep_tool.worker.budget import Spending
+from sweep_tool.worker.histories import Histories
 
 _MAX_EARLIER = 3000  # runs to read for an estimate
 
 
 def owner_of(sweep: Sweep, store: Store) -> Owner:
-    return Owner(Project(sweep.root, store), sweep.name, os.path.relpath(sweep.path, sweep.root))
+    return Owner(Project(sweep.root, store), sweep.name, sweep.relative_path)
 
 
 @dataclass(kw_only=True)
@@ -44,6 +43,7 @@ class View:
     varied: list[str]  # the keys that the sweep's axes and strategies set
     traits: Traits = field(default_factory=Traits)
     rows: list[Row] = field(default_factory=list)
+    ancestors: dict[str, PlannedRow] = field(default_factory=dict)  # by id: the runs of the sweeps that `from` leads to
     unselected: list[Row] = field(default_factory=list)  # the rows that `--where` left out
     strategy_notes: list[str] = field(default_factory=list)
     prediction: Prediction | None = None
@@ -53,13 +53,14 @@ class View:
     def __post_init__(self) -> None:
         self.owner = owner_of(self.sweep, self.store)
         self._metric_name = self.metric.name if self.metric else None
-        self.readings = Readings(self.store, self.name, self._metric_name, lambda: self.get_plan().planner.locations)
+        self.histories = Histories(self.sweep, self.owner, lambda: self.get_plan().planner.locations)
+        self.readings = self.histories.readings
         self.look_again()
 
     def look_again(self) -> None:
         """Forget what was last seen of workers, schedulers and the project's files."""
         self.survey = Survey(self.store, self.name, self._metric_name)
-        self._examiner: Examiner | None = None
+        self._examiners: dict[str | None, Examiner] = {}  # by ancestor, and None for the sweep itself
 
     @property
     def name(self) -> str:
@@ -75,6 +76,11 @@ class View:
         return [row for row in self.rows if not row.is_trunk]
 
     @property
+    def with_ancestors(self) -> list[Row]:
+        """Every row that a launch of this sweep looks after."""
+        return [*self.ancestors.values(), *self.rows]
+
+    @property
     def concerns(self) -> list[str]:
         """The notes that call for the user's attention."""
         return [*self.survey.notes, *self.strategy_notes, *self.caveat_notes, *self.notes]
@@ -84,9 +90,30 @@ class View:
         return notes_on((row.id, caveat) for row in self.rows for caveat in self.caveats(row))
 
     def caveats(self, row: Row) -> list[Caveat]:
-        if self._examiner is None:
-            self._examiner = Examiner(self.owner, self._metric_name, [*self.rows, *self.unselected])
-        return self._examiner.caveats(row)
+        sweep = row.run.sweep if isinstance(row, PlannedRow) else None
+        if sweep not in self._examiners:
+            rows = [*self.rows, *self.unselected]
+            if sweep:
+                rows = [each for each in self.ancestors.values() if each.run.sweep == sweep]
+            its = self.histories.of(sweep)
+            self._examiners[sweep] = Examiner(its.owner, its.metric, rows, self._caveats_of_parent)
+        return self._examiners[sweep].caveats(row)
+
+    def _caveats_of_parent(self, row: Row) -> list[Caveat]:
+        parent = self.ancestors.get(row.params.get(RUN_ID, "")) if self.ancestors else None
+        return self.caveats(parent) if parent else []
+
+    def parent_metrics(self, row: Row) -> dict[str, Any]:
+        """Return the columns `parent.METRIC`."""
+        if not (self.sweep.parent and RUN_ID in row.params):
+            return {}
+        parent, metric = self.ancestors.get(row.params[RUN_ID]), self.sweep.parent.spec.metric
+        ending = (parent.status.record if parent else self.store.read_or_explain(row.params[RUN_ID])).ending
+        values = {metric.name: None} if metric else {}
+        if ending and ending.state in FINISHED:
+            values |= {name: value for name, (value, _) in ending.metrics.items()}
+        columns = {f"{PARENT}.{name}": value for name, value in values.items()}
+        return {name: value for name, value in columns.items() if name not in row.params}
 
     def caveat_text(self, row: Row) -> str:
         return "; ".join(caveat.clause for caveat in self.caveats(row))
@@ -138,6 +165,7 @@ class View:
         values |= {name: value for name, (value, _) in self.metrics(row).items()}
         return {
             **values,
+            **self.parent_metrics(row),
             "caveat": self.caveat_text(row),
             **row.params,
             "run_id": row.id,
@@ -160,7 +188,9 @@ class View:
         self.look_again()
         statuses = self.survey.statuses({row.id for row in self.rows} if ids is None else ids)
         for row in self.rows:
-            row.status = statuses.get(row.id, row.status)
+            status = statuses.get(row.id, row.status)
+            if not status.state == row.status.state == State.NEW:  # or it would lose the reason that it waits
+                row.status = status
         self.read_as_own(row for row in self.rows if row.id in statuses)
 
 
@@ -180,18 +210,26 @@ class PlannedView(View):
     def planned(self) -> list[PlannedRow]:
         return [row for row in self.rows if isinstance(row, PlannedRow)]
 
-    def history(self) -> StoredHistory:
-        def read(run: Run) -> RunRecord:
-            return self.readings.of_run(run, self.store.read_or_explain(run.id))
+    @property
+    def chain(self) -> list[PlannedRow]:
+        """The planned rows, after those of the sweep's ancestors."""
+        return [*self.ancestors.values(), *self.planned]
 
-        return StoredHistory(self.store, self.name, read, Spending(self.owner).charges)
+    def history(self) -> StoredHistory:
+        return self.histories.look(self.store.read_or_explain)
 
     def expand(self, request: Request) -> None:
         """Set the rows to what the strategy wants now."""
         expansion = self.design.strategy.expand(request, self.history())
         statuses = self.survey.statuses(member.run.id for member in expansion.members)
-        self.rows = [PlannedRow.from_member(member, statuses[member.run.id]) for member in expansion.members]
+        rows = [PlannedRow.from_member(member, statuses[member.run.id]) for member in expansion.members]
+        self.rows = [row for row in rows if not row.run.sweep]
         self.read_as_own(self.rows)
+        self.ancestors = {row.id: row for row in rows if row.run.sweep}
+        for row in self.ancestors.values():
+            record = self.histories.of(row.run.sweep).readings.of_run(row.run, row.status.record)
+            if record is not row.status.record:
+                row.status = self.survey.status(row.id, record)
         self.strategy_notes = expansion.notes
         self.prediction, self.choices = expansion.prediction, expansion.choices
 
@@ -207,7 +245,7 @@ class PlannedView(View):
     def earlier_runs(self) -> list[tuple[Run, Ending]]:
         """Finished runs that were launched under this name and are not among the rows, from the newest launches."""
         found: list[tuple[Run, Ending]] = []
-        seen = {row.id for row in self.planned}
+        seen = {row.id for row in self.chain}
         enough = len(seen) + _MAX_EARLIER
         for launch in reversed(self.owner.launches()):
             for entry in launch.entries(skip=seen):

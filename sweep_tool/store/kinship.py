@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from sweep_tool.store.git import git
-from sweep_tool.store.launches import Launch
+from sweep_tool.store.launches import Launch, Manifest
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.store import Store
 
@@ -59,25 +59,38 @@ class Owner:
     file: str  # relative to the project's root
 
     @classmethod
-    def of(cls, store: Store, launch: Launch) -> "Owner":
+    def of(cls, store: Store, launch: Launch, ancestor: str | None = None) -> "Owner":
+        """Return a launch's own sweep, or one of that sweep's ancestors."""
         manifest = launch.manifest
-        return cls(Project(Path(manifest.locations["root"]), store), manifest.sweep, manifest.file)
+        project = Project(Path(manifest.locations["root"]), store)
+        return cls(project, ancestor or manifest.sweep, manifest.terms(ancestor).file)
 
     def launches(self) -> list[Launch]:
         """List its launches, oldest first."""
         return [launch for launch in self.project.store.launches(self.name) if self.owns(launch)]
 
+    def descendant_launches(self) -> list[Launch]:
+        """List the launches of later sweeps whose chains lead through this one."""
+        found = []
+        for launch in self.project.store.descendant_launches(self.name):
+            is_in_chain = launch.is_readable() and self.name in launch.manifest.ancestors
+            if is_in_chain and self._is_named_by(launch.manifest, self.name, launch.manifest.terms(self.name).file):
+                found.append(launch)
+        return found
+
     def owns(self, launch: Launch) -> bool:
         if not launch.is_readable():  # it is in this name's folder, and nothing more is known
             return True
-        manifest = launch.manifest
+        return self._is_named_by(launch.manifest, launch.manifest.sweep, launch.manifest.file)
+
+    def _is_named_by(self, manifest: Manifest, name: str, file: str) -> bool:
         root = manifest.locations["root"]
         # A project that is no longer there may be this one, moved to another disk.
         is_another_project = not self.project.is_same(root, manifest.project_marks) and os.path.exists(root)
-        if manifest.sweep != self.name or is_another_project:
+        if name != self.name or is_another_project:
             return False
-        if manifest.file == self.file:
+        if file == self.file:
             return True
-        share_only_a_stem = Path(manifest.file).stem == Path(self.file).stem == self.name
-        was_moved = not os.path.exists(self.project.root / manifest.file)
+        share_only_a_stem = Path(file).stem == Path(self.file).stem == self.name
+        was_moved = not os.path.exists(self.project.root / file)
         return was_moved or not share_only_a_stem

@@ -15,6 +15,14 @@ from sweep_tool.store.files import NOT_FOUND, Damaged, create_once, encode, exis
 _ENTRY_ID = re.compile(rb'\{"id": "(?P<id>\w+)"')  # how each entry of a batch begins
 
 
+class Terms(NamedTuple):
+    """Whose budget a run counts against, and how. `Manifest` describes each field."""
+
+    file: str
+    gpu_hours: float | None
+    keeps_budget: bool
+
+
 @dataclass
 class Manifest:
     format: int
@@ -41,6 +49,11 @@ class Manifest:
     groups: list[str] | None = None  # the walks, studies or branches that it is narrowed to
     limit: int | None = None
     retries: dict[str, int] = field(default_factory=dict)  # see Want.retry
+    ancestors: dict[str, dict[str, Any]] = field(default_factory=dict)  # the fields of each one's Terms, by its name
+
+    def terms(self, ancestor: str | None = None) -> Terms:
+        """Return the terms for the sweep's own runs, or for those that it launches for an ancestor."""
+        return Terms(**self.ancestors[ancestor]) if ancestor else Terms(self.file, self.gpu_hours, self.keeps_budget)
 
     @property
     def executor_kind(self) -> str:
@@ -54,6 +67,11 @@ class Entry:
     id: str
     params: dict[str, Any]
     run: dict[str, Any]  # its composed configuration
+
+    @property
+    def ancestor(self) -> str | None:
+        """The sweep that it belongs to, if that is not the launch's own but an earlier one of its chain."""
+        return self.run.get("sweep")
 
 
 class Wish(NamedTuple):

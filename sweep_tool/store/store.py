@@ -114,6 +114,16 @@ class Store:
     def open_launches(self, sweep: str) -> list[Launch]:
         return [launch for launch in self.launches(sweep) if launch.is_open() and launch.is_readable()]
 
+    def note_descendant(self, sweep: str, descendant: str) -> None:
+        """Record that a later sweep of a chain launches this one's runs, so that nobody has to search for it."""
+        folder = self.sweep_folder(sweep) / "descendants"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / folder_name(descendant)).touch()
+
+    def descendant_launches(self, sweep: str) -> list[Launch]:
+        names = names_in(self.sweep_folder(sweep) / "descendants")
+        return [launch for name in sorted(names) for launch in self._launches_in(self.path / "sweeps" / name)]
+
     def all_launches(self) -> list[Launch]:
         folders = (self.path / "sweeps" / name for name in names_in(self.path / "sweeps"))
         return sorted((launch for folder in folders for launch in self._launches_in(folder)), key=lambda each: each.id)

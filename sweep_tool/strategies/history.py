@@ -1,6 +1,6 @@
 """What a strategy may know: the results so far, and the choices that were recorded."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
@@ -15,6 +15,7 @@ from sweep_tool.store.store import Store
 
 TRUNK = "trunk"  # the parameter that marks a trunk, and holds the step that it trains to
 UNDER_WAY = (State.NEW, State.RUNNING, State.INTERRUPTED)
+OF_PARENT = "parent/"  # begins the name of a choice that belongs to the parent sweep
 _MANY = 200  # runs, past which one listing of the store is quicker than looking for each
 _NOT_STARTED = RunRecord()
 _WORST_FIRST = (
@@ -59,6 +60,12 @@ class History(Protocol):
     def has_checkpoint(self, run: Run) -> bool:
         """Say whether a run is done and its folder can still be continued from."""
 
+    def has_folder(self, run: Run) -> bool:
+        """Say whether a run's folder is still there, even if its trainer saved nothing."""
+
+    def of_parent(self) -> "History":
+        """Return the history of the sweep that `from` names."""
+
     def choice(self, name: str) -> str | None:
         """Return a recorded choice, or None if it has not been made."""
 
@@ -83,11 +90,17 @@ class StoredHistory:
     """One look at the store. Each run is read once, so that a strategy sees nothing change under it."""
 
     def __init__(
-        self, store: Store, sweep: str, read: Callable[[Run], RunRecord], charges: Callable[[], dict[str, Charge]]
+        self,
+        store: Store,
+        sweep: str,
+        read: Callable[[Run], RunRecord],
+        charges: Callable[[], dict[str, Charge]],
+        parent: "StoredHistory | None" = None,
     ) -> None:
         """`read` gives a run's record as this sweep sees it, with the metrics of the sweep's own patterns."""
         self.store = store
         self.choices = store.choices(sweep)
+        self._parent = parent
         self._read = read
         self._records: dict[str, RunRecord] = {}
         self._present = cache(store.run_ids)
@@ -122,8 +135,27 @@ class StoredHistory:
         is_done = state_of(self.read(run)).state == State.DONE
         return is_done and bool(names_in(self.store.work_folder(run.id)))
 
+    def has_folder(self, run: Run) -> bool:
+        return self.store.work_folder(run.id).is_dir()
+
+    def of_parent(self) -> "StoredHistory":
+        assert self._parent
+        return self._parent
+
     def choice(self, name: str) -> str | None:
         return self.choices.read(name)
+
+    def record(self, choices: Iterable[tuple[str, str]]) -> None:
+        """Write choices in order, each under the sweep that it belongs to. A strategy never calls this."""
+        own, inherited = [], []
+        for name, text in choices:
+            if name.startswith(OF_PARENT):
+                inherited.append((name.removeprefix(OF_PARENT), text))
+            else:
+                own.append((name, text))
+        if inherited:
+            self.of_parent().record(inherited)
+        self.choices.record_in_order(own)
 
     def place_of(self, name: str) -> str:
         return str(self.choices.folder / name)

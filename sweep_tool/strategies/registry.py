@@ -9,6 +9,7 @@ from sweep_tool.errors import Problems
 from sweep_tool.planning.plan import Plan, expand_sweep
 from sweep_tool.planning.points import Planner
 from sweep_tool.strategies.branch import Branch
+from sweep_tool.strategies.chain import Chain
 from sweep_tool.strategies.grid import Grid
 from sweep_tool.strategies.search import Search
 from sweep_tool.strategies.strategy import Request, Strategy, Wrapper
@@ -27,6 +28,11 @@ class Design:
 
     plan: Plan
     strategy: Strategy
+    parent: "Design | None" = None
+
+    @property
+    def ancestors(self) -> list["Design"]:
+        return [self.parent, *self.parent.ancestors] if self.parent else []
 
     def request(self, groups: Collection[str] | None = None, *, looks_ahead: bool = False) -> Request:
         """Return the request for the sweep's own points, or for those in `groups`."""
@@ -36,11 +42,14 @@ class Design:
 
 def design_of(sweep: Sweep, problems: Problems, locations: dict[str, str] | None = None) -> Design:
     """Plan a sweep and nest its strategies. `problems` has those found in loading it, to report with the rest."""
-    plan = expand_sweep(sweep, problems, _first_value, locations)
+    parent = design_of(sweep.parent, Problems(), locations) if sweep.parent else None
+    plan = expand_sweep(sweep, problems, _first_value, locations, parent.plan if parent else None)
     strategy: Strategy = Grid(plan)
     for section in sweep.strategies:
         strategy = STRATEGIES[section](plan, strategy)
-    return Design(plan, strategy)
+    if parent:
+        strategy = Chain(plan, strategy, parent.plan, parent.strategy)
+    return Design(plan, strategy, parent)
 
 
 def load_design(

@@ -40,6 +40,14 @@ class Request:
         return replace(self, cells=cells, groups=None)
 
 
+class Hold(NamedTuple):
+    """Why a run cannot start yet, for the user."""
+
+    reason: str
+    is_blocked: bool = False  # waiting will not help
+    is_about_folder: bool = False  # the run that it would start from is done, but its folder has been removed
+
+
 @dataclass(slots=True, kw_only=True)
 class Member:
     """A run that a strategy wants, or has had."""
@@ -50,6 +58,7 @@ class Member:
     group: str  # the walk, study or branch that it belongs to
     is_ready: bool = True  # false while it waits for another run, or for a choice to be recorded
     is_trunk: bool = False  # it is run only for others to continue from, and is no row of the results
+    hold: Hold | None = None
 
 
 class Choice(NamedTuple):

@@ -18,6 +18,7 @@ _OPTIONS = ("name", "metric", "where", "fit", "budget", "wandb", *STRATEGY_SECTI
 _SHORTHANDS: dict[Key, str] = {
     ("metric",): "name",
     ("fit",): "law",
+    ("from",): "sweep",
     ("wandb",): "project",
     ("search", "pruner"): "kind",
 }
@@ -32,6 +33,8 @@ def option_changes(file: YamlFile, changes: dict[Key, Change]) -> dict[Key, Chan
     options = set(_OPTIONS) - parameters
     if "target" not in file.data and ("target", "at") not in changes:  # many trainers have an argument of that name
         options.discard("target")
+    if "from" in file.data:
+        options.add("from")
     return {key: change for key, change in changes.items() if key[0] in options and not change.name.startswith("+")}
 
 

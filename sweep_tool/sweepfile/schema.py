@@ -19,7 +19,7 @@ from sweep_tool.sweepfile.fields import (
     shorthand,
     signal_name,
 )
-from sweep_tool.sweepfile.strategy_schema import Budget, Search, Target, TunedAxis
+from sweep_tool.sweepfile.strategy_schema import Budget, From, Search, Target, TunedAxis
 
 FORMAT = 1  # the version of the file format
 
@@ -265,6 +265,9 @@ class SweepFile(Model):
         default=None, description="What a finished run must report."
     )
 
+    parent: Annotated[From, shorthand("sweep")] | None = Field(
+        default=None, alias="from", description="Another sweep, each of whose points is crossed with this one's."
+    )
     tune: dict[str, TunedAxis] = Field(default={}, description="For each point, walk these axes to the best value.")
     search: Search | None = Field(default=None, description="For each point, an Optuna study.")
     target: Target | None = Field(default=None, description="Run only the points that best predict these big runs.")

@@ -1,4 +1,4 @@
-"""The sections tune, search, target and budget."""
+"""The sections tune, search, target, from and budget."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, model_validator
 
 from sweep_tool.language.values import is_number, parse_counts
-from sweep_tool.sweepfile.fields import Count, Model, shorthand
+from sweep_tool.sweepfile.fields import Count, Line, Model, Texts, shorthand
 
 Number = Annotated[float, BeforeValidator(parse_counts), Field(allow_inf_nan=False)]
 Pair = Annotated[list[Number], Field(min_length=2, max_length=2)]
@@ -97,6 +97,12 @@ class Target(Model):
     )
     parallel: Count = Field(default=1, description="Points under way at once.")
     confirm: bool = Field(default=False, description="Record the prediction, and then train the target itself.")
+
+
+class From(Model):
+    sweep: Line = Field(description="The parent's sweep file, relative to this one.")
+    where: Texts = Field(default=[], description="A point of the parent has children when all of these hold.")
+    overrides: Texts = Field(default=[], description="For the parent, as on the command line.")
 
 
 class Budget(Model):

@@ -1,5 +1,6 @@
 """A sweep file and its overrides, read and checked but not yet expanded."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from sweep_tool.language.values import Key
 from sweep_tool.laws.design import unknown_law
 from sweep_tool.sweepfile.axes import SECTIONS, Axis, Cell, Reader, Setting, parse_key, settings_of
 from sweep_tool.sweepfile.conf import Conf
+from sweep_tool.sweepfile.lineage import check_child, parent_file
 from sweep_tool.sweepfile.options import option_changes, validate_with
 from sweep_tool.sweepfile.overrides import Change, parse_override
 from sweep_tool.sweepfile.project import find_root
@@ -47,6 +49,17 @@ class Sweep:
     fixed: Cell  # the settings of every point
     axes: list[Axis]
     rules: list[Expression]  # of `where`
+    parent: "Sweep | None" = None  # that its `from` names
+
+    @property
+    def relative_path(self) -> str:
+        """Its file, from the project's root."""
+        return os.path.relpath(self.path, self.root)
+
+    @property
+    def ancestors(self) -> list["Sweep"]:
+        """Its parent, that sweep's parent, and so on."""
+        return [self.parent, *self.parent.ancestors] if self.parent else []
 
     @cached_property
     def free(self) -> list[FreeKey]:
@@ -61,7 +74,7 @@ class Sweep:
     @property
     def is_steered(self) -> bool:
         """Whether its runs depend on results."""
-        return bool(self.strategies)
+        return bool(self.strategies or self.parent)
 
     @cached_property
     def _free_keys(self) -> set[Key]:
@@ -91,10 +104,19 @@ def _merge_order(setting: Setting) -> tuple[int, int]:
     return _PRECEDENCE.get(setting.section, _OTHER_PRECEDENCE), len(setting.key)
 
 
-def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: Path | None = None) -> Sweep:
-    """Read a sweep file. Faults that leave the rest readable go to `problems`; others are raised."""
+def load_sweep(
+    path: Path,
+    overrides: Sequence[str],
+    problems: Problems,
+    snapshot: Path | None = None,
+    children: Sequence[Path] = (),
+) -> Sweep:
+    """Read a sweep file. Faults that leave the rest readable go to `problems`; others are raised.
+
+    A worker passes the root of its `snapshot`. `children` are the files whose `from` has led to this one.
+    """
     file = _read_file(path)
-    root = root or find_root(path.absolute().parent)
+    root = snapshot or find_root(path.absolute().parent)
     conf = Conf(root, only="executor" if is_wandb_file(file) else None)  # W&B passes values as they are written
     changes = _parse_overrides(overrides, conf, problems)
     if is_wandb_file(file):
@@ -103,6 +125,13 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
     options = option_changes(file, changes)
     spec = with_default_law(without_keys(validate_with(file, options, problems), set(changes)))
     changes = {key: change for key, change in changes.items() if key not in options}
+    parent = None
+    if spec.parent:
+        chain = [*children, path]
+        parent_path = parent_file(spec.parent, file, chain, None if snapshot else root)
+        parent = _load_parent(parent_path, spec.parent.overrides, snapshot, chain)
+        if not file.data.get("executor"):
+            spec = spec.model_copy(update={"executor": parent.spec.executor})
     if _restates_executor(changes.get(_EXECUTOR), spec):
         del changes[_EXECUTOR]
 
@@ -121,7 +150,7 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
     _check_varied(varied, fixed, problems)
     check_strategies(spec, file, [*varied, *fixed], problems)
     _check_law(file, spec, problems)
-    return Sweep(
+    sweep = Sweep(
         path=path.parent.resolve() / path.name,
         root=root,
         name=spec.name or path.stem,
@@ -132,7 +161,20 @@ def load_sweep(path: Path, overrides: Sequence[str], problems: Problems, root: P
         fixed=fixed,
         axes=axes,
         rules=rules,
+        parent=parent,
     )
+    if parent:
+        check_child(spec, file, [*varied, *fixed], problems)
+    if any(ancestor.name == sweep.name for ancestor in sweep.ancestors):
+        problems.add(file.origin("from").error(f"two sweeps of this chain are called {sweep.name}; set name in one"))
+    return sweep
+
+
+def _load_parent(path: Path, overrides: Sequence[str], snapshot: Path | None, children: Sequence[Path]) -> Sweep:
+    problems = Problems()
+    parent = load_sweep(path, overrides, problems, snapshot, children)
+    problems.check()
+    return parent
 
 
 def _read_file(path: Path) -> YamlFile:

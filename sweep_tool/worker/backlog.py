@@ -53,7 +53,7 @@ class Backlog:
         self.sweep = sweep
         self.pool = pool
         self.site = site
-        self.spending = cache(lambda launch: Spending(Owner.of(store, launch)))
+        self.spending = cache(lambda launch, ancestor: Spending(Owner.of(store, launch, ancestor)))
         self.others: dict[str, Launch] = {}  # the open launches of other pools
         self.launches: dict[str, Launch] = {}
         self.loaded: dict[str, int] = defaultdict(int)  # how many wants of each launch
@@ -114,9 +114,12 @@ class Backlog:
         """Claim a run's next attempt. If another worker is quicker, look again, since that attempt may be over."""
         _, launch, want = item
         while (record := self._look(item)) and (run := self._run(launch, want)):
-            cap = launch.manifest.gpu_hours
-            if cap and not record.attempts and self.spending(launch).gpu_hours() >= cap:
-                launch.cap(REACHED)
+            cap = launch.manifest.terms(run.sweep).gpu_hours
+            if cap and not record.attempts and self.spending(launch, run.sweep).gpu_hours() >= cap:
+                if run.sweep:  # the other sweeps of the chain have budgets of their own
+                    launch.drop(run.id)
+                else:
+                    launch.cap(REACHED)
                 return None
             attempt = self.store.attempt(want.id, record.attempts + 1)
             code_from = self._first_to_queue(record, want, launch)

@@ -18,15 +18,25 @@ _STOPPED_FOR_GOOD = (State.PRUNED, State.DIVERGED, State.FAILED)
 
 
 class Spending:
-    """Counts every run that a sweep has ever launched."""
+    """Counts every run that a sweep has ever launched, or that a later sweep of a chain has launched for it."""
 
     def __init__(self, owner: Owner) -> None:
         self.owner = owner
         self.store = owner.project.store
         self._finished: dict[str, float] = {}  # the GPU-seconds of runs that will spend no more
 
+    def _launches(self) -> list[tuple[Launch, str | None]]:
+        """List the launches that may have its runs, each with the `Entry.ancestor` that those have."""
+        own: list[tuple[Launch, str | None]] = [(launch, None) for launch in self.owner.launches()]
+        return own + [(launch, self.owner.name) for launch in self.owner.descendant_launches()]
+
     def gpu_hours(self) -> float:
-        ids = {id for launch in self.owner.launches() for id in launch.wanted()}
+        ids: set[str] = set()
+        for launch, ancestor in self._launches():
+            if launch.is_readable() and launch.manifest.ancestors:
+                ids.update(entry.id for entry in launch.entries() if entry.ancestor == ancestor)
+            else:
+                ids.update(launch.wanted())
         return sum(map(self._gpu_seconds, ids)) / 3600
 
     def _gpu_seconds(self, run_id: str) -> float:
@@ -51,18 +61,18 @@ class Spending:
     def committed(self) -> dict[str, float]:
         """Return the FLOPs of each run that has started or is queued."""
         costs: dict[str, float] = {}
-        for launch in self.owner.launches():
-            for entry, record in self._committed(launch, skip=costs):
+        for launch, ancestor in self._launches():
+            for entry, record in self._committed(launch, ancestor, skip=costs):
                 costs[entry.id] = _flops(entry, record.ending)
         return costs
 
     def charges(self) -> dict[str, Charge]:
         """Return what counts against the budget of a strategy that keeps it: the runs that it has started or queued."""
         found: dict[str, Charge] = {}
-        for launch in self.owner.launches():
-            if not (launch.is_readable() and launch.manifest.keeps_budget):
+        for launch, ancestor in self._launches():
+            if not (launch.is_readable() and launch.manifest.terms(ancestor).keeps_budget):
                 continue
-            for entry, record in self._committed(launch, skip=found):
+            for entry, record in self._committed(launch, ancestor, skip=found):
                 if not entry.run.get("is_outside_budget"):
                     state = state_of(record).state
                     found[entry.id] = Charge(
@@ -74,10 +84,12 @@ class Spending:
                     )
         return found
 
-    def _committed(self, launch: Launch, skip: Container[str]) -> Iterator[tuple[Entry, RunRecord]]:
+    def _committed(
+        self, launch: Launch, ancestor: str | None, skip: Container[str]
+    ) -> Iterator[tuple[Entry, RunRecord]]:
         wanted, is_open = launch.wanted(), launch.is_open()
         for entry in launch.entries(skip=skip):
-            if entry.id in wanted and entry.run:
+            if entry.id in wanted and entry.run and entry.ancestor == ancestor:
                 record = self.store.read_or_explain(entry.id)
                 if record.attempts or is_open or record.is_unreadable:  # it may have spent all that was planned
                     yield entry, record

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from sweep_tool.attempt.grant import Grant
+from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import Claim, StopNote
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.sweepfile.schema import Resources
@@ -34,6 +35,9 @@ class Site(Protocol):
 
     def after_proposals(self) -> None:
         """React to new runs from a strategy, which may need more workers."""
+
+    def staff(self, launch: Launch) -> None:
+        """Start workers for another sweep's launch, which has new runs now that one of this worker's has finished."""
 
     def leave(self, signals: list[int], waiting: int) -> None:
         """Do what is left once the worker has retired, such as requeueing its job."""

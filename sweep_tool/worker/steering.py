@@ -2,15 +2,15 @@
 
 from collections.abc import Collection
 
-from sweep_tool.attempt.readings import Readings
 from sweep_tool.store.kinship import Owner
 from sweep_tool.store.launches import Entry, Launch, Wish
 from sweep_tool.store.state import should_run, state_of
 from sweep_tool.store.store import Store
-from sweep_tool.strategies.history import UNDER_WAY, StoredHistory
+from sweep_tool.strategies.history import UNDER_WAY
 from sweep_tool.strategies.registry import Design, load_design
 from sweep_tool.strategies.strategy import Member
-from sweep_tool.worker.budget import REACHED, Spending
+from sweep_tool.worker.budget import REACHED
+from sweep_tool.worker.histories import Histories
 from sweep_tool.worker.shapes import shape_of
 
 
@@ -21,18 +21,7 @@ class Steering:
         self.manifest = launch.manifest
         self.design = design
         self.judged: dict[str, int] = {}
-        metric = design.plan.sweep.spec.metric
-        self.readings = Readings(
-            store, self.manifest.sweep, metric.name if metric else None, lambda: self.manifest.locations
-        )
-
-    def _history(self) -> StoredHistory:
-        return StoredHistory(
-            self.store,
-            self.manifest.sweep,
-            read=lambda run: self.readings.of_run(run, self.store.read(run.id)),
-            charges=lambda: Spending(Owner.of(self.store, self.launch)).charges(),
-        )
+        self.histories = Histories(design.plan.sweep, Owner.of(store, launch), lambda: self.manifest.locations)
 
     @classmethod
     def from_snapshot(cls, store: Store, launch: Launch) -> "Steering":
@@ -64,10 +53,9 @@ class Steering:
         members = [member for id, member in fresh.items() if self._should_run(id)]
         if self.manifest.limit is not None:
             members = members[: max(0, self.manifest.limit - len(known))]
-        budget = self.design.plan.sweep.spec.budget
-        if not (budget and members) or self.manifest.keeps_budget:
-            return members
-        allowed = Spending(Owner.of(self.store, self.launch)).affordable(budget, (member.run for member in members))
+        if not members:
+            return []
+        allowed = self.histories.affordable(self.design, [member.run for member in members])
         if not allowed and not any(state_of(self.store.read(id)).state in UNDER_WAY for id in known):
             self.launch.close(REACHED)
         return [member for member in members if member.run.id in allowed]
@@ -76,11 +64,11 @@ class Steering:
         """Expand the sweep, and record the strategy's choices until it has no more to make."""
         request = self.design.request(self.manifest.groups, looks_ahead=True)
         while True:
-            history = self._history()
+            history = self.histories.look(self.store.read)
             expansion = self.design.strategy.expand(request, history)
             if not expansion.choices:
                 return expansion.members
-            history.choices.record_in_order(expansion.choices)
+            history.record(expansion.choices)
 
     def _should_run(self, run_id: str) -> bool:
         state = state_of(self.store.read(run_id)).state
@@ -89,5 +77,5 @@ class Steering:
     def losers(self, running: Collection[str]) -> list[str]:
         """Return the ids of those running runs that the strategy wants stopped."""
         self.judged = {id: self.judged.get(id, -1) for id in running}
-        history = self._history()
+        history = self.histories.look(self.store.read)
         return self.design.strategy.losers(self.design.request(self.manifest.groups), history, self.judged)

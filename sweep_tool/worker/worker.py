@@ -15,7 +15,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.language.values import parse_duration
 from sweep_tool.store.launches import Launch, Manifest
 from sweep_tool.store.patience import patiently
-from sweep_tool.store.records import State, StopNote
+from sweep_tool.store.records import FINISHED, State, StopNote
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Executor
 from sweep_tool.worker.backlog import Backlog, close_if_complete
@@ -247,3 +247,14 @@ class Worker:
         if not self.stopping:
             with suppress(OSError):
                 self.site.after_run()
+        if ending.state in FINISHED and not self.signals.received:
+            with suppress(OSError, SweepError):
+                self._wake_descendants(task.run.sweep or self.manifest.sweep)
+
+    def _wake_descendants(self, sweep: str) -> None:
+        """Start the children of a run that has finished. Their own workers leave while another's job trains it."""
+        for found in self.store.descendant_launches(sweep):
+            if found.id not in self.backlog.launches and found.is_open() and found.is_readable():
+                steering = self._steering(found)
+                if steering.advance():
+                    self.site.staff(steering.launch)

@@ -13,6 +13,7 @@ import psutil
 
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.language.values import parse_megabytes
+from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import Claim, State, StopNote
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.sweepfile.schema import Local, Resources
@@ -132,6 +133,9 @@ class Machine:
 
     def after_proposals(self) -> None:
         pass
+
+    def staff(self, launch: Launch) -> None:
+        pass  # a local launch has a worker that waits, and this machine may have no scheduler
 
     def leave(self, signals: list[int], waiting: int) -> None:
         pass

@@ -155,13 +155,20 @@ class InAllocation:
     def after_proposals(self) -> None:
         self._top_up()
 
+    def staff(self, launch: Launch) -> None:
+        if launch.manifest.executor_kind == self.settings.kind:  # a local launch has a worker that waits
+            self._submit_for(Jobs.of(self.store, launch), launch)
+
     def _is_short_of_workers(self) -> bool:
         return any(launch.is_short_of_workers() for launch in self.store.open_launches(self.jobs.sweep))
 
     def _top_up(self, leaving: str | None = None) -> None:
         self.topped_up = time.monotonic()
+        self._submit_for(self.jobs, self.launch, leaving)
+
+    def _submit_for(self, jobs: Jobs, launch: Launch, leaving: str | None = None) -> None:
         try:
-            self.jobs.top_up(self.launch, leaving)
+            jobs.top_up(launch, leaving)
         except (SweepError, OSError, RuntimeError) as error:  # some sites let only login nodes submit
             log.warning("Could not submit more workers: %s", error)
 

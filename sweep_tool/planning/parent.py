@@ -1,0 +1,52 @@
+"""A point of the parent sweep, and what its children inherit from it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sweep_tool.language.values import Key, mark
+from sweep_tool.sweepfile.axes import Cell, Setting
+from sweep_tool.sweepfile.lineage import PARENT
+
+STORE = "store"  # the placeholder for the store's folder
+RUN_ID = f"{PARENT}.run_id"  # the column
+_COSTS = ("tokens", "flops")  # which a child has not spent, although it has them as columns
+
+
+def folder_of(run_id: str) -> str:
+    """Return what `${parent.dir}` stands for. A run's hash then has the id, but not the store's path."""
+    return f"{mark(STORE)}/{run_id}/work"
+
+
+@dataclass(frozen=True, eq=False)
+class Parent(Setting):
+    """The setting of `parent.run_id`, which each cell of a child sweep has."""
+
+    cell: Cell  # of the parent sweep, as it was planned
+    params: dict[str, Any]  # its columns
+    values: dict[str, Any]  # the parameters that its children inherit, as an evaluated tree
+    on_request: dict[str, Any]  # what only `${parent.NAME}` gives, such as its trainer's defaults
+    choices: dict[Key, str]  # the files that it took from conf/
+    unsettled: frozenset[str]  # the names whose values a strategy has yet to choose, or that follow from those
+    planned: "Parent | None" = None  # its stand-in in the plan, if this has the values that were then chosen
+
+    @property
+    def as_reference(self) -> dict[str, Any]:
+        """What `${parent.NAME}` can name."""
+        return {**self.on_request, **self.values, "dir": folder_of(self.value), "run_id": self.value}
+
+    def columns(self, inherited: frozenset[str]) -> dict[str, Any]:
+        """Return the columns that say where a child came from: the id, and the values that it sets for itself."""
+        replaced = {
+            f"{PARENT}.{name}": value
+            for name, value in self.params.items()
+            if name.partition(".")[0] in self.values.keys() - inherited
+        }
+        return {RUN_ID: self.value, **replaced}
+
+
+def parent_in(cell: Cell) -> Parent | None:
+    return cell[0] if cell and isinstance(cell[0], Parent) else None
+
+
+def without_inherited_cost(params: dict[str, Any], inherited: frozenset[str]) -> dict[str, Any]:
+    return {name: value for name, value in params.items() if not (name in _COSTS and name in inherited)}

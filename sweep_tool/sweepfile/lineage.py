@@ -1,0 +1,51 @@
+"""The section `from`: finding the file of a sweep's parent, and checking that the two can form a chain."""
+
+import os
+from pathlib import Path
+
+from sweep_tool.errors import Problems, suggest
+from sweep_tool.sweepfile.axes import Setting
+from sweep_tool.sweepfile.project import find_root
+from sweep_tool.sweepfile.schema import SweepFile
+from sweep_tool.sweepfile.strategy_schema import From
+from sweep_tool.sweepfile.yaml_file import YamlFile
+
+PARENT = "parent"  # the name under which a child finds its parent's values
+MAX_CHAIN = 20  # files
+
+
+def parent_file(section: From, file: YamlFile, chain: list[Path], root: Path | None) -> Path:
+    """Return the file that `from` names. `chain` has the files that led here, and ends with the one that names it.
+
+    `root` is the project's root, or None in a snapshot, whose files were checked when they were launched.
+    """
+    origin = file.origin("from", "sweep")
+    if os.path.isabs(section.sweep):
+        raise origin.error("must be relative to this file, so that queued runs find it in their copy of the project")
+    path = chain[-1].parent / section.sweep
+    if not os.path.isfile(path):
+        neighbours = [other.name for other in chain[-1].parent.glob("*.y*ml") if other.name != chain[-1].name]
+        raise origin.error(f"there is no file {path}{suggest(section.sweep, neighbours) or '; name a sweep file'}")
+    resolved = [each.resolve() for each in chain]
+    if path.resolve() in resolved:
+        circle = [*chain[resolved.index(path.resolve()) :], path]
+        raise origin.error(f"a cycle: {' -> '.join(each.name for each in circle)}; the first sweep can have no from")
+    if len(chain) >= MAX_CHAIN:
+        raise origin.error(f"makes a chain of more than the limit of {MAX_CHAIN} files")
+    if root and find_root(path.absolute().parent) != root:
+        raise origin.error(
+            f"{path} is not in this project ({root}); put both files under one folder that has conf/ or .git"
+        )
+    return path
+
+
+def check_child(spec: SweepFile, file: YamlFile, settings: list[Setting], problems: Problems) -> None:
+    """Report what a file with `from` cannot have. `settings` is all that it sets."""
+    for setting in settings:
+        if setting.key[0] == PARENT:
+            message = "is reserved for ${parent.dir} and the like in a file with from; choose another name"
+            problems.add(setting.source.origin.error(message))
+            break
+    if spec.target:
+        message = "cannot be combined with from, since a run's real cost lies in its parent; move it to the parent"
+        problems.add(file.origin("target").error(message))
