@@ -166,5 +166,5 @@ def test_a_formula_may_call_the_size_and_the_tokens_by_their_columns():
     runs = pd.DataFrame(
         [(n, d, 1 + d / n) for n in (1, 2, 4) for d in (1, 3, 9)], columns=["n_params", "tokens", "loss"]
     )
-    law = sweep_tool.fit(runs, "E + tokens / n_params^a", params={"E": [0, 2], "a": [0, 2]}, draws=10)
+    law = fit(runs, "E + tokens / n_params^a", params={"E": [0, 2], "a": [0, 2]}, draws=10)
     assert law.predict(n_params=8, tokens=4).loss.item() == pytest.approx(1.5, rel=1e-3)
