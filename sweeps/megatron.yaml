@@ -19,7 +19,8 @@ grid:
   lr: [1e-5, 3e-5, 1e-4]
 derive:
   data_path: '[word for name in mix for word in split(read(f"{paths.mix}/{name}.txt"))]'
-  batch_size: micro_batch_size * grad_accum * resources.nodes * resources.gpus // (tp * pp)
+  ranks: resources.nodes * max(1, ceil(resources.gpus))
+  batch_size: micro_batch_size * grad_accum * ranks // (tp * pp)
   tokens: steps * batch_size * seq_len
   freeze_layers: '{"everything": False, "embeddings": True}[train_only]'
   untied: family != "gemma"
@@ -27,6 +28,6 @@ derive:
   min_lr: None if schedule == "constant" else lr / 10
   sliding_window_size: window if window < seq_len else None
   sequence_parallel: tp > 1
-where: [resources.nodes * resources.gpus % (tp * pp) == 0]
+where: [ranks % (tp * pp) == 0]
 resources: {nodes: 1, gpus: 1, cpus: 8, time: 2d}
 metric: val_loss

@@ -29,7 +29,7 @@ def write_target_sweep(folder, pool, targets, share, *, parallel=1, **sections):
         "trainer": {"command": ["${python}", "-S", "train.py"], "flags": "none"},
         "cases": [_point(run) | {"key": str(number)} for number, run in enumerate(runs)],
         "target": {"at": list(map(_point, targets.to_dict("records"))), "parallel": parallel},
-        "budget": {"flops": share * (6 * pool.N * pool.D).sum()},
+        "budget": {"flops": share * (6.0 * pool.N * pool.D).sum()},
         "metric": "loss",
         **sections,
     }

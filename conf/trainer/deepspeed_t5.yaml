@@ -1,6 +1,15 @@
 # run_seq2seq_deepspeed.py from AWS's multi-node SageMaker sample. It drops unknown flags in silence, and its source
 # fixes 80 steps, a log every 40, an evaluation at 60 and paths under /tmp: give each run whole machines.
-command: [python, "${paths.code}/scripts/run_seq2seq_deepspeed.py"]
+# It leaves its model in /tmp, where the next run would overwrite it, so the model is moved to the run's folder. The
+# link is for its upload, which calls ./T5_configz_and_code/scripts/s5cmd.
+command:
+  - sh
+  - -ec
+  - >-
+    [ "$LOCAL_RANK" != 0 ] || [ -e T5_configz_and_code ] || ln -sfn "$0" T5_configz_and_code;
+    python "$0/scripts/run_seq2seq_deepspeed.py" "$@";
+    [ "$RANK" != 0 ] || mv -T /tmp/output/asset "$SWEEP_RUN_DIR/model"
+  - ${paths.code}
 launcher: torchrun
 flags: {style: --key value, booleans: switches}
 args:
@@ -14,11 +23,13 @@ args:
   deepspeed: true
   deepspeed_config: ${deepspeed_file}
 inputs: ["${deepspeed_file}"]
-env: {MODEL_S3_PATH: "${paths.upload}/${run.id}/"}   # read only after training, and fatal then if unset
+env:
+  MODEL_S3_PATH: ${paths.upload}/${run.id}/   # read only after training, and fatal then if unset
+  PYTHONPATH: ${paths.code}
 metrics:
   dicts: true
   every: {loss: 40, eval_loss: 60}
   rename: {train_loss: mean_loss}
 steps: 80
 resume: false
-finished: train_runtime
+finished: {file: "${run.dir}/model/config.json"}

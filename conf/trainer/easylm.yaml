@@ -1,4 +1,4 @@
-# EasyLM's llama_train, in a fork that has Lion and --eval_freq. Upstream refuses those flags at start-up.
+# EasyLM's llama_train, in the fork NbAiLab/nb-easylm, which has Lion and --eval_freq. Upstream refuses those flags.
 command: [python3, -m, EasyLM.models.llama.llama_train]
 launcher: jax
 args:
@@ -15,8 +15,7 @@ args:
   load_dataset_state: ""
   total_steps: ${steps}
   log_freq: 1000
-  eval_freq: 50000
-  eval_steps: 100                 # without it, nothing is evaluated
+  eval_freq: 50000                # must be a multiple of log_freq, or the result is not printed
   save_model_freq: 2000
   save_milestone_freq: 50000
   tokenizer: {pretrained_model_name_or_path: "${paths.tokenizer}"}
@@ -57,7 +56,9 @@ env:
 volatile: [jax_distributed, logger, save_model_freq, save_milestone_freq, LIBTPU_INIT_ARGS]
 metrics: {dicts: true}
 resume:                           # without these flags it would overwrite its checkpoint with fresh weights
-  if_exists: ${run.dir}/${run.id}/streaming_train_state
+  if_exists: ${run.dir}/${run.id}/streaming_train_state*   # the rolling checkpoint, and the milestones
+  order: time
   args:
-    load_checkpoint: trainstate::${run.checkpoint}/streaming_train_state
-    load_dataset_state: ${run.checkpoint}/dataset.pkl
+    load_checkpoint: trainstate::${run.checkpoint}/streaming_train_state${run.wildcard}
+    load_dataset_state: ${run.checkpoint}/dataset${run.wildcard}.pkl
+stop: {signal: INT}               # it never saves when stopped, and JAX would swallow TERM and train on

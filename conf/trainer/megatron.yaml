@@ -13,7 +13,7 @@ args:
   sequence_parallel: ${sequence_parallel}
   data_path: ${data_path}
   split: 9990,5,5
-  tokenizer_type: PretrainedFromHF
+  tokenizer_type: ${oc.select:tokenizer_type,PretrainedFromHF}
   vocab_file: ${paths.tokenizer}
   no_new_tokens: true
   seq_length: ${seq_len}
@@ -48,9 +48,12 @@ args:
   log_memory_to_tensorboard: true
   log_batch_size_to_tensorboard: true
   exit_signal_handler: true       # saves on SIGTERM, then exits 0
+  num_workers: 0                  # the signal would kill the data loader's workers, and it would crash before saving
 defaults: {kv_channels: null, weight_decay: 0.1}
-env: {CUDA_DEVICE_MAX_CONNECTIONS: 1}
-volatile: [save_interval, log_interval]
+env:
+  CUDA_DEVICE_MAX_CONNECTIONS: 1
+  TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD: 1   # its checkpoints hold pickled settings, which torch refuses from 2.6 on
+volatile: [save_interval, log_interval, num_workers, TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD]
 metrics:
   patterns:
     - 'iteration +(?P<step>\d+)/ *\d+ \|(?:.* lm loss: (?P<loss>\S+))?'

@@ -1,19 +1,19 @@
 """From a planned run to the exact command and files of an attempt."""
 
 import json
-import os
 import socket
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from sweep_tool.attempt.checkpoints import Checkpoints
 from sweep_tool.attempt.environment import WANDB_CONFIG, environment
 from sweep_tool.attempt.freezing import Freezer
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.attempt.script import write_script
 from sweep_tool.attempt.trainer_process import ProcessSpec
-from sweep_tool.capture.paths import Placeholders, matches
+from sweep_tool.capture.paths import Placeholders
 from sweep_tool.language.values import fill, map_text, merge_values, parse_duration
 from sweep_tool.planning.command import by_flag, command_line, filled_args
 from sweep_tool.planning.parent import STORE
@@ -57,10 +57,11 @@ def prepare(
     attempt.work.mkdir(exist_ok=True)
     values = {**known, "run.master": grant.master, "run.port": _free_port()}
     extra = extra_args(run)
-    if trainer.resume and (checkpoints := matches(trainer.resume.if_exists, values)):
-        attempt.note_resumed()
-        values["run.checkpoint"] = os.path.dirname(checkpoints[-1])
-        extra = merge_values(merge_values({}, extra), trainer.resume.args)
+    checkpoints = Checkpoints(trainer.resume, known, attempt) if trainer.resume else None
+    if checkpoints and (match := checkpoints.choose()):
+        attempt.note_resumed(match)
+        values |= checkpoints.placeholders(match)
+        extra = merge_values(merge_values({}, extra), checkpoints.resume.args)
 
     freezer = Freezer(run, values, snapshot)
     specs = []

@@ -18,6 +18,7 @@ from sweep_tool.store.runs import Attempt
 from sweep_tool.store.state import divergence
 
 MAX_LOSSES = 3  # attempts in a row that may be killed without progress, before the run fails
+OUT_OF_MEMORY = "out of memory"  # begins the reason
 LOSS_NAMES = ("loss", "train_loss")
 
 _OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemoryError|\bMemoryError|RESOURCE_EXHAUSTED|oom[-_]kill", re.I)
@@ -76,7 +77,7 @@ def judge(attempt: Attempt, seen: Exit, last: LastValues) -> StopNote:
 
 def _judge_crash(seen: Exit, error: str) -> StopNote:
     if seen.killed_for_memory or _OUT_OF_MEMORY.search(error):
-        return StopNote(State.FAILED, f"out of memory: {error}".removesuffix(": "))
+        return StopNote(State.FAILED, f"{OUT_OF_MEMORY}: {error}".removesuffix(": "))
     if _DISK_FULL.search(error):
         return StopNote(State.INTERRUPTED, f"the disk is full: {error}", is_disk_full=True)
     number = -seen.code if seen.code < 0 else seen.code - 128  # a shell reports a signal as 128 and its number

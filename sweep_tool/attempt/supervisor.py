@@ -4,12 +4,13 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from sweep_tool.attempt.checkpoints import Checkpoints
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.attempt.guard import Guard
 from sweep_tool.attempt.invocation import placeholder_values, prepare
 from sweep_tool.attempt.mentions import Mentions
 from sweep_tool.attempt.nodes import Followers
-from sweep_tool.attempt.outcome import Conclusion, Exit, conclude, last_activity, memory_kills
+from sweep_tool.attempt.outcome import OUT_OF_MEMORY, Conclusion, Exit, conclude, judge, last_activity, memory_kills
 from sweep_tool.attempt.processes import Census, kill_all
 from sweep_tool.attempt.provenance import Provenance
 from sweep_tool.attempt.trainer_process import TrainerProcess
@@ -20,6 +21,7 @@ from sweep_tool.capture.paths import Placeholders
 from sweep_tool.language.values import parse_duration
 from sweep_tool.planning.run import Run
 from sweep_tool.store.launches import Launch, Manifest, Want
+from sweep_tool.store.metrics import last_values
 from sweep_tool.store.records import FINISHED, Claim, State, StopNote
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.state import CANCELLED_BY_USER
@@ -136,7 +138,7 @@ class Supervisor:
         if self.capture and not self.capture.pump(final=True):
             return None
         task = self.task
-        cause = self.note or self._exit()
+        cause = self._cause()
         conclusion = conclude(
             task.attempt, task.claim, cause, self.exited - self.started, can_resume=_can_resume(task.run)
         )
@@ -160,6 +162,42 @@ class Supervisor:
             self.stop(StopNote(State.INTERRUPTED, "stopped by Ctrl-C"))
         elif stall and self.store.now() - last_activity(self.task.attempt) > parse_duration(stall):
             self.stop(StopNote(State.FAILED, f"stalled: no output and no metrics for {stall}"))
+
+    def _cause(self) -> StopNote | Exit:
+        """Return what decides the attempt's state: why it was stopped, or else how its trainer exited."""
+        if self.note:
+            return self._exit() if self._finished_anyway(self.note) else self.note
+        seen = self._exit()
+        return self._fallback(seen) or seen
+
+    def _finished_anyway(self, note: StopNote) -> bool:
+        """Say whether a trainer that was asked to stop went on to its end. Exiting 0 does not show that."""
+        run = self.task.run
+        if not self.capture or note.state == State.FAILED or any(code != 0 for code in self.codes):
+            return False
+        if not self.guard.holds():  # another attempt may have begun
+            return False
+        last = last_values(self.task.attempt)
+        if run.trainer.finished:
+            return self.capture.shows(run.trainer.finished) and (not run.metric or run.metric in last.reports)
+        _, step = last.reports.get(f"{run.metric}.last") or last.reports.get(run.metric or "", [None, None])
+        reached = step if run.metric else last.reached
+        return bool(run.trainer.steps and reached is not None and reached >= run.trainer.steps)
+
+    def _fallback(self, seen: Exit) -> StopNote | None:
+        """If a resumed trainer crashed before it reported anything, let the next attempt try an older checkpoint."""
+        attempt, resume = self.task.attempt, self.task.run.trainer.resume
+        if not (resume and seen.code and attempt.was_resumed()):
+            return None
+        last = last_values(attempt)
+        note = judge(attempt, seen, last)
+        if note.state != State.FAILED or note.reason.startswith(OUT_OF_MEMORY) or attempt.number in last.attempts:
+            return None
+        assert self.capture
+        if not Checkpoints(resume, self.capture.values, attempt).has_fallback():
+            return None
+        attempt.note_could_not_resume()
+        return StopNote(State.INTERRUPTED, f"could not resume from {attempt.resumed_from()}: {note.reason}")
 
     def _exit(self) -> Exit:
         assert self.capture

@@ -9,12 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from sweep_tool.capture.csv_files import CsvFiles
 from sweep_tool.capture.output import Extractor, Lines, renamed
 from sweep_tool.capture.paths import WANDB_LOG, Placeholders, matches
 from sweep_tool.capture.tensorboard import Events
 from sweep_tool.language.values import fill
 from sweep_tool.planning.run import Run
 from sweep_tool.store.runs import Attempt
+from sweep_tool.store.summaries import BY_SWEEP, BY_TRAINER
 from sweep_tool.sweepfile.schema import Sign
 
 _TURN = 0.1  # seconds of reading before the worker gets on with its other work
@@ -32,7 +34,7 @@ class Capture:
         self.values = values
         self.target = attempt.captured
         self.target.unlink(missing_ok=True)
-        self.unwritten: list[str] = []
+        self.unwritten = [json.dumps({BY_SWEEP: self.sources.summary}) + "\n"] if self.sources.summary else []
         self.unseen = {pattern: re.compile(pattern) for pattern in run.trainer.sign_patterns}
         nodes = range(run.resources.nodes)
         self.streams: list[tuple[Lines, Extractor]] = []
@@ -46,6 +48,9 @@ class Capture:
         if folder := self.sources.tensorboard:
             self.events = Events(Path(values["root"], fill(folder, values)), since, until)
         self.events_due = 0.0
+        self.csv_files = CsvFiles(since)
+        self.csv_due = 0.0
+        self.cwd = attempt.cwd
 
     def pump(self, *, final: bool = False) -> bool:
         """Read for a moment, and return True if nothing is left. `final` says that the trainer has ended."""
@@ -61,12 +66,25 @@ class Capture:
                     return False
         for lines in self.wandb_logs:
             while (chunk := lines.read(final=final)) is not None:
-                self._write(renamed(row, self.sources) for row in map(_json_row, chunk))
+                self._write(self._renamed_row(row) for row in map(_json_row, chunk))
         if self.events and (final or time.monotonic() > self.events_due):
             self.events_due = time.monotonic() + _EVENTS_EVERY
             self._write(renamed(row, self.sources) for row in self.events.read())
+        if self.sources.csv and (final or time.monotonic() > self.csv_due):
+            self._read_csv(self.sources.csv, final=final)
         self._write(())  # in case an earlier write failed
         return True
+
+    def _renamed_row(self, row: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(row.get(BY_TRAINER), dict):
+            return {BY_TRAINER: renamed(row[BY_TRAINER], self.sources)}
+        return renamed(row, self.sources)
+
+    def _read_csv(self, pattern: str, *, final: bool) -> None:
+        began = time.monotonic()
+        rows = self.csv_files.read(matches(pattern, self.values, start=self.cwd), final=final)
+        self._write(renamed(row, self.sources) for row in rows)
+        self.csv_due = began + max(_EVENTS_EVERY, 20 * (time.monotonic() - began))
 
     def finish(self) -> None:
         while not self.pump(final=True):

@@ -15,10 +15,14 @@ WANDB_HOOK = Path(__file__).with_name("wandb_hook")  # the folder that records t
 Placeholders = Mapping[str, Any]  # what each of ${root}, ${run.dir} and the like stands for
 
 
-def matches(template: str, values: Placeholders) -> list[str]:
-    """List what a path with wildcards matches, in natural order, so that `step-1000` follows `step-900`."""
+def matches(template: str, values: Placeholders, start: Path | None = None) -> list[str]:
+    """List what a path with wildcards matches, in natural order, so that `step-1000` follows `step-900`.
+
+    A relative path begins at `start`, or else at the project's root.
+    """
     escaped = {name: glob.escape(str(value)) for name, value in values.items()}
-    found = glob.glob(os.path.join(escaped["root"], fill(template, escaped)))
+    folder = glob.escape(str(start)) if start else escaped["root"]
+    found = glob.glob(os.path.join(folder, fill(template, escaped)), recursive=True)
     return sorted(found, key=_natural_order)
 
 

@@ -9,6 +9,7 @@ from sweep_tool.sweepfile.schema import Trainer
 def sources_of(trainer: Trainer) -> str:
     """Return a hash of everything that decides which metrics a finished run's logs give, and whether it diverged."""
     sources = trainer.metrics
+    later = (sources.csv, tuple(sources.summary.items()))  # left out if unused, so that stored hashes still match
     return _hash(
         tuple(sources.patterns),
         sources.dicts,
@@ -17,6 +18,7 @@ def sources_of(trainer: Trainer) -> str:
         tuple(sorted(sources.rename.items())),
         tuple(sources.every.items()),
         trainer.diverged.pattern if trainer.diverged else None,
+        *(later if any(later) else ()),
     )
 
 

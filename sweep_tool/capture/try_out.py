@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sweep_tool.capture.csv_files import parse_rows
 from sweep_tool.capture.output import Extractor, Lines, renamed
 from sweep_tool.capture.tensorboard import Events, require_tensorboard
 from sweep_tool.errors import SweepError
@@ -18,13 +19,16 @@ class Caught:
 
 
 def try_on(trainer: Trainer, path: Path) -> Caught:
-    """Read metrics from a log, or from a folder of TensorBoard events, as a worker would."""
+    """Read metrics from a log, a CSV file or a folder of TensorBoard events, as a worker would."""
     sources = trainer.metrics
     if path.is_dir():
         require_tensorboard()
         return Caught([renamed(row, sources) for row in Events(path, 0, float("inf")).read()], {})
     if not path.is_file():
         raise SweepError(f"{path}: no such file")
+    if path.suffix.lower() == ".csv":
+        rows = [renamed(row, sources) for row in parse_rows(path.read_bytes(), is_whole=True) if row]
+        return Caught(rows, {})
     if not (sources.patterns or sources.dicts):
         raise SweepError("this trainer reads nothing from its output; set trainer.metrics.patterns or dicts")
     caught = Caught([], dict.fromkeys([*sources.patterns, *trainer.sign_patterns], 0))

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from sweep_tool.cli import options
+from sweep_tool.errors import SweepError
 
 
 @click.command()
@@ -134,6 +135,9 @@ def sync(
     click.echo(f"Synced {printing.plural(len(sent), 'run')} to the project {mirror.project}", err=as_json)
     if mirror.offline and sent:
         click.echo(f"To upload them: wandb sync {printing.near(mirror.offline_folder)}/offline-run-*", err=as_json)
+    printing.notes(mirror.notes)
+    if mirror.refusals:
+        raise SweepError(*mirror.refusals)
     if as_json:
         printing.emit({"runs": sent})
 

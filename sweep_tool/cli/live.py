@@ -21,7 +21,7 @@ from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.records import State
 from sweep_tool.strategies.history import TRUNK
 
-_STOPPING = "Stopping: the runs are saving their checkpoints. Press Ctrl-C again to leave them to it."
+_STOPPING = "Stopping: the runs have their grace time to save, if they can. Press Ctrl-C again to leave them to it."
 
 
 @contextmanager

@@ -61,7 +61,7 @@ def _write_new(path: Path, text: str) -> None:
 )
 @options.as_json
 def metrics(file: Path, words: tuple[str, ...], reread: bool, as_json: bool) -> None:
-    """Try a trainer's metric patterns on a log, or on a folder of TensorBoard events.
+    """Try a trainer's metric patterns on a log, a CSV file or a folder of TensorBoard events.
 
     \b
     Example:
@@ -96,6 +96,8 @@ def metrics(file: Path, words: tuple[str, ...], reread: bool, as_json: bool) -> 
     click.echo(f"\n{printing.plural(len(caught.rows), 'row')} caught")
     for pattern, count in caught.matches.items():
         click.echo(f"{printing.plural(count, 'line'):>12}  {printing.printable(pattern)}")
+    if log.lower().endswith(".csv") and not run.trainer.metrics.csv:
+        printing.notes(["runs read such a file only if it is named under trainer.metrics, as in csv: ${run.dir}/*.csv"])
     if run.metric and run.metric not in names:
         printing.notes([f"the sweep's metric, {run.metric}, was not caught"], "warning")
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from sweep_tool.errors import Origin, suggest
-from sweep_tool.language.functions import FILE_FUNCTIONS, FUNCTIONS, OPERATORS
+from sweep_tool.language.floats import as_float, as_integers
+from sweep_tool.language.functions import FILE_FUNCTIONS, FUNCTIONS, OPERATORS, DeclaredFloat
 from sweep_tool.language.limits import MAX_BITS, MAX_COST, MAX_LENGTH, size_of
 from sweep_tool.language.names import Names, UnknownName
 from sweep_tool.language.values import (
@@ -117,7 +118,8 @@ def _tidy(value: Any) -> Any:
     if isinstance(value, float):
         if not math.isfinite(value):
             raise ValueError("the result is not a finite number")
-        return int(value) if is_exact_integer(value) else rounded(value, 12)
+        tidy = int(value) if is_exact_integer(value) else rounded(value, 12)
+        return as_float(tidy) if isinstance(value, DeclaredFloat) else tidy
     if isinstance(value, list):
         return [_tidy(item) for item in value]
     if type(value) is dict:  # a Choice is left whole, to keep its name
@@ -149,7 +151,7 @@ class _Evaluation:
             return self.variables[node.id]
         if node.id in YAML_WORDS:
             return YAML_WORDS[node.id]
-        return self.names.lookup((node.id,))
+        return as_integers(self.names.lookup((node.id,)))
 
     def Attribute(self, node: ast.Attribute) -> Any:
         key: Key = ()
@@ -158,7 +160,7 @@ class _Evaluation:
             key, base = (base.attr, *key), base.value
         if isinstance(base, ast.Name) and base.id not in self.variables:
             # Look up the whole dotted key, not its parent, so that siblings may depend on each other.
-            return self.names.lookup((base.id, *key))
+            return as_integers(self.names.lookup((base.id, *key)))
         return self.value(node.value)[node.attr]
 
     def Subscript(self, node: ast.Subscript) -> Any:

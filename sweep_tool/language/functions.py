@@ -53,11 +53,15 @@ def _join(items: list[Any], separator: str = " ") -> str:
     return separator.join(map(str, items))
 
 
+class DeclaredFloat(float):
+    """The result of `float(x)`. If an expression ends with one, it stays a float even if it is whole."""
+
+
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in (abs, min, max, len, sorted, any, all)},
     **{name: getattr(math, name) for name in ("sqrt", "log", "log2", "log10", "exp", "floor", "ceil")},
     "int": int,
-    "float": float,
+    "float": DeclaredFloat,
     "str": str,
     "sum": lambda items: sum(items),
     "round": _round,

@@ -75,11 +75,6 @@ class Template:
         if not match:
             return _Reference(resolver=None, target=parts, default=None)
         resolver = match["name"]
-        if resolver not in ("oc.env", "oc.select"):
-            raise self.origin.error(
-                f"the resolver '{resolver}' is not supported (oc.env and oc.select are); "
-                "compute the value under 'derive', or write '\\${' to keep it as text"
-            )
         arguments = [opening[match.end() :], *parts[1:]]
         for index, part in enumerate(arguments):
             if isinstance(part, str) and "," in part:
@@ -113,6 +108,11 @@ class Template:
         return text
 
     def _resolve(self, reference: _Reference, names: Names) -> Any:
+        if reference.resolver not in (None, "oc.env", "oc.select"):  # only now, since the value may be overridden
+            raise self.origin.error(
+                f"the resolver '{reference.resolver}' is not supported (oc.env and oc.select are); compute the value "
+                "under 'derive', write '\\${' to keep it as text, or leave conf/ to a Hydra app with conf: false"
+            )
         target = str(self._join(reference.target, names)).strip()
         if reference.resolver == "oc.env":
             return self._variable(target, reference, names)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Any, TypeGuard
 
+from sweep_tool.language.floats import as_integers
 from sweep_tool.suffixes import scaled
 
 Key = tuple[str, ...]  # `model.width` is ("model", "width")
@@ -120,7 +121,7 @@ def mark(name: str) -> str:
 
 def marked_json(value: Any, *, ensure_ascii: bool) -> str:
     """Write a value as JSON, leaving the marks of its placeholders unescaped."""
-    return json.dumps(value, ensure_ascii=ensure_ascii).replace("\\u0000", "\0")
+    return json.dumps(as_integers(value), ensure_ascii=ensure_ascii).replace("\\u0000", "\0")
 
 
 def to_template(text: str) -> str:

@@ -96,11 +96,12 @@ class Assembler:
         problems = Problems()
         plain = {setting.key for setting in layers if is_plain(setting.value)}
         for setting in layers:
-            key = _beside(setting.key, plain) if setting.added else setting.key
+            is_new = setting.added or (self.sweep.leaves_keys_to_the_app and setting.key[0] not in SECTIONS)
+            key = _beside(setting.key, plain) if is_new else setting.key
             if check and len(key) > 1:
                 with problems.collect():
                     _check_parent(setting, key, tree)
-            if check and _is_open_to_typos(setting):
+            if check and not is_new and _is_open_to_typos(setting):
                 known = composed.tree if setting.section == "params" else with_params
                 with problems.collect():
                     self._check_spelling(setting, known, composed)
@@ -141,9 +142,9 @@ def _on_top_of(parent: Parent | None, tree: dict[str, Any]) -> dict[str, Any]:
 
 
 def _is_open_to_typos(setting: Setting) -> bool:
-    """Whether a setting reaches into a mapping, is not marked as new, and has no schema to check its keys."""
+    """Whether a setting reaches into a mapping, and has no schema to check its keys."""
     reaches_in = len(setting.key) > 1 or isinstance(setting.value, dict)
-    if setting.added or not reaches_in:
+    if not reaches_in:
         return False
     if setting.key[0] in SECTIONS:
         return setting.key[:2] == ("trainer", "args") and setting.section != "params"

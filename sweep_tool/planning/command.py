@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from sweep_tool.language.values import fill, flatten, map_text, merge_values
+from sweep_tool.planning import hydra_values
 from sweep_tool.planning.run import Run, processes_per_node, world_size
 from sweep_tool.sweepfile.schema import Flags
 
 _FLAGS = "${run.flags}"  # marks their place in a command, if that is not its end
+_HYDRA_FOLDER = "hydra.run.dir"
 _FORWARDED_SIGNALS = ("TERM", "INT", "HUP", "QUIT")  # those that torchrun passes on without being asked
 
 
@@ -30,6 +32,9 @@ def filled_args(run: Run, values: Mapping[str, Any], extra: Mapping[str, Any] | 
 def command_line(run: Run, args: Mapping[str, Any], values: Mapping[str, Any]) -> list[str]:
     """Return the words that start a run. `args` are already filled in; `values` are for the other placeholders."""
     flags = spell(args, run.trainer.flags)
+    is_given_a_folder = any(word.startswith(f"{_HYDRA_FOLDER}=") for word in (*flags, *run.trainer.command))
+    if run.trainer.flags.style == "hydra" and not is_given_a_folder:
+        flags.append(f"{_HYDRA_FOLDER}={hydra_values.exactly(values['run.dir'])}")
     words: list[str] = []
     for word in run.trainer.command:
         if word == _FLAGS:
@@ -73,7 +78,7 @@ def by_flag(args: Mapping[str, Any], flags: Flags) -> dict[str, Any]:
     """Return the value of each flag. Nested args get dotted names, except those that are passed whole."""
     values: dict[str, Any] = {}
     for key, value in args.items():
-        if key in flags.literal:
+        if key in flags.literal or flags.like_wandb:
             values[key] = value
         else:
             values.update(flatten({key: value}))
@@ -85,21 +90,30 @@ def spell(args: Mapping[str, Any], flags: Flags) -> list[str]:
     if flags.style == "none":
         return []
     if flags.style == "json":
-        return [json.dumps(by_flag(args, flags))]
+        return [json.dumps({_renamed(key, flags): value for key, value in by_flag(args, flags).items()})]
     words: list[str] = []
     for key, value in by_flag(args, flags).items():
-        if key in flags.literal:
-            words += _spell_one(key, str(value), flags)
+        is_switch = flags.like_wandb and isinstance(value, bool)
+        if (key in flags.literal or flags.like_wandb) and not is_switch:
+            words += _spell_one(_renamed(key, flags), str(_plain(value)), flags, is_literal=True)
         elif value is not None:
-            words += _spell_one(key, value, flags)
+            words += _spell_one(_renamed(key, flags), value, flags)
     return words
 
 
-def _spell_one(key: str, value: Any, flags: Flags) -> list[str]:
+def _renamed(key: str, flags: Flags) -> str:
+    head, dot, rest = key.partition(".")
+    return flags.rename.get(key) or f"{flags.rename.get(head, head)}{dot}{rest}"
+
+
+def _spell_one(key: str, value: Any, flags: Flags, *, is_literal: bool = False) -> list[str]:
+    if flags.style == "hydra":
+        return [f"{key}={value if is_literal else hydra_values.exactly(value)}"]
     if not flags.style.startswith("--"):
         pluses = flags.style.removesuffix("key=value")
-        return [f"{pluses}{key}={_word(value)}"]
-    flag = key if key.startswith("-") else f"--{key}"
+        needs_quotes = flags.quote and not is_literal and not hydra_values.is_one_value(_word(value))
+        return [f"{pluses}{key}={hydra_values.exactly(value) if needs_quotes else _word(value)}"]
+    flag = key if key.startswith("-") and not flags.like_wandb else f"--{key}"
     if isinstance(value, bool) and flags.booleans == "switches":
         return [flag] if value else []
     if isinstance(value, list):
@@ -109,7 +123,11 @@ def _spell_one(key: str, value: Any, flags: Flags) -> list[str]:
     return [f"{flag}={_word(value)}"]
 
 
+def _plain(value: Any) -> Any:
+    return float(value) if isinstance(value, float) else value  # a WholeFloat would print without its point
+
+
 def _word(value: Any) -> str:
     if isinstance(value, list | dict):
         return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-    return str(value)
+    return str(_plain(value))

@@ -77,7 +77,12 @@ def check_inheritance(planner: Planner, points: list[Point], problems: Problems)
     own = {setting.key: setting for setting in (*sweep.fixed, *settings_of(sweep.axes))}
     for key, setting in own.items():
         is_inherited = not find(parent.values, key).rest
-        if is_inherited and setting.section != "derive" and not (planner.passes_all or _is_read(key, planner)):
+        if (
+            is_inherited
+            and setting.section != "derive"
+            and key not in sweep.labels
+            and not (planner.passes_all or _is_read(key, planner))
+        ):
             message = "reaches no argument of the trainer, so would only relabel the parent's value"
             problems.add(setting.source.origin.error(f"{message}; to choose among the parents, use from.where"))
     return list(_stale_steps(planner, parent, set(own)))

@@ -57,7 +57,7 @@ def expand_sweep(
         raise sweep.file.origin("where").error(f"no point is left: {rules}; loosen a rule")
     if sweep.spec.budget and sweep.spec.budget.flops and any(point.run.flops is None for point in points):
         raise sweep.file.origin("budget", "flops").error("needs each run's cost; set n_params and tokens, or flops")
-    warnings += parent.warnings if parent else []
+    warnings += [*sweep.warnings, *sweep.conf.warnings, *(parent.warnings if parent else ())]
     return Plan(sweep, planner, points, planner.excluded.copy(), varied, warnings)
 
 

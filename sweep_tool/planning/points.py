@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from sweep_tool.errors import Problems, suggest
 from sweep_tool.language.secrets import SECRET_NAME
 from sweep_tool.language.values import (
     Key,
+    fill,
     flatten,
     is_number,
     map_text,
@@ -23,11 +24,13 @@ from sweep_tool.planning.parent import parent_in, without_inherited_cost
 from sweep_tool.planning.run import Run, run_id
 from sweep_tool.planning.scope import Scope
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, parse_key
+from sweep_tool.sweepfile.conf import THEIR_TRAINER
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.schema import EXECUTOR_SETTINGS, Executor, Local, Resources, Trainer
+from sweep_tool.sweepfile.scripts import script_texts
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep
-from sweep_tool.sweepfile.tree import find, overlaps
+from sweep_tool.sweepfile.tree import find, merge, overlaps
 from sweep_tool.sweepfile.validation import validate
 
 
@@ -67,6 +70,7 @@ class Planner:
         self.executor: Executor = Local()
         self.locations: dict[str, str] = {}
         self.assembler = Assembler(sweep, self.files, self.reads)
+        self._may_use_hydra = cache(self._look_for_hydra)
         self._resources: dict[str, Resources] = {}  # validated, by the repr of what was written
 
     def point(self, cell: Cell) -> Point | None:
@@ -164,18 +168,37 @@ class Planner:
             raise origin().error(f"is required: {{command: [python, train.py]}}, or one of {known}")
         fields = _without_nulls(written)
         if "args" not in fields:
-            fields["args"] = params
+            fields["args"] = _without(params, self.sweep.labels)
             self.passes_all = True
+            if assembly.composed.has_own_trainer:
+                fields["args"] = {
+                    "trainer" if name == THEIR_TRAINER else name: each for name, each in fields["args"].items()
+                }
         if is_number(params.get("steps")) and params["steps"] > 0:
             fields.setdefault("steps", params["steps"])
-        fields["args"] = merge_values({}, fields["args"])  # nests their dotted keys
+        if not self.sweep.is_from_wandb:  # whose agent keeps them as they are
+            fields["args"] = merge_values({}, fields["args"])  # nests their dotted keys
+        if (metric := self.sweep.spec.metric) and metric.summary and isinstance(fields.get("metrics", {}), dict):
+            fields["metrics"] = merge(fields.get("metrics", {}), {"summary": {metric.name: metric.summary}})
         trainer = validate(Trainer, map_text(to_template, fields), origin)
         for name in trainer.env:
             if SECRET_NAME.search(name):
                 raise origin("env", name).error("a secret would be stored; export it, and trainers inherit it")
             if not name or "=" in name:
                 raise origin("env", name).error("is not the name of a variable")
-        return trainer
+        return self._with_quoting(trainer)
+
+    def _with_quoting(self, trainer: Trainer) -> Trainer:
+        """Decide whether `key=value` is read by Hydra. Other programs take that style too, and keep the quotes."""
+        flags = trainer.flags
+        if flags.quote is not None or flags.like_wandb or flags.style.lstrip("+") != "key=value":
+            return trainer
+        quote = flags.style.startswith("+") or self._may_use_hydra(tuple(trainer.command))
+        return trainer.model_copy(update={"flags": flags.model_copy(update={"quote": quote})})
+
+    def _look_for_hydra(self, command: tuple[str, ...]) -> bool:
+        texts = script_texts([fill(word, self.locations) for word in command], self.sweep.root)
+        return not texts or any("hydra" in text.lower() for text in texts)
 
     def _digest_inputs(self, trainer: Trainer, assembly: Assembly) -> list[str]:
         try:
@@ -193,6 +216,17 @@ def _read_executor(written: Any, assembly: Assembly) -> Executor:
         raise origin("kind").error(f"unknown kind {kind!r}{suggest(str(kind), EXECUTOR_SETTINGS)}")
     checked: Any = validate(EXECUTOR_SETTINGS[kind], _without_nulls(executor), origin)
     return checked
+
+
+def _without(values: dict[str, Any], keys: set[Key]) -> dict[str, Any]:
+    """Leave out some keys of nested mappings."""
+    if not keys:
+        return values
+    kept = {name: value for name, value in values.items() if (name,) not in keys}
+    for name, value in kept.items():
+        if isinstance(value, dict):
+            kept[name] = _without(value, {key[1:] for key in keys if key[0] == name})
+    return kept
 
 
 def _without_nulls(written: Any) -> Any:

@@ -11,6 +11,7 @@ from sweep_tool.language.names import UnknownName, UnsetName
 from sweep_tool.language.values import Choice, Key, mark
 from sweep_tool.planning.files import Files
 from sweep_tool.sweepfile.axes import PLACEHOLDERS, SECTIONS
+from sweep_tool.sweepfile.conf import THEIR_TRAINER
 from sweep_tool.sweepfile.tree import LAZY, Found, Lazy, find
 
 # Each can be written ${run.NAME}, and is filled in when an attempt starts.
@@ -24,6 +25,7 @@ RUN_NAMES = (
     "node",
     "nodes",
     "checkpoint",
+    "wildcard",
     "parent",
     "step",
     "flags",
@@ -104,6 +106,8 @@ class Scope:
             if placeholder is not None:
                 return placeholder
         node, rest = find(self.tree, key)
+        if rest:
+            node, rest = self._find_elsewhere(key) or (node, rest)
         if not rest:
             node = self.value(node)
         elif not isinstance(node, dict):  # the rest lies inside a computed value or a list
@@ -114,6 +118,15 @@ class Scope:
             node = Choice(node)
             node.name = self.choices[key]
         return node
+
+    def _find_elsewhere(self, key: Key) -> Found | None:
+        """Look for a key that stands dotted beside a plain value, or in another program's own group `trainer`."""
+        for other in ((".".join(key),), (THEIR_TRAINER, *key[1:]) if key[0] == "trainer" else key):
+            found = find(self.tree, other)
+            if not found.rest:
+                self.reads.add(other)
+                return found
+        return None
 
     def _placeholder(self, key: Key) -> str | None:
         """Return the placeholder that a key names, or None if it names none."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from sweep_tool.errors import Problems, SweepError, closest
+from sweep_tool.errors import Problems, SweepError, closest, suggest
 from sweep_tool.language.values import COUNT_KEYS, Key
 from sweep_tool.planning.parent import Parent
 from sweep_tool.planning.points import Planner, Point
@@ -24,11 +24,13 @@ def check_unread(planner: Planner, first: Cell, problems: Problems) -> list[str]
     read = _names_read(planner)
     defined = _names_defined(planner)
     warnings = []
+    _check_labels(planner, first, problems)
     for setting in _unread(planner, varied):
-        if setting.section == COMMAND_LINE and not setting.added and setting.key[0] not in defined:
+        is_unknown = setting.section == COMMAND_LINE and not setting.added and setting.key[0] not in defined
+        if is_unknown and not planner.sweep.leaves_keys_to_the_app:
             problems.add(_no_such_key(setting, known=read | (defined - set(SECTIONS))))
             continue
-        if planner.passes_all or setting.key[-1] in _LABELS:
+        if planner.passes_all or setting.key[-1] in _LABELS or _is_label(setting, planner):
             continue
         hint = _hint(setting, read)
         may_be_a_label = setting.section == "zip" and not hint  # for the keys that move with it
@@ -48,8 +50,20 @@ def check_each_axis_matters(planner: Planner, points: list[Point], problems: Pro
         keys = {setting.key}
         if setting.section == "zip":
             keys |= {other.key for other in points[0].cell if other.section == "zip"}
-        if _makes_no_difference(keys, points):
+        if not keys <= planner.sweep.labels and _makes_no_difference(keys, points):
             problems.add(_changes_nothing(setting, _names_read(planner) - {setting.name}))
+
+
+def _is_label(setting: Setting, planner: Planner) -> bool:
+    return any(setting.key[: len(label)] == label for label in planner.sweep.labels)
+
+
+def _check_labels(planner: Planner, first: Cell, problems: Problems) -> None:
+    sweep = planner.sweep
+    known = {setting.name for setting in (*sweep.fixed, *settings_of(sweep.axes), *first)} - set(SECTIONS)
+    for index, name in enumerate(sweep.spec.labels):
+        if not any(other == name or other.startswith(f"{name}.") for other in known):
+            problems.add(sweep.file.origin("labels", index).error(f"nothing sets '{name}'{suggest(name, known)}"))
 
 
 def _unread(planner: Planner, varied: list[Setting]) -> list[Setting]:
@@ -111,5 +125,5 @@ def _changes_nothing(setting: Setting, read: set[str]) -> SweepError:
         return setting.source.origin.error("every parent gives the same runs; pass ${parent.dir} to the trainer")
     first_value = setting.source.origin
     whole_axis = first_value._replace(key=first_value.key.removesuffix("[0]"))
-    hint = _hint(setting, read) or "; pass it in the trainer's args, or remove it"
+    hint = _hint(setting, read) or "; pass it in the trainer's args, list it under labels, or remove it"
     return whole_axis.error(f"is swept but changes no run{hint}")

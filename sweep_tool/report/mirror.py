@@ -11,10 +11,13 @@ from typing import Any
 from sweep_tool.errors import SweepError
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View
-from sweep_tool.store.files import Damaged, encode, read_record, replace
+from sweep_tool.store.files import Damaged, encode, read_record, replace, tail
 from sweep_tool.store.metrics import curve, history
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import State
+
+_DELETED = "previously created and deleted"  # the server's words
+_MAX_REFUSALS = 3  # in a row, after which the fault is not in the runs
 
 
 @dataclass
@@ -26,6 +29,15 @@ class Sent:
     step: float | None = None
     stepless: int = 0
     state: str = ""
+    deletions: int = 0  # of its copy on the server. W&B never takes a deleted run's id again
+
+
+class _Refused(Exception):
+    """W&B did not take one run, but may take the others."""
+
+    @property
+    def was_deleted(self) -> bool:
+        return _DELETED in str(self)
 
 
 class Mirror:
@@ -36,6 +48,8 @@ class Mirror:
             raise SweepError("sync needs the extra 'wandb': pip install wandb") from None
         self.wandb: Any = wandb
         self.view = view
+        self.notes: list[str] = []
+        self.refusals: list[str] = []
         given = view.sweep.spec.wandb
         self.project = project or (given and given.project) or os.environ.get("WANDB_PROJECT") or view.sweep.root.name
         self.entity = entity or (given and given.entity) or os.environ.get("WANDB_ENTITY")
@@ -45,6 +59,7 @@ class Mirror:
 
     def sync(self) -> Iterator[tuple[Row, int]]:
         """Send what is new. Yield each run that had news, with how many rows of its history were new."""
+        in_a_row = 0
         for row in one_per_run(row for row in self.view.points if row.status.record.attempts):
             sent = Sent()
             with suppress(Damaged):
@@ -53,12 +68,35 @@ class Mirror:
             if unchanged and row.status.state != State.RUNNING:
                 continue
             fresh, reached = self._unsent(row, sent)
-            if fresh or not unchanged:
-                if self.offline:  # W&B cannot add to an offline run, so it is written again whole
-                    self._send(row, *self._unsent(row, Sent()))
-                else:
-                    self._send(row, fresh, reached)
-                yield row, len(fresh)
+            if not fresh and unchanged:
+                continue
+            try:
+                count = self._deliver(row, fresh, reached)
+            except _Refused as error:
+                self.refusals.append(f"W&B did not take {row.id[:8]}: {error}")
+                if (in_a_row := in_a_row + 1) >= _MAX_REFUSALS:
+                    self.refusals.append("the other runs were not tried; check the network, or use --offline")
+                    return
+            else:
+                in_a_row = 0
+                yield row, count
+
+    def _deliver(self, row: Row, fresh: list[dict[str, Any]], reached: Sent) -> int:
+        """Send a run's news, and return how many rows that was."""
+        if self.offline:  # W&B cannot add to an offline run, so it is written again whole
+            self._send(row, *self._unsent(row, Sent()))
+            return len(fresh)
+        for _ in range(_MAX_REFUSALS):
+            try:
+                self._send(row, fresh, reached)
+            except _Refused as error:
+                if not error.was_deleted:
+                    raise
+                fresh, reached = self._unsent(row, Sent(deletions=reached.deletions + 1))
+                self.notes.append(f"{row.id[:8]} was deleted in W&B, so it was sent again whole, under a new id")
+            else:
+                return len(fresh)
+        raise _Refused("it has been deleted there several times")
 
     def _unsent(self, row: Row, sent: Sent) -> tuple[list[dict[str, Any]], Sent]:
         """Return the rows that W&B lacks, and what it will have with them.
@@ -79,10 +117,12 @@ class Mirror:
             if sent.step is None or step > sent.step or step in redone
         ]
         step = max((step for step, _ in stepped), default=None)
-        return fresh, Sent(sent.rows + len(fresh), last.number, step, len(stepless), row.status.state)
+        return fresh, Sent(sent.rows + len(fresh), last.number, step, len(stepless), row.status.state, sent.deletions)
 
     def _send(self, row: Row, rows: list[dict[str, Any]], reached: Sent) -> None:
         id = f"sweep-{row.id}"  # not the id that the trainer gets, in case it logs to W&B itself
+        if reached.deletions:
+            id += f"-{reached.deletions + 1}"
         self.folder.mkdir(parents=True, exist_ok=True)
         earlier = list(self.folder.glob(f"wandb/*run-*-{id}"))
         for folder in earlier:
@@ -117,8 +157,17 @@ class Mirror:
             )
             run.finish(exit_code=1 if row.status.state == State.FAILED else 0)
         except self.wandb.errors.Error as error:
-            raise SweepError(f"W&B did not take the runs: {error}; try `wandb login`, or --offline") from None
+            raise self._explained(error, id) from None
         replace(self.folder / f"{row.id}.json", encode(reached))
+
+    def _explained(self, error: Exception, id: str) -> Exception:
+        """Some clients retry a deleted id until they time out, and then give the cause only in their log."""
+        logs = self.folder.glob(f"wandb/*run-*-{id}/logs/debug-internal.log")
+        if _DELETED in str(error) or any(_DELETED in tail(log) for log in logs):
+            return _Refused(_DELETED)
+        if isinstance(error, self.wandb.errors.AuthenticationError | self.wandb.errors.UsageError):
+            return SweepError(f"W&B did not take the runs: {error}; try `wandb login`, or --offline")
+        return _Refused(str(error))
 
     @property
     def offline_folder(self) -> Path:

@@ -16,6 +16,8 @@ def staleness(store: Store, row: Row, metric: str | None) -> str | None:
     may_count_calls = bool(row.label and row.label.may_count_calls)
     planned = None if may_count_calls else row.steps
     steps = {name: step for name, (_, step) in ending.metrics.items() if step is not None}
+    if f"{metric}.last" in steps:  # its result is its best value, which may well be an early one
+        metric = f"{metric}.last"
     reached = max(steps.values(), default=None)
     last = planned or reached
     least_slack = _TRAILING_CALLS if may_count_calls else 1

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from sweep_tool.store.files import names_in, tail
 from sweep_tool.store.records import Reports, Step
 from sweep_tool.store.runs import CAPTURED, Attempt
+from sweep_tool.store.summaries import is_request, summarised
 
 MAX_LINE = 1 << 20  # longer lines, of metrics or of output, are skipped
 
@@ -43,8 +44,11 @@ def _load(line: bytes | str) -> Any:
         return json.loads(_BARE_NOT_FINITE.sub(r':"\1"', line if isinstance(line, str) else line.decode()))
 
 
-def parse_lines(lines: Iterable[bytes | str]) -> Iterator[Report]:
-    """Yield a row for each line, skipping torn ones. A line without a step belongs to the step before it."""
+def parse_lines(lines: Iterable[bytes | str], requests: dict[str, Any] | None = None) -> Iterator[Report]:
+    """Yield a row for each line, skipping torn ones. A line without a step belongs to the step before it.
+
+    Lines that ask for a summary are no rows. They are added to `requests`, if that is given.
+    """
     step: Step = None
     for line in lines:
         try:
@@ -55,7 +59,10 @@ def parse_lines(lines: Iterable[bytes | str]) -> Iterator[Report]:
         given = values.pop("step", None)
         if type(given) in (int, float) and abs(given) < 2**63:
             step = given
-        if values:
+        if values and is_request(values):
+            if requests is not None:
+                requests.update(values)
+        elif values:
             yield Report(step, values)
 
 
@@ -86,7 +93,7 @@ def _order(step: Step) -> float:
     return float("-inf") if step is None else step
 
 
-def history(last: Attempt) -> Iterator[tuple[int, Path, Step, dict[str, Any]]]:
+def history(last: Attempt, requests: dict[str, Any] | None = None) -> Iterator[tuple[int, Path, Step, dict[str, Any]]]:
     """Yield every row up to an attempt, with its attempt's number and its file. The newest attempt comes first.
 
     A resumed attempt repeats the steps since its checkpoint, so it replaces what earlier ones reported from there on.
@@ -95,7 +102,7 @@ def history(last: Attempt) -> Iterator[tuple[int, Path, Step, dict[str, Any]]]:
     for attempt in reversed(last.so_far()):
         first_step = replaced_from
         for path in _files(attempt):
-            for step, values in parse_lines(_lines(path)):
+            for step, values in parse_lines(_lines(path), requests):
                 if step is not None:
                     if step >= replaced_from:
                         continue
@@ -115,7 +122,8 @@ def last_values(last: Attempt) -> LastValues:
     """Find each metric's last report. Within a file that is the last line, and between files the higher step."""
     by_file: dict[tuple[int, Path], Reports] = {}
     reached: Step = None
-    for number, path, step, values in history(last):
+    requests: dict[str, Any] = {}
+    for number, path, step, values in history(last, requests):
         if number == last.number and step is not None:
             reached = step if reached is None else max(reached, step)
         by_file.setdefault((number, path), {}).update({name: [value, step] for name, value in values.items()})
@@ -127,6 +135,8 @@ def last_values(last: Attempt) -> LastValues:
             if name not in found or place >= found_at[name]:
                 found[name], found_at[name] = [value, step], place
     inherited = [name for name, (number, _) in found_at.items() if number < last.number]
+    if requests:
+        found = summarised(found, requests, ((step, values) for _, _, step, values in history(last)))
     return LastValues(found, reached, inherited, {number for number, _ in by_file})
 
 

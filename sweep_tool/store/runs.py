@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record, replace
+from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record, replace, tail
 from sweep_tool.store.records import FINISHED, Claim, Ending, State, StopNote
 from sweep_tool.store.workers import DEFAULT_LEASE
 
@@ -105,9 +105,18 @@ class Attempt:
         names = (name for name in names_in(self.path) if name.startswith("receipt-"))
         return next((name.removeprefix("receipt-") for name in names), None)
 
-    def note_resumed(self) -> None:
-        """Record that the trainer was given its args for resuming."""
-        self.file("resumed").touch()
+    def note_resumed(self, checkpoint: str) -> None:
+        """Record that the trainer was given its args for resuming, and which match of `if_exists` they name."""
+        self.file("resumed").write_text(checkpoint)
+
+    def resumed_from(self) -> str | None:
+        return tail(self.file("resumed")) or None
+
+    def note_could_not_resume(self) -> None:
+        self.file("torn").touch()
+
+    def could_not_resume(self) -> bool:
+        return self.file("torn").exists()
 
     def was_resumed(self) -> bool:
         return self.file("resumed").exists()

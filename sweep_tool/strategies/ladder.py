@@ -6,6 +6,7 @@ from typing import Any
 
 from sweep_tool.errors import Origin
 from sweep_tool.language.expressions import Expression
+from sweep_tool.language.floats import as_float, has_fraction
 from sweep_tool.language.values import COUNT_KEYS, Key, is_number, parse_counts, rounded
 from sweep_tool.planning.scope import Scope
 from sweep_tool.sweepfile.axes import parse_key
@@ -30,12 +31,13 @@ class Ladder:
         if self.values is not None:
             if index < 0:
                 raise IndexError
-            return self.values[index]
+            return as_float(self.values[index]) if has_fraction(self.values) else self.values[index]
         if abs(index * math.log(self.factor)) > _MAX_LOG:
             raise IndexError
         if index == 0:
             return self.anchor
-        return rounded(rounded(self.anchor * self.factor**index, 12), 3)
+        value = rounded(rounded(self.anchor * self.factor**index, 12), 3)
+        return as_float(value) if isinstance(self.anchor, float) else value
 
     @property
     def log_step(self) -> float | None:

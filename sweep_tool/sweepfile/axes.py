@@ -8,7 +8,7 @@ from typing import Any
 
 from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.language.values import MAX_EXACT_INTEGER, Key, is_number
-from sweep_tool.sweepfile.axis_values import axis_values, check_size
+from sweep_tool.sweepfile.axis_values import axis_values, check_size, rounding_hint, with_one_type
 from sweep_tool.sweepfile.conf import Conf
 from sweep_tool.sweepfile.tree import LAZY, Source, build
 
@@ -44,8 +44,10 @@ def parse_key(name: str) -> Key:
 class Reader:
     """Reads sections. What is wrong goes to `problems`, so that the other keys are still checked."""
 
-    def __init__(self, conf: Conf, replaced: set[Key], problems: Problems) -> None:
+    def __init__(self, conf: Conf, replaced: set[Key], problems: Problems, *, keeps_types: bool = False) -> None:
         self.conf = conf
+        self.keeps_types = keeps_types  # so an axis may mix integers and floats
+        self.warnings: list[str] = []
         self.replaced = replaced  # keys whose definition the command line replaces
         self.dropped: set[Key] = set()  # the replaced keys that the file did define
         self.problems = problems
@@ -84,7 +86,10 @@ class Reader:
         """Read the list or range of one key."""
         settings = []
         seen = set()
-        for index, value in enumerate(axis_values(parse_key(name), values, source.origin)):
+        listed = axis_values(parse_key(name), values, source.origin)
+        if hint := rounding_hint(parse_key(name), values, listed):
+            self.warnings.append(f"{source.origin}: {hint}")
+        for index, value in enumerate(listed if self.keeps_types else with_one_type(listed, values)):
             with self.problems.collect():
                 place = source / index if isinstance(values, list) else source
                 identity = _identity(value)
@@ -165,6 +170,8 @@ def picked(setting: Setting, value: Any, conf: Conf) -> str | None:
     options = conf.options(setting.group)
     if str(value) in options:
         return str(value)
+    if options and isinstance(value, str) and conf.has_file(setting.group, value):
+        return value.removesuffix(".yaml")
     # The packaged model/ and data/ must not get in the way of a user's own `model: gpt2`.
     must_pick = conf.owns(setting.group) or setting.key[0] in SECTIONS
     if isinstance(value, str) and options and must_pick:

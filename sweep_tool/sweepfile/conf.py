@@ -4,6 +4,8 @@ Hydra decides which files take part, in which order and under which package. Eac
 merging is done on plain values, because `hydra.compose` costs about 100 ms for every combination.
 """
 
+import os
+import re
 import warnings
 from dataclasses import dataclass
 from functools import cache
@@ -12,7 +14,7 @@ from typing import Any, NamedTuple
 
 from hydra import version
 from hydra._internal.config_repository import ConfigRepository
-from hydra._internal.defaults_list import create_defaults_list
+from hydra._internal.defaults_list import DefaultsList, create_defaults_list
 from hydra.core.default_element import GroupDefault
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.types import Override, OverrideType, ValueType
@@ -24,11 +26,14 @@ from omegaconf.errors import OmegaConfBaseException
 from sweep_tool.errors import Origin, SweepError
 from sweep_tool.language.values import Key
 from sweep_tool.sweepfile.project import PACKAGED
+from sweep_tool.sweepfile.schema import Trainer
 from sweep_tool.sweepfile.tree import Source, build, merge, nest
 from sweep_tool.sweepfile.yaml_file import YamlFile, load_yaml
 
 _PRIMARY = "_sweep_"  # stands for the config.yaml whose defaults list would name the picked groups
 _EMPTY = OmegaConf.create()
+_UNLISTED = re.compile(r"Could not override '(?P<group>[^'@]+)(@(?P<package>[^']*))?'\. No match in the defaults list")
+THEIR_TRAINER = "trainer_"  # holds what another program's conf/ keeps under `trainer`, which is sweep's own name
 
 
 class Pick(NamedTuple):
@@ -50,6 +55,7 @@ class Composed:
     tree: dict[str, Any]
     choices: dict[Key, str]  # the file taken from each group
     files: list[PlacedFile]  # lowest precedence first
+    has_own_trainer: bool = False  # see THEIR_TRAINER
 
 
 class _Entry(NamedTuple):
@@ -83,6 +89,7 @@ class Conf(ConfigRepository):
         self.project_folder = root / "conf"
         self.folders = [self.project_folder, PACKAGED / "conf"]
         self.primary: list[Any] = []  # the defaults list of _PRIMARY, while Hydra works on it
+        self.warnings: list[str] = []
         # Every point asks the same questions, so each answer is kept.
         self.options = cache(self._options)
         self.is_group = cache(self._is_group)
@@ -101,6 +108,11 @@ class Conf(ConfigRepository):
         """Return the names of a group's files."""
         return sorted({path.stem for folder in self.folders for path in (folder / group).glob("*.yaml")})
 
+    def has_file(self, group: str, name: str) -> bool:
+        """Whether the project has a file that Hydra would find by this name, as in `adam.yaml` or `old/adam`."""
+        is_inside = not name.startswith("/") and ".." not in name and "\0" not in name
+        return is_inside and os.path.isfile(f"{self.project_folder}/{group}/{name.removesuffix('.yaml')}.yaml")
+
     def owns(self, group: str) -> bool:
         """Whether the project itself has this group."""
         return (self.project_folder / group).is_dir()
@@ -113,7 +125,14 @@ class Conf(ConfigRepository):
             tree = merge(tree, self._tree(entry))
         choices = {_key_of(group): name for group, name in listing.choices.items() if isinstance(name, str)}
         files = [PlacedFile(entry.package, self._file(entry)) for entry in listing.entries]
-        return Composed(tree, choices, files)
+        described = tree.get("trainer")
+        if not isinstance(described, dict) or any(pick.group == "trainer" for pick in picks):
+            return Composed(tree, choices, files)
+        theirs = {name: value for name, value in described.items() if name not in Trainer.model_fields}
+        if theirs:
+            tree = tree | {"trainer": {name: value for name, value in described.items() if name not in theirs}}
+            tree[THEIR_TRAINER] = theirs
+        return Composed(tree, choices, files, has_own_trainer=bool(theirs))
 
     def _list_independent(self, picks: tuple[Pick, ...]) -> _Listing | None:
         """List the picks one after another, which spares asking Hydra again. Return None if they interact."""
@@ -132,7 +151,8 @@ class Conf(ConfigRepository):
     def _list_together(self, picks: tuple[Pick, ...]) -> _Listing:
         """Ask Hydra about all the picks. One whose group another pick brings in only overrides that choice."""
         brought = {group for pick in picks for group in self._brings(pick)}
-        return self._defaults_list([pick for pick in picks if pick.group not in brought], overrides=picks)
+        listed = [pick for pick in picks if pick.group not in brought]
+        return self._defaults_list(listed, overrides=picks, adds_unlisted=True)
 
     def _brings(self, pick: Pick) -> set[str]:
         """Return the other groups that a pick's defaults lists choose from, or leave to be chosen."""
@@ -147,24 +167,42 @@ class Conf(ConfigRepository):
             return None
 
     def _defaults_list(
-        self, listed: list[Pick], overrides: tuple[Pick, ...], *, skip_missing: bool = False
+        self,
+        listed: list[Pick],
+        overrides: tuple[Pick, ...],
+        *,
+        skip_missing: bool = False,
+        adds_unlisted: bool = False,
     ) -> _Listing:
-        """Ask Hydra what a config.yaml with these defaults, and a command line with these overrides, would read."""
-        self.primary = [GroupDefault(group=pick.group, value=pick.name) for pick in listed]
-        changes = [Override(OverrideType.CHANGE, pick.group, ValueType.ELEMENT, pick.name) for pick in overrides]
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Hydra's advice on `_self_` is for the owner of a config.yaml
-                found = create_defaults_list(self, _PRIMARY, changes, prepend_hydra=False, skip_missing=skip_missing)
-        except (HydraException, OmegaConfBaseException, ValueError, RecursionError) as error:
-            asked = " ".join(f"{pick.group}={pick.name}" for pick in overrides)
-            raise Origin("conf").error(f"cannot compose {asked}: {_reason(error)}") from None
+        """Ask Hydra what a config.yaml with these defaults, and a command line with these overrides, would read.
+
+        With `adds_unlisted`, that config.yaml also lists each group that a picked file overrides, as a real one would.
+        """
+        unlisted: list[tuple[str, str | None]] = []
+        while True:
+            self.primary = [GroupDefault(group=group, package=package, value=None) for group, package in unlisted]
+            self.primary += [GroupDefault(group=pick.group, value=pick.name) for pick in listed]
+            try:
+                found = self._ask_hydra(overrides, skip_missing=skip_missing)
+                break
+            except (HydraException, OmegaConfBaseException, ValueError, RecursionError) as error:
+                match = _UNLISTED.search(_reason(error)) if adds_unlisted else None
+                if not match or (match["group"], match["package"]) in unlisted:
+                    asked = " ".join(f"{pick.group}={pick.name}" for pick in overrides)
+                    raise Origin("conf").error(f"cannot compose {asked}: {_reason(error)}") from None
+                unlisted.append((match["group"], match["package"]))
         entries = [
             _Entry(str(default.config_path), tuple(default.package.split(".")) if default.package else ())
             for default in found.defaults
             if default.config_path != _PRIMARY
         ]
         return _Listing(entries, found.overrides.known_choices)
+
+    def _ask_hydra(self, overrides: tuple[Pick, ...], *, skip_missing: bool) -> DefaultsList:
+        changes = [Override(OverrideType.CHANGE, pick.group, ValueType.ELEMENT, pick.name) for pick in overrides]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Hydra's advice on `_self_` is for the owner of a config.yaml
+            return create_defaults_list(self, _PRIMARY, changes, prepend_hydra=False, skip_missing=skip_missing)
 
     def _load(self, name: str) -> _Loaded | None:
         """Read a file from the first folder that has it, or return None if none does."""
@@ -173,6 +211,8 @@ class Conf(ConfigRepository):
         if path is None:
             return None
         file = load_yaml(path, like_hydra=True)
+        if not file.data:
+            self.warnings.append(f"{file.name}: is empty, so picking it sets nothing")
         # A trainer's `defaults` mapping shares its name with Hydra's defaults list.
         defaults = file.data.pop("defaults") if isinstance(file.data.get("defaults"), list) else []
         try:

@@ -10,10 +10,12 @@ from sweep_tool.language.references import escape
 from sweep_tool.language.secrets import SECRET_NAME
 from sweep_tool.language.values import YAML_WORDS, parse_number
 from sweep_tool.store.sources import PROGRAMS
+from sweep_tool.sweepfile.from_hydra import HydraCommand
 from sweep_tool.sweepfile.typed_command import TypedCommand, parse_command
 
 _RATE = re.compile(r"(.*\.)?(lr|learning[-_]rate|max[-_]lr|peak[-_]lr)")
 _OUTPUT = re.compile(r"(out|output|save|ckpt|checkpoint|run|work|results?)([-_]?(dir|folder|path))?")
+_ALSO_NAMES = ("run", "work")  # these flags hold a run's name as often as its folder
 _OUTPUT_FILE = re.compile(r"(^|[-_.])(out|output|save|log|logfile|results?|metrics)($|[-_.])")
 _LARGEST_INPUT = 100 << 20  # bytes; an input is read whole at every plan
 _SHORTEST_SECRET = 20  # a shorter value, as of --pad_token, is taken for an ordinary one
@@ -39,16 +41,16 @@ def sweep_from(words: list[str]) -> Draft:
     lines = [
         "trainer:",
         *_command_lines(command),
-        *_args_lines(command, rate_flag),
+        *([] if command.hydra else _args_lines(command, rate_flag)),
         *_env_lines(command),
         *_inputs_lines(inputs),
         "  metrics:                # guesses: try them on a log with `sweep metrics FILE LOG`",
         "    dicts: true",
+        *(["    csv: ${run.dir}/**/metrics.csv"] if command.hydra else []),
         "    patterns:",
         *(f"      - '{pattern}'" for pattern in _PATTERNS),
         "",
-        "# To sweep another flag, write ${name} as its value above and list its values here.",
-        *_grid_lines(command, rate_flag),
+        *(_override_lines(command.hydra) if command.hydra else _grid_lines(command, rate_flag)),
         "",
         _resources_line(command),
         "# metric: val_loss       # a run is done only if it reports this",
@@ -70,6 +72,8 @@ def _rate_flag(command: TypedCommand) -> str | None:
 def _is_output_folder(name: str, value: Any) -> bool:
     if not (_OUTPUT.fullmatch(name) and isinstance(value, str)):
         return False
+    if name in _ALSO_NAMES and "/" not in value and not os.path.isdir(value):
+        return False
     _, extension = os.path.splitext(value)
     return not extension.removeprefix(".").isalpha()  # model.pt is a file, but run-0.1 is a folder
 
@@ -78,8 +82,33 @@ def _command_lines(command: TypedCommand) -> list[str]:
     lines = [f"  command: {_yaml(command.program)}"]
     if command.torchrun is not None:
         lines.append("  launcher: torchrun")
-    lines.append(f"  flags: {{style: {command.style}, booleans: switches}}")
-    return lines
+    if not command.hydra:
+        return [*lines, f"  flags: {{style: {command.style}, booleans: switches}}"]
+    names = ", ".join(f"{_yaml(ours)}: {_yaml(theirs)}" for ours, theirs in command.hydra.rename.items())
+    return [
+        *lines,
+        "  flags:",
+        "    style: hydra          # every parameter becomes an override, and the app writes in the run's folder",
+        f"    rename: {{{names}}}   # the app's own names",
+    ]
+
+
+def _override_lines(hydra: HydraCommand) -> list[str]:
+    params, grid = [], []
+    for name, values in hydra.values.items():
+        if len(values) > 1:
+            grid.append(f"  {_yaml(name)}: {_yaml(values)}")
+        else:
+            params.append(f"  {_yaml(name)}: {'${run.dir}' if _is_output_folder(name, *values) else _yaml(*values)}")
+    return [
+        "conf: false               # the app composes its own configuration",
+        "params:",
+        *params,
+        "",
+        "# List the values to try, for any key or group of the app.",
+        "grid:",
+        *grid,
+    ]
 
 
 def _args_lines(command: TypedCommand, rate_flag: str | None) -> list[str]:
@@ -131,12 +160,13 @@ def _input_notes(files: list[str]) -> list[str]:
 
 
 def _grid_lines(command: TypedCommand, rate_flag: str | None) -> list[str]:
+    lines = ["# To sweep another flag, write ${name} as its value above and list its values here.", "grid:"]
     if rate_flag is None:
-        return ["grid:"]
+        return lines
     rate = command.args[rate_flag]
     if isinstance(rate, str) and (number := parse_number(rate)) is not None:
         rate = number
-    return ["grid:", f"  lr: [{_yaml(rate)}]"]
+    return [*lines, f"  lr: [{_yaml(rate)}]"]
 
 
 def _resources_line(command: TypedCommand) -> str:
@@ -150,7 +180,7 @@ def _resources_line(command: TypedCommand) -> str:
 
 
 def _notes(command: TypedCommand) -> list[str]:
-    notes = []
+    notes = list(dict.fromkeys(command.hydra.notes)) if command.hydra else []
     for name, value in command.args.items():
         if _is_output_folder(name, value):
             notes.append(f"the flag {name} now gets ${{run.dir}}, each run's own folder, in place of '{value}'")

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,6 @@ from hydra.errors import HydraException
 
 from sweep_tool.errors import Origin
 from sweep_tool.language.values import rounded
-from sweep_tool.sweepfile.conf import Conf
 
 MAX_VALUES = 100_000
 
@@ -26,13 +25,14 @@ class Change:
     origin: Origin
 
 
-def parse_override(text: str, conf: Conf) -> Change:
+def parse_override(text: str, options: Callable[[str], list[str]]) -> Change:
+    """`options` lists the files of a folder of conf/, for `glob()`."""
     origin = Origin("command line", key=text if len(text) < 80 else f"{text[:77]}...")
     if "=" not in text and not text.startswith("~"):
         raise origin.error("an override is written key=value")
     try:
         (override,) = OverridesParser.create().parse_overrides([text])
-        values = list(itertools.islice(_values(override, conf), MAX_VALUES + 1))
+        values = list(itertools.islice(_values(override, options), MAX_VALUES + 1))
     except (HydraException, RecursionError) as error:
         reason = str(error).splitlines()[0]
         raise origin.error(f"cannot be parsed ({reason}); quote text for Hydra too, as in \"key='a b'\"") from None
@@ -46,14 +46,14 @@ def parse_override(text: str, conf: Conf) -> Change:
     return Change(plus + override.key_or_group, [_plain(value, has_exponent=has_exponent) for value in values], origin)
 
 
-def _values(override: Override, conf: Conf) -> Iterable[Any]:
+def _values(override: Override, options: Callable[[str], list[str]]) -> Iterable[Any]:
     """Return the values that an override gives, still in Hydra's types."""
     if override.is_delete():
         return []
     if not override.is_sweep_override():
         return [override._value]
     if isinstance(override._value, Glob):
-        return override._value.filter(conf.options(override.key_or_group))
+        return override._value.filter(options(override.key_or_group))
     if override.is_range_sweep():
         return (rounded(x, 12) if isinstance(x, float) else x for x in override.sweep_iterator())
     return override.sweep_iterator(Transformer.identity)

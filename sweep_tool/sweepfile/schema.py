@@ -49,9 +49,14 @@ class Resources(Model):
 
 
 class Flags(Model):
-    style: Literal["--key=value", "--key value", "key=value", "+key=value", "++key=value", "json", "none"] = (
+    style: Literal["--key=value", "--key value", "key=value", "+key=value", "++key=value", "hydra", "json", "none"] = (
         "--key=value"
     )
+    rename: dict[str, Word] = Field(default={}, description="An arg's name, or its first part: the trainer's for it.")
+    quote: bool | None = Field(
+        default=None, description="Under key=value, quote for Hydra. Left out: unless the script never mentions Hydra."
+    )
+    like_wandb: bool = Field(default=False, description="Spell every name and value as W&B's agent does.")
     literal: Texts = Field(default=[], description="Args that are passed as one word, as Python prints them.")
     booleans: Literal["values", "switches"] = Field(
         default="values", description="--flag=True, or a bare --flag when true."
@@ -69,6 +74,7 @@ class Launcher(Model):
 class Resume(Model):
     if_exists: str = Field(description="A path or glob that only a complete checkpoint matches.")
     args: dict[str, Any] = Field(default={}, description="Merged over args when it matches.")
+    order: Literal["name", "time"] = Field(default="name", description="What tells which match is the newest.")
 
 
 # Something that shows how a run ended.
@@ -97,6 +103,9 @@ def _has_groups(pattern: str) -> str:
     return pattern
 
 
+Summary = Literal["min", "max", "last"]
+
+
 class MetricSources(Model):
     patterns: Annotated[list[Annotated[Regex, AfterValidator(_has_groups)]], BeforeValidator(listed)] = Field(
         default=[], description="Regular expressions over output lines; each named group is a metric or the step."
@@ -105,6 +114,8 @@ class MetricSources(Model):
         default=False, description="Read printed Python dicts and JSON objects, on one line or several."
     )
     tensorboard: str | None = Field(default=None, description="A folder of TensorBoard event files.")
+    csv: str | None = Field(default=None, description="A path or glob of a CSV logger's files.")
+    summary: dict[str, Summary] = Field(default={}, description="Which of a metric's values is its result.")
     wandb: bool = Field(default=False, description="Record the trainer's wandb.log calls.")
     rename: dict[str, str] = Field(default={}, description="The trainer's name for a metric, or for the step: yours.")
     every: dict[str, Count] = Field(
@@ -208,6 +219,7 @@ EXECUTOR_SETTINGS: dict[str, type[Executor]] = {"local": Local, "slurm": Slurm} 
 class Metric(Model):
     name: str
     goal: Literal["min", "max"] = "min"
+    summary: Summary | None = Field(default=None, description="Which of its values is the result. Left out: the last.")
 
 
 Columns = str | list[str] | None
@@ -258,6 +270,8 @@ class SweepFile(Model):
     zip: dict[str, Any] = Field(default={}, description="Lists of one length that move together.")
     cases: list[dict[str, Any]] = Field(default=[], description="Alternatives; each holds values and may hold a grid.")
     derive: dict[str, Any] = Field(default={}, description="Expressions, in any order.")
+    labels: Texts = Field(default=[], description="Parameters that only describe a point, and need change no run.")
+    conf: bool = Field(default=True, description="If false, no parameter picks a file of conf/, which is the app's.")
     where: Texts = Field(default=[], description="A point stays when all of these hold.")
     resources: dict[str, Any] = Field(default={}, description="What one run needs.")
     paths: dict[str, Any] = Field(default={}, description="Locations on this machine, used as ${paths.NAME}.")

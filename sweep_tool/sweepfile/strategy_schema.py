@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from sweep_tool.language.floats import has_fraction
 from sweep_tool.language.values import is_number, parse_counts
 from sweep_tool.sweepfile.fields import Count, Line, Model, Texts, shorthand
 
@@ -36,6 +37,12 @@ class Dimension(Model):
     log_normal: Pair | None = Field(default=None, description="[mean, deviation] of the natural logarithm.")
     choice: Annotated[list[Any], Field(min_length=1)] | None = None
     step: float | None = Field(default=None, gt=0, description="Round to a multiple of this.")
+
+    @property
+    def has_fractions(self) -> bool:
+        if self.choice:
+            return has_fraction(self.choice)
+        return has_fraction([self.step]) if self.step else not self.whole
 
     @model_validator(mode="after")
     def _one_valid_distribution(self) -> "Dimension":

@@ -9,6 +9,7 @@ from typing import Any
 
 from sweep_tool.errors import Problems, SweepError, suggest
 from sweep_tool.language.expressions import Expression
+from sweep_tool.language.floats import as_float
 from sweep_tool.language.values import Key
 from sweep_tool.laws.design import unknown_law
 from sweep_tool.sweepfile.axes import SECTIONS, Axis, Cell, Reader, Setting, parse_key, settings_of
@@ -49,12 +50,24 @@ class Sweep:
     fixed: Cell  # the settings of every point
     axes: list[Axis]
     rules: list[Expression]  # of `where`
+    warnings: list[str]
+    is_from_wandb: bool
     parent: "Sweep | None" = None  # that its `from` names
 
     @property
     def relative_path(self) -> str:
         """Its file, from the project's root."""
         return os.path.relpath(self.path, self.root)
+
+    @property
+    def leaves_keys_to_the_app(self) -> bool:
+        """Whether only the trainer knows which keys exist, so that none needs a + to mark it as new."""
+        return not self.spec.conf and not (isinstance(self.spec.trainer, dict) and "args" in self.spec.trainer)
+
+    @cached_property
+    def labels(self) -> set[Key]:
+        """The parameters that only describe a point."""
+        return set(map(parse_key, self.spec.labels))
 
     @property
     def ancestors(self) -> list["Sweep"]:
@@ -90,6 +103,9 @@ class Sweep:
         """Turn values that the strategy of a section has chosen into settings."""
         locations = {key.name: key.location for key in self.free}  # a recorded trial may have keys that are gone
         reader = Reader(self.conf, set(), Problems())
+        if section == "search" and self.spec.search and not self.is_from_wandb:
+            floats = {name for name, dimension in self.spec.search.space.items() if dimension.has_fractions}
+            values = {name: as_float(value) if name in floats else value for name, value in values.items()}
         return tuple(
             reader.setting(name, value, Source(self.file, locations.get(name, (section,))), section)
             for name, value in values.items()
@@ -117,10 +133,12 @@ def load_sweep(
     """
     file = _read_file(path)
     root = snapshot or find_root(path.absolute().parent)
-    conf = Conf(root, only="executor" if is_wandb_file(file) else None)  # W&B passes values as they are written
+    is_from_wandb = is_wandb_file(file)
+    conf = Conf(root, only="executor" if is_from_wandb or file.data.get("conf") is False else None)
     changes = _parse_overrides(overrides, conf, problems)
-    if is_wandb_file(file):
-        file = translate(_with_run_cap(file, changes.pop(("run_cap",), None)))
+    if is_from_wandb:
+        file = load_yaml(path, like_hydra=True)  # W&B too reads YAML 1.1
+        file = translate(_with_run_cap(file, changes.pop(("run_cap",), None)), list(changes.values()))
 
     options = option_changes(file, changes)
     spec = with_default_law(without_keys(validate_with(file, options, problems), set(changes)))
@@ -135,7 +153,7 @@ def load_sweep(
     if _restates_executor(changes.get(_EXECUTOR), spec):
         del changes[_EXECUTOR]
 
-    reader = Reader(conf, set(changes), problems)
+    reader = Reader(conf, set(changes), problems, keeps_types=is_from_wandb)
     fixed = _read_fixed(file, spec, reader)
     axes = _read_axes(file, spec, reader)
     for axis in _read_changes(changes, reader):
@@ -161,6 +179,8 @@ def load_sweep(
         fixed=fixed,
         axes=axes,
         rules=rules,
+        warnings=reader.warnings,
+        is_from_wandb=is_from_wandb,
         parent=parent,
     )
     if parent:
@@ -190,7 +210,7 @@ def _parse_overrides(overrides: Sequence[str], conf: Conf, problems: Problems) -
     changes = {}
     for text in overrides:
         with problems.collect():
-            change = parse_override(text, conf)
+            change = parse_override(text, conf.options)
             changes[parse_key(change.name)] = change
     return changes
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from sweep_tool.errors import SweepError
 from sweep_tool.language.values import parse_number
+from sweep_tool.sweepfile.from_hydra import HydraCommand, is_hydra_app
 
 _FLAG = re.compile(r"--?[A-Za-z]")
 _SHELL_OPERATORS = ("|", "&&", ";", ">", "2>&1", "&")
@@ -21,6 +22,7 @@ class TypedCommand:
     program: list[str]  # the words before the first flag
     args: dict[str, Any]  # by flag; True for one without a value
     style: str  # how the flags are spelt
+    hydra: HydraCommand | None = None
 
 
 def parse_command(typed: list[str]) -> TypedCommand:
@@ -35,6 +37,12 @@ def parse_command(typed: list[str]) -> TypedCommand:
     if not words:
         raise SweepError("give the command that trains, as in: sweep init -- python train.py --lr 3e-4")
     program = _take_program(words)
+    if is_hydra_app(program):
+        hydra = HydraCommand.parse(words)
+        args = {name: values[0] for name, values in hydra.values.items()}
+        return TypedCommand(
+            env=env, torchrun=torchrun, program=program + hydra.fixed, args=args, style="hydra", hydra=hydra
+        )
     style = _style(words)
     return TypedCommand(env=env, torchrun=torchrun, program=program, args=_parse_flags(words, style), style=style)
 

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sweep_tool.errors import Problems, suggest
-from sweep_tool.language.references import escape
-from sweep_tool.language.values import is_number, map_text
-from sweep_tool.sweepfile.axes import PLACEHOLDERS, SECTIONS
+from sweep_tool.language.values import is_number
+from sweep_tool.sweepfile.overrides import Change
+from sweep_tool.sweepfile.wandb_names import as_text, our_key, reference, with_changes
 from sweep_tool.sweepfile.yaml_file import Location, YamlFile
 
 _KEYS = (
@@ -72,15 +72,18 @@ def is_wandb_file(file: YamlFile) -> bool:
     return "trainer" not in file.data and bool({"method", "parameters", "program"} & set(file.data))
 
 
-def translate(file: YamlFile) -> YamlFile:
-    """Return the sweep file that means the same, with lines that point into the W&B file."""
+def translate(file: YamlFile, changes: list[Change]) -> YamlFile:
+    """Return the sweep file that means the same, with lines that point into the W&B file.
+
+    The command line's `changes` may add parameters or remove them, and the trainer's args follow that.
+    """
     translation = _Translation(file)
     translation.mapping(file.data, (), known=_KEYS)
-    translation.read_parameters(file.data.get("parameters"), ("parameters",))
+    args = translation.read_parameters(file.data.get("parameters"), ("parameters",))
     translation.problems.check()
     ours = {
         "name": file.data.get("name"),
-        "trainer": translation.trainer(),
+        "trainer": translation.trainer(with_changes(args, changes)),
         "params": translation.fixed,
         **translation.strategy(),
     }
@@ -88,25 +91,6 @@ def translate(file: YamlFile) -> YamlFile:
         ours["metric"] = translation.metric()
     translation.problems.check()
     return YamlFile(file.name, file.text, ours, file.lines | translation.lines)
-
-
-def _as_text(value: Any) -> Any:
-    """Escape whatever looks like a reference, since W&B has none."""
-    return map_text(escape, value)
-
-
-def _our_key(name: str) -> str:
-    """Rename a parameter whose name would mean something else in a sweep file.
-
-    Lightning's `trainer.max_epochs` is not about our trainer, and a slash would be read as a dot.
-    """
-    reserved = (*SECTIONS, *PLACEHOLDERS)
-    if name in reserved:
-        return f"{name}_"
-    head, _, _ = name.partition(".")
-    if head in reserved or "/" in name:
-        return re.sub(r"[./]", "_", name)
-    return name
 
 
 class _Translation:
@@ -119,7 +103,7 @@ class _Translation:
         # The keys of these two begin with a +, so that none is taken for a misspelling of another.
         self.fixed: dict[str, Any] = {}  # our `params`
         self.varied: dict[str, dict[str, Any]] = {}  # our `search.space`
-        self.keys: dict[str, str] = {}  # our key for each of W&B's parameters
+        self.keys: set[str] = set()  # ours, for W&B's parameters
         self.lines: dict[Location, int] = {}  # the line in the W&B file of each of our keys
 
     def refuse(self, location: Location, message: str) -> None:
@@ -136,27 +120,30 @@ class _Translation:
                     self.refuse((*location, name), f"is not supported{suggest(name, known)}")
         return value
 
-    def read_parameters(self, given: Any, location: Location, prefix: str = "") -> None:
-        """Sort the parameters into `fixed` and `varied`. Nested ones get dotted names."""
+    def read_parameters(self, given: Any, location: Location, prefix: str = "") -> dict[str, Any]:
+        """Sort the parameters into `fixed` and `varied`, with dotted names. Return the args that pass them on."""
+        args: dict[str, Any] = {}
         for name, written in self.mapping(given, location).items():
             at = (*location, name)
-            key = _our_key(prefix + name)
             spec = self.mapping(written, at, known=_PARAMETER_KEYS)
+            key = our_key(prefix + name, spec.get("values", spec.get("value")), taken=self.keys)
             for section in (("params",), ("grid",), ("search", "space")):
                 self.lines[(*section, f"+{key}")] = self.file.origin(*at).line or 0
             if "parameters" in spec:
-                self.read_parameters(spec["parameters"], (*at, "parameters"), prefix=f"{prefix}{name}.")
+                args[name] = self.read_parameters(spec["parameters"], (*at, "parameters"), prefix=f"{prefix}{name}.")
                 continue
-            self.keys[prefix + name] = key
+            self.keys.add(key)
+            args[name] = reference(key)
             if "value" in spec:
-                self.fixed[f"+{key}"] = _as_text(spec["value"])
+                self.fixed[f"+{key}"] = as_text(spec["value"])
             elif dimension := self.dimension(spec, at):
                 self.varied[f"+{key}"] = dimension
+        return args
 
     def dimension(self, spec: dict[str, Any], at: Location) -> dict[str, Any] | None:
         """Translate a parameter that varies, or return None if it is refused."""
         if "values" in spec:
-            return {"choice": _as_text(spec["values"])}
+            return {"choice": as_text(spec["values"])}
         ends = spec.get("min"), spec.get("max")
         implied = "int_uniform" if all(type(end) is int for end in ends) else "uniform"
         distribution = str(spec.get("distribution") or implied)
@@ -175,30 +162,27 @@ class _Translation:
                 return None
         return {_RANGES[shape].our_name: _RANGES[shape].ends(*ends), **step}
 
-    def trainer(self) -> dict[str, Any]:
+    def trainer(self, args: dict[str, Any]) -> dict[str, Any]:
         command = self.command()
-        literal = [name for name, spec in self.data["parameters"].items() if _is_passed_whole(spec)]
         env = {
-            f"WANDB_{name.upper()}": _as_text(self.data[name]) for name in ("project", "entity") if self.data.get(name)
+            f"WANDB_{name.upper()}": as_text(self.data[name]) for name in ("project", "entity") if self.data.get(name)
         }
-        trainer = {
+        return {
             "command": command.words,
+            "args": args,
             "env": env,
             "volatile": list(env),
-            "flags": {**command.flags, "literal": literal},
+            "flags": {**command.flags, "like_wandb": True},
             "metrics": {"wandb": True},
             "wandb_config": True,
         }
-        if any(name != key for name, key in self.keys.items()):  # the trainer must still get W&B's names
-            trainer["args"] = {name: f"${{{key}}}" for name, key in self.keys.items()}
-        return trainer
 
     def command(self) -> _Command:
         """Expand the macros in the file's command."""
         macros = {
             "env": [],
             "interpreter": ["python"],
-            "program": [_as_text(self.data.get("program"))],
+            "program": [as_text(self.data.get("program"))],
             "args_json_file": ["${run.config}"],
         }
         written = self.data.get("command") or _DEFAULT_COMMAND
@@ -209,7 +193,7 @@ class _Translation:
         for index, word in enumerate(map(str, written)):
             match = re.fullmatch(r"\$\{(?P<macro>\w+)\}", word)
             if not match:
-                words.append(_as_text(word).replace("\\${envvar:", "${oc.env:"))
+                words.append(as_text(word).replace("\\${envvar:", "${oc.env:"))
                 continue
             macro = match["macro"]
             if macro in _FLAGS and flags is None:
@@ -295,13 +279,3 @@ def _steps_along(dimension: dict[str, Any]) -> list[float] | None:
         return None
     count = int(steps + 1e-9) + 1  # the margin keeps the last value when the division falls just short
     return [round(low + index * step, 12) for index in range(count)]
-
-
-def _is_passed_whole(spec: Any) -> bool:
-    """Whether a parameter can be null, a list or a mapping, which W&B passes as one word, as Python prints it."""
-    if not isinstance(spec, dict):
-        return False
-    if "parameters" in spec:
-        return True
-    values = [spec["value"]] if "value" in spec else spec.get("values")
-    return isinstance(values, list) and any(value is None or isinstance(value, list | dict) for value in values)

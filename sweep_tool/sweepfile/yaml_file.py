@@ -27,6 +27,12 @@ _CONSTANTS = {
     "-.inf": float("-inf"),
 }
 _TOO_DEEP = f"is nested deeper than the limit of {MAX_DEPTH} levels"
+_STANDARD = "tag:yaml.org,2002:"
+_TAGS = {
+    "ScalarEvent": ("str", "int", "float", "bool", "null"),
+    "SequenceStartEvent": ("seq",),
+    "MappingStartEvent": ("map",),
+}
 _YAML_1_1 = yaml.SafeLoader("")
 _LOOKALIKES = {"\u00a0": "a no-break space", "\u200b": "a zero-width space", "\ufeff": "a byte-order mark"}
 
@@ -161,8 +167,9 @@ class _Reader:
             anchor = self.anchors[event.anchor]
             self.count(event, anchor.size, depth=len(location) + anchor.depth)
             return anchor.value
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise self.at(event).error(f"the tag {event.tag} is not supported; quote text that starts with !")
+        if event.tag is not None and event.tag.removeprefix(_STANDARD) not in _TAGS[type(event).__name__]:
+            tag = event.tag.replace(_STANDARD, "!!")
+            raise self.at(event).error(f"the tag {tag} is not supported here; quote text that starts with !")
         size_before, deepest_before = self.size, self.deepest
         self.deepest = 0
         self.count(event, size=1, depth=len(location))
@@ -227,7 +234,15 @@ class _Reader:
         text = event.value
         if "\0" in text:
             raise self.at(event).error("text cannot hold a NUL character")
-        if event.style or event.tag:
+        if event.tag:
+            return self.tagged(event)
+        if event.style:
             return text
         self.check_plain(event)
         return self.read_unquoted(text)
+
+    def tagged(self, event: Any) -> Any:
+        try:
+            return _YAML_1_1.yaml_constructors[event.tag](_YAML_1_1, yaml.ScalarNode(event.tag, event.value))
+        except (ValueError, KeyError, IndexError):
+            raise self.at(event).error(f"{event.value!r:.60} is no {event.tag.removeprefix(_STANDARD)}") from None

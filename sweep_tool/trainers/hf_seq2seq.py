@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -132,6 +133,16 @@ def _callback(stop: StopRequest) -> Any:
     return Callback()
 
 
+def _stand_in_for_torchrun() -> None:
+    """Describe a group of one process, if no launcher has described any. DeepSpeed would otherwise look for MPI."""
+    if "RANK" in os.environ:
+        return
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        _, port = probe.getsockname()
+    os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+
+
 def _arguments(settings: Settings) -> Any:
     """Translate the settings into transformers' arguments, refusing those that this machine cannot honour."""
     import torch
@@ -144,6 +155,7 @@ def _arguments(settings: Settings) -> Any:
         refuse_if_given_gpu(f"torch {torch.__version__}", "a CUDA build")
     if settings.deepspeed:
         require("deepspeed", "deepspeed")
+        _stand_in_for_torchrun()
     return Seq2SeqTrainingArguments(
         output_dir=str(run_dir()),
         max_steps=settings.steps,

@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import struct
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from conftest import until
@@ -94,3 +96,42 @@ def test_a_broken_wandb_fails_no_run(project):
     project.launch(env=env)
     assert project.states() == ["done"]
     assert "pip install wandb" in project.sweep("sync", env=env, status=2).stderr
+
+
+class Server(BaseHTTPRequestHandler):
+    """As much of W&B's server as a sync needs. It refuses the ids of `server.deleted` in the words of the real one."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        request = json.loads(body) if "graphql" in self.path else {}
+        name = (request.get("variables") or {}).get("name") if "upsertBucket" in request.get("query", "") else None
+        viewer, files = {"id": "1", "entity": "us", "username": "us"}, {"runID": "1", "uploadHeaders": [], "files": []}
+        status, answer = 200, {"data": {"viewer": viewer, "createRunFiles": files}}
+        if name in self.server.deleted:
+            status = 409
+            answer = {"errors": [{"message": f"run {name} was previously created and deleted; try a new run id"}]}
+        elif name:
+            self.server.created.add(name)
+            project = {"id": "1", "name": "p", "entity": {"id": "1", "name": "us"}}
+            answer = {"data": {"upsertBucket": {"bucket": {"id": "1", "name": name, "project": project}}}}
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(answer).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_run_that_was_deleted_on_the_server_gets_a_new_id_and_blocks_no_other(project):
+    project.toy("grid: {x: [1, 2]}")
+    project.launch()
+    first, second = (f"sweep-{run['id']}" for run in project.status())
+    with ThreadingHTTPServer(("127.0.0.1", 0), Server) as server:
+        server.deleted, server.created = {first}, set()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        done = project.sweep("sync", env={"WANDB_MODE": "online", "WANDB_BASE_URL": url, "WANDB_API_KEY": "0" * 40})
+        server.shutdown()
+    assert server.created == {f"{first}-2", second}
+    assert "was deleted in W&B" in done.stderr and "wandb login" not in done.stderr

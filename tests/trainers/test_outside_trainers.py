@@ -1,4 +1,4 @@
-"""The five packaged descriptions of other people's trainers, against their launch scripts and their output."""
+"""The packaged descriptions of other people's trainers, against their launch scripts and their output."""
 
 import json
 import shutil
@@ -143,6 +143,11 @@ def test_settings_without_effect_are_caught(name, override, message):
         sweep_tool.plan(sweep(name), [override])
 
 
+def test_megatron_has_a_batch_without_a_gpu():
+    words = flags(sweep_tool.plan(sweep("megatron"), ["lr=3e-5", "resources.gpus=0"]).command.item())
+    assert words["global_batch_size"] == [96]
+
+
 def test_plan_says_that_deepspeed_cannot_resume(project):
     assert "cannot resume" in project.run("plan", sweep("deepspeed_t5")).stderr
 
@@ -179,6 +184,21 @@ LOGS = {
             {"step": 80, "loss": 1.0, "epoch": 0.04},
         ],
     ),
+    "nanogpt": (
+        "step 20: train loss 3.1000, val loss 3.2500\niter 20: loss 3.0000, time 9.10ms, mfu 0.01%\n",
+        [{"step": 20, "val_loss": 3.25}, {"step": 20, "loss": 3.0}],
+    ),
+    "megatron_lm": (
+        " [2026-01-01 00:00:00.000000] iteration       10/    5000 | consumed samples: 2560 | lm loss: 9.500000E+00 | loss scale: 1.0 |\n"
+        " validation loss at iteration 5000 on validation set | lm loss value: 3.250000E+00 | lm loss PPL: 2.5E+01 | \n"
+        " validation loss at iteration 5000 on test set | lm loss value: 3.500000E+00 | lm loss PPL: 2.5E+01 | \n",
+        [{"step": 10, "loss": 9.5}, {"step": 5000, "val_loss": 3.25}],
+    ),
+    "torchtitan": (
+        "[titan] - INFO - \x1b[31mstep:  5  \x1b[32mloss:  8.10000  \x1b[38;2;180;60;0mgrad_norm:  1.0000\n"
+        "[titan] - INFO - \x1b[33mvalidate step:  5  \x1b[32mloss:  7.5000  \x1b[34mtps: 0\n",
+        [{"step": 5, "loss": 8.1}, {"step": 5, "val_loss": 7.5}],
+    ),
     "flax_translation": (
         "Step... (805 | Loss: 2.3125, Learning Rate: 0.00087)\nEpoch... (1/2 | Eval Loss: 2.1015625 | Eval bleu: 31.2 |)\n",
         [{"step": 805, "loss": 2.3125}, {"step": 805, "eval_loss": 2.1015625}, {"step": 805, "bleu": 31.2}],
@@ -207,7 +227,7 @@ def test_megatrons_exit_0_is_not_done_and_it_resumes_from_its_own_folder(project
         print("Done 2026-01-01 00:00:00" if load == save else "[exiting program after receiving SIGTERM.]")
         """,
     )
-    project.extra = ["paths.megatron=.", "lr=3e-5", "trainer.launcher=none", "resources.gpus=0", "batch_size=96"]
+    project.extra = ["paths.megatron=.", "lr=3e-5", "trainer.launcher=none", "resources.gpus=0"]
     assert "`finished` sign never appeared" in project.launch(status=1).stdout
     project.launch("--retry")
     assert project.rows()[0]["val_loss"] == 2.101234

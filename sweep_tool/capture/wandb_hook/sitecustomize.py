@@ -1,4 +1,4 @@
-"""Copies a trainer's `wandb.log` calls to $SWEEP_WANDB_LOG, since W&B's own files lose rows on a kill.
+"""Copies a trainer's `wandb.log` calls and summaries to $SWEEP_WANDB_LOG, since W&B's own files lose rows on a kill.
 
 Python runs this at start-up, in the trainer's environment: it needs only Python 3.8's standard library.
 """
@@ -30,6 +30,32 @@ def _has_account() -> bool:
     return bool(os.environ.get("WANDB_API_KEY") or os.environ.get("WANDB_IDENTITY_TOKEN_FILE"))
 
 
+def _append(row: dict[str, Any]) -> None:
+    with open(os.environ["SWEEP_WANDB_LOG"], "a") as file:
+        file.write(json.dumps(row, default=_number, skipkeys=True) + "\n")
+
+
+def _copy_summaries(run: Any) -> None:
+    """Record what is set in `run.summary`, and what `define_metric` asks to be put there."""
+    summary_class = type(run.summary)  # the object itself takes every attribute for a metric
+    real_update, real_define = summary_class.update, run.define_metric
+
+    @functools.wraps(real_update)
+    def update(self: Any, values: Any) -> Any:
+        _append({name: value for name, value in values.items() if name != "step"})
+        return real_update(self, values)
+
+    @functools.wraps(real_define)
+    def define_metric(name: str, *args: Any, **options: Any) -> Any:
+        if kinds := options.get("summary") or (args[3] if len(args) > 3 else None):
+            _append({"_wandb_summary": {name: kinds}})
+        return real_define(name, *args, **options)
+
+    if not hasattr(real_update, "__wrapped__"):  # as it is if an earlier run has wrapped it
+        summary_class.update = update
+    run.define_metric = define_metric
+
+
 def _copy_logs(run: Any) -> None:
     """Wrap `run.log`, so that each call is also appended to sweep's file."""
     real_log = run.log
@@ -41,8 +67,7 @@ def _copy_logs(run: Any) -> None:
         if step is not None:
             wandb_step = int(step)
         row = {"step": data.get("train/global_step", data.get("global_step", wandb_step)), **data}
-        with open(os.environ["SWEEP_WANDB_LOG"], "a") as file:
-            file.write(json.dumps(row, default=_number, skipkeys=True) + "\n")
+        _append(row)
         commits_by_default = commit is None and step is None
         if commit or commits_by_default:
             wandb_step += 1
@@ -74,7 +99,8 @@ def _patch(wandb: Any) -> None:
         already_copied = "log" in vars(run) and hasattr(run.log, "__wrapped__")  # init may return an earlier run
         if not already_copied:
             _copy_logs(run)
-        wandb.log = run.log
+            _copy_summaries(run)
+        wandb.log, wandb.define_metric = run.log, run.define_metric
         return run
 
     wandb.init = init
