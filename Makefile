@@ -6,7 +6,7 @@ SLOW := cluster or root or browser or download or release or slow
 # Without cached bytecode, each of the many processes that a sweep starts compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all lint bench
+.PHONY: demo test test-slow test-all lint bench gpu-check
 
 demo: .venv/.core
 	$(BIN)/sweep launch sweeps/quant_scaling.yaml
@@ -28,6 +28,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	for benchmark in benchmarks/*.py; do $(BIN)/python $$benchmark || exit; done
+
+gpu-check: .venv/.dev
+	$(BIN)/python benchmarks/gpu.py --required
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "sweep needs Python 3.11: make PYTHON=python3.11")'

@@ -13,9 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from sweep_tool.status.index import forget_runs
+from sweep_tool.store.finished import IndexedStore
 from sweep_tool.store.records import Ending, State
-from sweep_tool.store.store import Store
 
 SWEEP = str(Path(sys.executable).with_name("sweep"))
 GROUPS = "abcd"
@@ -107,7 +106,7 @@ class Finished:
         if work == "reading":
             return measure(sys.executable, "-c", READER.replace("STORE", str(self.store)))
         if work == "status after a launch":  # which leaves the index with its points, but none of its runs
-            forget_runs(Store(self.store))
+            IndexedStore(self.store, "").forget()
         if work == "status after an edit":
             self.file.write_text(self.file.read_text() + "\n")
         return measure(SWEEP, work.split()[0], self.file, env=self.env)

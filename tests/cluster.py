@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 TESTBED = Path(__file__).parent / "slurm-testbed"
+PROGRAMS = f"{os.environ['SWEEP_SLURM']}/bin" if "SWEEP_SLURM" in os.environ else os.defpath
 
 
 class Cluster:
@@ -21,7 +22,7 @@ class Cluster:
 
     def __call__(self, line):
         program, *words = shlex.split(line)
-        real = shutil.which(program, path=os.defpath)
+        real = shutil.which(program, path=PROGRAMS)
         return subprocess.run([real, *words], check=True, capture_output=True, text=True).stdout.strip()
 
     def jobs(self, states="PD,R,CG"):
@@ -32,7 +33,7 @@ class Cluster:
 
     def wrap(self, program, script):
         """Put a shell script ahead of a Slurm command. `$REAL` is the command itself, and calls are counted."""
-        real = shutil.which(program, path=os.defpath)
+        real = shutil.which(program, path=PROGRAMS)
         path = self.bin / program
         path.write_text(f'#!/bin/bash\nREAL={real}\necho "$*" >> {path}.calls\n{script}\n')
         path.chmod(0o755)

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 from click.testing import CliRunner
-from cluster import Cluster
+from cluster import PROGRAMS, Cluster
 from hypothesis import settings
 
 from sweep_tool.cli.main import sweep
@@ -210,7 +210,9 @@ def cluster(tmp_path, monkeypatch):
         lacking("no cluster: as root, run `tests/slurm-testbed up DIR` and set SWEEP_TESTBED=DIR")
     made = Cluster(folder, tmp_path)
     monkeypatch.setenv("SLURM_CONF", f"{folder}/etc/slurm.conf")
-    monkeypatch.setenv("PATH", f"{made.bin}:{os.environ['PATH']}")
+    monkeypatch.setenv(
+        "PATH", f"{made.bin}:{PROGRAMS + ':' if 'SWEEP_SLURM' in os.environ else ''}{os.environ['PATH']}"
+    )
     made.up()
     yield made
     made.clear()

@@ -30,6 +30,7 @@ from sweep_tool.store.store import Store
 CANCELLED = StopNote(State.CANCELLED, CANCELLED_BY_USER)
 WORKER_LOST = StopNote(State.INTERRUPTED, "its worker or node was lost", is_loss=True)
 _LOOK_EVERY = 0.5  # seconds between looks at the store for requests to stop
+_YOUNG, _LATER_LOOK_EVERY = 2.0, 1.5  # after so many seconds the looks are rarer, to spare a file server
 _AFTER_A_FAILED_RANK = 5.0
 
 
@@ -129,7 +130,7 @@ class Supervisor:
             if time.monotonic() >= self.next_look:
                 with suppress(OSError):  # a full disk must not end a healthy trainer
                     behind = self.capture and not self.capture.pump()
-                    self.next_look = time.monotonic() + (0 if behind else _LOOK_EVERY)
+                    self.next_look = time.monotonic() + (0 if behind else self._interval())
                     self._look_for_requests()
             return None
         assert self.exited
@@ -149,6 +150,9 @@ class Supervisor:
         if ending.state in FINISHED and self.guard.holds():  # a worker that lost its lease may have been replaced
             clear_working_folder(task.attempt)
         return conclusion._replace(ending=ending)
+
+    def _interval(self) -> float:
+        return _LOOK_EVERY if time.monotonic() < self.started + _YOUNG else _LATER_LOOK_EVERY
 
     def is_busy(self) -> bool:
         """Say whether it has work to do at once."""

@@ -7,18 +7,24 @@ become of those workers. Inside a worker, the executor is a `Site` (see `worker/
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
+from sweep_tool.errors import SweepError
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import Claim
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Resources
 
 
+class NoRoom(SweepError):
+    """No worker can be started until some of the user's other jobs have ended."""
+
+
 @dataclass(frozen=True)
 class Staffing:
     started: int = 0  # workers
     notes: list[str] = field(default_factory=list)
+    lacks_room: bool = False  # more were needed, but the user may have no more jobs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +46,9 @@ class Lookout(ABC):
         self.now = now
         self.notes: list[str] = []  # about questions that went unanswered
 
+    def follow(self, earlier: Self) -> None:  # noqa: B027
+        """Take over what the look before this one learnt, so that watching a sweep does not burden the scheduler."""
+
     @abstractmethod
     def why_waiting(self, launch: Launch, shape: str) -> str | None:
         """Say what a launch's runs of this shape wait for. Return None if no worker will come for them."""
@@ -58,6 +67,7 @@ class Executor(ABC):
     """Whether the runs belong to the launching terminal. If so, a launch waits by default, Ctrl-C stops the runs, and
     a worker that vanishes is replaced. A scheduler's job that vanishes may have been cancelled on purpose."""
 
+    settings: Any  # as its workers need them
     pool: str  # a worker serves every launch of its sweep that has its pool
     devices: Sequence[str] = ()  # the GPUs that its worker shares out, if it does that itself
     has_own_environment = False  # whether programs may exist for its workers that do not exist here

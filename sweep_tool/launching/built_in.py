@@ -1,6 +1,6 @@
 """Checking the built-in trainers' settings before their runs are queued. No framework is imported for it."""
 
-import importlib
+import importlib.metadata
 import os
 from collections import defaultdict
 from functools import cache
@@ -28,6 +28,13 @@ _MOST_FAULTS = 50  # runs; more of them are unlikely to show a new problem
 def _settings_class(module: str) -> type[Strict]:
     place, _, name = _SETTINGS[module].partition(":")
     return getattr(importlib.import_module(module + place), name)
+
+
+def _check_compiling(settings: Any) -> None:
+    version = importlib.metadata.version("torch")
+    rounds = settings.is_quantized or any(settings.formats.values())
+    if rounds and not settings.fsdp and version.startswith(("2.4.", "2.5.")):
+        raise SweepError(f"compile: torch {version} crashes on a quantized model with several ranks; use 2.6 or newer")
 
 
 class BuiltInRuns:
@@ -63,6 +70,8 @@ class BuiltInRuns:
             devices = world_size(run.trainer, run.resources) if run.trainer.launcher.kind == "torchrun" else 1
             if settings.batch_size % (devices * settings.grad_accum):
                 raise SweepError(f"batch_size: {settings.batch_size} is no multiple of {devices} devices x grad_accum")
+            if devices > 1 and not self.has_own_environment and getattr(settings, "compile", False):
+                _check_compiling(settings)
         return settings
 
     def _is_absent(self, path: str | None) -> bool:

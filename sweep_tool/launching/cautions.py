@@ -1,6 +1,7 @@
 """Warnings about runs that can start, but may not give what the user hopes for."""
 
 from sweep_tool.language.values import is_number, parse_duration
+from sweep_tool.launching.torchrun import torchrun_limits
 from sweep_tool.laws.design import faults, joined_names
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.status.durations import span
@@ -18,6 +19,7 @@ def cautions(view: PlannedView, rows: list[PlannedRow]) -> list[str]:
         return found
     if any(row.run.trainer.resume is False for row in rows):
         found.append("this trainer cannot resume: an interrupted run starts again from the beginning")
+    found += torchrun_limits([row.run for row in rows])
     return found + _time_too_short(view, rows) + _design_faults(view)
 
 

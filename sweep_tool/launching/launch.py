@@ -97,10 +97,11 @@ def launch(
     if is_costly(view, unstarted) and not listener.agrees_to(cost_of(view, executor, unstarted)):
         return LaunchResult(view=view, was_declined=True)
 
-    launched = start(view, executor, rows, limit)
+    waits = executor.is_attached if wait is None else wait
+    launched = start(view, executor, rows, limit, waits=waits)
     index.keep_points(view.plan)
     listener.started(launched)
-    if not (executor.is_attached if wait is None else wait):
+    if not waits:
         return LaunchResult(view=view, launched=launched)
     with listener.watching(launched) as show:
         watch(launched, show)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sweep_tool.attempt.invocation import extra_args, placeholder_values
-from sweep_tool.errors import Problems
+from sweep_tool.errors import Problems, SweepError
 from sweep_tool.executors.executor import Executor
 from sweep_tool.executors.registry import executor_for
 from sweep_tool.launching.built_in import BuiltInRuns
@@ -56,5 +56,7 @@ def preview(query: Query) -> Preview:
         warnings += check_resources(executor, rows, problems)
     check_trainers(view, executor, rows, problems)
     built_in.check_data(problems)
+    if view.store.lacks_hard_links():
+        problems.add(SweepError(f"{view.store.path} would be on a file system without hard links; set SWEEP_STORE"))
     warnings += [f"cannot launch here: {problem}" for problem in problems.found]
     return Preview(view, executor, rows, warnings)

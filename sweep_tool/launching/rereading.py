@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Container
 from dataclasses import replace
 
-from sweep_tool.status.index import forget_runs
 from sweep_tool.status.rows import PlannedRow, one_per_run
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.records import FINISHED, Ending, State
@@ -18,7 +17,7 @@ def read_again(view: PlannedView, states: Container[State] = (*FINISHED, State.F
     rows = one_per_run(row for row in view.planned if row.status.state in states)
     changed = [row for row in rows if _read_again(view, row)]
     if changed:
-        forget_runs(view.store)
+        view.store.forget()
         view.refresh({row.id for row in rows})
         view.follow()
     return len(changed)

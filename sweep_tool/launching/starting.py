@@ -1,10 +1,11 @@
 """Starting a launch: write down what is wanted, and start workers for it."""
 
+import os
 from dataclasses import dataclass
 
 from sweep_tool.attempt.processes import process_id
 from sweep_tool.errors import SweepError
-from sweep_tool.executors.executor import Executor, Staffing
+from sweep_tool.executors.executor import Executor, NoRoom, Staffing
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.kinship import marks_of
@@ -28,7 +29,7 @@ class Launched:
     staffing: Staffing
 
 
-def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: int | None) -> Launched:
+def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: int | None, *, waits: bool) -> Launched:
     view.store.create()
     for earlier in view.survey.launches:
         if not view.survey.has_workers(earlier):  # its runs would otherwise start now, unasked
@@ -42,6 +43,12 @@ def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: 
     except KeyboardInterrupt:
         launch.stop()
         raise
+    except NoRoom as error:
+        if not waits:
+            launch.close()
+            remedy = "launch again when some have ended, or add --wait, which waits for room"
+            raise SweepError(f"{error}, so nothing was started; {remedy}") from None
+        staffing = Staffing(notes=[f"{error}; waiting for room"], lacks_room=True)
     except (SweepError, OSError) as error:
         launch.close()
         raise SweepError(f"{error}; nothing was started") from None
@@ -52,14 +59,18 @@ def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: 
 
 def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: int | None) -> Launch:
     store, sweep, planner = view.store, view.sweep, view.plan.planner
-    files = [*(each.path for each in (sweep, *sweep.ancestors)), *planner.files.digests, *planner.files.texts]
-    snapshot = take_snapshot(sweep.root, store.snapshots, files)
+    chain = [sweep, *sweep.ancestors]
+    read = [*planner.files.digests, *planner.files.texts]
+    snapshot = take_snapshot(sweep.root, store.snapshots, also=read, apart_from=[each.path for each in chain])
     for ancestor in sweep.ancestors:
         store.note_descendant(ancestor.name, sweep.name)
     launch = store.new_launch(view.name)
     launch.path.mkdir(parents=True)
+    launch.keep_sweep_files({each.relative_path: each.file.text for each in chain})
     retries = {row.id: row.status.record.attempts for row in rows if _is_retry(row)}
     for row in rows:
+        if row.status.record.attempts or row.status.record.cancelled:
+            store.mark_active(row.id)
         if row.status.record.cancelled:
             _withdraw_cancel(view, row)
     terms = _terms(view.design)
@@ -68,12 +79,13 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         sweep=view.name,
         file=view.owner.file,
         overrides=list(sweep.overrides),
-        executor=planner.executor.model_dump(),
+        executor=executor.settings.model_dump(),
         pool=executor.pool,
         locations=planner.locations,
         snapshot=str(snapshot.path.relative_to(store.path)),
         code=snapshot.code,
         launcher=process_id(),
+        user=os.getuid(),
         commit=snapshot.commit,
         version=__version__,
         project_marks=marks_of(sweep.root),

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from sweep_tool.errors import SweepError
+from sweep_tool.executors.executor import NoRoom
 from sweep_tool.launching.starting import Launched
 from sweep_tool.status.survey import Status
 from sweep_tool.store.patience import patiently
@@ -13,6 +14,7 @@ from sweep_tool.worker.backlog import close_if_complete
 from sweep_tool.worker.steering import Steering
 
 MAX_BARREN_STARTS = 3  # workers in a row that come and go without starting a run
+_ROOM_EVERY = 10.0  # seconds between tries, while other jobs fill the user's limit
 _PATIENCE = 10.0  # seconds for which to wait out errors of the store
 
 
@@ -41,6 +43,8 @@ class _Watch:
         self.proposed = len(self.launch.wanted())
         self.attempts = -1
         self.barren_starts = 0
+        self.awaits_room = launched.staffing.lacks_room and not launched.staffing.started
+        self.next_try = time.monotonic() + _ROOM_EVERY
 
     def until_over(self, show: Callable[[], None]) -> None:
         while True:
@@ -80,7 +84,12 @@ class _Watch:
     def _find_workers(self, statuses: list[Status]) -> bool:
         """Start workers for runs that wait in vain. Return False if it is time to give up."""
         proposed, attempts = len(self.launch.wanted()), sum(status.record.attempts for status in statuses)
-        has_new_runs = proposed > self.proposed
+        if self.awaits_room:
+            return time.monotonic() < self.next_try or self._top_up()
+        # Runs that a limit held back are like new ones, for as long as some job has got somewhere.
+        has_new_runs = proposed > self.proposed or (
+            self.launch.is_short_of_workers() and attempts > max(0, self.attempts)
+        )
         self.barren_starts = self.barren_starts + 1 if attempts == self.attempts else 0
         self.proposed, self.attempts = proposed, attempts
         if not has_new_runs:  # a strategy's new runs always get workers from here, in case nodes cannot submit
@@ -88,8 +97,14 @@ class _Watch:
                 return self.barren_starts == 0
             if self.barren_starts >= MAX_BARREN_STARTS:
                 return False
+        return self._top_up()
+
+    def _top_up(self) -> bool:
+        self.awaits_room, self.next_try = False, time.monotonic() + _ROOM_EVERY
         try:
             self.executor.top_up(self.launch)
+        except NoRoom:
+            self.awaits_room = True
         except (SweepError, OSError) as error:
             self.view.notes.append(str(error))
             return False

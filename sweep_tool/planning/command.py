@@ -13,7 +13,7 @@ from sweep_tool.sweepfile.schema import Flags
 
 _FLAGS = "${run.flags}"  # marks their place in a command, if that is not its end
 _HYDRA_FOLDER = "hydra.run.dir"
-_FORWARDED_SIGNALS = ("TERM", "INT", "HUP", "QUIT")  # those that torchrun passes on without being asked
+FORWARDED_SIGNALS = ("TERM", "INT", "HUP", "QUIT")  # those that torchrun passes on without being asked
 
 
 def filled_args(run: Run, values: Mapping[str, Any], extra: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def _under_torchrun(run: Run, words: list[str], values: Mapping[str, Any]) -> li
         "--master_addr=${run.master}",
         "--master_port=${run.port}",
     ]
-    if run.trainer.stop.signal not in _FORWARDED_SIGNALS:
+    if run.trainer.stop.signal not in FORWARDED_SIGNALS:
         options.append(f"--signals-to-handle=SIGTERM,SIG{run.trainer.stop.signal}")
     if not program.endswith(".py"):
         options.append("--no_python")

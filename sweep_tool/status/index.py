@@ -1,10 +1,10 @@
-"""A cache of a large sweep's points and finished runs, which spares `status` and `results` most of their work.
+"""A cache of a large sweep's points, which spares `status` and `results` planning it.
 
 It records all that its contents depend on, and can be deleted at any time.
 """
 
 import os
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +13,8 @@ from typing import Any, TypeVar
 from sweep_tool.planning.plan import Plan
 from sweep_tool.status.labels import label_of
 from sweep_tool.store.files import NOT_FOUND, Damaged, encode, read_record, replace
+from sweep_tool.store.finished import IndexedStore
 from sweep_tool.store.names import short_hash
-from sweep_tool.store.records import Ending
-from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.sweep import Sweep
 
 MIN_POINTS = 500
@@ -38,19 +37,15 @@ class Points:
 
 
 @dataclass
-class Runs:
-    """These hold only until the next launch, which may redo a run whose folder was deleted."""
+class Others:
+    """The parameters of other runs launched under the name. These hold only until the next launch."""
 
     key: str
-    endings: dict[str, list[Any]]  # the fields of each finished run's
-    others: dict[str, dict[str, Any]]  # the parameters of other runs launched under the name
-
-    def endings_among(self, ids: Container[str]) -> dict[str, Ending]:
-        return {id: Ending(*fields) for id, fields in self.endings.items() if id in ids}
+    params: dict[str, dict[str, Any]]
 
 
-Part = TypeVar("Part", Points, Runs)
-_SUFFIXES = {Points: ".points.json", Runs: ".runs.json"}
+Part = TypeVar("Part", Points, Others)
+_SUFFIXES = {Points: ".points.json", Others: ".others.json"}
 
 
 def _stamp(path: Path) -> tuple[Any, ...]:
@@ -97,7 +92,7 @@ def _variables(names: Iterable[str]) -> dict[str, str]:
 class Index:
     """Create it before planning, so that what is saved is never older than its key."""
 
-    def __init__(self, sweep: Sweep, store: Store) -> None:
+    def __init__(self, sweep: Sweep, store: IndexedStore) -> None:
         self.store = store
         self.stem = store.path / "index" / short_hash(sweep.path, sweep.overrides)
         conf = [list(_conf_stamps(folder)) for folder in sweep.conf.folders]
@@ -118,20 +113,13 @@ class Index:
         self._save(points)
         return points
 
-    def runs_key(self, points: Points) -> str:
-        """Return a key that changes with every launch. Take it before reading the runs that will be kept under it."""
-        launches = [(launch.id, len(launch.batch_names())) for launch in self.store.all_launches()]
-        return short_hash(points.key, points.variables, launches, length=32)
-
-    def runs(self, key: str) -> Runs | None:
-        return self._load(Runs, key)
-
-    def keep_runs(self, key: str, finished: dict[str, Ending], others: dict[str, dict[str, Any]]) -> None:
-        endings = {id: list(vars(ending).values()) for id, ending in finished.items()}
-        with suppress(OSError):
-            for name in {name for ending in finished.values() for name in ending.receipts or []}:
-                self.store.receipts.save(name)  # those of the first release's runs have only just been worked out
-            self._save(Runs(key, endings, others))
+    def others(self, points: Points, find: Callable[[], dict[str, dict[str, Any]]]) -> dict[str, dict[str, Any]]:
+        key = short_hash(points.key, points.variables, self.store.key, length=32)
+        known = self._load(Others, key)
+        if known is None:
+            known = Others(key, find())
+            self._save(known)
+        return known.params
 
     def _load(self, kind: type[Part], key: str) -> Part | None:
         with suppress(Damaged, OSError):  # it is only a cache
@@ -139,12 +127,7 @@ class Index:
             return record if record and record.key == key else None
         return None
 
-    def _save(self, record: Points | Runs) -> None:
+    def _save(self, record: Points | Others) -> None:
         with suppress(OSError):
             self.stem.parent.mkdir(exist_ok=True)
             replace(self.stem.with_suffix(_SUFFIXES[type(record)]), encode(record))
-
-
-def forget_runs(store: Store) -> None:
-    for path in (store.path / "index").glob(f"*{_SUFFIXES[Runs]}"):
-        path.unlink(missing_ok=True)

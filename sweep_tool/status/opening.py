@@ -11,9 +11,8 @@ from sweep_tool.status.index import Index, Points
 from sweep_tool.status.labels import Label
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.view import PlannedView, View
-from sweep_tool.store.records import FINISHED, State
-from sweep_tool.store.runs import RunRecord
-from sweep_tool.store.store import Store, UntouchedStore
+from sweep_tool.store.finished import IndexedStore, UntouchedIndexedStore
+from sweep_tool.store.records import State
 from sweep_tool.strategies.history import TRUNK
 from sweep_tool.strategies.registry import Design, design_of
 from sweep_tool.sweepfile.project import store_path
@@ -44,7 +43,7 @@ def open_results(query: Query) -> View:
     """Open a sweep for reading. A large one comes from the index, which spares planning it."""
     problems = Problems()
     sweep = load_sweep(query.file, query.overrides, problems)
-    store = Store(store_path(sweep.root))
+    store = IndexedStore(store_path(sweep.root), sweep.name)
     index = Index(sweep, store)
     points = None if problems.found else index.points()
     if points is None:
@@ -54,21 +53,23 @@ def open_results(query: Query) -> View:
             return _planned(query, design, store, looks_ahead=False)
     get_plan = cache(lambda: design_of(sweep, Problems()).plan)
     view = View(sweep=sweep, store=store, get_plan=get_plan, varied=points.varied)
-    others = _fill_from_index(view, index, points)
-    _complete(view, query, others)
+    _fill_from_index(view, points)
+    _complete(view, query, index.others(points, lambda: _other_runs(view)))
     return view
 
 
 def open_planned(query: Query) -> PlannedView:
     """Open a sweep with each row's run, to act on the runs that it has."""
     sweep, problems = _load(query)
-    return _planned(query, design_of(sweep, problems), Store(store_path(sweep.root)), looks_ahead=False)
+    return _planned(
+        query, design_of(sweep, problems), IndexedStore(store_path(sweep.root), sweep.name), looks_ahead=False
+    )
 
 
 def open_for_launch(query: Query) -> tuple[PlannedView, Index]:
     """Open a sweep with the runs that its strategy would propose next, and the index in which to keep its plan."""
     sweep, problems = _load(query)
-    store = Store(store_path(sweep.root))
+    store = IndexedStore(store_path(sweep.root), sweep.name)
     index = Index(sweep, store)
     return _planned(query, design_of(sweep, problems), store, looks_ahead=True), index
 
@@ -76,7 +77,9 @@ def open_for_launch(query: Query) -> tuple[PlannedView, Index]:
 def open_for_preview(query: Query) -> PlannedView:
     """Open a sweep as a launch would see it, but write nothing at all."""
     sweep, problems = _load(query)
-    return _planned(query, design_of(sweep, problems), UntouchedStore(store_path(sweep.root)), looks_ahead=True)
+    return _planned(
+        query, design_of(sweep, problems), UntouchedIndexedStore(store_path(sweep.root), sweep.name), looks_ahead=True
+    )
 
 
 def _load(query: Query) -> tuple[Sweep, Problems]:
@@ -84,7 +87,7 @@ def _load(query: Query) -> tuple[Sweep, Problems]:
     return load_sweep(query.file, query.overrides, problems), problems
 
 
-def _planned(query: Query, design: Design, store: Store, *, looks_ahead: bool) -> PlannedView:
+def _planned(query: Query, design: Design, store: IndexedStore, *, looks_ahead: bool) -> PlannedView:
     plan = design.plan
     view = PlannedView(
         sweep=plan.sweep,
@@ -115,6 +118,7 @@ def _complete(view: View, query: Query, others: OtherRuns) -> None:
         elif status.record.attempts or status.wanted:
             view.left_out += 1
     view.read_as_own(row for row in view.rows if not row.is_current)
+    _keep_endings(view)
     _check_metric(view)
     if query.where:
         kept = view.points_meeting([query.where], Origin("--where"))
@@ -138,25 +142,17 @@ def _other_runs(view: View) -> OtherRuns:
     return {entry.id: entry.params for entry in entries if not entry.ancestor}
 
 
-def _fill_from_index(view: View, index: Index, points: Points) -> OtherRuns:
-    """Set a view's rows, reading only the runs that the index does not know to be finished. Then update the index."""
-    key = index.runs_key(points)
-    known = index.runs(key)
-    endings = known.endings_among(view.store.run_ids()) if known else {}
-    statuses = view.survey.statuses(id for id in points.ids if id not in endings)
-    fresh = {}
-    for id, status in statuses.items():
-        if status.state in FINISHED and (ending := view.readings.completed(id, status.record).ending):
-            fresh[id] = ending
-    for id, ending in endings.items():
-        statuses[id] = view.survey.status(id, RunRecord(ending.attempt, ending))
+def _fill_from_index(view: View, points: Points) -> None:
+    statuses = view.survey.statuses(points.ids)
     labels = [Label(**fields) for fields in points.labels]
     view.rows = [
         Row(id=id, params=params, status=statuses[id], known_label=labels[number])
         for id, params, number in zip(points.ids, points.params, points.label_numbers, strict=True)
     ]
     view.read_as_own(view.rows)
-    others = known.others if known else _other_runs(view)
-    if fresh or not known:
-        index.keep_runs(key, endings | fresh, others)
-    return others
+
+
+def _keep_endings(view: View) -> None:
+    """Save what the next command need not read again."""
+    endings = {id: view.readings.provenance.completed(id, ending) for id, ending in view.store.unsaved().items()}
+    view.store.save(endings)

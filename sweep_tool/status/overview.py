@@ -34,8 +34,10 @@ def list_sweeps(root: Path) -> list[Listed]:
             sweeps.setdefault(owner, []).insert(0, launch)
     found = []
     for owner, launches in sweeps.items():
-        statuses = Survey(store, owner.name).statuses({id for launch in launches for id in launch.wanted()})
-        if view := open_as_launched(launches, project):  # only its file can say whether a finished run diverged
+        view = open_as_launched(launches, project)
+        survey = view.survey if view and view.name == owner.name else Survey(store, owner.name)
+        statuses = survey.statuses({id for launch in launches for id in launch.wanted()})
+        if view:  # only its file can say whether a finished run diverged
             statuses |= {row.id: row.status for row in view.rows if row.id in statuses}
         states = Counter(status.state.value for status in statuses.values())
         file = owner.file if owner.project is project else str(owner.project.root / owner.file)

@@ -17,8 +17,8 @@ from sweep_tool.store.records import FINISHED, Claim, State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import Verdict, state_of
 from sweep_tool.store.store import Store
-from sweep_tool.worker.backlog import is_waiting
 from sweep_tool.worker.lease import Health, owner_health
+from sweep_tool.worker.sieve import is_waiting
 
 NO_WORKER = "no worker is left"
 QUIET = 60.0  # seconds without output before a running run's status mentions it
@@ -57,6 +57,10 @@ class Survey:
             kind: executor.lookout(store, sweep, self._launches_on(kind), self.now)
             for kind, executor in EXECUTORS.items()
         }
+
+    def follow(self, earlier: "Survey") -> None:
+        for kind, lookout in self.lookouts.items():
+            lookout.follow(earlier.lookouts[kind])
 
     def _add(self, launch: Launch) -> None:
         if not launch.is_readable():

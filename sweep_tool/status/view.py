@@ -15,6 +15,7 @@ from sweep_tool.planning.run import Run
 from sweep_tool.status.caveats import Caveat, Examiner, notes_on
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.survey import Survey
+from sweep_tool.store.finished import IndexedStore
 from sweep_tool.store.kinship import Owner, Project
 from sweep_tool.store.metrics import last_values
 from sweep_tool.store.records import FINISHED, Ending, Reports, State
@@ -38,7 +39,7 @@ def owner_of(sweep: Sweep, store: Store) -> Owner:
 @dataclass(kw_only=True)
 class View:
     sweep: Sweep
-    store: Store
+    store: IndexedStore
     get_plan: Callable[[], Plan]  # which may have to plan the sweep first
     varied: list[str]  # the keys that the sweep's axes and strategies set
     traits: Traits = field(default_factory=Traits)
@@ -186,7 +187,10 @@ class View:
     def refresh(self, ids: set[str] | None = None) -> None:
         """Look again at these runs, or at all."""
         self.look_again()
-        statuses = self.survey.statuses({row.id for row in self.rows} if ids is None else ids)
+        self._update({row.id for row in self.rows} if ids is None else ids)
+
+    def _update(self, ids: set[str]) -> None:
+        statuses = self.survey.statuses(ids)
         for row in self.rows:
             status = statuses.get(row.id, row.status)
             if not status.state == row.status.state == State.NEW:  # or it would lose the reason that it waits
@@ -235,11 +239,13 @@ class PlannedView(View):
 
     def follow(self) -> None:
         """Look again at whatever can have changed. Under a strategy, that includes which rows there are."""
+        earlier = self.survey
+        self.look_again()
+        self.survey.follow(earlier)
         if self.sweep.is_steered:
-            self.look_again()
             self.expand(self.design.request(self.groups))
         else:
-            self.refresh({row.id for row in self.rows if row.status.state not in FINISHED})
+            self._update({row.id for row in self.rows if row.status.state not in FINISHED})
 
     @cached_property
     def earlier_runs(self) -> list[tuple[Run, Ending]]:

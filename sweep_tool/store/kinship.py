@@ -65,9 +65,11 @@ class Owner:
         project = Project(Path(manifest.locations["root"]), store)
         return cls(project, ancestor or manifest.sweep, manifest.terms(ancestor).file)
 
-    def launches(self) -> list[Launch]:
-        """List its launches, oldest first."""
-        return [launch for launch in self.project.store.launches(self.name) if self.owns(launch)]
+    def launches(self, seen: dict[str, Launch] | None = None) -> list[Launch]:
+        """List its launches, oldest first. A caller that asks often passes `seen`, so that none is read twice."""
+        seen = {} if seen is None else seen
+        launches = (seen.setdefault(launch.id, launch) for launch in self.project.store.launches(self.name))
+        return [launch for launch in launches if self.owns(launch)]
 
     def descendant_launches(self) -> list[Launch]:
         """List the launches of later sweeps whose chains lead through this one."""

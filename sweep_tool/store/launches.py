@@ -1,5 +1,6 @@
 """A launch: its immutable manifest, the runs that it wants, and whether it still wants them."""
 
+import io
 import json
 import re
 from collections.abc import Container, Iterable, Iterator
@@ -8,10 +9,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
+from sweep_tool.errors import SweepError
 from sweep_tool.store.files import NOT_FOUND, Damaged, create_once, encode, exists, names_in, read_record, replace, tail
 
+_FIRST_BATCH, _PACK = "batch-000001.jsonl", "packed.json"
+_WORTH_PACKING = 20  # batches
 _ENTRY_ID = re.compile(rb'\{"id": "(?P<id>\w+)"')  # how each entry of a batch begins
 
 
@@ -35,6 +39,7 @@ class Manifest:
     snapshot: str  # the trainers' working folder, relative to the store
     code: str  # a hash of the sources in it
     launcher: str  # the process that wrote this
+    user: int | None = None  # whose jobs serve it
     commit: str | None = None
     version: str = ""  # of sweep itself
     project_marks: list[str] = field(default_factory=list)  # see kinship.py
@@ -132,6 +137,19 @@ class Launch:
         """Write the manifest. This is the last step of writing a launch, since nobody looks at one without it."""
         replace(self.manifest_file, encode(manifest))
 
+    def keep_sweep_files(self, texts: dict[str, str]) -> None:
+        """Keep the sweep's files, by their paths in the project. They are edited too often to be in a snapshot."""
+        replace(self.path / "sweep-files.json", encode(texts))
+
+    def sweep_files(self) -> dict[str, str]:
+        """Return those texts. Some launches have none, since their snapshots hold the files."""
+        try:
+            return json.loads((self.path / "sweep-files.json").read_bytes())
+        except NOT_FOUND:
+            return {}
+        except ValueError:
+            raise SweepError(f"{self.path / 'sweep-files.json'} is damaged; launch again") from None
+
     def add_batch(self, entries: Iterable[Entry], wanted: dict[str, Wish]) -> bool:
         """Add points, and want the runs whose ids are in `wanted`.
 
@@ -150,12 +168,29 @@ class Launch:
     def batch_names(self) -> list[str]:
         return sorted(name for name in names_in(self.path) if name.startswith("batch-"))
 
+    @cached_property
+    def _packed(self) -> dict[str, str]:
+        with suppress(ValueError, *NOT_FOUND):
+            return dict(json.loads((self.path / _PACK).read_bytes()))
+        return {}
+
+    def _open_batch(self, name: str) -> BinaryIO:
+        if name > _FIRST_BATCH and name in self._packed:
+            return io.BytesIO(self._packed[name].encode())
+        return (self.path / name).open("rb")
+
+    def _pack(self) -> None:
+        """Copy a strategy's many small batches into one file, which is quicker to read."""
+        later = self.batch_names()[1:]
+        if len(later) >= _WORTH_PACKING:
+            replace(self.path / _PACK, encode({name: (self.path / name).read_text() for name in later}))
+
     def wanted(self) -> dict[str, Want]:
         """Return the wanted runs by id. Each call reads only the batches that are new."""
         for name in self.batch_names():
             if name not in self._batches:
                 try:
-                    with (self.path / name).open("rb") as file:
+                    with self._open_batch(name) as file:
                         for id, shape, retry, offset in json.loads(file.readline()):
                             self._wanted.setdefault(id, Want(id, shape, retry, name, file.tell() + offset))
                 except (ValueError, TypeError, *NOT_FOUND):
@@ -168,7 +203,7 @@ class Launch:
 
     def entry(self, want: Want) -> Entry:
         try:
-            with (self.path / want.batch).open("rb") as file:
+            with self._open_batch(want.batch) as file:
                 file.seek(want.offset)
                 return Entry(**json.loads(file.readline()))
         except (ValueError, TypeError, *NOT_FOUND):
@@ -177,7 +212,7 @@ class Launch:
     def entries(self, skip: Container[str] = ()) -> Iterator[Entry]:
         """Yield every point, except those whose run's id is in `skip`, which are not even parsed."""
         for name in self.batch_names():
-            with suppress(*NOT_FOUND), (self.path / name).open("rb") as file:
+            with suppress(*NOT_FOUND), self._open_batch(name) as file:
                 file.readline()
                 for line in file:
                     start = _ENTRY_ID.match(line)
@@ -187,8 +222,9 @@ class Launch:
 
     def close(self, reason: str = "") -> None:
         """Let no more of its runs start. Give a reason only if the user should hear of it."""
-        with suppress(OSError):
-            create_once(self.path / "closed", reason)
+        with suppress(OSError, ValueError):
+            if create_once(self.path / "closed", reason):
+                self._pack()
 
     def drop(self, run_id: str) -> None:
         """Leave a run to a later launch."""
@@ -210,6 +246,10 @@ class Launch:
         if exists(f"{self.path}/dropped/{run_id}"):
             return False
         return has_begun or not exists(f"{self.path}/capped")
+
+    def holds_back_runs(self) -> bool:
+        """Say whether it may no longer want some run that has not started."""
+        return not self.is_open() or not {"dropped", "capped"}.isdisjoint(names_in(self.path))
 
     def note_staffed(self) -> None:
         """Record that the launcher has started its workers. Until then, having none is no fault."""
@@ -233,6 +273,10 @@ class Launch:
     def is_open(self) -> bool:
         names = names_in(self.path)
         return "manifest.json" in names and "closed" not in names and "stop" not in names
+
+    def is_over(self) -> bool:
+        """Say whether it has been closed or stopped, which is for good. One that is still being written is not."""
+        return not {"closed", "stop"}.isdisjoint(names_in(self.path))
 
     def is_stopped(self) -> bool:
         return "stop" in names_in(self.path)

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.names import folder_name
 from sweep_tool.store.receipts import Receipts
-from sweep_tool.store.records import Ending, State
+from sweep_tool.store.records import Claim, Ending, State
 from sweep_tool.store.runs import Attempt, RunRecord, read_run
 from sweep_tool.store.snapshot import Frozen
 from sweep_tool.store.workers import Workers
@@ -100,6 +101,38 @@ class Store:
 
     def run_ids(self) -> set[str]:
         return set(filter(_RUN_ID.fullmatch, names_in(self.path)))
+
+    def mark_active(self, run_id: str) -> None:
+        """Hint that a run has started and may need another attempt. `worker/sieve.py` explains the use of that."""
+        with suppress(OSError):
+            try:
+                (self.path / "active" / run_id).touch()
+            except FileNotFoundError:
+                (self.path / "active").mkdir(exist_ok=True)
+                (self.path / "active" / run_id).touch()
+
+    def unmark_active(self, run_id: str) -> None:
+        with suppress(OSError):
+            (self.path / "active" / run_id).unlink()
+
+    def active_ids(self) -> set[str]:
+        return set(names_in(self.path / "active"))
+
+    def active_claims(self) -> list[Claim]:
+        return [claim for run_id in self.active_ids() if (claim := self.read_or_explain(run_id).claim)]
+
+    def lacks_hard_links(self) -> bool:
+        """Try a link where the store will be made. One that exists has them, since it was made with one."""
+        if (self.path / "store.json").exists():
+            return False
+        nearest = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+        with suppress(OSError), tempfile.TemporaryDirectory(prefix=".sweep-", dir=nearest) as folder:
+            Path(folder, "file").touch()
+            try:
+                os.link(Path(folder, "file"), Path(folder, "link"))
+            except OSError:
+                return True
+        return False
 
     def sweep_folder(self, sweep: str) -> Path:
         return self.path / "sweeps" / folder_name(sweep)

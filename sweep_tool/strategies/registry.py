@@ -16,6 +16,7 @@ from sweep_tool.strategies.strategy import Request, Strategy, Wrapper
 from sweep_tool.strategies.target.strategy import Target
 from sweep_tool.strategies.tune import Tune
 from sweep_tool.sweepfile.axes import Cell
+from sweep_tool.sweepfile.project import AsLaunched
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 from sweep_tool.sweepfile.sweep import Sweep, load_sweep
 
@@ -53,11 +54,14 @@ def design_of(sweep: Sweep, problems: Problems, locations: dict[str, str] | None
 
 
 def load_design(
-    path: Path, overrides: Sequence[str] = (), root: Path | None = None, locations: dict[str, str] | None = None
+    path: Path,
+    overrides: Sequence[str] = (),
+    snapshot: AsLaunched | None = None,
+    locations: dict[str, str] | None = None,
 ) -> Design:
-    """Read and plan a sweep file. A worker passes its snapshot as `root`, and its launch's `locations`."""
+    """Read and plan a sweep file. A worker passes its `snapshot`, and its launch's `locations`."""
     problems = Problems()
-    return design_of(load_sweep(path, overrides, problems, root), problems, locations)
+    return design_of(load_sweep(path, overrides, problems, snapshot), problems, locations)
 
 
 def make_plan(path: Path, overrides: Sequence[str] = ()) -> Plan:

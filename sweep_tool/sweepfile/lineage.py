@@ -14,11 +14,8 @@ PARENT = "parent"  # the name under which a child finds its parent's values
 MAX_CHAIN = 20  # files
 
 
-def parent_file(section: From, file: YamlFile, chain: list[Path], root: Path | None) -> Path:
-    """Return the file that `from` names. `chain` has the files that led here, and ends with the one that names it.
-
-    `root` is the project's root, or None in a snapshot, whose files were checked when they were launched.
-    """
+def parent_file(section: From, file: YamlFile, chain: list[Path], root: Path) -> Path:
+    """Return the file that `from` names. `chain` has the files that led here, and ends with the one that names it."""
     origin = file.origin("from", "sweep")
     if os.path.isabs(section.sweep):
         raise origin.error("must be relative to this file, so that queued runs find it in their copy of the project")
@@ -32,7 +29,7 @@ def parent_file(section: From, file: YamlFile, chain: list[Path], root: Path | N
         raise origin.error(f"a cycle: {' -> '.join(each.name for each in circle)}; the first sweep can have no from")
     if len(chain) >= MAX_CHAIN:
         raise origin.error(f"makes a chain of more than the limit of {MAX_CHAIN} files")
-    if root and find_root(path.absolute().parent) != root:
+    if find_root(path.absolute().parent) != root:
         raise origin.error(
             f"{path} is not in this project ({root}); put both files under one folder that has conf/ or .git"
         )

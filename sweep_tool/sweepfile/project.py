@@ -2,10 +2,21 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries conf/ and sweeps/ inside the package; in a checkout they lie beside it.
 PACKAGED = _PACKAGE / "packaged" if (_PACKAGE / "packaged").is_dir() else _PACKAGE.parent
+
+
+class AsLaunched(NamedTuple):
+    """A project as a worker plans from it."""
+
+    root: Path  # of its snapshot
+    texts: dict[str, str]  # of the sweep's files, by their paths from there
+
+    def text_of(self, path: Path) -> str | None:
+        return self.texts.get(os.path.relpath(path, self.root))
 
 
 def find_root(folder: Path) -> Path:

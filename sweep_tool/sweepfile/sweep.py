@@ -17,7 +17,7 @@ from sweep_tool.sweepfile.conf import Conf
 from sweep_tool.sweepfile.lineage import check_child, parent_file
 from sweep_tool.sweepfile.options import option_changes, validate_with
 from sweep_tool.sweepfile.overrides import Change, parse_override
-from sweep_tool.sweepfile.project import find_root
+from sweep_tool.sweepfile.project import AsLaunched, find_root
 from sweep_tool.sweepfile.schema import SweepFile
 from sweep_tool.sweepfile.strategy_sections import (
     FreeKey,
@@ -124,20 +124,21 @@ def load_sweep(
     path: Path,
     overrides: Sequence[str],
     problems: Problems,
-    snapshot: Path | None = None,
+    snapshot: AsLaunched | None = None,
     children: Sequence[Path] = (),
 ) -> Sweep:
     """Read a sweep file. Faults that leave the rest readable go to `problems`; others are raised.
 
-    A worker passes the root of its `snapshot`. `children` are the files whose `from` has led to this one.
+    A worker passes its `snapshot`. `children` are the files whose `from` has led to this one.
     """
-    file = _read_file(path)
-    root = snapshot or find_root(path.absolute().parent)
+    text = snapshot.text_of(path) if snapshot else None
+    file = _read_file(path) if text is None else load_yaml(path, text=text)
+    root = snapshot.root if snapshot else find_root(path.absolute().parent)
     is_from_wandb = is_wandb_file(file)
     conf = Conf(root, only="executor" if is_from_wandb or file.data.get("conf") is False else None)
     changes = _parse_overrides(overrides, conf, problems)
     if is_from_wandb:
-        file = load_yaml(path, like_hydra=True)  # W&B too reads YAML 1.1
+        file = load_yaml(path, like_hydra=True, text=file.text)  # W&B too reads YAML 1.1
         file = translate(_with_run_cap(file, changes.pop(("run_cap",), None)), list(changes.values()))
 
     options = option_changes(file, changes)
@@ -146,7 +147,7 @@ def load_sweep(
     parent = None
     if spec.parent:
         chain = [*children, path]
-        parent_path = parent_file(spec.parent, file, chain, None if snapshot else root)
+        parent_path = path.parent / spec.parent.sweep if snapshot else parent_file(spec.parent, file, chain, root)
         parent = _load_parent(parent_path, spec.parent.overrides, snapshot, chain)
         if not file.data.get("executor"):
             spec = spec.model_copy(update={"executor": parent.spec.executor})
@@ -169,7 +170,7 @@ def load_sweep(
     check_strategies(spec, file, [*varied, *fixed], problems)
     _check_law(file, spec, problems)
     sweep = Sweep(
-        path=path.parent.resolve() / path.name,
+        path=Path(os.path.normpath(path)) if snapshot else path.parent.resolve() / path.name,
         root=root,
         name=spec.name or path.stem,
         overrides=tuple(overrides),
@@ -190,7 +191,7 @@ def load_sweep(
     return sweep
 
 
-def _load_parent(path: Path, overrides: Sequence[str], snapshot: Path | None, children: Sequence[Path]) -> Sweep:
+def _load_parent(path: Path, overrides: Sequence[str], snapshot: AsLaunched | None, children: Sequence[Path]) -> Sweep:
     problems = Problems()
     parent = load_sweep(path, overrides, problems, snapshot, children)
     problems.check()

@@ -52,11 +52,15 @@ class YamlFile:
         return Origin(self.name, line, key.removeprefix("."))
 
 
-def load_yaml(path: Path, *, like_hydra: bool = False) -> YamlFile:
-    """Read a mapping. With `like_hydra`, scalars follow YAML 1.1 as in any Hydra project, so `no` is false."""
+def load_yaml(path: Path, *, like_hydra: bool = False, text: str | None = None) -> YamlFile:
+    """Read a mapping. With `like_hydra`, scalars follow YAML 1.1 as in any Hydra project, so `no` is false.
+
+    `text` stands in for what the file holds now.
+    """
     relative = os.path.relpath(path)
     name = str(path) if relative.startswith("../..") else relative
-    text = read_text(path, MAX_BYTES, name)
+    if text is None:
+        text = read_text(path, MAX_BYTES, name)
     events = yaml.parse(text, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
     reader = _Reader(name, events, _hydra_scalar if like_hydra else _sweep_scalar)
     try:

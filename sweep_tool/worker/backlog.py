@@ -18,12 +18,12 @@ from sweep_tool.store.kinship import Owner
 from sweep_tool.store.launches import Launch, Manifest, Want
 from sweep_tool.store.records import Claim
 from sweep_tool.store.runs import RunRecord
-from sweep_tool.store.state import should_run, state_of
 from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.worker.budget import REACHED, Spending
 from sweep_tool.worker.lease import Health, owner_health
 from sweep_tool.worker.shapes import resources_of
+from sweep_tool.worker.sieve import Sieve, is_waiting
 from sweep_tool.worker.site import Site
 
 log = logging.getLogger("submitit")
@@ -35,16 +35,6 @@ class Item(NamedTuple):
     want: Want
 
 
-def is_waiting(record: RunRecord, want: Want, launch: Launch) -> bool:
-    """Say whether a launch would give a run another attempt now."""
-    if record.cancelled or record.claim:
-        return False
-    retry = record.attempts == want.retry  # one more attempt after the failure that the user saw, and no more
-    if not should_run(state_of(record).state, retry=retry, prunes=launch.manifest.prunes):
-        return False
-    return launch.still_wants(want.id, has_begun=record.attempts > 0)
-
-
 class Backlog:
     """Where several launches want a run, the oldest wins, so a queued run keeps the code that it was queued with."""
 
@@ -54,12 +44,15 @@ class Backlog:
         self.pool = pool
         self.site = site
         self.spending = cache(lambda launch, ancestor: Spending(Owner.of(store, launch, ancestor)))
+        self._serves = cache(lambda shape: site.serves(resources_of(shape)))
         self.others: dict[str, Launch] = {}  # the open launches of other pools
         self.launches: dict[str, Launch] = {}
         self.loaded: dict[str, int] = defaultdict(int)  # how many wants of each launch
         self.queues: dict[str, deque[Item]] = defaultdict(deque)  # by shape
         self.held: list[tuple[Item, Claim]] = []  # running under some worker
         self.unreadable: list[Item] = []  # at the last look
+        self.set_aside: list[Item] = []  # that have probably ended; see sieve.py
+        self.over: set[str] = set()  # the launches that need no further look
 
     def refresh(self) -> bool:
         """Look for new launches and batches, and again at the runs that others hold. Return True if any is new."""
@@ -68,10 +61,14 @@ class Backlog:
         self.held, self.unreadable = [], []
         known = sum(self.loaded.values())
         for found in self.store.launches(self.sweep):
+            if found.id in self.over:
+                continue
             launch = self.launches.get(found.id) or self.others.get(found.id, found)
             with suppress(Damaged):
                 if not launch.is_open():
                     self.others.pop(launch.id, None)
+                    if launch.is_over():
+                        self.over.add(launch.id)
                 elif launch.manifest.pool == self.pool:
                     self.launches[launch.id] = launch
                     self._load(launch)
@@ -83,9 +80,11 @@ class Backlog:
         wanted = launch.wanted()
         if len(wanted) > self.loaded[launch.id]:
             fresh = list(wanted.values())[self.loaded[launch.id] :]
+            sieve = Sieve(self.store, len(fresh))
             for place, want in enumerate(fresh, sum(self.loaded.values())):
-                if self.site.serves(resources_of(want.shape)):
-                    self.queues[want.shape].append(Item(place, launch, want))
+                if self._serves(want.shape):
+                    queue = self.set_aside if sieve.has_probably_ended(want) else self.queues[want.shape]
+                    queue.append(Item(place, launch, want))
             self.loaded[launch.id] = len(wanted)
 
     def put_back(self, task: Task) -> None:
@@ -134,6 +133,7 @@ class Backlog:
                 gpus=grant.gpus * run.resources.nodes,
                 job=worker.job,
             )
+            self.store.mark_active(want.id)
             if attempt.claim(claim):
                 return Task(launch, want, run, attempt, claim, grant, code_from)
         return None
@@ -181,12 +181,25 @@ class Backlog:
 
     def count_waiting(self, most: int) -> int:
         """Count the waiting runs, up to `most`. On the way, drop from the queues those that no longer wait."""
+        count = self._count_queued(most)
+        if not count and not self.held and self.set_aside:  # nobody else will check those
+            for item in filter(self._look, self.set_aside):
+                self.store.mark_active(item.want.id)  # so that the next job finds it too
+                self.queues[item.want.shape].append(item)
+            self.set_aside = []
+            count = self._count_queued(most)
+        return count
+
+    def _count_queued(self, most: int) -> int:
         found: set[str] = set()
+        sieve = Sieve(self.store, min(most, sum(map(len, self.queues.values()))))
         for queue in self.queues.values():
             kept = []
             while queue and len(found) < most:
                 item = queue.popleft()
-                if self._look(item):
+                if sieve.has_probably_ended(item.want) and item.place >= 0:  # since it was queued here
+                    self.set_aside.append(item)
+                elif sieve.is_surely_waiting(item.want, item.launch) or self._look(item):
                     kept.append(item)
                     found.add(item.want.id)
             queue.extendleft(reversed(kept))
@@ -195,7 +208,10 @@ class Backlog:
 
 def is_complete(store: Store, launch: Launch) -> bool:
     """Say whether none of the runs that it has wanted so far is running or waiting."""
-    records = ((store.read(want.id), want) for want in reversed(launch.wanted().values()))
+    sieve = Sieve(store, len(launch.wanted()))
+    newest_first = reversed(launch.wanted().values())
+    likeliest_first = sorted(newest_first, key=sieve.has_probably_ended)
+    records = ((store.read(want.id), want) for want in likeliest_first)
     return not any(record.claim or is_waiting(record, want, launch) for record, want in records)
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
 
 from sweep_tool.attempt.outcome import last_activity
 from sweep_tool.planning.run import Run
@@ -10,6 +11,7 @@ from sweep_tool.store.launches import Entry, Launch
 from sweep_tool.store.records import FINISHED, Ending, State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
+from sweep_tool.store.tally import Tally
 from sweep_tool.strategies.history import TRUNK, UNDER_WAY, Charge
 from sweep_tool.sweepfile.strategy_schema import Budget
 
@@ -23,11 +25,15 @@ class Spending:
     def __init__(self, owner: Owner) -> None:
         self.owner = owner
         self.store = owner.project.store
-        self._finished: dict[str, float] = {}  # the GPU-seconds of runs that will spend no more
+        self._seen: dict[str, Launch] = {}
+
+    @cached_property
+    def _finished(self) -> Tally:
+        return Tally(self.store, self.owner.name)
 
     def _launches(self) -> list[tuple[Launch, str | None]]:
         """List the launches that may have its runs, each with the `Entry.ancestor` that those have."""
-        own: list[tuple[Launch, str | None]] = [(launch, None) for launch in self.owner.launches()]
+        own: list[tuple[Launch, str | None]] = [(launch, None) for launch in self.owner.launches(self._seen)]
         return own + [(launch, self.owner.name) for launch in self.owner.descendant_launches()]
 
     def gpu_hours(self) -> float:
@@ -37,11 +43,14 @@ class Spending:
                 ids.update(entry.id for entry in launch.entries() if entry.ancestor == ancestor)
             else:
                 ids.update(launch.wanted())
-        return sum(map(self._gpu_seconds, ids)) / 3600
+        started = ids & self.store.run_ids()
+        seconds = sum(map(self._gpu_seconds, started))
+        self._finished.share()
+        return seconds / 3600
 
     def _gpu_seconds(self, run_id: str) -> float:
-        if run_id in self._finished:
-            return self._finished[run_id]
+        if run_id in self._finished.seconds:
+            return self._finished.seconds[run_id]
         try:
             record = self.store.read(run_id)
         except PermissionError:  # asking again would not help, so what it spent is unknown
@@ -55,7 +64,7 @@ class Spending:
         if record.ending is None:
             return 0.0
         if record.ending.state in FINISHED:
-            self._finished[run_id] = record.ending.gpu_seconds
+            self._finished.seconds[run_id] = record.ending.gpu_seconds
         return record.ending.gpu_seconds
 
     def committed(self) -> dict[str, float]:

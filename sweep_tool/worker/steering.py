@@ -9,6 +9,7 @@ from sweep_tool.store.store import Store
 from sweep_tool.strategies.history import UNDER_WAY
 from sweep_tool.strategies.registry import Design, load_design
 from sweep_tool.strategies.strategy import Member
+from sweep_tool.sweepfile.project import AsLaunched
 from sweep_tool.worker.budget import REACHED
 from sweep_tool.worker.histories import Histories
 from sweep_tool.worker.shapes import shape_of
@@ -28,7 +29,8 @@ class Steering:
         """Plan the sweep as it was launched, whatever has become of its file since."""
         manifest = launch.manifest
         root = store.path / manifest.snapshot
-        return cls(store, launch, load_design(root / manifest.file, manifest.overrides, root, manifest.locations))
+        snapshot = AsLaunched(root, launch.sweep_files())
+        return cls(store, launch, load_design(root / manifest.file, manifest.overrides, snapshot, manifest.locations))
 
     def advance(self) -> bool:
         """Add a batch of the runs that the strategy is ready for. Return True if there were any."""

@@ -35,6 +35,7 @@ T = TypeVar("T")
 LEASE_LOST = StopNote(State.INTERRUPTED, "its worker could not renew its heartbeat in the store", is_loss=True)
 _TICK = 0.25
 _REFRESH_EVERY = 1.0
+_BUSY_REFRESH_EVERY = 3.0  # each look is several calls to a file server that the whole cluster shares
 _PATIENCE = 5  # leases for which to keep trying to record an ending, as on a full disk
 _IDLE_PATIENCE = 10.0  # seconds for which a worker with no trainer waits for a failing store
 _ENOUGH = 2000  # waiting runs to count before leaving
@@ -55,6 +56,7 @@ class Worker:
         self.steering: dict[str, Steering] = {}
         self.mirroring = Mirroring(store.path)
         self.has_news = True  # a run has ended since the strategies were asked
+        self.last_busy = time.monotonic()
         self.next_pruning = 0.0
         self.next_refresh = 0.0
         self.lease_seconds = parse_duration(settings.lease)
@@ -130,7 +132,7 @@ class Worker:
         if not self.active:
             self.backlog.refresh()
         elif time.monotonic() > self.next_refresh:
-            self.next_refresh = time.monotonic() + _REFRESH_EVERY
+            self.next_refresh = time.monotonic() + _BUSY_REFRESH_EVERY
             self.backlog.refresh()
         self._steer()
         self._prune()
@@ -141,7 +143,10 @@ class Worker:
     def _pause(self) -> float:
         if any(supervisor.is_busy() for supervisor in self.active):
             return 0.005
-        return _TICK if self.active else _REFRESH_EVERY / 2
+        if self.active:
+            self.last_busy = time.monotonic()
+            return _TICK
+        return min(_BUSY_REFRESH_EVERY, _REFRESH_EVERY / 2 + (time.monotonic() - self.last_busy) / 10)
 
     def _steering(self, launch: Launch) -> "Steering":
         from sweep_tool.worker.steering import Steering  # it loads the planner, which other workers do without
@@ -237,6 +242,8 @@ class Worker:
         ending = conclusion.ending
         log.info("%s attempt %d: %s %s", task.run.id, ending.attempt, ending.state, ending.reason or "")
         self.has_news = True
+        if ending.state in (*FINISHED, State.FAILED):
+            self.store.unmark_active(task.run.id)
         if ending.state == State.INTERRUPTED and conclusion.note.is_disk_full:  # every run would meet it in turn
             task.launch.close(f"{ending.reason}; free some space and launch again")
         if ending.state in (State.INTERRUPTED, State.PRUNED):

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 
+import numpy as np
 import pytest
 from conftest import until
 
@@ -55,3 +56,21 @@ def test_ranks_stop_at_one_step_and_resume_from_one_sharded_checkpoint(project):
     assert [path.name for path in project.store.glob("*/work/*")] == ["checkpoint.pt"]
     resumed, alone = (sweep_tool.launch(project.file, each) for each in (words, ["steps=150"]))
     assert resumed.val_loss.item() == pytest.approx(alone.val_loss.item(), abs=2e-3)
+
+
+def test_a_compiled_quantized_model_trains_on_two_ranks_from_a_token_file(project):
+    np.random.default_rng(0).integers(40, size=9999, dtype=np.uint16).tofile(project.root / "tokens.bin")
+    data = "data: {kind: tokens, train: tokens.bin, val: tokens.bin, vocab_size: 64}, bits: 8, model:"
+    project.write("sweep.yaml", LLAMA.replace("model:", data))
+    alone, together = (sweep_tool.launch(project.file, words) for words in ([], [ranks(2), "compile=true"]))
+    assert together.val_loss.item() == pytest.approx(alone.val_loss.item(), abs=5e-3)
+
+
+def test_plan_warns_of_what_an_older_torchrun_cannot_do(project):
+    project.toy("params: {trainer.launcher: torchrun, trainer.stop: {signal: USR1, grace: 5m}}")
+    assert project.look("plan")["warnings"] == []
+    for name in ("__init__.py", "distributed/run.py"):
+        project.write(f"../old/torch/{name}", "")
+    path = os.pathsep.join(filter(None, [str(project.root.parent / "old"), os.environ.get("PYTHONPATH")]))
+    on_signal, on_grace = project.json("plan", env={"PYTHONPATH": path})["warnings"]
+    assert "stop.signal" in on_signal and "30 s" in on_grace

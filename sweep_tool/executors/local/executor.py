@@ -10,7 +10,8 @@ from sweep_tool.attempt.processes import host_id
 from sweep_tool.errors import SweepError
 from sweep_tool.executors.executor import Executor, Lookout, Staffing
 from sweep_tool.executors.local import job
-from sweep_tool.executors.local.machine import count_cores, find_gpus, gpus_for
+from sweep_tool.executors.local.gpus import GpusUnknown, find_gpus
+from sweep_tool.executors.local.machine import count_cores, gpus_for
 from sweep_tool.language.secrets import SECRET_NAME
 from sweep_tool.store.files import tail
 from sweep_tool.store.launches import Launch
@@ -18,6 +19,8 @@ from sweep_tool.store.names import short_hash
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Local, Resources
 from sweep_tool.worker.lease import Health, health, living_workers
+
+_LONGEST_PAUSE = 5.0  # seconds; a look may have been slow only because the file server stalled
 
 
 class LocalLookout(Lookout):
@@ -39,7 +42,12 @@ class LocalExecutor(Executor):
         self.settings = settings
         self.store = store
         self.sweep = sweep
-        self.devices: list[str] = find_gpus()
+        self.devices: list[str] = []
+        self.why_no_gpus: str | None = None
+        try:
+            self.devices = find_gpus()
+        except GpusUnknown as error:
+            self.why_no_gpus = str(error)
         # A worker passes its own environment on, so a launch from a different one needs its own worker.
         paths = [os.environ.get(name) for name in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")]
         secrets = sorted(filter(SECRET_NAME.search, os.environ))  # their names only
@@ -50,7 +58,12 @@ class LocalExecutor(Executor):
         if any(shape.nodes > 1 for shape in shapes):
             problems.append("resources.nodes: the local executor has one machine; use executor=slurm")
         needed = max(map(self.gpus_for, shapes))
-        if needed > len(self.devices):
+        if self.why_no_gpus and any(shape.gpus != 0 for shape in shapes):
+            problems.append(
+                f"this machine's GPUs are unknown, because {self.why_no_gpus}; mend that, name them in "
+                "CUDA_VISIBLE_DEVICES, or train on the CPU with resources.gpus=0"
+            )
+        elif needed > len(self.devices):
             problems.append(
                 f"resources.gpus: a run needs {needed:g}, and this machine offers {len(self.devices)}; "
                 "lower resources.gpus, check CUDA_VISIBLE_DEVICES, or use executor=slurm"
@@ -98,4 +111,4 @@ class LocalExecutor(Executor):
         return "on this machine"
 
     def pause_after(self, look: float) -> float:
-        return max(0.2, 10 * look)  # the trainers need this machine's cores
+        return min(max(0.2, 10 * look), _LONGEST_PAUSE)  # the trainers need this machine's cores

@@ -1,24 +1,20 @@
 """This machine as a worker's site: its cores, memory and GPUs, shared out among runs."""
 
-import fcntl
 import math
 import os
-import re
 import signal
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from sweep_tool.attempt.grant import Grant
+from sweep_tool.executors.local.gpus import lock, lock_names, visibility
 from sweep_tool.language.values import parse_megabytes
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import Claim, State, StopNote
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.sweepfile.schema import Local, Resources
-
-LOCKS = Path("/tmp")  # not $TMPDIR, which differs from user to user
 
 
 def count_cores() -> int:
@@ -29,36 +25,9 @@ def count_cores() -> int:
     return cores
 
 
-def find_gpus() -> list[str]:
-    """List the GPUs that CUDA_VISIBLE_DEVICES names or, if it is not set, all of them."""
-    named = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if named is not None:
-        devices = (device.strip() for device in named.split(","))
-        return list(dict.fromkeys(device for device in devices if re.match(r"\d|GPU-|MIG-", device)))
-    with suppress(OSError, subprocess.SubprocessError):
-        query = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
-        return subprocess.run(query, capture_output=True, text=True, check=True, timeout=30).stdout.split()
-    return []
-
-
 def gpus_for(resources: Resources, devices: list[str]) -> float:
     """Return the GPUs that a run gets here. One that does not say gets one, if there is any."""
     return min(1, len(devices)) if resources.gpus is None else resources.gpus
-
-
-def _lock(device: str) -> int | None:
-    """Take a host-wide lock, which the kernel drops if its holder dies."""
-    path = LOCKS / f"sweep-gpu-{re.sub(r'[^A-Za-z0-9-]', '_', device)}.lock"
-    with suppress(FileExistsError):
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL))
-        path.chmod(0o444)
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    return descriptor
 
 
 class Machine:
@@ -68,6 +37,7 @@ class Machine:
         self.slots = settings.slots
         self.pool = pool
         self.devices = devices
+        self.lock_names = lock_names(devices)
         self.cores = count_cores()
         self.megabytes = psutil.virtual_memory().total >> 20
         self.granted: list[tuple[Grant, Resources]] = []
@@ -102,7 +72,7 @@ class Machine:
         if len(chosen) < math.ceil(gpus):
             self._unlock_idle()
             return None
-        grant = Grant(gpus=gpus, env={"CUDA_VISIBLE_DEVICES": ",".join(chosen)}, devices=tuple(chosen))
+        grant = Grant(gpus=gpus, env=visibility(chosen), devices=tuple(chosen))
         self.granted.append((grant, resources))
         return grant
 
@@ -110,7 +80,7 @@ class Machine:
         return sum(min(grant.gpus, 1) for grant, _ in self.granted if device in grant.devices)
 
     def _hold(self, device: str) -> bool:
-        if device not in self.locks and (descriptor := _lock(device)) is not None:
+        if device not in self.locks and (descriptor := lock(self.lock_names[device])) is not None:
             self.locks[device] = descriptor
         return device in self.locks
 

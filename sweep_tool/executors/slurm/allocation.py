@@ -11,6 +11,7 @@ from pathlib import Path
 from sweep_tool.attempt import nodes
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.errors import SweepError
+from sweep_tool.executors.executor import NoRoom
 from sweep_tool.executors.slurm import scheduler
 from sweep_tool.executors.slurm.batch import Allocation, allocation_for, run_seconds
 from sweep_tool.executors.slurm.submission import Jobs
@@ -29,6 +30,8 @@ SCANCELLED = StopNote(State.CANCELLED, "cancelled by scancel")
 _MARGIN = 15.0  # seconds after a trainer's grace time, to record the attempt and requeue
 _TOP_UP_EVERY = 30.0
 _ASK_EVERY = 20.0  # seconds between an idle worker's calls to squeue
+_ROOM_EVERY, _ROOM_PATIENCE = 3.0, 15.0  # seconds between tries to submit a job, and for all of them
+_MOST_RESTARTS = 50  # after which a job no longer comes back only to submit others
 _SETTLE = 0.3  # Slurm signals a trainer and its worker separately
 
 
@@ -146,7 +149,7 @@ class InAllocation:
         return any(claim.job and claim.sweep == self.jobs.sweep and claim.job not in running for claim in held)
 
     def _siblings(self) -> list[scheduler.Job] | None:
-        return scheduler.queue([self.jobs.name(self.allocation)])
+        return scheduler.queue([self.jobs.name(self.allocation)], [scheduler.Whose(os.getuid())])
 
     def after_run(self) -> None:
         if time.monotonic() > self.topped_up + _TOP_UP_EVERY and self._is_short_of_workers():
@@ -162,22 +165,26 @@ class InAllocation:
     def _is_short_of_workers(self) -> bool:
         return any(launch.is_short_of_workers() for launch in self.store.open_launches(self.jobs.sweep))
 
-    def _top_up(self, leaving: str | None = None) -> None:
+    def _top_up(self, leaving: str | None = None) -> bool:
         self.topped_up = time.monotonic()
-        self._submit_for(self.jobs, self.launch, leaving)
+        return self._submit_for(self.jobs, self.launch, leaving)
 
-    def _submit_for(self, jobs: Jobs, launch: Launch, leaving: str | None = None) -> None:
+    def _submit_for(self, jobs: Jobs, launch: Launch, leaving: str | None = None) -> bool:
+        """Submit the jobs that a pool lacks. Return True if none could be, for want of room under the user's limit."""
         try:
-            jobs.top_up(launch, leaving)
+            staffing = jobs.top_up(launch, leaving)
+            return staffing.lacks_room and not staffing.started
+        except NoRoom:
+            return True
         except (SweepError, OSError, RuntimeError) as error:  # some sites let only login nodes submit
             log.warning("Could not submit more workers: %s", error)
+            return False
 
     def leave(self, signals: list[int], waiting: int) -> None:
         if self.note is SCANCELLED:
             pass
         elif self.note is PREEMPTED:
-            partition = scheduler.show("partition", os.environ.get("SLURM_JOB_PARTITION", ""))
-            if "CANCEL" in partition.get("PreemptMode", ""):  # here Slurm will not requeue the job
+            if scheduler.preemption_cancels(os.environ.get("SLURM_JOB_PARTITION", ""), self._describe().get("QOS", "")):
                 self._top_up(leaving=self.job)
             self._await_the_end()
         elif signal.SIGTERM in signals:  # to requeue after SIGTERM could revive a cancelled job
@@ -190,8 +197,28 @@ class InAllocation:
         """See that the waiting runs get a job: this one again if possible, or else new ones."""
         if waiting and waiting > self._count_pending() and self._requeue():
             self._await_the_end()
-        elif waiting or self._is_short_of_workers():
-            self._top_up(leaving=self.job)
+        elif (waiting or self._is_short_of_workers()) and self._top_up(leaving=self.job):
+            self._wait_for_room()
+
+    def _wait_for_room(self) -> None:
+        """See that runs of other shapes get a job, although the user's limit allows none now.
+
+        A job that is pending or training will see to that when it ends. If there is none, this job must stay.
+        """
+        deadline = min(time.monotonic() + _ROOM_PATIENCE, self.end - _MARGIN)
+        while True:
+            others = [job for job in self.jobs.live() if job.id != self.job and job.state != "COMPLETING"]
+            training = {claim.job for claim in self.store.active_claims()}
+            if any(job.state == "PENDING" or job.id in training for job in others):
+                return
+            if time.monotonic() > deadline:
+                break
+            time.sleep(_ROOM_EVERY)  # idle jobs that are leaving make room
+            if not self._top_up(leaving=self.job):
+                return
+        is_first = all(str(self.job) < job.id for job in others)  # or all the idle jobs would keep each other's places
+        if is_first and int(os.environ.get("SLURM_RESTART_COUNT", "0")) < _MOST_RESTARTS and self._requeue():
+            self._await_the_end()
 
     def _count_pending(self) -> int:
         return sum(job.state == "PENDING" for job in self._siblings() or ())

@@ -35,6 +35,9 @@ class Allocation:
     def key(self) -> str:
         return "-".join(map(str, astuple(self)))
 
+    def __str__(self) -> str:
+        return f"{self.minutes} minutes on {self.nodes} x ({self.cpus} cores, {self.gpus} GPUs)"
+
     @classmethod
     def from_key(cls, key: str) -> "Allocation":
         return cls(*map(int, key.split("-")))
@@ -61,6 +64,11 @@ def own_options(settings: Slurm) -> dict[str, Any]:
     return {name.replace("_", "-"): value for name, value in settings.options.items() if value not in (None, False)}
 
 
+def clusters_of(settings: Slurm) -> str | None:
+    options = own_options(settings)
+    return options.get("clusters") or options.get("cluster")
+
+
 def _asks_for_gpus(options: dict[str, Any]) -> bool:
     if "gres" in options:
         return "gpu" in str(options["gres"])
@@ -82,8 +90,12 @@ def parameters(
         "requeue": True,
     }
     if allocation.gpus and not _asks_for_gpus(options):
-        gpus = ":".join(filter(None, ["gpu", settings.gpu_type, str(allocation.gpus)]))
-        options["gres"] = ",".join(filter(None, [gpus, options.get("gres")]))
+        gpus = ":".join(filter(None, [settings.gpu_type, str(allocation.gpus)]))
+        refused = {name.replace("_", "-") for name, value in settings.options.items() if value is False}
+        if "gres" not in refused:
+            options["gres"] = ",".join(filter(None, [f"gpu:{gpus}", options.get("gres")]))
+        elif "gpus-per-node" not in refused:
+            options["gpus-per-node"] = gpus
     if allocation.megabytes:
         wanted["mem"] = f"{allocation.megabytes}M"
     srun = ["--kill-on-bad-exit=1", f"--cpus-per-task={allocation.cpus}"]
@@ -107,6 +119,7 @@ def parameters(
         "cpus_per_task": allocation.cpus,
         "signal_delay_s": 5,  # a last resort: the worker keeps its own, exact, clock
         "stderr_to_stdout": True,
+        "wckey": None,  # submitit's own is refused where a site enforces them
         "setup": setup,
         "srun_args": srun,
         "additional_parameters": {n: fill(v, locations) if isinstance(v, str) else v for n, v in options.items()},

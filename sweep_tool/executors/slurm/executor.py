@@ -1,5 +1,6 @@
 """The Slurm executor: arrays of interchangeable workers, submitted through submitit."""
 
+import os
 import re
 import shutil
 import sys
@@ -15,8 +16,16 @@ from sweep_tool.store.names import short_hash
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Resources, Slurm
 
-_MAX_CHECKS = 20  # each is a call to sbatch
-_LOOK_EVERY = 3.0  # seconds; each look is a call to squeue
+_MAX_CHECKS = 50  # each is a call to sbatch
+_LOOK_EVERY = 3.0  # seconds; most looks are only at the store
+
+
+def _with_clusters(settings: Slurm) -> Slurm:
+    """Record the cluster that the environment names, since later commands may run in a shell that does not."""
+    named = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
+    if not named or batch.clusters_of(settings):
+        return settings
+    return settings.model_copy(update={"options": settings.options | {"clusters": named}})
 
 
 class SlurmExecutor(Executor):
@@ -24,7 +33,7 @@ class SlurmExecutor(Executor):
     is_attached = False
 
     def __init__(self, settings: Slurm, store: Store, sweep: str, locations: dict[str, str]) -> None:
-        self.settings = settings
+        self.settings = settings = _with_clusters(settings)
         self.store = store
         self.locations = locations
         self.pool = short_hash(settings.model_dump(), sys.executable)
@@ -33,7 +42,8 @@ class SlurmExecutor(Executor):
 
     def check(self, shapes: Sequence[Resources]) -> list[str]:
         self._check_settings()
-        warnings = sbatch.try_out(self.scripts(shapes)[:_MAX_CHECKS], self.settings)
+        longest_first = sorted(shapes, key=lambda shape: -batch.run_seconds(shape, self.settings))
+        warnings = sbatch.try_out(self.scripts(longest_first)[:_MAX_CHECKS], self.settings)
         if not self.settings.time and any(not shape.time for shape in shapes):
             warnings.append(f"resources.time is not set, so each job asks for {batch.DEFAULT_TIME}")
         if any(0 < (shape.gpus or 0) < 1 for shape in shapes):

@@ -8,8 +8,11 @@ from sweep_tool.executors.slurm import batch, scheduler
 from sweep_tool.sweepfile.schema import Slurm
 
 _TOO_MANY = re.compile(r"MaxSubmit|GrpSubmit|submit limit|Invalid job array|temporarily un", re.I)
+# Every refusal by accounting ends with the same sentence, about a "job submit limit". The line before it has the cause.
+_CAUSE = re.compile(r"\b(?:QOS|Assoc|Max|Grp)[A-Z]\w+")
 _UNREACHABLE = re.compile(r"Unable to contact|timed out|temporarily un|configuration source", re.I)
 _REQUEST = re.compile(r"--(?:partition|account|qos|constraint|gres|mem|nodes|cpus-per-task|time)=\S+")
+_MOST_SHOWN = 3
 _SITE_DEFAULTS = ("account", "partition", "qos", "constraint", "reservation")
 
 
@@ -22,7 +25,8 @@ def environment(settings: Slurm) -> dict[str, str]:
 
 def is_too_many(refusal: str) -> bool:
     """Say whether Slurm refused only because of the number of jobs, so that fewer might be accepted."""
-    return bool(_TOO_MANY.search(refusal))
+    cause = _CAUSE.search(refusal)
+    return bool(_TOO_MANY.search(cause[0] if cause else refusal))
 
 
 def one_line(stderr: str) -> str:
@@ -52,6 +56,8 @@ def try_out(scripts: list[str], settings: Slurm) -> list[str]:
             refusals.append(
                 f"Slurm would refuse {request}: {one_line(trial.stderr)}; change resources, or conf/executor/slurm.yaml"
             )
+        if len(refusals) == _MOST_SHOWN:
+            break
     if refusals:
         raise SweepError(*refusals)
     return []

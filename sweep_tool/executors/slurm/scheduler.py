@@ -3,9 +3,10 @@
 import os
 import re
 import subprocess
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 TIMEOUT = 30
 ENDED = frozenset(
@@ -64,17 +65,51 @@ def ask(*words: str) -> str | None:
         return None
 
 
-def queue(names: Collection[str]) -> list[Job] | None:
+class Whose(NamedTuple):
+    """Where to look for jobs. Unless it is given one user, squeue fetches every job of the cluster."""
+
+    user: int
+    clusters: str | None = None
+
+    @property
+    def options(self) -> list[str]:
+        return [f"--user={self.user}", *([f"--clusters={self.clusters}"] if self.clusters else [])]
+
+
+def queue(names: Collection[str], owners: Iterable[Whose]) -> list[Job] | None:
     """List the jobs with these names. A name finds a job even if its launcher died before noting its id."""
-    answer = ask("squeue", "-ahr", "-t", "all", f"--name={','.join(sorted(names))}", "-o", "%i|%j|%T|%r")
-    if answer is None:
-        return None
-    return [Job(*line.split("|", 3)) for line in answer.splitlines() if line.count("|") >= 3]
+    jobs = []
+    for whose in set(owners) if names else ():
+        named = f"--name={','.join(sorted(names))}"
+        answer = ask("squeue", "-ahr", "-t", "all", *whose.options, named, "-o", "%i|%j|%T|%r")
+        if answer is None:
+            return None
+        jobs += [Job(*line.split("|", 3)) for line in answer.splitlines() if line.count("|") >= 3]
+    return jobs
 
 
-def past_states(jobs: Collection[str]) -> dict[str, str] | None:
-    answer = ask("sacct", "-nPX", "-j", ",".join(sorted(jobs)), "-o", "JobID,State")
-    return None if answer is None else dict(re.findall(r"^([^|\s]+)\|([A-Z_]+)", answer, re.M))
+def past_states(jobs: Collection[str], owners: Iterable[Whose]) -> dict[str, str] | None:
+    states: dict[str, str] = {}
+    for whose in set(owners):
+        answer = ask("sacct", "-nPX", *whose.options, "-j", ",".join(sorted(jobs)), "-o", "JobID,State")
+        if answer is None:
+            return None
+        states.update(re.findall(r"^([^|\s]+)\|([A-Z_]+)", answer, re.M))
+    return states
+
+
+def preemption_cancels(partition: str, qos: str) -> bool:
+    """Say whether a preempted job is cancelled, and not requeued. Under preempt/qos, the partition has no say."""
+    config = show("config")
+    if config.get("PreemptType") != "preempt/qos":
+        return "CANCEL" in show("partition", partition).get("PreemptMode", "")
+    mode = (ask("sacctmgr", "-nP", "show", "qos", qos, "format=PreemptMode") or "").strip().upper()
+    return "CANCEL" in (config.get("PreemptMode", "") if mode in ("", "CLUSTER") else mode)
+
+
+def largest_array(clusters: str | None) -> int:
+    first = [f"--clusters={clusters.partition(',')[0]}"] if clusters else []
+    return int(show("config", *first).get("MaxArraySize", "1001")) or 1
 
 
 def show(*words: str) -> dict[str, str]:

@@ -1,25 +1,32 @@
 """Keeping enough Slurm jobs in the queue for a pool's unfinished runs. Launchers and workers both do it."""
 
 import math
+import os
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from sweep_tool.errors import SweepError
 from sweep_tool.executors import entry
-from sweep_tool.executors.executor import Staffing
+from sweep_tool.executors.executor import NoRoom, Staffing
 from sweep_tool.executors.slurm import batch, sbatch, scheduler
 from sweep_tool.executors.slurm.batch import Allocation, allocation_for
-from sweep_tool.store.launches import Launch
+from sweep_tool.store.launches import Launch, Want
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Slurm
-from sweep_tool.worker.backlog import is_waiting
 from sweep_tool.worker.shapes import resources_of
+from sweep_tool.worker.sieve import Sieve, is_waiting
 
 
-class _Submitted(NamedTuple):
-    accepted: int
-    refusal: str = ""  # what Slurm said, if it did not accept them all
+@dataclass
+class _Submitted:
+    accepted: int = 0
+    too_many: str = ""  # what Slurm said, if it would take no more jobs
+    refused: dict[Allocation, str] = field(default_factory=dict)  # for some other reason
+
+
+def whose(launch: Launch) -> scheduler.Whose:
+    user = launch.manifest.user
+    return scheduler.Whose(os.getuid() if user is None else user, batch.clusters_of(Slurm(**launch.manifest.executor)))
 
 
 @dataclass(frozen=True)
@@ -44,9 +51,8 @@ class Jobs:
 
     def top_up(self, launch: Launch, leaving: str | None = None) -> Staffing:
         """Submit the jobs that the pool lacks. `leaving` is the calling job, if it is about to end."""
-        launches = [other for other in self.store.open_launches(self.sweep) if other.manifest.pool == self.pool]
-        names = {self.name(self.allocation(shape)) for other in launches for shape in other.shapes()}
-        jobs = scheduler.queue(names) if names else []
+        launches = self._launches()
+        jobs = scheduler.queue(self._names(launches), map(whose, launches))
         if jobs is None and any(other.jobs.exists() for other in launches):
             return Staffing(notes=["Slurm did not answer squeue, so no job was submitted; launch again when it does"])
         live = [job for job in jobs or () if job.is_live and job.state != "COMPLETING" and job.id != leaving]
@@ -56,29 +62,53 @@ class Jobs:
             for allocation, count in self._needed(launches).items()
         }
         room = None if self.settings.max_running is None else self.settings.max_running - len(live)
-        started, refusal = self._submit_all(launch, _share_out(lacking, room))
-        if started < sum(lacking.values()):
+        done = self._submit_all(launch, _share_out(lacking, room))
+        if done.accepted < sum(count for allocation, count in lacking.items() if allocation not in done.refused):
             launch.note_short_of_workers()
-        if not refusal:
-            return Staffing(started)
-        if not (started or live):
-            raise SweepError(f"Slurm refused the jobs: {refusal}")
-        note = f"Slurm took {started} jobs and refused more ({refusal}); the other runs start as these end"
-        return Staffing(started, [note])
+        if not (done.accepted or live):
+            if done.too_many:
+                raise NoRoom(f"your other jobs fill Slurm's limit ({done.too_many})")
+            if done.refused:
+                raise SweepError(f"Slurm refused the jobs: {next(iter(done.refused.values()))}")
+        notes = [
+            f"Slurm refused the jobs of {allocation}, so their runs will not start: {why}"
+            for allocation, why in done.refused.items()
+        ]
+        if done.too_many:
+            taken = f"Slurm took {done.accepted} jobs and refused more ({done.too_many})"
+            notes.append(f"{taken}; the other runs start as these end")
+        return Staffing(done.accepted, notes, lacks_room=bool(done.too_many))
+
+    def live(self) -> list[scheduler.Job]:
+        """List the pool's jobs, of every allocation. If Slurm does not answer, there are taken to be none."""
+        launches = self._launches()
+        return [job for job in scheduler.queue(self._names(launches), map(whose, launches)) or () if job.is_live]
+
+    def _launches(self) -> list[Launch]:
+        return [launch for launch in self.store.open_launches(self.sweep) if launch.manifest.pool == self.pool]
+
+    def _names(self, launches: list[Launch]) -> set[str]:
+        return {self.name(self.allocation(shape)) for launch in launches for shape in launch.shapes()}
 
     def _needed(self, launches: list[Launch]) -> dict[Allocation, int]:
         """Count the jobs of each allocation that the waiting runs, and those running in this sweep's jobs, fill."""
         wanted = {id: (want, launch) for launch in launches for id, want in launch.wanted().items()}
         runs: Counter[str] = Counter()  # by shape
-        for id, (want, launch) in wanted.items():
-            record = self.store.read(id)
-            is_in_our_job = record.claim and record.claim.job and record.claim.sweep == self.sweep
-            if is_in_our_job or is_waiting(record, want, launch):
+        sieve = Sieve(self.store, len(wanted))
+        for want, launch in wanted.values():
+            if sieve.is_surely_waiting(want, launch) or (
+                not sieve.has_probably_ended(want) and self._needs_job(want, launch)
+            ):
                 runs[want.shape] += 1
         filled: dict[Allocation, float] = defaultdict(float)
         for shape, count in runs.items():
             filled[self.allocation(shape)] += count / self._runs_per_job(shape)
         return {allocation: math.ceil(jobs - 1e-9) for allocation, jobs in filled.items()}
+
+    def _needs_job(self, want: Want, launch: Launch) -> bool:
+        record = self.store.read(want.id)
+        is_in_our_job = record.claim and record.claim.job and record.claim.sweep == self.sweep
+        return bool(is_in_our_job) or is_waiting(record, want, launch)
 
     def _runs_per_job(self, shape: str) -> float:
         if not self.settings.time:  # the user has not asked for packing
@@ -87,25 +117,28 @@ class Jobs:
 
     def _submit_all(self, launch: Launch, counts: dict[Allocation, int]) -> _Submitted:
         """Submit arrays as large as Slurm takes, halving their size while it says that they are too many."""
+        done = _Submitted()
         if not counts:
-            return _Submitted(0)
+            return done
         import submitit
 
-        largest = int(scheduler.show("config").get("MaxArraySize", "1001")) or 1
-        accepted = 0
+        largest = scheduler.largest_array(batch.clusters_of(self.settings))
         for allocation, left in counts.items():
-            while left:
+            while left and allocation not in done.refused:
                 size = min(largest, left)
                 try:
                     self._submit(launch, allocation, size)
                 except submitit.core.utils.FailedJobError as error:
-                    # Only a plain refusal is tried again: after any other fault, the jobs may exist.
-                    if size == 1 or not sbatch.is_too_many(str(error)):
-                        return _Submitted(accepted, sbatch.one_line(str(error)))
-                    largest = size // 2
+                    if not sbatch.is_too_many(str(error)):  # not tried again, since the jobs may even exist
+                        done.refused[allocation] = sbatch.one_line(str(error))
+                    elif size == 1:
+                        done.too_many = sbatch.one_line(str(error))
+                        return done
+                    else:
+                        largest = size // 2
                 else:
-                    accepted, left = accepted + size, left - size
-        return _Submitted(accepted)
+                    done.accepted, left = done.accepted + size, left - size
+        return done
 
     def _submit(self, launch: Launch, allocation: Allocation, count: int) -> None:
         import submitit

@@ -161,8 +161,13 @@ class JaxEngine:
         if noise:
             noise = noise._replace(by_token=noise.by_token.reshape(*passes.shape[:2], -1))
         self.params, self.moments, figures = self._step(self.params, self.moments, passes, np.float32(lr), noise)
-        loss, norm = np.asarray(figures).tolist()
-        return StepResult(loss, norm)
+        return StepResult(lambda: np.asarray(figures).tolist())
+
+    def own_rows(self, count: int, passes: int = 1) -> list[int]:
+        rows = np.arange(count).reshape(passes, -1)
+        sharding = NamedSharding(self.mesh, PartitionSpec(None, ("data", "fsdp")))
+        parts = sharding.addressable_devices_indices_map(rows.shape).values()
+        return sorted({row for part in parts for row in rows[part].ravel().tolist()})
 
     def _sequence_losses(self, params: Params, windows: jax.Array) -> jax.Array:
         _objective, losses = self.model(params)(windows)

@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweep_tool.trainers.llama.settings import Data, Source
+from sweep_tool.trainers.llama.token_file import TokenFile
 from sweep_tool.trainers.protocol import refuse
 
-Tokens = NDArray[Any]
+Tokens = NDArray[Any] | TokenFile
 
 # Tests, tables of codecs, GUI code, and what differs from one installation of a Python version to another.
 _LEFT_OUT = (
@@ -28,7 +29,7 @@ _VALIDATION_SEED = 0  # every run is evaluated on the same windows
 _HASHED_WHOLE = 32 << 20  # bytes; larger sources are sampled
 
 
-def stdlib_text() -> tuple[Tokens, Tokens]:
+def stdlib_text() -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """Return the bytes of Python's standard library, for training and for validation, which gets one file in ten."""
     root = Path(sysconfig.get_path("stdlib"))
     train, val = bytearray(), bytearray()
@@ -104,14 +105,17 @@ class Mix:
 
     def batch(self, indices: Iterable[int]) -> NDArray[np.int64]:
         """Return a row of seq_len + 1 tokens for each index, which holds both the inputs and the targets."""
-        rows = []
+        windows = []
         for index in indices:
             source, drawn = self.locate(index)
             epoch, position = divmod(drawn, self.windows[source])
             key = zlib.crc32(f"{self.seed} {source} {epoch}".encode()) * 0x100000001B3
             start = shuffled(position, self.windows[source], key) * self.seq_len
-            rows.append(self.sources[source][start : start + self.seq_len + 1])
-        return np.stack(rows).astype(np.int64)
+            windows.append((self.sources[source], slice(start, start + self.seq_len + 1)))
+        for tokens, window in windows:
+            if isinstance(tokens, TokenFile):
+                tokens.request(window)
+        return np.stack([tokens[window] for tokens, window in windows]).astype(np.int64)
 
     def epochs(self, windows: int) -> dict[str, float]:
         """Return how many passes over each source this many windows make."""
@@ -122,9 +126,9 @@ class Mix:
         }
 
 
-def _mapped(source: Source, data: Data) -> Tokens:
+def _opened(source: Source, data: Data) -> Tokens:
     try:
-        return np.memmap(source.path, data.dtype, mode="r")
+        return TokenFile(source.path, data.dtype)
     except OSError as error:
         refuse(f"cannot read the tokens {source.path}: {error.strerror}; `sweep data prepare` writes such files")
     except ValueError:
@@ -137,7 +141,7 @@ def _fingerprint(sources: list[Tokens]) -> str:
     for source in sources:
         digest.update(str(len(source)).encode())
         if source.nbytes <= _HASHED_WHOLE:
-            digest.update(source.data)
+            digest.update(source[:].data)
         else:
             for start in range(0, len(source), len(source) // 64):
                 digest.update(source[start : start + 4096].data)
@@ -145,7 +149,7 @@ def _fingerprint(sources: list[Tokens]) -> str:
 
 
 def _file_mix(sources: list[Source], data: Data, seq_len: int, seed: int) -> Mix:
-    arrays = [_mapped(source, data) for source in sources]
+    arrays = [_opened(source, data) for source in sources]
     weights = [source.weight or len(array) for source, array in zip(sources, arrays, strict=True)]
     return Mix([source.path for source in sources], arrays, weights, seq_len, seed)
 

@@ -1,8 +1,10 @@
 """What the training loop needs from a framework."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +23,20 @@ class Hardware:
     precision: str
 
 
-class StepResult(NamedTuple):
-    loss: float
-    grad_norm: float  # before clipping
+class StepResult:
+    """Reading it waits for the device, so the loop does that only once the next step is queued."""
+
+    def __init__(self, wait: Callable[[], list[float]]) -> None:
+        self._wait = cache(wait)
+
+    @property
+    def loss(self) -> float:
+        return self._wait()[0]
+
+    @property
+    def grad_norm(self) -> float:
+        """Before clipping."""
+        return self._wait()[1]
 
 
 class Engine(Protocol):
@@ -33,6 +46,9 @@ class Engine(Protocol):
 
     def restore(self, folder: Path, *, weights_only: bool) -> int | None:
         """Load the checkpoint in a run's folder and return its step, or None if there is no checkpoint."""
+
+    def own_rows(self, count: int, passes: int = 1) -> list[int]:
+        """List the rows of a batch that this process uses. The others need not be read."""
 
     def calibrate(self, batch: Batch) -> None:
         """Set the LSQ step sizes from a first batch."""

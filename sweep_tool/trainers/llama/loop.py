@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from sweep_tool.trainers.llama.batches import read_batch, training_batches
 from sweep_tool.trainers.llama.data import Mix, open_data
-from sweep_tool.trainers.llama.engine import Batch, Engine, Hardware
+from sweep_tool.trainers.llama.engine import Engine, Hardware, StepResult
 from sweep_tool.trainers.llama.noise import draw_noise
 from sweep_tool.trainers.llama.schedule import learning_rate
 from sweep_tool.trainers.llama.settings import Settings
@@ -36,24 +37,29 @@ def train(settings: Settings, engine: Engine, stop: StopRequest) -> int:
     log_every = settings.log_every or min(100, max(1, settings.steps // 40))
     saved_at = time.monotonic()
     timed_since, timed_since_step = saved_at, step
+    batches = training_batches(settings, corpus.train, step, engine.own_rows(settings.batch_size, settings.grad_accum))
+    unread: dict[int, StepResult] = {}  # by step
     while step < settings.steps:
         rate = learning_rate(settings, step)
-        batch = read_batch(settings, corpus.train, start=step * settings.batch_size, count=settings.batch_size)
-        loss, grad_norm = engine.train_step(batch, rate, draw_noise(settings, step))
+        result = engine.train_step(next(batches), rate, draw_noise(settings, step))
         step += 1
+        unread[step] = result
         is_last = step == settings.steps
-        if not math.isfinite(loss):
-            report_once(step, loss=loss)
-            return 0  # divergence is a result, not a fault
-        if step % log_every == 0 or is_last:
+        stopping, save_due = engine.any_process(stop.made, time.monotonic() - saved_at >= settings.checkpoint_seconds)
+        saves, logs = stopping or save_due or is_last, step % log_every == 0 or is_last
+        evaluates = settings.eval_every and step % settings.eval_every == 0 and not is_last
+        for earlier in [each for each in unread if each < step or saves or logs or evaluates]:
+            if not math.isfinite(loss := unread.pop(earlier).loss):
+                report_once(earlier, loss=loss)
+                return 0  # divergence is a result, not a fault
+        if logs:
             speed = speed_metrics(settings, engine, step - timed_since_step, time.monotonic() - timed_since)
-            report_once(step, loss=loss, learning_rate=rate, grad_norm=grad_norm, **speed)
+            report_once(step, loss=result.loss, learning_rate=rate, grad_norm=result.grad_norm, **speed)
             timed_since, timed_since_step = time.monotonic(), step
-        if settings.eval_every and step % settings.eval_every == 0 and not is_last:
+        if evaluates:
             report_once(step, val_loss=validation_loss(settings, engine, corpus.val))
             timed_since, timed_since_step = time.monotonic(), step  # evaluation does not count against the speed
-        stopping, save_due = engine.any_process(stop.made, time.monotonic() - saved_at >= settings.checkpoint_seconds)
-        if stopping or save_due or is_last:
+        if saves:
             engine.save(run_dir(), step)
             saved_at = time.monotonic()
         if stopping:
@@ -102,14 +108,6 @@ def _introduce(settings: Settings, hardware: Hardware, data: Mix, step: int) -> 
             print(f"warning: this budget repeats {name}: {epochs:.3g} epochs", file=sys.stderr)
 
 
-def read_batch(settings: Settings, data: Mix, start: int, count: int) -> Batch:
-    """Read `count` windows, and refuse any token that is outside the vocabulary."""
-    batch = data.batch(range(start, start + count))
-    if batch.max() >= settings.data.vocab_size:
-        refuse(f"the data hold token {batch.max()}, but vocab_size is {settings.data.vocab_size}; check it and dtype")
-    return batch
-
-
 def validation_loss(settings: Settings, engine: Engine, data: Mix) -> float:
     """Return the mean loss on `eval_tokens` tokens.
 
@@ -117,5 +115,6 @@ def validation_loss(settings: Settings, engine: Engine, data: Mix) -> float:
     """
     windows = max(1, settings.eval_tokens // settings.seq_len)
     size = settings.batch_size // settings.grad_accum
-    losses = [engine.evaluate(read_batch(settings, data, start, size)) for start in range(0, windows, size)]
+    own = engine.own_rows(size)
+    losses = [engine.evaluate(read_batch(settings, data, start, size, own)) for start in range(0, windows, size)]
     return float(np.concatenate(losses)[:windows].mean(dtype=np.float64))

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import SweepError
+from sweep_tool.trainers.llama.batches import read_batch
 from sweep_tool.trainers.llama.data import open_data
-from sweep_tool.trainers.llama.loop import read_batch, validation_loss
+from sweep_tool.trainers.llama.loop import validation_loss
 from sweep_tool.trainers.llama.weights import bits_per_weight
 from sweep_tool.trainers.llama_eval.settings import EvalSettings
 from sweep_tool.trainers.llama_eval.trained import SETTINGS_FILE, Trained

@@ -149,7 +149,24 @@ class TorchEngine:
             layer.noise = by_token, torch.from_numpy(noise.by_channel[name]).to(self.device, non_blocking=True)
 
     def _own_part(self, batch: NDArray[Any]) -> Tensor:
-        return torch.from_numpy(batch).chunk(self.world)[self.hardware.rank].to(self.device, non_blocking=True)
+        part = torch.from_numpy(batch).chunk(self.world)[self.hardware.rank]
+        return part.pin_memory().to(self.device, non_blocking=True) if self.device.type == "cuda" else part
+
+    def own_rows(self, count: int, passes: int = 1) -> list[int]:
+        return torch.arange(count).chunk(self.world)[self.hardware.rank].tolist()
+
+    def _later(self, figures: Tensor) -> StepResult:
+        """Copy a step's figures to the host without waiting. Reading them then waits for this step alone."""
+        if self.device.type != "cuda":
+            return StepResult(figures.tolist)
+        on_host, copied = figures.to("cpu", non_blocking=True), torch.cuda.Event()
+        copied.record()
+
+        def wait() -> list[float]:
+            copied.synchronize()
+            return on_host.tolist()
+
+        return StepResult(wait)
 
     def _autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16) if self.hardware.precision == "bf16" else nullcontext()
@@ -169,7 +186,7 @@ class TorchEngine:
         norm = optimizer.step(lr)
         if self.world > 1:
             dist.all_reduce(total)
-        return StepResult(loss=total.item(), grad_norm=_whole(norm).item())
+        return self._later(torch.stack([total, _whole(norm)]))
 
     def evaluate(self, batch: Batch) -> NDArray[Any]:
         with torch.no_grad(), self._autocast():

@@ -1,0 +1,98 @@
+"""Finding this machine's GPUs, NVIDIA's or AMD's, and locking them against other sweeps."""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+LOCKS = Path("/tmp")  # not $TMPDIR, which differs from user to user
+CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
+
+
+class GpusUnknown(Exception):
+    """The machine has a tool that lists its GPUs, but the tool failed."""
+
+
+def find_gpus() -> list[str]:
+    """List the GPUs that the environment names or, if it names none, all of them."""
+    named = os.environ.get(HIP, os.environ.get(CUDA))
+    if named is None:
+        return list(_identities())
+    devices = (device.strip() for device in named.split(","))
+    return list(dict.fromkeys(device for device in devices if re.match(r"\d|GPU-|MIG-", device)))
+
+
+def visibility(devices: list[str]) -> dict[str, str]:
+    """Return the variables that show a trainer only these GPUs. AMD's runtime reads CUDA's unless its own is set."""
+    return dict.fromkeys([CUDA, HIP] if HIP in os.environ else [CUDA], ",".join(devices))
+
+
+def lock_names(devices: list[str]) -> dict[str, str]:
+    """Name each GPU by its UUID where that is known. Indices will not do: each of two jobs on a node may have a 0."""
+    identities = {}
+    if devices:
+        with suppress(GpusUnknown):
+            identities = _identities()
+
+    def name(device: str) -> str:
+        shortened = (uuid for uuid in identities.values() if device.startswith("GPU-") and uuid.startswith(device))
+        return identities.get(device) or next(shortened, device)
+
+    return {device: name(device) for device in devices}
+
+
+def _identities() -> dict[str, str]:
+    """Return each GPU's UUID by its index."""
+    if shutil.which("nvidia-smi"):
+        lines = _ask("nvidia-smi", "--query-gpu=index,uuid", "--format=csv,noheader").splitlines()
+        rows = ([cell.strip() for cell in line.split(",")] for line in lines if line.strip())
+        return {cells[0]: cells[-1] for cells in rows}
+    if shutil.which("rocm-smi"):
+        return _amd_identities()
+    return {}
+
+
+def _amd_identities() -> dict[str, str]:
+    try:
+        cards = json.loads(_ask("rocm-smi", "--showuniqueid", "--json"))
+    except ValueError:
+        raise GpusUnknown("rocm-smi did not answer in JSON") from None
+    found = {}
+    for name, card in cards.items():
+        if name.startswith("card"):
+            unique = str(card.get("Unique ID"))
+            found[name.removeprefix("card")] = f"GPU-{unique.removeprefix('0x')}" if unique.startswith("0x") else name
+    if ROCR in os.environ:  # the runtime numbers from 0 those that this leaves
+        named = [device.strip() for device in os.environ[ROCR].split(",") if device.strip()]
+        return {str(index): found.get(device, device) for index, device in enumerate(named)}
+    return found
+
+
+def _ask(*words: str) -> str:
+    try:
+        done = subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=30)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise GpusUnknown(f"{words[0]} failed: {error}") from None
+    if done.returncode:
+        said = " ".join(f"{done.stdout} {done.stderr}".split())[:200]
+        raise GpusUnknown(f"{words[0]} failed: {said or f'exit code {done.returncode}'}")
+    return done.stdout
+
+
+def lock(name: str) -> int | None:
+    """Take a host-wide lock, which the kernel drops if its holder dies."""
+    path = LOCKS / f"sweep-gpu-{re.sub(r'[^A-Za-z0-9-]', '_', name)}.lock"
+    with suppress(FileExistsError):
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL))
+        path.chmod(0o444)
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor

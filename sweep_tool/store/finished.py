@@ -1,0 +1,86 @@
+"""A cache of what never changes: finished runs' endings, and recorded choices. It spares a large sweep a read for each.
+
+It holds only until the next launch or batch, which may redo a run whose folder was deleted.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sweep_tool.store.choices import Choices
+from sweep_tool.store.files import Damaged, encode, read_record, replace
+from sweep_tool.store.names import short_hash
+from sweep_tool.store.records import FINISHED, Ending
+from sweep_tool.store.runs import RunRecord
+from sweep_tool.store.store import Store, UntouchedStore
+
+MIN_RUNS = 500
+_SUFFIX = ".finished.json"
+
+
+@dataclass
+class _Saved:
+    key: str
+    endings: dict[str, list[Any]]  # the fields of each
+    choices: dict[str, dict[str, str]]  # by sweep and name
+
+
+class IndexedStore(Store):
+    """The store as one command sees it, for one sweep."""
+
+    def __init__(self, path: Path, sweep: str) -> None:
+        super().__init__(path)
+        self._file = path / "index" / f"{short_hash(sweep)}{_SUFFIX}"
+        # Taken before anything is read, so that what is saved is never older than its key.
+        launches = [(launch.id, len(launch.batch_names())) for launch in self.all_launches()]
+        self.key = short_hash(launches, list(Ending.__annotations__), length=32)
+        self.endings: dict[str, Ending] = {}
+        self._choices: dict[str, dict[str, str]] = {}
+        with suppress(Damaged, OSError, TypeError, ValueError):
+            saved = read_record(_Saved, self._file)
+            if saved and saved.key == self.key:
+                present = self.run_ids()
+                self.endings = {id: Ending(*fields) for id, fields in saved.endings.items() if id in present}
+                self._choices = saved.choices
+        self._saved_size = self._size()
+        self._fresh: dict[str, Ending] = {}
+
+    def _size(self) -> int:
+        return len(self.endings) + sum(map(len, self._choices.values()))
+
+    def read(self, run_id: str) -> RunRecord:
+        if ending := self.endings.get(run_id):
+            return RunRecord(ending.attempt, ending)
+        record = super().read(run_id)
+        if record.ending and record.ending.state in FINISHED and not record.damaged:
+            self._fresh[run_id] = record.ending
+        return record
+
+    def choices(self, sweep: str) -> Choices:
+        return Choices(self.sweep_folder(sweep), self._choices.setdefault(sweep, {}))
+
+    def unsaved(self) -> dict[str, Ending]:
+        """Return the endings that were read from their runs' folders, if there are enough to be worth an index."""
+        return self._fresh if self.may_write and len(self._fresh) + len(self.endings) >= MIN_RUNS else {}
+
+    def save(self, endings: dict[str, Ending]) -> None:
+        self.endings |= endings
+        if not self.may_write or len(self.endings) < MIN_RUNS or self._size() == self._saved_size:
+            return
+        fields = {id: list(vars(ending).values()) for id, ending in self.endings.items()}
+        with suppress(OSError):
+            for name in {name for ending in endings.values() for name in ending.receipts or []}:
+                self.receipts.save(name)  # those of the first release's runs have only just been worked out
+            self._file.parent.mkdir(exist_ok=True)
+            replace(self._file, encode(_Saved(self.key, fields, self._choices)))
+
+    def forget(self) -> None:
+        """Drop every sweep's index, because some endings have been amended."""
+        self.endings, self._fresh = {}, {}
+        for path in self._file.parent.glob(f"*{_SUFFIX}"):
+            path.unlink(missing_ok=True)
+
+
+class UntouchedIndexedStore(IndexedStore, UntouchedStore):
+    """It uses an index, and writes nothing."""
