@@ -19,7 +19,6 @@ from sweep_tool.store.state import divergence
 
 MAX_LOSSES = 3  # attempts in a row that may be killed without progress, before the run fails
 OUT_OF_MEMORY = "out of memory"  # begins the reason
-LOSS_NAMES = ("loss", "train_loss")
 
 _OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemoryError|\bMemoryError|RESOURCE_EXHAUSTED|oom[-_]kill", re.I)
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
@@ -51,9 +50,8 @@ def last_error(attempt: Attempt, node: int = 0) -> str:
 
 def judge(attempt: Attempt, seen: Exit, last: LastValues) -> StopNote:
     """Decide the state of an attempt whose trainer ended by itself."""
-    for name in (seen.metric, *LOSS_NAMES):
-        if name and (reason := divergence(last.reports, name)):
-            return StopNote(State.DIVERGED, reason)
+    if reason := divergence(last.breakdowns, seen.metric):
+        return StopNote(State.DIVERGED, reason)
     if seen.diverged:
         return StopNote(State.DIVERGED, "the trainer's sign of divergence appeared")
     if seen.code:
@@ -116,6 +114,7 @@ def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: fl
         gpu_seconds=round(before.gpu_seconds + seconds * claim.gpus, 3),
         metrics=last.reports,
         inherited=last.inherited,
+        breakdowns=last.breakdowns,
         furthest=furthest_step(last, before),
     )
     if note.state == State.INTERRUPTED:

@@ -14,6 +14,7 @@ from sweep_tool.planning.run import Run
 from sweep_tool.planning.unhashed import values_received
 from sweep_tool.store.files import Damaged
 from sweep_tool.store.launches import Launch
+from sweep_tool.store.metrics import find_breakdowns
 from sweep_tool.store.receipts import Receipt
 from sweep_tool.store.records import Ending, State
 from sweep_tool.store.runs import Attempt
@@ -69,7 +70,7 @@ class Provenance:
         # Nothing says whether a failed attempt left anything behind, and most such are failed starts.
         attempts = [attempt for attempt in last.so_far() if attempt == last or _was_cut_short(attempt)]
         receipts = list(dict.fromkeys(filter(None, map(self._receipt_of, attempts))))
-        completed = replace(ending, receipts=receipts)
+        completed = replace(ending, receipts=receipts, breakdowns=find_breakdowns(last, ending.metrics))
         if launched := self._as_launched(last):
             launch, run = launched
             completed.sources, completed.read_for = sources_of(run.trainer), launch.manifest.sweep

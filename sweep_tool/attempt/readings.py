@@ -123,6 +123,7 @@ class Readings:
             stored,
             metrics=found.reports,
             inherited=found.inherited,
+            breakdowns=found.breakdowns,
             furthest=furthest_step(found, last.previous_ending()),
             sources=sources_of(run.trainer),
             read_for=self.sweep,

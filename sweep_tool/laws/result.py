@@ -59,7 +59,7 @@ class Fit:
         Each argument is a number or a sequence. The law `power` also takes `flops`, and a formula its own columns.
         A precision or a recipe may be given under its own columns' names, as in `optimizer="muon"`.
         """
-        law, estimate = _restore(self)
+        law, estimate = restore(self)
         arguments = {"n_params": n_params, "tokens": tokens, "bits": bits, **columns}
         return law.predict(estimate, tabulate(with_group(arguments, self.columns.get("group"), law.group_argument)))
 
@@ -79,7 +79,7 @@ class Fit:
         compute at the speed of the largest runs, or at `gpu_flops` a second. The answer is for the reference, unless
         a precision or a recipe is given as in `predict`, or `each` asks for all of them.
         """
-        law, estimate = _restore(self)
+        law, estimate = restore(self)
         if (flops is None) == (gpu_hours is None):
             raise SweepError("give a budget as either flops or gpu_hours")
         arguments = {"gpu_hours": gpu_hours, "flops": flops, "bits": bits, **columns}
@@ -98,7 +98,7 @@ class Fit:
 
     def best_bits(self, memory: float | str, tokens: float | None = None) -> pd.DataFrame:
         """List each precision with the model whose weights fill `memory` bytes, best first."""
-        law, estimate = _restore(self)
+        law, estimate = restore(self)
         return law.best_bits(estimate, memory, tokens)
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -151,7 +151,7 @@ def summary(fit: Fit) -> str:
 
 def panels_of(fit: Fit) -> list[Panel]:
     """List the panels that suit the fit's comparison and its law, each with its data."""
-    law, estimate = _restore(fit)
+    law, estimate = restore(fit)
     chosen: list[Panel] = []
     if comparison := fit.comparison:
         if comparison["paired"]:
@@ -171,7 +171,7 @@ def is_saved_fit(path: Path) -> bool:
 
 
 def make_fit(law: str, estimate: Estimate) -> Fit:
-    """Turn an estimate into a fit, which holds only what JSON can. `_restore` is the way back."""
+    """Turn an estimate into a fit, which holds only what JSON can. `restore` is the way back."""
     draws = {name: np.clip(values, -_LARGEST_DRAW, _LARGEST_DRAW) for name, values in estimate.draws.items()}
     return Fit(
         law=law,
@@ -194,7 +194,7 @@ def make_fit(law: str, estimate: Estimate) -> Fit:
     )
 
 
-def _restore(fit: Fit) -> tuple[Law, Estimate]:
+def restore(fit: Fit) -> tuple[Law, Estimate]:
     details = dict(fit._details)
     draws, rows, all_rows = details.pop("draws"), details.pop("rows"), details.pop("all_rows")
     estimate = Estimate(

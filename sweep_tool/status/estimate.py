@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-from sweep_tool.attempt.outcome import LOSS_NAMES
 from sweep_tool.planning.run import Run
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.metrics import latest
 from sweep_tool.store.records import Ending, State
+from sweep_tool.store.state import LOSS_NAMES
 
 _START_UP_RANGE = math.log(30)  # past 30 times the work of any finished run, start-up is taken to be negligible
 

@@ -9,11 +9,11 @@ from sweep_tool.store.records import State
 from sweep_tool.worker.early_failure import signature
 
 
-def failures(view: View) -> list[list[Row]]:
-    """Group the failed runs by cause, the commonest first."""
+def failures(view: View, state: State = State.FAILED) -> list[list[Row]]:
+    """Group the runs in a state by cause, the commonest first."""
     groups: dict[str, dict[str, Row]] = defaultdict(dict)
     for row in view.with_ancestors:
-        if row.status.state == State.FAILED:
+        if row.status.state == state:
             groups[signature(row.status.reason or "")][row.id] = row
     return sorted((list(group.values()) for group in groups.values()), key=len, reverse=True)
 

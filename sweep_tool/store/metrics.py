@@ -1,6 +1,7 @@
 """Metrics files: JSON lines that each attempt appends, read as one history."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -116,6 +117,7 @@ class LastValues(NamedTuple):
     reached: Step  # the highest step of the last attempt
     inherited: list[str]  # the metrics whose last report is from an earlier attempt
     attempts: set[int]  # those with reports that no later attempt has replaced
+    breakdowns: Reports  # for each metric that ends as NaN or infinity, its first such report
 
 
 def last_values(last: Attempt) -> LastValues:
@@ -137,7 +139,32 @@ def last_values(last: Attempt) -> LastValues:
     inherited = [name for name, (number, _) in found_at.items() if number < last.number]
     if requests:
         found = summarised(found, requests, ((step, values) for _, _, step, values in history(last)))
-    return LastValues(found, reached, inherited, {number for number, _ in by_file})
+    return LastValues(found, reached, inherited, {number for number, _ in by_file}, find_breakdowns(last, found))
+
+
+def not_finite(reports: Reports) -> Reports:
+    return {name: report for name, report in reports.items() if _is_not_finite(report[0])}
+
+
+def _is_not_finite(value: object) -> bool:
+    return isinstance(value, float) and not math.isfinite(value)
+
+
+def find_breakdowns(last: Attempt, reports: Reports) -> Reports:
+    """For each metric that ends as NaN or infinity, find the report from which it never recovered."""
+    found = not_finite(reports)
+    if not found:
+        return {}
+    last_finite = dict.fromkeys(found, -math.inf)
+    for _, _, step, values in history(last):
+        for name in found.keys() & values.keys():
+            if not _is_not_finite(values[name]):
+                last_finite[name] = max(last_finite[name], _order(step))
+    for _, _, step, values in history(last):
+        for name in found.keys() & values.keys():
+            if last_finite[name] < _order(step) < _order(found[name][1]):
+                found[name] = [values[name], step]
+    return found
 
 
 def curve(last: Attempt) -> list[Report]:

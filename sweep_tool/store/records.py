@@ -71,6 +71,7 @@ class Ending:
     inherited: list[str] | None = None  # the metrics whose last value is from an earlier attempt
     sources: str | None = None  # names the patterns by which the metrics were read
     read_for: str | None = None  # the sweep whose patterns those were
+    breakdowns: Reports | None = None  # for each metric that ended as NaN or infinity, its first such report
 
     def __post_init__(self) -> None:
         self.state = State(self.state)

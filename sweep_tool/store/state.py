@@ -3,10 +3,12 @@
 import math
 from typing import NamedTuple
 
+from sweep_tool.store.metrics import not_finite
 from sweep_tool.store.records import FINISHED, Reports, State
 from sweep_tool.store.runs import RunRecord
 
 CANCELLED_BY_USER = "cancelled by `sweep cancel`"
+LOSS_NAMES = ("loss", "train_loss")
 
 
 class Verdict(NamedTuple):
@@ -23,8 +25,9 @@ def state_of(record: RunRecord, metric: str | None = None) -> Verdict:
     """
     ending = record.ending
     if ending and ending.state in FINISHED:
-        if metric and (reason := divergence(ending.metrics, metric)):
-            return Verdict(State.DIVERGED, reason)
+        breakdowns = ending.breakdowns or not_finite(ending.metrics)
+        if ending.state == State.DIVERGED or metric in breakdowns:
+            return Verdict(State.DIVERGED, divergence(breakdowns, metric) or ending.reason)
         return Verdict(ending.state, ending.reason)
     if record.claim:
         return Verdict(State.RUNNING)
@@ -35,14 +38,16 @@ def state_of(record: RunRecord, metric: str | None = None) -> Verdict:
     return Verdict(State.NEW)
 
 
-def divergence(reports: Reports, name: str) -> str | None:
-    """If a metric's last value is NaN or infinite, return a sentence that says so."""
-    value, step = reports.get(name, (None, None))
-    if not isinstance(value, float) or math.isfinite(value):
+def divergence(breakdowns: Reports, metric: str | None) -> str | None:
+    """If the metric or the training loss ended as NaN or infinity, say which did so first, and at what step."""
+    names = [name for name in (metric, *LOSS_NAMES) if name and name in breakdowns]
+    if not names:
         return None
+    first = min(names, key=lambda name: math.inf if breakdowns[name][1] is None else breakdowns[name][1])
+    value, step = breakdowns[first]
     if step is None:
-        return f"{name} is {value}"
-    return f"{name} is {value} at step {step}"
+        return f"{first} is {value}"
+    return f"{first} is {value} at step {step}"
 
 
 def should_run(state: State, *, retry: bool, prunes: bool) -> bool:

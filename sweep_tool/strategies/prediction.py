@@ -47,12 +47,21 @@ class Prospect:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Stage:
+    """One point that has a result."""
+
+    run_id: str  # of a run that stands for it
+    forecasts: list[Forecast]  # from the points up to this one; empty where the law was not refitted
+
+
+@dataclass(frozen=True, kw_only=True)
 class Prediction:
     forecasts: list[Forecast]  # empty until the law can be fitted
     points: int  # that have a loss
     candidates: int
     flops: float | None  # spent or under way; None if runs have no FLOPs
     grid_flops: float | None  # the least that every candidate would cost, tuning included
-    # These two take time, so are worked out only for those who ask.
+    # These take time, so are worked out only for those who ask.
     widths: Callable[[], list[Width]]  # best first; empty unless the law compares bit widths
     prospect: Callable[[], Prospect]
+    stages: Callable[[], list[Stage]]  # in the order in which the points were chosen

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from sweep_tool.store.metrics import MAX_LINE, curve, last_values, parse_lines
 from sweep_tool.store.runs import Attempt
+from sweep_tool.store.state import divergence
 
 
 def attempts(folder, *texts):
@@ -59,3 +60,11 @@ def test_any_lines_give_plain_rows(given_lines):
     for step, values in parse_lines(given_lines):
         assert step is None or math.isfinite(step)
         assert values and all(isinstance(value, int | float | str) for value in values.values())
+
+
+def test_a_breakdown_is_the_first_step_from_which_a_metric_never_recovered(tmp_path):
+    first = lines([1], loss=math.inf) + lines([2], loss=1) + lines([3], loss=math.inf) + lines([4], loss=math.nan)
+    last = attempts(tmp_path, first, lines([5, 6], loss=math.nan) + lines([6], val_loss=math.nan, lr=1))
+    breakdowns = last_values(last).breakdowns
+    assert repr(breakdowns) == "{'loss': [inf, 3], 'val_loss': [nan, 6]}"
+    assert divergence(breakdowns, "val_loss") == "loss is inf at step 3"

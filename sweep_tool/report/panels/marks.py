@@ -7,7 +7,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, Locator, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.typing import ColorType
 from numpy.typing import ArrayLike, NDArray
 
@@ -57,14 +57,14 @@ def log_axis(axes: Axes, side: Literal["x", "y"], role: str, values: ArrayLike) 
     axis.set_minor_formatter(NullFormatter())
 
 
-def _ticks(decades: float) -> LogLocator:
+def _ticks(decades: float) -> Locator:
     if decades > 2.4:
         return LogLocator(subs=(1,), numticks=7)
     if decades > 1.4:
         return LogLocator(subs=(1, 3), numticks=30)
     if decades > 0.5:
         return LogLocator(subs=(1, 2, 5), numticks=30)
-    return LogLocator(subs=list(np.arange(1, 10, 0.5)), numticks=30)
+    return MaxNLocator(5)  # so narrow a range is nearly linear
 
 
 def key(axes: Axes, title: str) -> None:

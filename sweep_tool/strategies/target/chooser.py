@@ -7,7 +7,7 @@ from functools import cache, partial
 from itertools import islice
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.choosing.aim import Fitted, predict, rows_of
+from sweep_tool.laws.choosing.aim import Fitted, rows_of
 from sweep_tool.laws.design import CONFIRMATION
 from sweep_tool.planning.plan import Plan
 from sweep_tool.strategies.history import History
@@ -18,6 +18,7 @@ from sweep_tool.strategies.target.aims import Goal, read_goals
 from sweep_tool.strategies.target.candidates import Candidates
 from sweep_tool.strategies.target.progress import Ledger, Progress
 from sweep_tool.strategies.target.prospect import foresee
+from sweep_tool.strategies.target.stages import forecasts_of, stages
 from sweep_tool.sweepfile.axes import Cell
 
 _HOPELESS = 3  # times the points that the law needs; if so many cannot be fitted, more will not help
@@ -82,7 +83,7 @@ class Look:
         try:
             if isinstance(fitted, SweepError):
                 raise SweepError(str(fitted))
-            return fitted, _forecasts(self.chooser.goals, fitted)
+            return fitted, forecasts_of(self.chooser.goals, fitted)
         except SweepError as error:
             self.is_hopeless = self.points >= _HOPELESS * self.candidates.pool.fewest_to_fit
             if self.is_hopeless or not self.progress.under_way:
@@ -162,6 +163,7 @@ class Look:
             grid_flops=self.chooser.grid_flops,
             widths=partial(_widths, self.fitted, self.forecasts),
             prospect=cache(self._prospect),
+            stages=partial(stages, self.chooser.goals, self.progress),
         )
 
     def _confirmations(self) -> Iterator[Forecast]:
@@ -179,22 +181,6 @@ class Look:
         found = foresee(self.progress.picker(), self.fitted, self.chooser.aims, self.options, sum(unconfirmed))
         cells = [cell for number in self.progress.under_way for cell in self.candidates.all[number].cells]
         return replace(found, flops=found.flops + self.progress.ledger.cost_now(cells).flops)
-
-
-def _forecasts(goals: list[Goal], fitted: Fitted) -> list[Forecast]:
-    rows = predict([goal.aim for goal in goals], fitted).to_dict("records")
-    return [
-        Forecast(
-            name=goal.name,
-            n_params=row.get("N"),
-            tokens=row.get("D"),
-            group=goal.aim.group,
-            predicted=row["loss"],
-            low=row["low"],
-            high=row["high"],
-        )
-        for goal, row in zip(goals, rows, strict=True)
-    ]
 
 
 def _widths(fitted: Fitted | None, forecasts: list[Forecast]) -> list[Width]:

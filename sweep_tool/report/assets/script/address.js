@@ -1,0 +1,45 @@
+// What the reader has chosen. It is kept in the page's address, so that a reload or a link restores it.
+const view = {};
+
+function defaultView() {
+  const recipe = data.effects.find((effect) => effect.is_recipe)?.name;
+  return {
+    filter: "",
+    state: "",
+    cause: "", // its place among the failures, from 1
+    sort: "",
+    order: "ascending",
+    colour: recipe ?? data.keys[0] ?? "state",
+    curve: Object.keys(data.curves)[0] ?? "",
+    log: "true",
+    smoothing: "0",
+    against: data.keys.find((name) => name !== recipe) ?? recipe ?? "",
+  };
+}
+
+function readAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  for (const [key, fallback] of Object.entries(defaultView())) view[key] = given.get(key) ?? fallback;
+}
+
+function addressOf(choices) {
+  const defaults = defaultView();
+  return `#${new URLSearchParams(Object.entries(choices).filter(([key, value]) => value !== defaults[key]))}`;
+}
+
+function writeAddress() {
+  history.replaceState(null, "", addressOf(view));
+}
+
+// Add a link that narrows the table of runs, and scrolls to it.
+function linkToRows(parent, text, narrowing) {
+  const link = element("a", parent, text);
+  link.href = addressOf(narrowing);
+  link.onclick = (event) => {
+    event.preventDefault();
+    choose({ filter: "", state: "", cause: "", ...narrowing });
+    $("runs-section").scrollIntoView();
+  };
+}
+
+const linkToRun = (parent, id) => linkToRows(parent, shortId(id), { filter: `id=${shortId(id)}` });

@@ -1,0 +1,94 @@
+// The answers that the page opens with: the best run, the prediction, the comparison, and any caveats.
+const MAX_COMPARISONS = 3;
+
+function card(title, id) {
+  const made = element("div", $("answers"));
+  made.id = id;
+  element("h2", made, title);
+  return made;
+}
+
+// Return the item whose score is best under the sweep's goal.
+function bestOf(items, score) {
+  return items.reduce((best, item) => (data.sign * score(item) < data.sign * score(best) ? item : best));
+}
+
+function buildBestRun() {
+  const done = rows.filter((row) => row.get("state") === "done" && isNumber(row.get(metric)));
+  if (!done.length) return;
+  const best = bestOf(done, (row) => row.get(metric));
+  const made = card(`Best run (${data.sign > 0 ? "lowest" : "highest"} ${metric})`, "best");
+  element("p", made, cellText(best, metric), "figure");
+  const seeds = parameters.filter((name) => name.endsWith("seed"));
+  const line = element("p", made);
+  linkToRun(line, best.get("run_id"));
+  line.append(` ${describe(best, [...data.keys, ...seeds])}`);
+  if (best.get("caveat")) element("p", made, `Caveat: ${best.get("caveat")}`, "warning");
+  if (!data.means.some((setting) => setting.seeds > 1)) return;
+  const winner = bestOf(data.means, (setting) => setting.mean);
+  const spread = winner.seeds > 1 ? ` ± ${rounded(winner.deviation, 2)}` : "";
+  const isSame = winner.places.some((place) => rows[place] === best);
+  const where = isSame ? "the same setting" : describe(rows[winner.places[0]], data.keys);
+  element("p", made, `The best mean is ${rounded(winner.mean, 5)}${spread} over ${plural(winner.seeds, "seed")}, at ${where}.`, "quiet");
+}
+
+function sayPrediction(parent, loss, low, high) {
+  const line = element("p", parent);
+  element("span", line, rounded(loss), "figure");
+  line.append(` (${interval(low, high)})`);
+}
+
+function buildForecasts() {
+  const made = card("Prediction", "prediction");
+  if (!data.target.forecasts.length) element("p", made, "None yet: the law needs more points.");
+  for (const { name, predicted, low, high, observed } of data.target.forecasts) {
+    sayPrediction(made, predicted, low, high);
+    element("p", made, `for ${name}`);
+    if (observed === null) continue;
+    const isInside = low <= observed && observed <= high;
+    const miss = `${(100 * Math.abs(predicted / observed - 1)).toFixed(1)}% from the prediction`;
+    element("p", made, `Observed ${rounded(observed)}: ${isInside ? "inside" : "outside"} the interval, and ${miss}.`, isInside ? "" : "warning");
+  }
+}
+
+// With no target, predict the best use of a budget beyond the runs.
+function buildLookAhead() {
+  const groups = (data.law?.groups ?? []).filter((group) => group.ahead);
+  if (!groups.length) return;
+  const { name, ahead } = groups.reduce((best, group) => (group.ahead.loss < best.ahead.loss ? group : best));
+  const made = card(`Predicted ${data.law.loss} at ${rounded(ahead.flops, 2)} FLOPs`, "prediction");
+  sayPrediction(made, ahead.loss, ahead.low, ahead.high);
+  const known = ["n_params", "tokens", "lr", "batch_size"].filter((key) => isNumber(ahead[key]));
+  const parts = known.map((key) => `${key}=${abbreviated(Number(ahead[key].toPrecision(3)))}`);
+  if (name) parts.push(`${data.law.group_column}=${name}`);
+  if (parts.length) element("p", made, `with ${parts.join(", ")}`);
+  if (data.law.where.length) element("p", made, `From the runs where ${data.law.where.join(" and ")}.`, "quiet");
+}
+
+function buildComparison() {
+  const recipes = data.effects.filter((effect) => effect.is_recipe && (effect.at_best || effect.matched));
+  if (!recipes.length && !data.law?.verdict) return;
+  const made = card("Comparison", "comparison");
+  for (const effect of recipes.slice(0, MAX_COMPARISONS)) {
+    const [{ match }] = matchesOf(effect);
+    element("p", made, headline(effect.name, match), "figure");
+    for (const each of matchesOf(effect)) element("p", made, matchSentence(effect, each));
+    sayGaps(made, effect);
+  }
+  if (data.law?.verdict) element("p", made, `By the law, ${data.law.verdict}`);
+}
+
+function buildCaveats() {
+  const notes = [...data.notes, ...(data.law?.warnings ?? []).map((warning) => `The law: ${warning}`)];
+  if (!notes.length) return;
+  const made = card("Caveats", "caveats");
+  for (const note of notes) element("p", made, note);
+}
+
+function buildAnswers() {
+  buildBestRun();
+  if (data.target) buildForecasts();
+  else buildLookAhead();
+  buildComparison();
+  buildCaveats();
+}

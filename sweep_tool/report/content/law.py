@@ -1,0 +1,143 @@
+"""The fitted law: its summary and figure, the best loss for each budget, and a grid from which the page predicts."""
+
+import base64
+import io
+from contextlib import suppress
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.errors import SweepError
+from sweep_tool.frames.fitting import fit_sweep
+from sweep_tool.laws.fitting import Options
+from sweep_tool.laws.result import Fit, restore, summary
+from sweep_tool.report.figures import draw
+from sweep_tool.status.view import View
+
+_MAX_GROUPS = 9  # as many as the page has colours
+_AHEAD = 10  # times the largest run's compute: the budget that the page predicts for, if the sweep names no target
+_BEYOND = 100  # times the largest run's compute: where the band ends
+_BUDGETS = 14
+_NODES = 49  # along each side of the grid
+_GRID_BELOW, _GRID_ABOVE = 10, 1e4  # how many times beyond the runs the grid reaches
+_MAX_VECTOR_RUNS = 1000  # the figure draws more than these as pixels, to keep the page small
+
+
+class Grid(TypedDict):
+    """Predictions at sizes and tokens that are evenly spaced in their logs. Each table has a row for each size."""
+
+    sizes: list[float]  # the lowest and the highest
+    tokens: list[float]
+    loss: list[list[float]]
+    low: list[list[float]]
+    high: list[list[float]]
+
+
+class Group(TypedDict):
+    """One precision or recipe. A law that tells none apart has a single group, with an empty name."""
+
+    name: str
+    flops: list[float]  # of the fitted points
+    losses: list[float]
+    band: list[dict[str, Any]]  # the law's answer to each of a range of budgets
+    ahead: dict[str, Any] | None  # its answer to a budget beyond the runs
+    grid: Grid | None
+
+
+class Law(TypedDict, total=False):
+    refusal: str  # why there is none
+    text: str
+    warnings: list[str]
+    where: list[str]
+    verdict: str | None
+    loss: str
+    group_column: str | None
+    groups: list[Group]
+    figure: str  # SVG in base 64
+
+
+def law(view: View) -> Law | None:
+    section = view.sweep.spec.fit
+    try:
+        fit = fit_sweep(view, Options())
+    except SweepError as error:
+        return Law(refusal=str(error)) if section else None
+    return Law(
+        text=summary(fit),
+        warnings=fit.warnings,
+        where=list(section.where) if section else [],
+        verdict=fit.comparison["verdict"] if fit.comparison else None,
+        loss=fit.columns.get("loss", "loss"),
+        group_column=fit.columns.get("group"),
+        groups=_groups(fit, view),
+        figure=_figure(fit),
+    )
+
+
+def _groups(fit: Fit, view: View) -> list[Group]:
+    form, estimate = restore(fit)
+    rows = estimate.rows
+    if "C" not in rows:
+        return []
+    forecasts = view.prediction.forecasts if view.prediction else []
+    targets = [6 * each.n_params * each.tokens for each in forecasts if each.n_params and each.tokens]
+    budgets = np.geomspace(rows.C.min(), max([_BEYOND * rows.C.max(), *targets]), _BUDGETS)
+    ahead = float(f"{_AHEAD * rows.C.max():.1g}")
+    groups = []
+    for name in form.groups(estimate)[:_MAX_GROUPS] or [""]:
+        own = rows[rows.group.astype(str) == name] if name else rows
+        in_group = {form.group_argument: name} if name else {}
+        answers = _answers(fit, [*budgets, ahead], in_group)
+        groups.append(
+            Group(
+                name=name,
+                flops=_rounded(own.C),
+                losses=_rounded(own.loss),
+                band=answers[:-1],
+                ahead=answers[-1] if answers else None,
+                grid=_grid(fit, rows, in_group),
+            )
+        )
+    return groups
+
+
+def _answers(fit: Fit, budgets: list[float], in_group: dict[str, Any]) -> list[dict[str, Any]]:
+    """Ask for the best loss at each budget. A law in compute alone has no size to choose, and only predicts."""
+    for ask in (fit.allocate, fit.predict):
+        with suppress(SweepError):
+            answers = ask(flops=budgets, **in_group)
+            if {"loss", "low", "high"} <= set(answers):
+                return [{str(name): value for name, value in row.items()} for row in answers.to_dict("records")]
+    return []
+
+
+def _grid(fit: Fit, rows: pd.DataFrame, in_group: dict[str, Any]) -> Grid | None:
+    if not {"N", "D"} <= set(rows):
+        return None
+    sizes, tokens = ([rows[role].min() / _GRID_BELOW, rows[role].max() * _GRID_ABOVE] for role in ("N", "D"))
+    axes = (np.geomspace(low, high, _NODES) for low, high in (sizes, tokens))
+    every_size, every_tokens = np.meshgrid(*axes, indexing="ij")
+    try:
+        answers = fit.predict(every_size.ravel(), every_tokens.ravel(), **in_group)
+    except SweepError:  # it needs other columns too
+        return None
+    if "loss" not in answers:
+        return None
+    loss, low, high = (
+        [_rounded(row) for row in answers[name].to_numpy().reshape(_NODES, _NODES)] for name in ("loss", "low", "high")
+    )
+    return Grid(sizes=list(map(float, sizes)), tokens=list(map(float, tokens)), loss=loss, low=low, high=high)
+
+
+def _rounded(values: Any) -> list[float]:
+    return [float(f"{value:.6g}") for value in values]
+
+
+def _figure(fit: Fit) -> str:
+    figure, picture = draw(fit), io.BytesIO()
+    for axes in figure.axes:
+        for marks in axes.collections:
+            marks.set_rasterized(fit.n_runs > _MAX_VECTOR_RUNS)
+    figure.savefig(picture, format="svg", dpi=150)
+    return base64.b64encode(picture.getvalue()).decode()

@@ -1,0 +1,37 @@
+"""Under `target`: the prediction, the points that were chosen, and how the interval narrowed."""
+
+from typing import Any, TypedDict
+
+from sweep_tool.status.view import View
+
+
+class Choice(TypedDict):
+    run: str
+    forecasts: list[dict[str, Any]]  # from the points up to this one; empty where the law was not refitted
+
+
+class Target(TypedDict):
+    forecasts: list[dict[str, Any]]
+    points: int
+    candidates: int
+    share_of_grid: float | None  # of its FLOPs
+    choices: list[Choice]
+
+
+def target(view: View) -> Target | None:
+    prediction = view.prediction
+    if prediction is None:
+        return None
+    share = None
+    if prediction.flops is not None and prediction.grid_flops:
+        share = prediction.flops / prediction.grid_flops
+    return Target(
+        forecasts=[forecast.as_json() for forecast in prediction.forecasts],
+        points=prediction.points,
+        candidates=prediction.candidates,
+        share_of_grid=share,
+        choices=[
+            Choice(run=stage.run_id, forecasts=[forecast.as_json() for forecast in stage.forecasts])
+            for stage in prediction.stages()
+        ],
+    )

@@ -1,0 +1,52 @@
+"""How a prediction came about: the law, refitted to the first few points, then to a few more, and so on."""
+
+from collections import defaultdict
+from contextlib import suppress
+
+import numpy as np
+
+from sweep_tool.errors import SweepError
+from sweep_tool.laws.choosing.aim import Fitted, predict
+from sweep_tool.strategies.prediction import Forecast, Stage
+from sweep_tool.strategies.strategy import Member
+from sweep_tool.strategies.target.aims import Goal
+from sweep_tool.strategies.target.progress import Progress
+
+_MAX_FITS = 16
+
+
+def forecasts_of(goals: list[Goal], fitted: Fitted) -> list[Forecast]:
+    rows = predict([goal.aim for goal in goals], fitted).to_dict("records")
+    return [
+        Forecast(
+            name=goal.name,
+            n_params=row.get("N"),
+            tokens=row.get("D"),
+            group=goal.aim.group,
+            predicted=row["loss"],
+            low=row["low"],
+            high=row["high"],
+        )
+        for goal, row in zip(goals, rows, strict=True)
+    ]
+
+
+def stages(goals: list[Goal], progress: Progress) -> list[Stage]:
+    """List the points that have a result: first any that had one without being chosen, then the picks in order."""
+    candidates = progress.candidates
+    members: dict[int, list[Member]] = defaultdict(list)
+    for cell, member in progress.results().items():
+        members[candidates.number_of_cell[cell]].append(member)
+    order = [number for number in members if number not in progress.picks]
+    order += [number for number in progress.picks if number in members]
+    fewest = candidates.pool.fewest_to_fit
+    refits = set(np.linspace(fewest, max(fewest, len(order)), _MAX_FITS).round())
+    found, so_far = [], []
+    for count, number in enumerate(order, 1):
+        so_far += members[number]
+        forecasts = []
+        if count in refits and isinstance(fitted := candidates.fit(so_far, progress.history), Fitted):
+            with suppress(SweepError):
+                forecasts = forecasts_of(goals, fitted)
+        found.append(Stage(run_id=members[number][0].run.id, forecasts=forecasts))
+    return found
