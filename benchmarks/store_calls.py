@@ -77,7 +77,6 @@ def slurm_job(root):
         subprocess.run(
             [*TRACE, project.root / "trace.log", sys.executable, "-c", code], env=os.environ | {"SLURM_JOB_ID": job}
         )
-        project.run("cancel", "s.yaml", "--where", "x < 0")
         project.store.launches("s")[0].close()
         project.run("cancel", "s.yaml")
         print(f"one Slurm job among {count:,} runs, half done: {project.count(opens_only=True)} opens (target 500)")
