@@ -13,6 +13,7 @@ import psutil
 import pytest
 from click.testing import CliRunner
 from cluster import PROGRAMS, Cluster
+from forking import can_fork, run_forked
 from hypothesis import settings
 
 from sweep_tool.cli.main import sweep
@@ -102,15 +103,20 @@ class Project:
         return self.write("sweep.yaml", TOY + textwrap.dedent(text))
 
     def run(self, *words, status=0, env=None, seconds=600):
-        done = subprocess.run(
-            [*SWEEP, *map(str, words)],
-            cwd=self.root,
-            env=os.environ | (env or {}),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=seconds,
-        )
+        """Run the command. With `env`, even an empty one, it gets a new interpreter, as it does from a shell."""
+        words = list(map(str, words))
+        if env is None and can_fork():
+            done = run_forked(words, self.root, seconds)
+        else:
+            done = subprocess.run(
+                [*SWEEP, *words],
+                cwd=self.root,
+                env=os.environ | (env or {}),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=seconds,
+            )
         assert done.returncode == status, done.stdout + done.stderr + self.worker_logs()
         assert status != 2 or "Traceback" not in done.stderr
         return done

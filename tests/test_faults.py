@@ -253,7 +253,7 @@ def test_the_index_follows_the_files(project):
     assert project.states()[:2] == ["new", "done"]
     project.launch("--limit", "1", env={"VALUE": "2"})
     assert [row["loss"] for row in project.rows()[:2]] == [2, 1]
-    for part in ("runs", "points"):
+    for part in ("finished", "others", "points"):
         next(project.store.glob(f"index/*.{part}.json")).write_text("torn")
         assert project.states().count("done") == 2
     project.write("conf/net/a.yaml", "width: 2")

@@ -251,7 +251,12 @@ def test_the_released_sweep_files_keep_their_ids_and_commands(project, released,
     )
     before = json.loads(python(code))
     upgrade()
-    assert json.loads(python(code)) == before
+    after = json.loads(python(code))
+    corrected = {"sweeps/easylm.yaml", "sweeps/deepspeed_t5.yaml"}  # docs/upgrading.md tells their users
+    assert {file for file in before if after[file][0] != before[file][0]} == corrected
+    assert {file for file in before if after[file][1] != before[file][1]} == corrected | {"sweeps/megatron.yaml"}
+    as_it_was = sweep_tool.plan("sweeps/easylm.yaml", ["+trainer.args.eval_steps=100"])
+    assert list(as_it_was.run_id) == before["sweeps/easylm.yaml"][0]
     words = {word for _, commands in before.values() for command in commands for word in command}
     modules = {word for word in words if word.startswith("sweep_tool.")}
     assert modules == {"sweep_tool.trainers.torch_llama", "sweep_tool.trainers.hf_seq2seq"}

@@ -87,7 +87,7 @@ class Supervisor:
         self.store.receipts.save(receipt)
         task.attempt.note_receipt(receipt)
         self.witness = witness
-        link_working_folder(task.attempt, snapshot)
+        link_working_folder(task.attempt, snapshot, self.store)
         specs = prepare(task.run, task.attempt, values, snapshot.path, task.grant, task.claim.worker)
         self.capture = Capture(task.run, task.attempt, values, task.claim.started)
         if task.grant.orders:

@@ -6,26 +6,45 @@ are made in the same way, for paths such as `../data`. What the trainer creates 
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from sweep_tool.store.files import NOT_FOUND
+from sweep_tool.store.launches import Launch
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.snapshot import Frozen
+from sweep_tool.store.store import Store
 
 
-def link_working_folder(attempt: Attempt, snapshot: Frozen) -> None:
+def link_working_folder(attempt: Attempt, snapshot: Frozen, store: Store) -> None:
     """Make the folder, or point the links of an earlier attempt at this attempt's snapshot."""
     if attempt.number > 1:
         _remove_links(attempt)
     attempt.cwd.mkdir(parents=True, exist_ok=True)
-    first = Attempt(attempt.run, 1)
-    # The first release ran trainers in the snapshot itself, so a run that it began may have its checkpoints there.
-    began_in_snapshot = first.file("command.sh").exists() and first.receipt() is None
     for folder, original in zip(attempt.cwd_levels, snapshot.levels, strict=False):
-        for name in snapshot.names_in(original, with_trainers_files=began_in_snapshot):
-            with suppress(FileExistsError):  # the trainer has made its own
-                os.symlink(f"{original}/{name}", f"{folder}/{name}")
+        _link(snapshot.names_in(original), original, folder)
+    for earlier in _snapshots_run_in(attempt, store):
+        for folder, original in zip(attempt.cwd_levels, earlier.levels, strict=False):
+            everything = set(earlier.names_in(original, with_trainers_files=True))
+            _link(everything - set(earlier.names_in(original)), original, folder)
+
+
+def _link(names: Iterable[str], original: Path, folder: Path) -> None:
+    for name in names:
+        with suppress(FileExistsError):  # the trainer has made its own
+            os.symlink(f"{original}/{name}", f"{folder}/{name}")
+
+
+def _snapshots_run_in(attempt: Attempt, store: Store) -> Iterator[Frozen]:
+    """Format 1 ran trainers in the snapshot itself, so a run that it began may have its checkpoints there."""
+    for earlier in reversed(attempt.so_far()[:-1]):
+        if earlier.receipt() is None and earlier.file("command.sh").exists():
+            claim = earlier.read_claim()
+            if claim and claim.launch:
+                launch = Launch(store.sweep_folder(claim.sweep) / claim.launch)
+                if launch.is_readable():
+                    yield store.frozen(launch.manifest.snapshot)
 
 
 def clear_working_folder(attempt: Attempt) -> None:

@@ -50,7 +50,7 @@ def test_a_cluster_that_the_environment_names_is_asked_from_any_shell(project, c
 def test_no_wckey_is_sent_and_gres_can_be_avoided(project):
     project.toy("resources: {gpus: 2}\nexecutor: {kind: slurm, options: {gres: false}}")
     script = project.sweep("plan", "--script").stdout
-    assert "--gpus-per-node=2" in script and "--gres" not in script and "wckey" not in script
+    assert "--gpus-per-node=2" in script and "--gres=" not in script and "--wckey" not in script
     assert "--wckey=mine" in project.sweep("plan", "--script", "+executor.options.wckey=mine").stdout
 
 

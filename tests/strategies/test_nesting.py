@@ -105,7 +105,8 @@ def test_a_real_llama_gets_the_same_rates_and_losses_on_shared_trunks(project):
     columns = ["tokens", "lr", "best", "val_loss"]
     shared = sweep_tool.launch(project.file)
     alone = sweep_tool.launch(project.file, ["~branch", "trainer.version=alone"])
-    pd.testing.assert_frame_equal(shared[columns], alone[columns], check_exact=True)
+    shared, alone = (rows[columns].sort_values(columns, ignore_index=True) for rows in (shared, alone))
+    pd.testing.assert_frame_equal(shared, alone, check_exact=True)
 
 
 def test_a_short_budget_that_is_chosen_after_a_long_one_repeats_no_step(project):

@@ -168,7 +168,7 @@ def test_a_wandb_grid_runs_as_it_is(project):
     project.launch()
     assert [row.get("score") for row in project.rows()] == [1e-5, 0.1, None]
     words, config = eval(project.run("logs", project.status()[0]["id"]).stdout.splitlines()[0])
-    assert words == ["net.depth=2", "optimizer={'betas': [0.9, 0.95]}", "lr=1e-05", "--last"]
+    assert words == ["lr=1e-05", "net.depth=2", "optimizer={'betas': [0.9, 0.95]}", "--last"]
     assert config == {"lr": 1e-5, "net.depth": 2, "optimizer": {"betas": [0.9, 0.95]}}
 
 

@@ -213,6 +213,9 @@ class InAllocation:
                 return
             if time.monotonic() > deadline:
                 break
+            if not others and scheduler.is_users_only_job():  # then only leaving makes room, for `launch --wait`
+                self._top_up(leaving=self.job)  # in case the last other job has only just gone
+                return
             time.sleep(_ROOM_EVERY)  # idle jobs that are leaving make room
             if not self._top_up(leaving=self.job):
                 return

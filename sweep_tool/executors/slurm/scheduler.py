@@ -88,6 +88,12 @@ def queue(names: Collection[str], owners: Iterable[Whose]) -> list[Job] | None:
     return jobs
 
 
+def is_users_only_job() -> bool:
+    """Say whether the job that calls this is the only one that its user has."""
+    answer = ask("squeue", "-ahr", *Whose(os.getuid()).options, "-o", "%i")
+    return answer is not None and len(answer.split()) == 1
+
+
 def past_states(jobs: Collection[str], owners: Iterable[Whose]) -> dict[str, str] | None:
     states: dict[str, str] = {}
     for whose in set(owners):

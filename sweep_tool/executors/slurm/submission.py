@@ -2,8 +2,12 @@
 
 import math
 import os
+import re
+import time
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from sweep_tool.errors import SweepError
 from sweep_tool.executors import entry
@@ -16,10 +20,13 @@ from sweep_tool.sweepfile.schema import Slurm
 from sweep_tool.worker.shapes import resources_of
 from sweep_tool.worker.sieve import Sieve, is_waiting
 
+_DRAFT = re.compile(r"[0-9a-f]{32}\.pkl|\.submission_file_[0-9a-f]{32}\.sh")  # submitit's names until sbatch answers
+_DRAFT_LIFE = 3600.0  # seconds; a newer one may belong to a submission that is under way
+
 
 @dataclass
 class _Submitted:
-    accepted: int = 0
+    accepted: Counter[Allocation] = field(default_factory=Counter)
     too_many: str = ""  # what Slurm said, if it would take no more jobs
     refused: dict[Allocation, str] = field(default_factory=dict)  # for some other reason
 
@@ -63,21 +70,19 @@ class Jobs:
         }
         room = None if self.settings.max_running is None else self.settings.max_running - len(live)
         done = self._submit_all(launch, _share_out(lacking, room))
-        if done.accepted < sum(count for allocation, count in lacking.items() if allocation not in done.refused):
+        accepted = done.accepted.total()
+        if accepted < sum(count for allocation, count in lacking.items() if allocation not in done.refused):
             launch.note_short_of_workers()
-        if not (done.accepted or live):
+        if not (accepted or live):
             if done.too_many:
                 raise NoRoom(f"your other jobs fill Slurm's limit ({done.too_many})")
             if done.refused:
                 raise SweepError(f"Slurm refused the jobs: {next(iter(done.refused.values()))}")
-        notes = [
-            f"Slurm refused the jobs of {allocation}, so their runs will not start: {why}"
-            for allocation, why in done.refused.items()
-        ]
+        notes = [_refusal(allocation, done.accepted[allocation], why) for allocation, why in done.refused.items()]
         if done.too_many:
-            taken = f"Slurm took {done.accepted} jobs and refused more ({done.too_many})"
+            taken = f"Slurm took {accepted} jobs and refused more ({done.too_many})"
             notes.append(f"{taken}; the other runs start as these end")
-        return Staffing(done.accepted, notes, lacks_room=bool(done.too_many))
+        return Staffing(accepted, notes, lacks_room=bool(done.too_many))
 
     def live(self) -> list[scheduler.Job]:
         """List the pool's jobs, of every allocation. If Slurm does not answer, there are taken to be none."""
@@ -137,7 +142,8 @@ class Jobs:
                     else:
                         largest = size // 2
                 else:
-                    done.accepted, left = done.accepted + size, left - size
+                    done.accepted[allocation] += size
+                    left -= size
         return done
 
     def _submit(self, launch: Launch, allocation: Allocation, count: int) -> None:
@@ -148,11 +154,27 @@ class Jobs:
         if not (folder / batch.ENTRY).exists():
             with submitit.core.utils.temporary_save_path(folder / batch.ENTRY) as path:
                 submitit.core.utils.DelayedSubmission(entry.work, "slurm", str(folder)).dump(path)
+        _remove_leftovers(folder)
         executor = submitit.SlurmExecutor(folder)
         name, locations = self.name(allocation), launch.manifest.locations
         executor.update_parameters(**batch.parameters(self.settings, allocation, name, folder, locations, count))
         with scheduler.environment(sbatch.environment(self.settings)):
             executor.submit(entry.work, "slurm", str(folder))  # map_array would write the pickle again for each job
+
+
+def _refusal(allocation: Allocation, accepted: int, why: str) -> str:
+    if accepted:
+        return f"Slurm took {accepted} jobs of {allocation}, and refused more: {why}"
+    return f"Slurm refused the jobs of {allocation}, so their runs will not start: {why}"
+
+
+def _remove_leftovers(folder: Path) -> None:
+    """Remove the pickles and scripts of submissions that were refused. A wait for room would pile them up for days."""
+    with suppress(OSError):
+        for path in folder.iterdir():
+            is_draft = _DRAFT.fullmatch(path.name) and not path.is_symlink()  # an accepted script's becomes a link
+            if is_draft and path.stat().st_mtime < time.time() - _DRAFT_LIFE:
+                path.unlink()
 
 
 def _share_out(lacking: dict[Allocation, int], room: int | None) -> dict[Allocation, int]:

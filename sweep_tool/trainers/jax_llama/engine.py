@@ -50,9 +50,12 @@ def _muon(settings: JaxSettings) -> Any:
     def to_size_of_adamw(updates: Params, _params: Any) -> Params:
         return jax.tree.map(lambda update: update * 0.2 * max(update.shape) ** 0.5, updates)
 
+    def as_matrices(updates: Params) -> Any:
+        return jax.tree.map(lambda _: optax.contrib.MuonDimensionNumbers(), updates)
+
     return optax.chain(
         optax.trace(settings.muon_momentum, nesterov=True),
-        optax.contrib.scale_by_muon(beta=0.0, nesterov=False),
+        optax.contrib.scale_by_muon(beta=0.0, nesterov=False, weight_dimension_numbers=as_matrices),
         optax.stateless(to_size_of_adamw),
     )
 
