@@ -1,4 +1,4 @@
-"""The packaged sweeps as shipped, and the notebooks on their results."""
+"""The packaged sweeps, and the notebooks on their results. All but the main one get fewer points, to save time."""
 
 import nbformat
 import pytest
@@ -9,8 +9,12 @@ import sweep_tool
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("examples")]  # each fills the machine
 
 
-def launch(project, name):
+def launch(project, name, changes=()):
     project.run("init")
+    for file, old, new in changes:
+        path = project.root / f"sweeps/{file}.yaml"
+        assert path.read_text().count(old) == 1
+        path.write_text(path.read_text().replace(old, new))
     done = project.run("launch", f"sweeps/{name}.yaml", seconds=1500)  # beside other tests, on slow cores
     shown = done.stderr + done.stdout
     assert "Nothing to launch" in project.run("launch", f"sweeps/{name}.yaml").stdout
@@ -40,24 +44,30 @@ def test_the_main_sweep(project):
 
 
 def test_quantizing_after_training(project):
-    shown, runs = launch(project, "ptq")
+    fewer = [("pretrain", "13k, ", ""), ("pretrain", ", 820k", ""), ("ptq", "3, 4, 5", "3, 4")]
+    shown, runs = launch(project, "ptq", fewer)
     assert set(runs.state) == {"done"} and "gamma_post" in shown and "not identified" not in shown
     at_three_bits = runs[runs.w_bits == 3].pivot(index="parent.run_id", columns="method", values="val_loss")
-    assert len(at_three_bits) == 9 and (at_three_bits.gptq < at_three_bits.rtn).all()
+    assert len(at_three_bits) == 4 and (at_three_bits.gptq < at_three_bits.rtn).all()
     assert "image/png" in execute(project, "post_training")
 
 
 def test_isoflop(project):
-    shown, runs = launch(project, "isoflop")
+    one_rate = (
+        "isoflop",
+        "  lr: {start: 2 * model.base_lr, factor: 2.5}\n\nderive:",
+        "derive:\n  lr: 2 * model.base_lr",
+    )
+    shown, runs = launch(project, "isoflop", [one_rate])
     assert "N* = N0 * C^a" in shown
     assert runs[runs.best].sort_values("flops").n_params.is_monotonic_increasing
     assert "image/png" in execute(project, "compute_optimal")
 
 
 def test_lr_scaling(project):
-    shown, runs = launch(project, "lr_scaling")
+    shown, runs = launch(project, "lr_scaling", [("lr_scaling", ", 111k", ""), ("lr_scaling", "82k, ", "")])
     assert "lr_N" in shown
-    assert runs.best.sum() == 9
+    assert runs.best.sum() == 4
     assert "image/png" in execute(project, "learning_rate")
 
 

@@ -229,7 +229,7 @@ def test_the_store_respects_the_umask(project, umask):
     project.toy("tune: {x: {values: [1, 2, 3]}}")
     before = os.umask(umask)
     try:
-        project.launch()
+        project.launch(env={})
     finally:
         os.umask(before)
     paths = [
@@ -253,8 +253,10 @@ def test_the_index_follows_the_files(project):
     assert project.states()[:2] == ["new", "done"]
     project.launch("--limit", "1", env={"VALUE": "2"})
     assert [row["loss"] for row in project.rows()[:2]] == [2, 1]
-    for part in ("finished", "others", "points"):
-        next(project.store.glob(f"index/*.{part}.json")).write_text("torn")
+    parts = list(project.store.glob("index/*.json"))
+    assert len(parts) >= 2
+    for part in parts:
+        part.write_text("torn")
         assert project.states().count("done") == 2
     project.write("conf/net/a.yaml", "width: 2")
     assert set(project.states()) == {"new"}

@@ -26,6 +26,11 @@ def python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
 
 
+def test_a_worker_does_not_load_the_code_that_plans():
+    loaded = python("import sys, sweep_tool.worker.worker, sweep_tool.executors.slurm.job; print(*sys.modules)")
+    assert not {"hydra", *HEAVY} & set(loaded)
+
+
 def test_the_index_is_stamped_with_all_the_code_that_plans():
     package = Path(index.__file__).parents[1]
     stamped = {str(path) for pattern in index.PLANNING_CODE for path in package.glob(pattern)}

@@ -16,8 +16,7 @@ from sweep_tool.attempt.trainer_process import ProcessSpec
 from sweep_tool.capture.paths import Placeholders
 from sweep_tool.language.values import fill, map_text, merge_values, parse_duration
 from sweep_tool.planning.command import by_flag, command_line, filled_args
-from sweep_tool.planning.parent import STORE
-from sweep_tool.planning.run import Run
+from sweep_tool.planning.run import STORE, Run
 from sweep_tool.store.runs import Attempt
 
 

@@ -1,8 +1,10 @@
 """The one function that jobs' pickles name. A job can wait in a queue through an upgrade, so it must never move."""
 
+import gc
 import importlib
 
 
 def work(kind: str, folder: str) -> None:
     """Run a worker on an executor of this kind."""
+    gc.set_threshold(50_000)  # the imports make many objects and no garbage
     importlib.import_module(f"sweep_tool.executors.{kind}.job").work(folder)

@@ -6,8 +6,9 @@ from dataclasses import replace
 from sweep_tool.errors import Problems
 from sweep_tool.language.selection import select
 from sweep_tool.language.values import Key, mark, marked_json
-from sweep_tool.planning.parent import RUN_ID, STORE, Parent, parent_in
+from sweep_tool.planning.parent import RUN_ID, Parent, parent_in
 from sweep_tool.planning.points import Planner, Point
+from sweep_tool.planning.run import STORE
 from sweep_tool.sweepfile.axes import SECTIONS, parse_key, settings_of
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.sweep import Sweep

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sweep_tool.language.values import Key, mark
+from sweep_tool.planning.run import STORE
 from sweep_tool.sweepfile.axes import Cell, Setting
 from sweep_tool.sweepfile.lineage import PARENT
 
-STORE = "store"  # the placeholder for the store's folder
 RUN_ID = f"{PARENT}.run_id"  # the column
 _COSTS = ("tokens", "flops")  # which a child has not spent, although it has them as columns
 

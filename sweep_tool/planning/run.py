@@ -9,6 +9,7 @@ from sweep_tool.language.values import flatten
 from sweep_tool.sweepfile.fields import Model
 from sweep_tool.sweepfile.schema import Resources, Trainer
 
+STORE = "store"  # the placeholder for the store's folder
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 
 

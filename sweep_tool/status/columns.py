@@ -4,7 +4,8 @@ import itertools
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-from sweep_tool.planning.parent import RUN_ID, STORE
+from sweep_tool.planning.parent import RUN_ID
+from sweep_tool.planning.run import STORE
 from sweep_tool.status.rows import Row
 from sweep_tool.status.view import View
 
