@@ -11,6 +11,8 @@ from plotly.offline import get_plotlyjs
 
 from sweep_tool import suffixes
 from sweep_tool.errors import SweepError
+from sweep_tool.language.secrets import redact
+from sweep_tool.language.values import map_text
 from sweep_tool.report.content.curves import curves
 from sweep_tool.report.content.effects import effects
 from sweep_tool.report.content.failures import causes
@@ -44,11 +46,11 @@ def page_data(view: View) -> dict[str, Any]:
         "sign": settings.sign,
         "keys": settings.keys,
         "means": means(settings),
-        "effects": effects(settings),
+        "effects": map_text(redact, effects(settings)),
         "curves": curves(view),
         "law": law(view),
         "target": target(view),
-        "causes": causes(view, settings.keys),
+        "causes": map_text(redact, causes(view, settings.keys)),
         "spending": spending(view),
     }
 

@@ -73,3 +73,10 @@ def test_a_large_sweeps_curves_are_read_once_and_again_if_a_run_is_redone(projec
     shutil.rmtree(project.store / redone["id"])
     record(Store(project.store), redone, [{"step": 1, "loss": 7}])
     assert data_of(project)["curves"]["loss"] == {kept["id"]: [[1], [1], None], redone["id"]: [[1], [7], None]}
+
+
+def test_a_secret_in_a_swept_value_is_hidden_in_every_section(project):
+    sweep = "grid: {auth: [API_KEY=hunter2hunter2, none], x: [1, 2]}"
+    data = data_of(project, sweep, lambda auth, x: math.nan if x == 2 and auth != "none" else x)
+    assert effect(data, "auth")["gaps"] and data["causes"][0]["shared"]["auth"] == ["API_KEY=[hidden]"]
+    assert "hunter2" not in json.dumps(data)
