@@ -224,6 +224,7 @@ def test_a_damaged_record_is_named_and_hides_no_other(project):
     assert len(project.events("start")) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("umask", [0o002, 0o077])
 def test_the_store_respects_the_umask(project, umask):
     project.toy("tune: {x: {values: [1, 2, 3]}}")
@@ -239,6 +240,7 @@ def test_the_store_respects_the_umask(project, umask):
     assert modes == {0o666 & ~umask, 0o777 & ~umask}
 
 
+@pytest.mark.slow
 def test_the_index_follows_the_files(project):
     project.write("conf/net/a.yaml", "width: 1")
     project.write("report.sh", 'echo "{\\"loss\\": $VALUE}" > "$SWEEP_METRICS"')
@@ -262,6 +264,7 @@ def test_the_index_follows_the_files(project):
     assert set(project.states()) == {"new"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["params: {net: '${oc.env:NET}'}", "derive: {net: read('net.txt')}"])
 def test_the_index_follows_variables_and_other_files(project, source):
     project.write("sweep.yaml", "trainer: {command: [sh, -c, ':']}\ngrid: {x: {linear: [1, 500], n: 500}}\n" + source)

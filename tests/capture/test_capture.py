@@ -20,6 +20,7 @@ def program(project, code, trainer, rest="metric: loss"):
     project.write("sweep.yaml", f"trainer: {{command: ['${{python}}', train.py], {trainer}}}\n{rest}")
 
 
+@pytest.mark.slow
 def test_patterns_are_read_live_and_repeats_after_a_resume_are_superseded(project):
     program(
         project,

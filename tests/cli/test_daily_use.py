@@ -37,6 +37,7 @@ def in_terminal(project, *words, columns=100, typed="", env=None):
     return shown.decode()
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_progress_loss_and_time_left_and_a_pipe_plain_lines(project):
     project.toy("grid: {x: [1, 2]}\nparams: {steps: 20, delay: 0.1}")
     shown = in_terminal(project, "launch", "sweep.yaml")

@@ -17,6 +17,7 @@ def about_the_prior(found):
     return [warning for warning in found.warnings if "more on the prior" in warning]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gap", "surfaces", "error", "half_width"), [(None, 11, 0.0085, 0.03), (8, 10, 0.017, 0.06)])
 def test_the_benchmark(gap, surfaces, error, half_width):
     found = scores(benchmark_surfaces(outside("tables")), "auto", gap=gap, draws=10)

@@ -31,6 +31,7 @@ def comparison(table, **options):
     return fit(table, **{"compare": "optimizer", "draws": 10, **options}).comparison
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lacks_largest", [False, True])
 @pytest.mark.parametrize("gain", [1, 1.3])
 def test_intervals_hold_a_planted_gain_about_95_times_in_100(gain, lacks_largest):
@@ -128,6 +129,7 @@ def test_a_comparison_is_saved_and_drawn(tmp_path):
     assert all(axes.has_data() for axes in figure.axes)
 
 
+@pytest.mark.slow
 def test_a_sweep_file_asks_for_a_comparison(project):
     project.toy(
         """

@@ -84,6 +84,7 @@ def test_what_is_left_out_is_counted():
     assert "2 versions of the code" in found.warnings[0]
 
 
+@pytest.mark.slow
 def test_a_rate_at_which_a_seed_diverged_is_not_the_best(project):
     project.toy(
         """

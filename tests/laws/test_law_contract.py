@@ -62,6 +62,7 @@ def planned_faults(law, rows):
     return faults(points, law=law, n="N", d="D", by="group")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("law", CLASSES)
 def test_a_saved_fit_answers_and_draws_as_the_original(law, tmp_path):
     found = sweep_tool.fit(table_for(law), law, params=params_for(law), draws=50)

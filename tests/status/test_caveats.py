@@ -24,6 +24,7 @@ def caveats(project, *words):
     return [row["caveat"] for row in project.rows(*words)]
 
 
+@pytest.mark.slow
 def test_an_edited_settings_file_is_named_everywhere_until_it_is_accepted(project):
     code = "import json, os\nargs = json.load(open(os.environ['SWEEP_CONFIG']))\n"
     code += "print('loss', 2 + 40 / args['n'] ** 0.3 + json.load(open(args['config']))['offset'])"
@@ -81,6 +82,7 @@ def test_edits_that_change_no_run_give_no_caveat(project):
     assert project.json("plan")["warnings"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trainer", "code"),
     [
@@ -145,6 +147,7 @@ def test_a_settings_file_that_the_trainer_writes_is_no_input(project):
     assert caveats(project, "+x=1,2") == ["", ""]
 
 
+@pytest.mark.slow
 def test_a_resumed_run_answers_for_the_settings_of_each_attempt_but_not_for_a_failed_start(project):
     code = "import json, os, sys\nvalue = json.load(open('base.json'))\nassert value != 'typo'\n"
     code += "open(os.environ['SWEEP_RUN_DIR'] + '/model.pt', 'w')\nprint('loss 1')\nassert value != 'crashes'"
@@ -158,6 +161,7 @@ def test_a_resumed_run_answers_for_the_settings_of_each_attempt_but_not_for_a_fa
         assert caveats(project) == [expected]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("extra_points", [0, 500], ids=["planned", "indexed"])
 def test_edited_defaults(project, extra_points):
     rates = [0.1, 0.2, *range(1, extra_points + 1)]

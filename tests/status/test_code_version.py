@@ -27,6 +27,7 @@ def test_a_branch_has_the_version_of_its_trunk_too(project):
     assert len(third) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "trainer",
     [

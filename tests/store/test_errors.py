@@ -93,6 +93,7 @@ def test_no_run_is_lost_repeated_or_overlapped_when_a_kind_of_call_fails_now_and
     assert sorted(event["run"] for event in project.events("end")) == sorted(row["run_id"] for row in rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [errno.EACCES, errno.EIO])
 def test_an_unreadable_run_is_a_note_and_is_not_repeated(project, number):
     project.toy("grid: {x: [1, 2]}\nbudget: {runs: 9}")

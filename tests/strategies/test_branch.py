@@ -42,6 +42,7 @@ def spans(project):
     return [(event["step"], event["config"]["steps"]) for event in project.events("start")]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("anywhere")
 def test_an_outside_trainer_branches_through_a_kill_and_a_larger_budget_continues_the_trunk(project):
     project.toy(TOY)

@@ -7,6 +7,7 @@ from conftest import until
 SIZED = "params: {n_params: 1M, delay: 0.5}\nderive: {steps: tokens // 1000}\nexecutor: {slots: 1}\n"
 
 
+@pytest.mark.slow
 def test_plan_forecasts_from_finished_runs_and_warns_of_a_short_time(project):
     project.toy(SIZED + "grid: {tokens: [1k, 4k]}\nresources: {gpus: 1, time: 1m}")
     gpu = {"env": {"CUDA_VISIBLE_DEVICES": "121"}}

@@ -179,6 +179,7 @@ def test_each_sweep_keeps_its_own_budget(project):
     assert "budget is reached" in project.run("launch", "first.yaml").stderr and len(starts(project)) == 5
 
 
+@pytest.mark.slow
 def test_clean_keeps_what_a_child_needs_and_plan_says_what_is_gone(project):
     chain(project)
     project.run("launch", "first.yaml")

@@ -63,6 +63,7 @@ def test_each_pruner_stops_a_bad_trial_and_spares_a_good_one(kind):
     assert any(verdicts[0]) and not any(verdicts[1])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("anywhere")
 def test_ten_trials_finish_through_a_killed_worker_a_divergence_and_two_launches(project):
     project.toy(SEARCH + "params: {hold_at: 1}\nderive: {nan: x > 0.7}")

@@ -67,6 +67,7 @@ def trained(project):
     return (project.root / "trained").read_text().splitlines()
 
 
+@pytest.mark.slow
 def test_a_sweep_predicts_confirms_and_carries_on_under_a_larger_budget(study):
     study.extra = ["target.confirm=true"]
     plan = study.look("plan")
@@ -95,6 +96,7 @@ def test_a_sweep_predicts_confirms_and_carries_on_under_a_larger_budget(study):
     assert study.look("fit")["confirmations"] == [confirmed]  # as it was recorded before the target was trained
 
 
+@pytest.mark.slow
 def test_finished_runs_cost_nothing_and_always_count(study):
     earlier = sweep_tool.launch(study.file, ["~target", "~budget", "n_params=160M,320M", "tokens=1B,4B,8B"])
     assert sweep_tool.fit(study.file).n_runs == 6
@@ -104,6 +106,7 @@ def test_finished_runs_cost_nothing_and_always_count(study):
     assert len(trained(study)) == len(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("parallel", [1, 4])
 def test_tuning_is_paid_for_and_no_more_points_are_under_way_than_asked(project, parallel):
     project.write("sweep.yaml", SWEEP)
@@ -143,6 +146,7 @@ def test_a_target_that_is_also_a_candidate_is_never_fitted(project):
     assert (last.prediction.candidates, len(history.losses)) == (35, len(last.members))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [None, math.nan], ids=["failed", "diverged"])
 @pytest.mark.parametrize("tuning", [[], TUNED], ids=["plain", "tuned"])
 def test_picks_that_end_badly_do_not_stall_it(project, ending, tuning):

@@ -55,6 +55,7 @@ def winners(project, *names):
     return [tuple(row[name] for name in names) for row in project.rows() if row["best"]]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("anywhere")
 def test_dear_points_start_from_the_cheap_ones(project):
     project.toy(RATES)
@@ -78,6 +79,7 @@ def test_a_walk_goes_on_where_compute_nodes_cannot_submit(on_slurm, cluster):
     until(lambda: winners(on_slurm, "lr") == [(0.004,)], 180)
 
 
+@pytest.mark.slow
 def test_nested_axes_and_seeds(project):
     project.toy(
         """
@@ -103,6 +105,7 @@ def test_a_where_rule_ends_a_walk_as_unbracketed_and_a_failure_blocks_it(project
     assert winners(project, "x") == [(2,)]
 
 
+@pytest.mark.slow
 def test_a_walk_survives_a_killed_worker_and_cancel_ends_it(project):
     project.toy("params: {hold_at: 1}\ntune: {x: {values: [1, 2, 3, 4, 5, 6], start: 5}}\nexecutor: {slots: 1}")
     project.sweep("launch", "--detach")

@@ -27,6 +27,7 @@ metric: loss
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "loss", "attempts"),
     [
