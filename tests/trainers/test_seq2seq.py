@@ -3,6 +3,8 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 from conftest import REPOSITORY, until
@@ -10,10 +12,41 @@ from conftest import REPOSITORY, until
 pytestmark = pytest.mark.download
 
 
-def test_t5_is_fine_tuned_through_an_interruption(project):
+@pytest.fixture
+def project(project):
     shutil.copytree(REPOSITORY / "sweeps", project.root / "sweeps")
     shutil.copy(project.root / "sweeps/t5_translation.yaml", project.file)
-    project.extra = ["lr=1e-3", "steps=10", "+trainer.env.CUDA_VISIBLE_DEVICES=-1"]  # which names no GPU
+    project.extra = ["lr=1e-3", "+trainer.env.CUDA_VISIBLE_DEVICES=-1"]  # which names no GPU
+    yield project
+    shutil.rmtree(project.store, ignore_errors=True)  # 1.5 GB
+
+
+@pytest.fixture
+def deepspeed(tmp_path_factory):
+    """A folder that holds DeepSpeed. In the environment itself, transformers would import it in every test."""
+    folder = tmp_path_factory.mktemp("deepspeed")
+    packages = ["deepspeed==0.20.3", "hjson==3.1.0", "py-cpuinfo==9.0.0", "einops==0.8.2"]
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, *packages]
+    subprocess.run(install, check=True, env=os.environ | {"DS_ACCELERATOR": "cpu"})
+    # On a CPU it compiles an optional extension at its first start, which takes minutes.
+    with (folder / "deepspeed/comm/torch.py").open("a") as file:
+        file.write("\nbuild_shm_op = lambda: None\n")
+    return folder
+
+
+def test_deepspeed_trains_in_one_process(project, deepspeed):
+    config = '{"train_micro_batch_size_per_gpu": "auto", "zero_optimization": {"stage": 1}}'
+    (project.root / "zero.json").write_text(config)
+    variables = ["+trainer.env.DS_ACCELERATOR=cpu", f"+trainer.env.PYTHONPATH={deepspeed}"]
+    project.extra += ["steps=2", "+deepspeed=zero.json", *variables]
+    project.launch()
+    (row,) = project.rows()
+    assert row["bleu"] > 20
+    assert any(project.store.glob("*/work/checkpoint-2/global_step2"))  # DeepSpeed's own checkpoint
+
+
+def test_t5_is_fine_tuned_through_an_interruption(project):
+    project.extra.append("steps=10")
     launch = project.background()
     until(lambda: launch.poll() is not None or any(project.store.glob("*/*/metrics.jsonl")), 600)
     assert launch.poll() is None, launch.stdout.read()
@@ -26,4 +59,3 @@ def test_t5_is_fine_tuned_through_an_interruption(project):
     assert (row["attempts"], row["bleu_step"]) == (2, 10)
     assert row["bleu"] > 20
     assert next(project.store.glob("*/attempt-2/metrics.jsonl")).read_text().startswith(f'{{"step": {stopped + 1},')
-    shutil.rmtree(project.store)  # 1.5 GB
