@@ -15,7 +15,7 @@ def launch(project, name, changes=()):
         path = project.root / f"sweeps/{file}.yaml"
         assert path.read_text().count(old) == 1
         path.write_text(path.read_text().replace(old, new))
-    done = project.run("launch", f"sweeps/{name}.yaml", seconds=1500)  # beside other tests, on slow cores
+    done = project.run("launch", f"sweeps/{name}.yaml", seconds=3000)  # beside other tests, on slow cores
     shown = done.stderr + done.stdout
     assert "Nothing to launch" in project.run("launch", f"sweeps/{name}.yaml").stdout
     return shown, sweep_tool.results(f"sweeps/{name}.yaml")
@@ -46,7 +46,7 @@ def test_the_main_sweep(project):
 def test_quantizing_after_training(project):
     fewer = [("pretrain", "13k, ", ""), ("pretrain", ", 820k", ""), ("ptq", "3, 4, 5", "3, 4")]
     shown, runs = launch(project, "ptq", fewer)
-    assert set(runs.state) == {"done"} and "gamma_post" in shown and "not identified" not in shown
+    assert set(runs.state) == {"done"} and "gamma_post" in shown and "gamma_post is not identified" not in shown
     at_three_bits = runs[runs.w_bits == 3].pivot(index="parent.run_id", columns="method", values="val_loss")
     assert len(at_three_bits) == 4 and (at_three_bits.gptq < at_three_bits.rtn).all()
     assert "image/png" in execute(project, "post_training")

@@ -1,6 +1,7 @@
 """The rules of other sites, on the real cluster where it can be set up so."""
 
 import os
+import re
 
 import pytest
 from conftest import until
@@ -75,5 +76,10 @@ def test_where_other_jobs_fill_the_limit_launch_says_so_or_waits(project, cluste
     assert "add --wait" in project.sweep("launch", status=2).stderr
     launch = project.background()
     assert any("waiting for room" in line for line in launch.stdout)
+    latest = max(project.store.glob("sweeps/*/*/jobs"))
+    refused = [path for path in latest.glob("*/*") if re.search("[0-9a-f]{32}", path.name)]
+    for path in refused:
+        os.utime(path, (0, 0))  # as after a long wait, in which they must not pile up
     cluster(f"scancel {other}")
     assert launch.wait(180) == 0 and project.states() == ["done"] * 2
+    assert refused and not any(path.exists() for path in refused)

@@ -67,17 +67,21 @@ def test_warm_up_and_cosine():
     ("overrides", "message"),
     [
         (["+trainer.args.lerning=1"], "lerning: unknown setting"),
-        (["bits=12"], "bits: Input should be 1, 2"),
+        (["bits=12"], "bits=12: must be 1, 2"),
         (["bits=1", "quantizer=lsq"], "lsq is not defined at 1 bit"),
         (["bits=4", "model.hadamard_block=128"], "divides the widths 24 and 64"),
         (["model.width=48"], "n_params is 6,984, but this model has 27,792"),
-        (["trainer.env.CUDA_VISIBLE_DEVICES=99"], "cannot use this run's GPU"),
     ],
 )
-@pytest.mark.slow
 def test_it_refuses_what_it_cannot_honour(project, overrides, message):
     project.write("sweep.yaml", "trainer: torch_llama\nparams: {model: 7k, lr: 0.01, steps: 10}")
-    assert message in project.launch(*overrides, status=1).stdout
+    assert message in project.launch(*overrides, status=2).stderr
+
+
+@pytest.mark.slow
+def test_it_refuses_a_gpu_that_it_cannot_use(project):
+    project.write("sweep.yaml", "trainer: torch_llama\nparams: {model: 7k, lr: 0.01, steps: 10}")
+    assert "cannot use this run's GPU" in project.launch("trainer.env.CUDA_VISIBLE_DEVICES=99", status=1).stdout
 
 
 @pytest.mark.parametrize("quantizer", ["half_hadamard_trust", "lsq"])
