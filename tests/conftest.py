@@ -183,6 +183,10 @@ class Project:
         pids = [int(path.name.split("-")[1]) for path in self.store.glob("workers/*.json")]
         return [pid for pid in pids if is_running(pid)]
 
+    def await_workers(self):
+        """`launch` returns when the runs have ended, which is a moment before its worker's last write."""
+        until(lambda: not any(is_running(int(path.name.split("-")[1])) for path in self.store.glob("workers/[!.]*")))
+
     def worker_logs(self):
         return "".join(path.read_text()[-2000:] for path in sorted(self.store.glob("sweeps/*/*/jobs/**/*log*"))[-3:])
 

@@ -139,7 +139,7 @@ def test_logs_follow_until_the_run_ends(project):
 def test_a_finished_run_survives_an_emptied_folder_and_a_move(project, tmp_path):
     project.toy("params: {x: 1}")
     project.launch()
-    until(lambda: not project.worker_pids())
+    project.await_workers()
     shutil.rmtree(next(project.store.glob("*/work")))
     project.root = project.root.rename(tmp_path / "moved")
     assert [(row["state"], row["loss"]) for row in project.rows()] == [("done", 2)]

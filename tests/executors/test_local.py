@@ -219,6 +219,7 @@ def test_an_attempts_script_runs_by_hand_without_touching_the_results(project):
     first, second = project.events("start")
     assert (first["argv"], first["env"]) == (second["argv"], second["env"])
     assert len(sweep_tool.curves(project.file)) == 1
+    project.await_workers()
     files = [os.path.join(folder, name) for folder, _, names in os.walk(project.store) for name in names]
     assert not [path for path in files if b"s3cret-value" in open(path, "rb").read()]  # noqa: SIM115
 

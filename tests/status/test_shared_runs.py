@@ -17,6 +17,7 @@ def test_two_sweeps_each_see_their_own_patterns(project):
     project.write("train.py", "print('train loss 1.0'); print('val loss 5.0'); print('odd loss nan')")
     train, val, odd, absent = (with_pattern(project, name) for name in ("train", "val", "odd", "absent"))
     project.run("launch", train)
+    project.await_workers()
     before = set(project.store.rglob("*"))
     assert list(sweep_tool.plan(odd).state) == ["diverged"]
     assert set(project.store.rglob("*")) == before
