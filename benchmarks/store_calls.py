@@ -12,7 +12,7 @@ from pathlib import Path
 from sweep_tool.store.records import Claim, Ending, State
 from sweep_tool.store.store import Store
 
-TRACE = ["strace", "-f", "-qq", "-y", "--seccomp-bpf", "-e", "trace=%file,getdents64", "-o"]
+TRACE = ["strace", "-f", "-qq", "-ttt", "-y", "--seccomp-bpf", "-e", "trace=%file,getdents64", "-o"]
 SWEEP = [sys.executable, "-m", "sweep_tool"]
 
 
@@ -88,8 +88,11 @@ def waiting_worker(root):
     (launch,) = project.store.launches("s")
     for number in range(100):
         shutil.copytree(launch.path, launch.path.with_name(f"20200101-000000-{number:03}-aaaa"))
-    short, long = (project.calls("launch", "s.yaml", "--detach", f"seconds={seconds}") for seconds in (3, 13))
-    print(f"a waiting worker after 100 launches: {(long - short) / 10:.1f} calls a second (target 10)")
+    project.calls("launch", "s.yaml", "--detach", "seconds=40")
+    lines = (project.root / "trace.log").read_text().splitlines()
+    began = next(float(line.split()[1]) for line in lines if "execve(" in line and '"sleep", "40"' in line)
+    waiting = [line for line in lines if str(project.store.path) in line and 5 < float(line.split()[1]) - began < 35]
+    print(f"a waiting worker after 100 launches: {len(waiting) / 30:.1f} calls a second (target 10)")
 
 
 def finished_runs(root):
