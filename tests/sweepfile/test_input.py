@@ -46,6 +46,7 @@ def test_the_same_runs(project, form):
         (lambda text: text.replace("  lr", "\tlr").encode(), "sweep.yaml:7: .*indent with spaces"),
         (lambda text: text.encode("cp1252", "replace"), "sweep.yaml:5: is not UTF-8"),
         (lambda text: text.replace("  lr", "\u00a0\u00a0lr").encode(), "sweep.yaml:7: .*no-break space"),
+        (lambda text: b"grid: {x: [1]}\nmetric:\xc2\xa0loss\nname: a\n", "sweep.yaml:2: .*no-break space"),
         (lambda text: text.replace("1e-3", "1e−3").encode(), "sweep.yaml:7: .*typographic"),
     ],
 )
