@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from sweep_tool.capture.output import without_colour
 from sweep_tool.errors import suggest
 from sweep_tool.language.secrets import redact
 from sweep_tool.store.files import NOT_FOUND, files_under, modified, tail
@@ -45,7 +46,7 @@ def last_error(attempt: Attempt, node: int = 0) -> str:
     stderr, stdout = (tail(attempt.file(name, node)).splitlines() for name in ("stderr.log", "stdout.log"))
     named = [line for line in stdout + stderr if _ERROR_LINE.search(line) and "ChildFailedError" not in line]
     lines = named or [line for line in stdout + stderr if line.strip()]
-    return re.sub(r"\x1b\[[\d;]*m|^\[rank\d+\]: ", "", redact(lines[-1])).strip()[:300] if lines else ""
+    return re.sub(r"^\[rank\d+\]: ", "", redact(without_colour(lines[-1]))).strip()[:300] if lines else ""
 
 
 def judge(attempt: Attempt, seen: Exit, last: LastValues) -> StopNote:

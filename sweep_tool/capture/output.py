@@ -56,7 +56,11 @@ class Lines:
             self.unfinished = b""
             self.too_long = True
         text = b"\n".join(line for line in lines if 0 < len(line) <= MAX_LINE).decode(errors="replace")
-        return _COLOUR.sub("", text).split("\n")
+        return without_colour(text).split("\n")
+
+
+def without_colour(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def number(text: str) -> int | float | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from sweep_tool.capture.output import without_colour
 from sweep_tool.cli.predictions import prediction_json, print_prediction
 from sweep_tool.cli.printing import COLOURS, emit, near, notes, plural, printable, styled, table
 from sweep_tool.status.columns import Table, objective_column, varying
@@ -109,7 +110,8 @@ def print_failures(view: View, lines: int) -> None:
         reason = example.status.reason or ""
         click.echo(f"\n{styled(plural(len(rows), 'run') + ' failed', 'red')}: {printable(reason)}")
         if log := main_log(view, example):
-            new_lines = [line for line in tail(log).splitlines() if line.strip() and line.strip() not in reason]
+            last_lines = without_colour(tail(log)).splitlines()
+            new_lines = [line for line in last_lines if line.strip() and line.strip() not in reason]
             for line in new_lines[-lines:]:
                 click.echo(f"  | {printable(line)[:200]}")
             click.echo(f"  {near(log)}  (sweep logs {example.id[:ID_LENGTH]})")

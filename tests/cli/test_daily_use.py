@@ -173,3 +173,10 @@ def test_version_and_completion(project):
     assert project.run("--version").stdout == f"sweep {sweep_tool.__version__}\n"
     env = {"_SWEEP_COMPLETE": "bash_complete", "COMP_WORDS": "sweep launch --ret", "COMP_CWORD": "2"}
     assert project.run(env=env).stdout.split() == ["plain,--retry"]
+
+
+def test_a_failure_is_quoted_without_its_colours(project):
+    project.write("train.py", r"print('\x1b[1mloading\x1b[0m'); raise SystemExit('\x1b[31mValueError\x1b[0m: broken')")
+    project.write("sweep.yaml", "trainer: {command: [sh, -c, python train.py 2>&1]}")
+    shown = project.launch(status=1).stdout
+    assert "exit code 1: ValueError: broken\n  | loading\n" in shown

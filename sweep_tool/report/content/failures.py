@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, TypedDict
 
+from sweep_tool.capture.output import without_colour
 from sweep_tool.language.secrets import redact
 from sweep_tool.status.failures import failures, main_log
 from sweep_tool.status.rows import Row
@@ -58,5 +59,5 @@ def _shared(rows: list[Row], tried: dict[str, int]) -> dict[str, list[Any]]:
 
 
 def _end_of(log: Path) -> str:
-    last_lines = redact(tail(log)).splitlines()[-15:]
+    last_lines = redact(without_colour(tail(log))).splitlines()[-15:]
     return "\n".join(last_lines)[-2000:]
