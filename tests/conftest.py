@@ -36,6 +36,7 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     CUDA_VISIBLE_DEVICES="",
     JAX_PLATFORMS="cpu",
+    TORCHINDUCTOR_VEC_ISA_OK="0",  # torch.compile would spend minutes on probing and using vector instructions
     PATH=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),  # as if the environment were activated
 )
 os.environ.pop("SWEEP_STORE", None)

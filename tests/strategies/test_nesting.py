@@ -185,6 +185,8 @@ def test_target_tune_and_branch_go_through_preemptions_and_kills(anywhere):
     project.write("train.py", TRAINER)
     project.write("sweep.yaml", SWEEP.replace("delay: 0}", "delay: 0.1}") + TARGET)
     project.extra = [*project.extra, "executor.lease=10s", "executor.stop_after_failures=0"]
+    if on_slurm:
+        project.extra.append("executor.time=30m")  # a job for each of the many runs would take minutes
     steps, generator, seen = project.root / "steps", random.Random(0), {}
 
     def logged():
