@@ -180,13 +180,13 @@ class Project:
         moments = [(e["time"], 1) for e in self.events("start")] + [(e["time"], -1) for e in self.events("end")]
         return max(sum(change for time, change in moments if time <= moment) for moment, _ in moments)
 
-    def worker_pids(self):
-        pids = [int(path.name.split("-")[1]) for path in self.store.glob("workers/*.json")]
+    def worker_pids(self, files="*.json"):
+        pids = [int(path.name.split("-")[1]) for path in self.store.glob(f"workers/{files}")]
         return [pid for pid in pids if is_running(pid)]
 
     def await_workers(self):
         """`launch` returns when the runs have ended, which is a moment before its worker's last write."""
-        until(lambda: not any(is_running(int(path.name.split("-")[1])) for path in self.store.glob("workers/[!.]*")))
+        until(lambda: not self.worker_pids("[!.]*"))  # retired workers too
 
     def worker_logs(self):
         return "".join(path.read_text()[-2000:] for path in sorted(self.store.glob("sweeps/*/*/jobs/**/*log*"))[-3:])

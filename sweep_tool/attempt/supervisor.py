@@ -30,7 +30,8 @@ from sweep_tool.store.store import Store
 CANCELLED = StopNote(State.CANCELLED, CANCELLED_BY_USER)
 WORKER_LOST = StopNote(State.INTERRUPTED, "its worker or node was lost", is_loss=True)
 _LOOK_EVERY = 0.5  # seconds between looks at the store for requests to stop
-_YOUNG, _LATER_LOOK_EVERY = 2.0, 2.0  # after so many seconds the looks are rarer, to spare a file server
+_YOUNG = 2.0  # seconds for which an attempt looks that often
+_LATER_LOOK_EVERY = 2.0  # seconds between its later looks, which are rarer to spare a file server
 _AFTER_A_FAILED_RANK = 5.0
 
 

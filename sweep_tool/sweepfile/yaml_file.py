@@ -78,7 +78,8 @@ def _syntax_error(name: str, text: str, error: yaml.YAMLError) -> SweepError:
         line = text.count("\n", 0, found.start()) + 1 if found else None
         return Origin(name, line).error("holds a control character, so it is not YAML text; remove it")
     index = error.problem_mark.line
-    if error.context == "while scanning a simple key" and error.context_mark:  # noticed only on the next line
+    # The parser notices that a key lacks its colon only on the next line, so point back to the key.
+    if error.context == "while scanning a simple key" and error.context_mark:
         index = error.context_mark.line
     origin = Origin(name, index + 1)
     # The parser can reach its own limit on depth while it looks ahead. That error has no type, so only its text tells.
