@@ -8,7 +8,7 @@ from sweep_tool.language.values import Key, flatten, is_plain
 from sweep_tool.planning.files import Files
 from sweep_tool.planning.parent import Parent, parent_in
 from sweep_tool.planning.scope import Scope
-from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, picked
+from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, pick_with_package, picked
 from sweep_tool.sweepfile.conf import Composed, Pick
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.sweep import Sweep
@@ -63,7 +63,8 @@ class Assembler:
 
     def _with_computed_picks(self, settings: list[Setting], parent: Parent | None) -> list[Setting]:
         """Evaluate the references and expressions that may pick a file. They are evaluated without that file."""
-        computed = [setting for setting in settings if setting.group and isinstance(setting.value, LAZY)]
+        may_pick = (setting for setting in settings if setting.group or setting.group_with_package)
+        computed = [setting for setting in may_pick if isinstance(setting.value, LAZY)]
         if not computed:
             return settings
         draft = self._merge(settings, parent, check=False).scope
@@ -84,6 +85,11 @@ class Assembler:
                     picks[setting.group] = Pick(setting.group, name)
                     continue
             layers.append(setting)
+        for setting in [layer for layer in layers if layer.group_with_package]:
+            if pick := pick_with_package(setting, picks.values(), self.sweep.conf):
+                picks[pick.group] = pick
+                layers.remove(setting)
+                self.reads.add(setting.key)
         return _Parts(tuple(picks.values()), layers)
 
     def _merge(self, settings: list[Setting], parent: Parent | None, *, check: bool) -> Assembly:

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.language.values import MAX_EXACT_INTEGER, Key, is_number
 from sweep_tool.sweepfile.axis_values import axis_values, check_size, rounding_hint, with_one_type
-from sweep_tool.sweepfile.conf import Conf
+from sweep_tool.sweepfile.conf import Conf, Pick
 from sweep_tool.sweepfile.tree import LAZY, Source, build
 
 PLACEHOLDERS = ("run", "root", "python")  # reserved for ${run.NAME}, ${root} and ${python}
@@ -26,6 +26,8 @@ class Setting:
     section: str  # where it was written
     group: str | None  # the folder of conf/ that the key names
     added: bool  # written +key: known to be new
+    # `folder@package`, if the key is written so and conf/ has that folder
+    group_with_package: str | None = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -64,10 +66,20 @@ class Reader:
         folder = "/".join(key)
         group = folder if self.conf.is_group(folder) else None
         value = build(value, key, source, derived=section == "derive")
-        setting = Setting(key, value, source, section, group, added=name.startswith("+"))
+        with_package = self._group_with_package(name)
+        setting = Setting(
+            key, value, source, section, group, added=name.startswith("+"), group_with_package=with_package
+        )
         if not isinstance(value, LAZY):
             picked(setting, value, self.conf)  # raises now if it misspells a file of conf/
         return setting
+
+    def _group_with_package(self, name: str) -> str | None:
+        written, _, package = name.partition("@")
+        if not package:
+            return None
+        folder = "/".join(parse_key(written))
+        return f"{folder}@{package}" if folder and self.conf.is_group(folder) else None
 
     def _not_replaced(self, mapping: dict[str, Any]) -> dict[str, Any]:
         """Leave out the keys that the command line replaces, and note them in `dropped`."""
@@ -177,6 +189,20 @@ def picked(setting: Setting, value: Any, conf: Conf) -> str | None:
     if isinstance(value, str) and options and must_pick:
         raise setting.source.origin.error(f"there is no conf/{setting.group}/{value}.yaml{suggest(value, options)}")
     return None
+
+
+def pick_with_package(setting: Setting, others: Iterable[Pick], conf: Conf) -> Pick | None:
+    """Return what `folder@package: name` picks, or None if it is an ordinary value.
+
+    As in Hydra, it picks only if it has a +, or if another pick's defaults list has that entry. Otherwise the entry may
+    be in the config.yaml of a trainer that composes for itself, and the trainer must get the key as it is.
+    """
+    group = setting.group_with_package
+    if group is None or not (setting.added or any(group in conf.brings(other) for other in others)):
+        return None
+    folder, _, _ = group.partition("@")
+    name = picked(replace(setting, group=folder), setting.value, conf)
+    return Pick(group, name) if name else None
 
 
 def settings_of(axes: list[Axis]) -> list[Setting]:

@@ -39,8 +39,18 @@ THEIR_TRAINER = "trainer_"  # holds what another program's conf/ keeps under `tr
 class Pick(NamedTuple):
     """A file chosen from a folder of conf/."""
 
-    group: str
+    group: str  # as Hydra writes it: `folder/subfolder` or, to put the file under another key, `folder@package`
     name: str
+
+    @property
+    def folder(self) -> str:
+        folder, _, _ = self.group.partition("@")
+        return folder
+
+    @property
+    def package(self) -> str | None:
+        _, _, package = self.group.partition("@")
+        return package or None
 
 
 class PlacedFile(NamedTuple):
@@ -94,6 +104,7 @@ class Conf(ConfigRepository):
         self.options = cache(self._options)
         self.is_group = cache(self._is_group)
         self.compose = cache(self._compose)
+        self.brings = cache(self._brings)
         self._loaded = cache(self._load)
         self._tree = cache(self._build_tree)
         self._alone = cache(self._list_alone)
@@ -124,6 +135,9 @@ class Conf(ConfigRepository):
         for entry in listing.entries:
             tree = merge(tree, self._tree(entry))
         choices = {_key_of(group): name for group, name in listing.choices.items() if isinstance(name, str)}
+        for pick in picks:
+            if pick.package:  # so that the key has a column as it was written, too
+                choices[tuple(pick.group.replace("/", ".").split("."))] = pick.name
         files = [PlacedFile(entry.package, self._file(entry)) for entry in listing.entries]
         described = tree.get("trainer")
         if not isinstance(described, dict) or any(pick.group == "trainer" for pick in picks):
@@ -150,7 +164,7 @@ class Conf(ConfigRepository):
 
     def _list_together(self, picks: tuple[Pick, ...]) -> _Listing:
         """Ask Hydra about all the picks. One whose group another pick brings in only overrides that choice."""
-        brought = {group for pick in picks for group in self._brings(pick)}
+        brought = {group for pick in picks for group in self.brings(pick)}
         listed = [pick for pick in picks if pick.group not in brought]
         return self._defaults_list(listed, overrides=picks, adds_unlisted=True)
 
@@ -181,7 +195,7 @@ class Conf(ConfigRepository):
         unlisted: list[tuple[str, str | None]] = []
         while True:
             self.primary = [GroupDefault(group=group, package=package, value=None) for group, package in unlisted]
-            self.primary += [GroupDefault(group=pick.group, value=pick.name) for pick in listed]
+            self.primary += [GroupDefault(group=pick.folder, package=pick.package, value=pick.name) for pick in listed]
             try:
                 found = self._ask_hydra(overrides, skip_missing=skip_missing)
                 break
@@ -199,7 +213,10 @@ class Conf(ConfigRepository):
         return _Listing(entries, found.overrides.known_choices)
 
     def _ask_hydra(self, overrides: tuple[Pick, ...], *, skip_missing: bool) -> DefaultsList:
-        changes = [Override(OverrideType.CHANGE, pick.group, ValueType.ELEMENT, pick.name) for pick in overrides]
+        changes = [
+            Override(OverrideType.CHANGE, pick.folder, ValueType.ELEMENT, pick.name, package=pick.package)
+            for pick in overrides
+        ]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Hydra's advice on `_self_` is for the owner of a config.yaml
             return create_defaults_list(self, _PRIMARY, changes, prepend_hydra=False, skip_missing=skip_missing)

@@ -38,12 +38,12 @@ def parse_override(text: str, options: Callable[[str], list[str]]) -> Change:
         raise origin.error(f"cannot be parsed ({reason}); quote text for Hydra too, as in \"key='a b'\"") from None
     if len(values) > MAX_VALUES or not (values or override.is_delete()):
         raise origin.error(f"must give between 1 and {MAX_VALUES:,} values")
-    if override.package:
-        raise origin.error("a package cannot be chosen here; choose it in a defaults list in conf/")
     _, _, written = text.partition("=")
     has_exponent = re.search(r"\d\.?[eE][-+]?\d", written) is not None
     plus = "+" if override.is_add() or override.is_force_add() else ""
-    return Change(plus + override.key_or_group, [_plain(value, has_exponent=has_exponent) for value in values], origin)
+    package = f"@{override.package}" if override.package else ""
+    name = f"{plus}{override.key_or_group}{package}"
+    return Change(name, [_plain(value, has_exponent=has_exponent) for value in values], origin)
 
 
 def _values(override: Override, options: Callable[[str], list[str]]) -> Iterable[Any]:

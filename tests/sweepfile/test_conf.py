@@ -6,6 +6,7 @@ import hydra
 import pytest
 from omegaconf import OmegaConf
 
+import sweep_tool
 from sweep_tool import SweepError
 from sweep_tool.strategies.registry import make_plan
 
@@ -97,3 +98,36 @@ def test_the_sweeps_own_pick_wins_over_a_files_override(project):
     (ours,) = planned(project, "params: {net: small, optim: adam, recipe: linked}")
     assert ours == composed_by_hydra(project, ["net=small", "optim=adam", "recipe=linked"])
     assert "betas" in ours["optim"]
+
+
+QUICK = ["net=large", "optim=adam", "recipe=quick"]
+
+
+@pytest.mark.parametrize(
+    "choice", ["optim@net.inner.optim=adam", "+optim@spare=sgd", "+net/attention@net.second=plain"]
+)
+def test_a_group_may_be_chosen_under_a_package(project, choice):
+    (ours,) = planned(project, "params: {net: large, optim: adam, recipe: quick}", choice)
+    assert unescaped(ours) == composed_by_hydra(project, [*QUICK, choice])
+
+
+@pytest.mark.parametrize(
+    ("default", "section"),
+    [
+        ("???", "grid: {optim@gan.critic: [adam, sgd]}"),
+        ("sgd", "grid: {index: [0, 1]}\nderive: {optim@gan.critic: \"'sgd' if index else 'adam'\"}"),
+    ],
+)
+def test_a_choice_under_a_package_can_be_swept_and_is_a_column(project, default, section):
+    project.write("conf/optim/adam.yaml", "lr: 1")
+    project.write("conf/optim/sgd.yaml", "lr: 2")
+    project.write("conf/gan/small.yaml", f"defaults: [{{/optim@critic: '{default}'}}]")
+    trainer = "trainer: {command: [x], args: {lr: '${gan.critic.lr}'}}"
+    plan = sweep_tool.plan(project.write("sweep.yaml", f"{trainer}\nparams: {{gan: small}}\n{section}"))
+    assert list(plan["optim@gan.critic"]) == ["adam", "sgd"]
+    assert [command[-1] for command in plan.command] == ["--lr=1", "--lr=2"]
+
+
+def test_a_package_that_no_defaults_list_has_is_an_ordinary_key(project):
+    (ours,) = planned(project, "params: {optim@theirs: sgd}")
+    assert ours == {"optim@theirs": "sgd"}

@@ -84,6 +84,15 @@ def test_init_adopts_an_app_without_an_edit(app):
     assert "optim.lr=0.5" in sweep_tool.plan(app.file, ["optim.lr=0.5"]).command.item()
 
 
+def test_an_adopted_app_gets_a_choice_under_a_package_as_it_is(app):
+    app.write("conf/config.yaml", "defaults: [{optim: sgd}, {optim@gan.critic: sgd}]")
+    app.run("init", "-o", "sweep.yaml", "--", "python", "train.py", "optim=muon")
+    app.extra = ["optim@gan.critic=adamw"]
+    app.launch()
+    (row,) = app.rows()
+    assert json.loads((app.store / row["run_id"] / "work/seen.json").read_text())["gan"]["critic"]["lr"] == 2
+
+
 def test_where_sweep_composes_an_experiment_may_override_any_group(app):
     text = "# @package _global_\ndefaults: [{override /trainer: long}, {override /optim: muon}]\nn: ${trainer.epochs}"
     app.write("conf/experiment/first.yaml", text)
