@@ -20,6 +20,7 @@ class Features(NamedTuple):
 class Example(NamedTuple):
     features: Features
     best: int  # the index of its best value
+    offset: float = 0.0  # from there to where the scores suggest that the true best lies
 
 
 class Guess(NamedTuple):
@@ -45,6 +46,9 @@ def predict_best(examples: Sequence[Example], points: Sequence[Features], log_st
 
     This is a Bayesian power law in which each kind of point has an offset. So it is unsure far from the winners, where
     they scatter, and for a kind that has not been tuned.
+
+    The law goes through the true bests between the steps, so that a near tie does not tilt it. Its scatter is that of
+    the winners themselves, since they are what it must predict.
     """
     import numpy as np
 
@@ -58,7 +62,8 @@ def predict_best(examples: Sequence[Example], points: Sequence[Features], log_st
     prior = np.diag([0, *[((log_step or _USUAL_STEP) / _EXPONENT) ** 2] * logs.shape[1], *[_KIND**-2] * len(settings)])
 
     inverse = np.linalg.inv(known.T @ known + _GUESSED_SCATTER**2 * prior)
-    weights = inverse @ known.T @ indices
+    offsets = np.array([example.offset for example in examples])
+    weights = inverse @ known.T @ (indices + offsets)
     spare = count - np.trace(known @ inverse @ known.T) + _WEIGHT_OF_GUESS
     scatter = (((known @ weights - indices) ** 2).sum() + _WEIGHT_OF_GUESS * _GUESSED_SCATTER**2) / spare
     deviations = np.sqrt(scatter + max(scatter, _GUESSED_SCATTER**2) * (asked @ inverse * asked).sum(axis=1))

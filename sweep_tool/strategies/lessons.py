@@ -17,8 +17,10 @@ class Lessons:
         self._dearest_unsure: dict[tuple[Example, ...], float] = {}
 
     def learn(self, terrain: Terrain, found: Walk) -> None:
-        for *outer, index in found.winners:
-            self._examples[len(outer)].append((terrain.cost, Example(terrain.features(tuple(outer)), index)))
+        for winner in found.winners:
+            *outer, index = winner.position
+            example = Example(terrain.features(tuple(outer)), index, winner.offset)
+            self._examples[len(outer)].append((terrain.cost, example))
 
     def examples(self, level: int, cost: float) -> list[Example]:
         """Return the winners on one axis that a point of this cost should learn from.

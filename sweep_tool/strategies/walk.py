@@ -36,13 +36,18 @@ class Start(NamedTuple):
     trust: Trust = Trust.NONE
 
 
+class Winner(NamedTuple):
+    position: Position
+    offset: float  # how far from its last index the true best seems to lie: at most half a step either way
+
+
 @dataclass
 class Walk:
     outcome: Score  # of the best trial
     best: Position = ()  # empty until the walk has ended
     trials: list[Position] = field(default_factory=list)  # to run, or already run
     open_ends: list[tuple[int, str]] = field(default_factory=list)  # an axis, and why its best is not bracketed
-    winners: list[Position] = field(default_factory=list)  # of this walk and those inside it
+    winners: list[Winner] = field(default_factory=list)  # of this walk and those inside it
     is_predicted: bool = False  # on some axis, only a trusted start was tried
 
 
@@ -95,7 +100,7 @@ def walk(
     elif untried:
         ended.open_ends.append((level, "the end of its values, or a `where` rule"))
     if math.isfinite(scores[best]):
-        ended.winners.append((*outer, best))
+        ended.winners.append(Winner((*outer, best), _offset(scores, best)))
     return ended
 
 
@@ -112,6 +117,14 @@ def _best_index(scores: dict[int, float], first: int) -> int:
     if min(scores.values()) == math.inf:
         return min(scores)  # all have diverged, so go towards lower values
     return min(scores, key=lambda index: (scores[index], abs(index - first)))
+
+
+def _offset(scores: dict[int, float], best: int) -> float:
+    """Find the lowest point of the parabola through the best score and its neighbours. A near tie gives half a step."""
+    below, above = (scores.get(index, math.inf) - scores[best] for index in (best - 1, best + 1))
+    if not 0 < below + above < math.inf:
+        return 0.0
+    return (below - above) / (2 * (below + above))
 
 
 def _together(walks: list[Walk], outcome: Score) -> Walk:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from memory import Memory, drive
 
-from sweep_tool.strategies.guessing import Example, Features, guess_start
+from sweep_tool.strategies.guessing import Example, Features, guess_start, predict_best
 from sweep_tool.strategies.registry import load_design
 from sweep_tool.strategies.walk import Missing, Start, walk
 
@@ -40,6 +40,24 @@ def test_diverged_is_worse_failed_blocks_and_max_runs_ends():
 def test_the_start_follows_the_law_of_earlier_winners():
     examples = [Example(Features((math.log(size), 0), ()), index) for size, index in [(1e6, 4), (4e6, 3), (16e6, 2)]]
     assert guess_start(examples, Features((math.log(256e6), 0), ())) == 0
+
+
+@given(st.floats(1, 5))
+def test_a_winner_says_where_the_best_lies_between_the_steps(lowest):
+    (winner,) = over([(index - lowest) ** 2 for index in range(7)], start=3).winners
+    assert winner.position[0] + winner.offset == pytest.approx(lowest)
+
+
+@pytest.mark.parametrize("losses", [[2, 1, math.inf], [1, 1, 1], [2, 1]])
+def test_a_winner_without_a_valley_has_no_offset(losses):
+    assert [winner.offset for winner in over(losses, start=1).winners] == [0]
+
+
+def test_near_ties_do_not_tilt_the_predicted_rate():
+    """Both bests lie halfway between the same two steps, and fell to different sides."""
+    small, large, huge = (Features((math.log(size), 0), ()) for size in (1e6, 4e6, 256e6))
+    (guess,) = predict_best([Example(small, 2, 0.49), Example(large, 3, -0.49)], [huge], math.log(2))
+    assert guess.at == 3
 
 
 RATES = """
