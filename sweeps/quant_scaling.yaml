@@ -7,7 +7,7 @@ grid:
   tokens: [205k, 410k, 820k, 1640k]
   bits: [4, 8, 16]
 
-tune: {lr: {factor: 2, predict: true}}
+tune: {lr: {factor: 3, predict: true}}
 target:
   at: {model: 50k, tokens: 3M, bits: 4}
   parallel: 2
