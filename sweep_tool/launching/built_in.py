@@ -1,6 +1,6 @@
 """Checking the built-in trainers' settings before their runs are queued. No framework is imported for it."""
 
-import importlib.metadata
+import importlib
 import os
 from collections import defaultdict
 from functools import cache
@@ -8,6 +8,7 @@ from typing import Any
 
 from sweep_tool.errors import Problems, SweepError
 from sweep_tool.language.values import fill, map_text
+from sweep_tool.launching.torch_version import check_torch_version
 from sweep_tool.planning.run import Run, world_size
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
@@ -28,13 +29,6 @@ _MOST_FAULTS = 50  # runs; more of them are unlikely to show a new problem
 def _settings_class(module: str) -> type[Strict]:
     place, _, name = _SETTINGS[module].partition(":")
     return getattr(importlib.import_module(module + place), name)
-
-
-def _check_compiling(settings: Any) -> None:
-    version = importlib.metadata.version("torch")
-    rounds = settings.is_quantized or any(settings.formats.values())
-    if rounds and not settings.fsdp and version.startswith(("2.4.", "2.5.")):
-        raise SweepError(f"compile: torch {version} crashes on a quantized model with several ranks; use 2.6 or newer")
 
 
 class BuiltInRuns:
@@ -70,8 +64,9 @@ class BuiltInRuns:
             devices = world_size(run.trainer, run.resources) if run.trainer.launcher.kind == "torchrun" else 1
             if settings.batch_size % (devices * settings.grad_accum):
                 raise SweepError(f"batch_size: {settings.batch_size} is no multiple of {devices} devices x grad_accum")
-            if devices > 1 and not self.has_own_environment and getattr(settings, "compile", False):
-                _check_compiling(settings)
+            uses_our_torch = run.trainer.command[0] == "${python}" and not self.has_own_environment
+            if uses_our_torch and f"{_PACKAGE}.torch_llama" in run.trainer.command:
+                check_torch_version(settings, devices)
         return settings
 
     def _is_absent(self, path: str | None) -> bool:

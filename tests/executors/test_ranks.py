@@ -74,3 +74,19 @@ def test_plan_warns_of_what_an_older_torchrun_cannot_do(project):
     path = os.pathsep.join(filter(None, [str(project.root.parent / "old"), os.environ.get("PYTHONPATH")]))
     on_signal, on_grace = project.json("plan", env={"PYTHONPATH": path})["warnings"]
     assert "stop.signal" in on_signal and "30 s" in on_grace
+
+
+@pytest.mark.parametrize(
+    ("version", "settings", "expected"),
+    [
+        ("2.8.0+cpu", ["optimizer=muon"], "muon needs torch 2.9"),
+        ("2.5.1", [ranks(2), "fsdp=true"], "needs torch 2.6"),
+        ("2.4.1", [ranks(2), "compile=true", "bits=4"], "crashes on a quantized model"),
+    ],
+)
+def test_plan_refuses_what_the_installed_torch_is_too_old_for(project, version, settings, expected):
+    project.write("sweep.yaml", LLAMA)
+    project.run("plan", "sweep.yaml", *settings)
+    project.write(f"../old/torch-{version}.dist-info/METADATA", f"Name: torch\nVersion: {version}\n")
+    env = {"PYTHONPATH": str(project.root.parent / "old")}
+    assert expected in project.run("plan", "sweep.yaml", *settings, env=env, status=2).stderr
