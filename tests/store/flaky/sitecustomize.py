@@ -1,7 +1,8 @@
 """Makes calls on the store fail, as a network file system's do, in sweep's own processes.
 
 $FLAKY holds JSON: the `store`, the `calls` to break, a `pattern` for their paths, the `errno`, the `share` of such
-calls that fail, and a `log` in which each failure is noted.
+calls that fail, and a `log` in which each failure is noted. The first such call always fails, since chance alone might
+spare every call of a rare kind.
 """
 
 import json
@@ -30,7 +31,9 @@ def install(store, calls, pattern, errno, share, log):
     def strike(call, *paths):
         for path in paths:
             path = os.fsdecode(path) if isinstance(path, str | bytes | os.PathLike) else ""
-            if call in calls and path.startswith(store) and re.search(pattern, path) and chance.random() < share:
+            if not (call in calls and path.startswith(store) and re.search(pattern, path)):
+                continue
+            if chance.random() < share or os.fstat(notes).st_size == 0:
                 os.write(notes, f"{call} {path}\n".encode())
                 raise OSError(errno, os.strerror(errno), path)
 
