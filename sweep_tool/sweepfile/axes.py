@@ -9,7 +9,7 @@ from typing import Any
 from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.language.values import MAX_EXACT_INTEGER, Key, is_number
 from sweep_tool.sweepfile.axis_values import axis_values, check_size, rounding_hint, with_one_type
-from sweep_tool.sweepfile.conf import Conf, Pick
+from sweep_tool.sweepfile.conf import Conf, Pick, split_key
 from sweep_tool.sweepfile.tree import LAZY, Source, build
 
 PLACEHOLDERS = ("run", "root", "python")  # reserved for ${run.NAME}, ${root} and ${python}
@@ -40,7 +40,7 @@ Axis = list[Cell]  # alternatives, of which each point takes one
 
 def parse_key(name: str) -> Key:
     """Split a name at its dots and slashes, dropping the + that marks a new key."""
-    return tuple(name.lstrip("+").replace("/", ".").split("."))
+    return split_key(name.lstrip("+"))
 
 
 class Reader:

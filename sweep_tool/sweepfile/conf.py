@@ -136,8 +136,8 @@ class Conf(ConfigRepository):
             tree = merge(tree, self._tree(entry))
         choices = {_key_of(group): name for group, name in listing.choices.items() if isinstance(name, str)}
         for pick in picks:
-            if pick.package:  # so that the key has a column as it was written, too
-                choices[tuple(pick.group.replace("/", ".").split("."))] = pick.name
+            if pick.package:  # the results get a column called `folder@package`, beside the package's own
+                choices[split_key(pick.group)] = pick.name
         files = [PlacedFile(entry.package, self._file(entry)) for entry in listing.entries]
         described = tree.get("trainer")
         if not isinstance(described, dict) or any(pick.group == "trainer" for pick in picks):
@@ -269,7 +269,12 @@ class Conf(ConfigRepository):
 def _key_of(group: str) -> Key:
     """Return the key of what Hydra calls `folder/subfolder` or, under a package of its own, `folder@package`."""
     _, _, package = group.rpartition("@")
-    return tuple(package.replace("/", ".").split("."))
+    return split_key(package)
+
+
+def split_key(name: str) -> Key:
+    """Split a name at its dots and slashes."""
+    return tuple(name.replace("/", ".").split("."))
 
 
 def _reason(error: Exception) -> str:
