@@ -1,4 +1,4 @@
-"""Settings of torch_llama that this environment's torch is too old for. Its version is read without importing it."""
+"""Refusing settings of torch_llama that need a newer torch. The version is read without importing torch."""
 
 import importlib.metadata
 from functools import cache
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from sweep_tool.errors import SweepError
 
-if TYPE_CHECKING:  # so that a launch of any other trainer does not wait for it
+if TYPE_CHECKING:  # importing it would slow the launches of every other trainer
     from sweep_tool.trainers.torch_llama.settings import TorchSettings
 
 

@@ -20,7 +20,7 @@ class Features(NamedTuple):
 class Example(NamedTuple):
     features: Features
     best: int  # the index of its best value
-    offset: float = 0.0  # from there to where the scores suggest that the true best lies
+    offset: float = 0.0  # how far the lowest loss seems to lie from that index, in steps
 
 
 class Guess(NamedTuple):
@@ -47,8 +47,8 @@ def predict_best(examples: Sequence[Example], points: Sequence[Features], log_st
     This is a Bayesian power law in which each kind of point has an offset. So it is unsure far from the winners, where
     they scatter, and for a kind that has not been tuned.
 
-    The law goes through the true bests between the steps, so that a near tie does not tilt it. Its scatter is that of
-    the winners themselves, since they are what it must predict.
+    The law is fitted to where each example's lowest loss seems to lie, which may be between two steps. That keeps a
+    near tie from tilting it. The scatter is measured against the whole indices, since only those can be trained.
     """
     import numpy as np
 

@@ -38,7 +38,7 @@ class Start(NamedTuple):
 
 class Winner(NamedTuple):
     position: Position
-    offset: float  # how far from its last index the true best seems to lie: at most half a step either way
+    offset: float  # how far the lowest score seems to lie from the position's last index: at most half a step
 
 
 @dataclass
