@@ -15,8 +15,7 @@ from sweep_tool.frames.results import curves_frame, results_frame, to_frame
 from sweep_tool.launching import launch as launching
 from sweep_tool.launching.preview import preview
 from sweep_tool.launching.starting import Launched
-from sweep_tool.laws.design import joined_names
-from sweep_tool.laws.fitting import Options
+from sweep_tool.laws.options import Options, joined_names
 from sweep_tool.laws.result import Fit
 from sweep_tool.status.opening import Others, Query, open_planned, open_results
 from sweep_tool.strategies.search import only_study
@@ -116,6 +115,10 @@ def fit(
     loss: str | None = None,
     by: str | Sequence[str] | None = None,
     compare: str | Sequence[str] | None = None,
+    variables: str | Sequence[str] | None = None,
+    mixture: str | Sequence[str] | None = None,
+    cost: str | None = None,
+    weight_bytes: str | None = None,
     reference: str | float | None = None,
     lr: str | None = None,
     batch: str | None = None,
@@ -130,6 +133,9 @@ def fit(
     `by`, `lr`, `batch` and `run` name columns; obvious ones are found. `loss` may also be an expression. `compare`
     names the columns of recipes, which the fit's `comparison` measures against `reference`. `draws` is the size of the
     bootstrap, 1,000.
+
+    `variables` names the columns that the law describes beside size and tokens, and `mixture` those that are shares of
+    one whole. Both take patterns. `cost` and `weight_bytes` are expressions that replace 6 N D and N bits / 8.
     """
     given = Options(
         law=law,
@@ -140,6 +146,10 @@ def fit(
         loss=loss,
         by=joined_names(by),
         compare=joined_names(compare),
+        variables=joined_names(variables),
+        mixture=joined_names(mixture),
+        cost=cost,
+        weight_bytes=weight_bytes,
         reference=reference,
         lr=lr,
         batch=batch,

@@ -52,6 +52,7 @@ def score(predicted, observed):
     observed = observed.to_numpy()
     return {
         "error": (predicted.loss / observed - 1).abs().mean(),
+        "bias": (predicted.loss / observed - 1).mean(),
         "half_width": ((predicted.high - predicted.low) / 2 / predicted.loss).mean(),
         "coverage": ((predicted.low <= observed) & (observed <= predicted.high)).mean(),
     }

@@ -123,7 +123,7 @@ def _print_law(view: View) -> bool:
     """Fit the sweep's law and print it. Return False, and leave a note, if it cannot be fitted."""
     from sweep_tool.cli.laws import print_fit
     from sweep_tool.frames.fitting import fit_sweep
-    from sweep_tool.laws.fitting import Options
+    from sweep_tool.laws.options import Options
 
     try:
         found = fit_sweep(view, Options())

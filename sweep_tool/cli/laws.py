@@ -6,12 +6,14 @@ from typing import Any
 import click
 
 from sweep_tool.cli import printing
-from sweep_tool.laws.comparison.views import Comparison
+from sweep_tool.laws.answers.comparison.views import Comparison
+from sweep_tool.laws.answers.wording import readable
 from sweep_tool.laws.result import Fit
 
 Rows = Sequence[Mapping[str, Any]]
 
 _MOSTLY = 0.5
+_NOT_IN_TABLES = ("prior_share", "behind", "behind_low", "behind_high")  # sentences say what these hold
 
 
 def print_fit(fit: Fit, answers: Iterable[Rows] = ()) -> None:
@@ -20,7 +22,7 @@ def print_fit(fit: Fit, answers: Iterable[Rows] = ()) -> None:
         _print_comparison(fit.comparison)
     for rows in answers:
         click.echo()
-        if "n_params_low" in rows[0]:
+        if _is_recipe(rows[0]):
             _print_allocations(rows)
         else:
             _print_rows(rows)
@@ -47,24 +49,32 @@ def _rounded(value: Any) -> Any:
 
 
 def _print_rows(rows: Rows) -> None:
-    names = [name for name in dict.fromkeys(name for row in rows for name in row) if name != "prior_share"]
+    names = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in _NOT_IN_TABLES]
     printing.table(names, [[printing.estimate(name, row.get(name)) for name in names] for row in rows])
 
 
+def _is_recipe(row: Mapping[str, Any]) -> bool:
+    return "notes" in row or "n_params_low" in row or "tokens_low" in row
+
+
 def _print_allocations(rows: Rows) -> None:
-    """Print each budget as a block, because five quantities with their intervals are too wide for a row."""
+    """Print each budget as a block, because a recipe with its ranges is too wide for a row."""
     for number, row in enumerate(rows):
-        given = [name for name in ("gpu_hours", "flops", "bits", "recipe") if row.get(name) is not None]
+        known = {name: value for name, value in row.items() if value is not None}
+        chosen = [name for name in known if f"{name}_low" in row]
+        others = {"loss", "low", "high", "prior_share", "notes", *chosen}
+        others |= {f"{name}_{end}" for name in chosen for end in ("low", "high")}
         if number:
             click.echo()
-        click.echo(", ".join(f"{name} {printing.shown(row[name])}" for name in given))
-        for name in ("n_params", "tokens", "lr", "batch_size", "loss"):
-            if row.get(name) is not None:
-                prefix = "" if name == "loss" else f"{name}_"
-                values = [row[name], row[f"{prefix}low"], row[f"{prefix}high"]]
-                best, low, high = (_amount(name, value) for value in values)
-                click.echo(f"  {name:10}  {best:<10}  95%: {low} to {high}")
-
-
-def _amount(name: str, value: float | None) -> str:
-    return printing.shown(value if name == "loss" else printing.estimate(name, _rounded(value)))
+        given = ", ".join(f"{name} {readable(value)}" for name, value in known.items() if name not in others)
+        click.echo(printing.printable(given or "the best recipe"))
+        width = max(map(len, ["batch_size", *chosen]))
+        for name in chosen:
+            best, low, high = (readable(row[column]) for column in (name, f"{name}_low", f"{name}_high"))
+            bounds = f"  95%: {low} to {high}" if low != high else ""
+            click.echo(printing.printable(f"  {name:{width}}  {best:<10}{bounds}".rstrip()))
+        if "loss" in known:
+            best, low, high = (printing.shown(row[column]) for column in ("loss", "low", "high"))
+            click.echo(f"  {'loss':{width}}  {best:<10}  95%: {low} to {high}")
+        for note in filter(None, known.get("notes", "").split("; ")):
+            click.echo(printing.printable(f"  note: {note}"))

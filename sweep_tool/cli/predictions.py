@@ -7,8 +7,6 @@ import click
 from sweep_tool.cli.printing import estimate, plural, printable, shown
 from sweep_tool.strategies.prediction import Forecast, Prediction
 
-_WIDTHS_SHOWN = 4
-
 
 def prediction_json(prediction: Prediction | None) -> dict[str, Any]:
     return {"targets": [forecast.as_json() for forecast in prediction.forecasts]} if prediction else {}
@@ -39,9 +37,8 @@ def print_prediction(prediction: Prediction | None) -> None:
         return
     lines = [line for forecast in prediction.forecasts for line in _about(forecast)]
     lines = lines or [("Predicted", "nothing yet; the law needs more points")]
-    if widths := prediction.widths():
-        losses = ", ".join(f"{width.loss:.4g} at {width.bits}" for width in widths[:_WIDTHS_SHOWN])
-        lines.append(("Best bits", f"{widths[0].bits}, for weights that take as much memory (predicted: {losses})"))
+    if verdict := prediction.best_bits():
+        lines.append(("Best bits", verdict))
     spent = f"{prediction.points} of {plural(prediction.candidates, 'point')}"
     if prediction.flops is not None and prediction.grid_flops:
         spent += f" for {prediction.flops:.2g} FLOPs, {prediction.flops / prediction.grid_flops:.1%} of the full grid's"

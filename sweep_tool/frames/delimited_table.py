@@ -14,8 +14,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from sweep_tool.errors import Origin, SweepError
-from sweep_tool.laws.columns import ALIASES, find
-from sweep_tool.laws.numbers import BLANKS, decimal_marks
+from sweep_tool.laws.table.columns import ALIASES, find
+from sweep_tool.laws.table.numbers import BLANKS, decimal_marks
 
 _DELIMITERS = ",;\t| "
 _SAMPLE_LINES = 60  # the header and the delimiter are chosen from this much of the file

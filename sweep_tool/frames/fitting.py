@@ -12,10 +12,11 @@ from sweep_tool.errors import Origin, SweepError
 from sweep_tool.frames.results import records_of, results_frame
 from sweep_tool.frames.tables import read_table
 from sweep_tool.language.selection import select
-from sweep_tool.laws.design import joined_names
-from sweep_tool.laws.fitting import Options, fit
-from sweep_tool.laws.joining import Part, join
+from sweep_tool.laws.catalogue import AUTO, takes_variables
+from sweep_tool.laws.fitting import fit
+from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import Fit, is_saved_fit
+from sweep_tool.laws.table.joining import Part, join
 from sweep_tool.status.columns import objective_column
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
@@ -80,13 +81,18 @@ def _fit_several(
             frame, counts = _sweep_frame(view)
             left_out.update(counts)
             own = _sweep_options(view, given)
-            tables[name] = Part(frame, own.columns)
+            if "state" in frame and (frame.state == State.DONE).any():
+                tables[name] = Part(frame, own.columns)
+            else:
+                left_out[f"not done yet, in {name}"] += len(frame)
             if not has_defaults:
                 options, has_defaults = own, True
         elif is_saved_fit(source.file):
             raise SweepError(f"{name} is a saved fit, which cannot be fitted again; give the sweep file or table")
         else:
             tables[name] = Part(read_table(source.file), given.columns)
+    if not tables:
+        raise SweepError("no run of these sweeps is done, so there is nothing to fit yet")
     joined, options = join(tables, options)
     return _also_left_out(_fit_frame(joined, where, options), left_out)
 
@@ -119,12 +125,15 @@ def _sweep_frame(view: View) -> tuple[pd.DataFrame, dict[str, int]]:
 def _sweep_options(view: View, given: Options) -> Options:
     """Fill in the options that were not given from the sweep file's `fit` section and its metric."""
     section = view.sweep.spec.fit
-    defaults = Options()
-    if section:
-        plain = section.model_dump(exclude={"where", "by", "compare"})
-        defaults = Options(**plain, by=joined_names(section.by), compare=joined_names(section.compare))
+    defaults = section.options() if section else Options()
+    if view.sweep.spec.target and defaults.compare:  # the law that target chooses by, so that both give one answer
+        defaults = replace(defaults, law=AUTO, params=None, by=None)
     if given.law not in (None, defaults.law):  # these belong to the section's own law
         defaults = replace(defaults, params=None, by=None, reference=None)
+        if not takes_variables(given.law):
+            defaults = replace(defaults, variables=None, mixture=None, cost=None, weight_bytes=None)
+    if given.has_variables and not takes_variables(defaults.law):
+        defaults = replace(defaults, law=None, params=None)
     if given.compare and given.compare != defaults.compare:  # recipes have a law and a reference of their own
         defaults = replace(defaults, law=None, params=None, by=None, reference=None)
     options = given.over(defaults)

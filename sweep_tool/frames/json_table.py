@@ -7,7 +7,7 @@ import pandas as pd
 
 from sweep_tool.errors import Origin
 from sweep_tool.language.values import flatten
-from sweep_tool.laws.columns import find
+from sweep_tool.laws.table.columns import find
 
 
 def parse_json(text: str, at: Origin) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws.seeds import mean_over_seeds
+from sweep_tool.laws.table.seeds import mean_over_seeds
 from sweep_tool.status.columns import objective_column, parameter_names
 from sweep_tool.status.view import View
 

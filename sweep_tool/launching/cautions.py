@@ -2,7 +2,8 @@
 
 from sweep_tool.language.values import is_number, parse_duration
 from sweep_tool.launching.torchrun import torchrun_limits
-from sweep_tool.laws.design import faults, joined_names
+from sweep_tool.laws.design import faults
+from sweep_tool.laws.options import joined_names
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.status.durations import span
 from sweep_tool.status.estimate import Durations
@@ -68,7 +69,7 @@ def _design_faults(view: PlannedView) -> list[str]:
     points = [point.params for point in view.plan.points]
     if not all(is_number(params.get(fit.n or "n_params", params.get("model.n_params"))) for params in points):
         return []
-    if fit.compare and not fit.law:  # the law of recipes has a prior, so needs little
+    if (fit.compare or fit.variables or fit.mixture) and not fit.law:  # that law has priors, so needs little
         return []
     found = faults(points, law=fit.law, n=fit.n, d=fit.d, by=joined_names(fit.by))
     return [f"the sweep cannot identify its law: {'; '.join(found)}"] if found else []

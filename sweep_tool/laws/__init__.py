@@ -1,4 +1,5 @@
 """Scaling laws fitted to a DataFrame. Knows nothing of sweeps.
 
-Start at `fitting.py`. Each law is a file in `forms/` that follows `law.py` and has a line in `catalogue.py`.
+Start at `fitting.py`. A fit passes through the folders in this order: `table/` reads the runs, `model/` says what the
+law is, `solver/` finds its parameters, `uncertainty/` says how far to trust them, and `answers/` uses them.
 """

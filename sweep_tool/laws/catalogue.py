@@ -1,39 +1,41 @@
-"""The laws that have a name. To add one, write a file in `forms/` and give it a line in `LAWS`.
+"""The laws that have a name. To add one, write a `Law` in `model/` and give it a line in `LAWS`.
 
 Planning reads this file and must stay quick. So a law's code, which needs NumPy, is imported only when it is used.
 """
 
 import pkgutil
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 from sweep_tool.laws.needs import AnyPoints, Budgets, Needs, Precisions, SizesAndTokens, TunedPoints
 
-if TYPE_CHECKING:
-    from sweep_tool.laws.law import Law
+_GENERAL = "model.general:GeneralLaw"
 
 
 @dataclass(frozen=True)
 class Entry:
-    location: str  # of the law's class in `forms/`, as module:Class
+    location: str  # of its class, as module:Class. That is a `Law`, or an `Answers` if it predicts no loss.
     needs: Needs  # what a sweep must hold for the law to be fitted
+    has_groups: bool = False  # whether it tells precisions or recipes apart, and so takes `by` and `reference`
 
-    def load(self) -> type["Law"]:
-        return pkgutil.resolve_name(f"sweep_tool.laws.forms.{self.location}")
+    def load(self) -> type[Any]:
+        return pkgutil.resolve_name(f"sweep_tool.laws.{self.location}")
 
 
 LAWS = {
-    "chinchilla": Entry("chinchilla:Chinchilla", SizesAndTokens(parameters=5)),
-    "tied": Entry("tied:Tied", SizesAndTokens(parameters=4)),
-    "outer": Entry("outer:Outer", SizesAndTokens(parameters=6)),
-    "power": Entry("power:Power", Budgets(parameters=3)),
-    "precision": Entry("precision:Precision", Precisions(parameters=4, parameters_per_precision=1)),
-    "precision-smooth": Entry("precision_smooth:PrecisionSmooth", Precisions(parameters=7)),
-    "regularised": Entry("regularised:Regularised", AnyPoints()),
-    "regularised-precision": Entry("regularised_precision:RegularisedPrecision", AnyPoints()),
-    "regularised-recipes": Entry("regularised_recipes:RegularisedRecipes", AnyPoints()),
-    "isoflop": Entry("isoflop:IsoFlop", Budgets()),
-    "hyperparameters": Entry("hyperparameters:Hyperparameters", TunedPoints()),
+    "chinchilla": Entry("model.classical:Chinchilla", SizesAndTokens(parameters=5)),
+    "tied": Entry("model.classical:Tied", SizesAndTokens(parameters=4)),
+    "outer": Entry("model.classical:Outer", SizesAndTokens(parameters=6)),
+    "power": Entry("model.classical:Power", Budgets(parameters=3)),
+    "precision": Entry(
+        "model.classical_precision:Precision", Precisions(parameters=4, parameters_per_precision=1), has_groups=True
+    ),
+    "precision-smooth": Entry("model.classical_precision:PrecisionSmooth", Precisions(parameters=7), has_groups=True),
+    "regularised": Entry(_GENERAL, AnyPoints()),
+    "regularised-precision": Entry(_GENERAL, AnyPoints(), has_groups=True),
+    "regularised-recipes": Entry(_GENERAL, AnyPoints(), has_groups=True),
+    "isoflop": Entry("answers.isoflop:IsoFlop", Budgets()),
+    "hyperparameters": Entry("answers.hyperparameters:Hyperparameters", TunedPoints()),
 }
 DEFAULT = "chinchilla"
 DEFAULT_IF_PRECISION_VARIES = "precision"
@@ -44,3 +46,7 @@ AUTO_IF_RECIPES_ARE_COMPARED = "regularised-recipes"
 AUTO_OVER_COMPUTE_ALONE = "power"
 TUNING = "hyperparameters"  # the law that adds a learning rate and a batch size to another's allocation
 NAMES = (*LAWS, AUTO)
+
+
+def takes_variables(law: str | None) -> bool:
+    return law in (None, AUTO) or (law in LAWS and LAWS[law].location == _GENERAL)

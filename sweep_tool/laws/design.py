@@ -18,11 +18,6 @@ def unknown_law(text: str) -> str | None:
     return None
 
 
-def joined_names(names: str | Sequence[str] | None) -> str | None:
-    """Write a list of columns as the command line does, with commas between them."""
-    return names if names is None or isinstance(names, str) else ",".join(names)
-
-
 def faults(
     points: Sequence[Mapping[str, object]], *, law: str | None, n: str | None, d: str | None, by: str | None
 ) -> list[str]:

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from sweep_tool.laws.settings import Declaration
-from sweep_tool.laws.solver import Array
+from sweep_tool.laws.options import Declaration
+
+Array = NDArray[Any]
+Rows: TypeAlias = pd.DataFrame | Mapping[str, Array]  # runs, with a column for each input of a law
 
 # Many sets of parameters at once: each name has one value for each set. The efficiency of group 4 is "eff.4".
 Params = dict[str, Array]
@@ -18,6 +21,14 @@ class BacktestErrors(TypedDict):
     n_runs: int  # held out
     mean_error: float  # as a share of the observed value
     max_error: float
+
+
+class Drift(NamedTuple):
+    """How much a law's error grows beyond its data, over and above what the error model foresees."""
+
+    least: float  # a deviation in log loss after one decade, however well it fitted; its square grows with the decades
+    share_of_backtests: float  # it grows by this share of what the back-tests missed by, if that is more
+    of_variables: float  # the deviation that each decade beyond the range of another input adds
 
 
 class Minimum(TypedDict):
@@ -35,10 +46,18 @@ class Details(TypedDict, total=False):
 
     reference: str  # the precision whose efficiency is 1
     params: dict[str, Declaration]  # of a formula
+    input_scales: dict[str, dict[str, Any]]  # of a formula's columns
+    variables: list[dict[str, Any]]  # of the general law, each with its kind
+    sizes: dict[str, float]  # those of N, D and C that the general law reads, each with its mean log
+    has_named_variables: bool
+    cost: dict[str, str | None]
+    weight_bits: float  # the width of every run's weights, if the law does not tell precisions apart
+    rows_seen: int  # by the error model, at most
+    drift_rates: list[float]  # a `Drift`
     objective: dict[str, str | float]  # its kind and delta
     noise: float | dict[str, float]  # the 95% half-width of a log residual; by output if the law has several
     drift: float | None  # the 95% half-width that each decade of extrapolation adds
-    ranges: dict[str, list[float]]  # the lowest and highest log10 of each input
+    is_backtest_at_random: bool  # since all runs have one size
     bits: dict[str, float] | None  # of each precision whose width is known
     minima: list[Minimum]
     nudged: dict[str, list[float]]  # with `scales`, the error model. A fit that the first release saved has neither.

@@ -1,66 +1,28 @@
 """From a table and options to a fit: checks the options and chooses the law."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws import budget, catalogue, columns, uncertainty
-from sweep_tool.laws.comparison.compare import compare
+from sweep_tool.laws import catalogue, estimating
+from sweep_tool.laws.answers import budget, effects
+from sweep_tool.laws.answers.comparison.compare import compare
 from sweep_tool.laws.design import unknown_law
-from sweep_tool.laws.forms import formula
-from sweep_tool.laws.forms.regularised_recipes import RegularisedRecipes
-from sweep_tool.laws.groups import label
-from sweep_tool.laws.law import Law
-from sweep_tool.laws.loss_law import LossLaw
-from sweep_tool.laws.reading import SIZES, checked_table, find_columns
-from sweep_tool.laws.result import Fit, Ranked, make_fit
-from sweep_tool.laws.settings import Declaration, Settings
-from sweep_tool.laws.solver import OBJECTIVES, Objective
+from sweep_tool.laws.model import formula
+from sweep_tool.laws.model.general import GeneralLaw
+from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.options import OBJECTIVES, Objective, Options, Settings, split_names
+from sweep_tool.laws.result import Fit, Ranked, class_of, make_fit
+from sweep_tool.laws.table import columns, variables
+from sweep_tool.laws.table.compute import SIZES
+from sweep_tool.laws.table.groups import label
+from sweep_tool.laws.table.reading import checked_table, find_columns
+from sweep_tool.laws.uncertainty import backtests
+from sweep_tool.laws.uncertainty.intervals import Intervals
 
 _DEFAULT_DRAWS = 1000
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """What the user asked of a fit. None stands for an option that was not given."""
-
-    law: str | None = None  # a name or a formula
-    n: str | None = None  # the column of model sizes
-    d: str | None = None  # the column of tokens
-    c: str | None = None  # the column of FLOPs
-    loss: str | None = None  # a column, or an expression over columns
-    by: str | None = None  # the column of precisions, or several with commas between them
-    compare: str | None = None  # the same for recipes
-    lr: str | None = None
-    batch: str | None = None
-    run: str | None = None  # the column that names the run, where rows are checkpoints
-    reference: str | float | None = None  # the precision or recipe that the others are measured against
-    params: Mapping[str, Declaration] | None = None  # of a formula
-    objective: str | None = None
-    delta: float | None = None  # Huber's threshold
-    draws: int | None = None  # the size of the bootstrap
-
-    @property
-    def columns(self) -> dict[str, str]:
-        """The columns that the user named, by role."""
-        named = {
-            "N": self.n,
-            "D": self.d,
-            "C": self.c,
-            "loss": self.loss,
-            "bits": self.by,
-            "lr": self.lr,
-            "batch": self.batch,
-            "run": self.run,
-        }
-        return {role: name for role, name in named.items() if name}
-
-    def over(self, defaults: "Options") -> "Options":
-        """Return these options, with those that were not given taken from `defaults`."""
-        return replace(defaults, **{name: value for name, value in vars(self).items() if value is not None})
 
 
 def fit(frame: pd.DataFrame, options: Options) -> Fit:
@@ -68,78 +30,126 @@ def fit(frame: pd.DataFrame, options: Options) -> Fit:
     table = checked_table(frame)
     if options.compare:
         return _fit_and_compare(table, options)
-    _, settings = chosen_law(table, options)
+    settings = chosen_law(table, options)
     found = _fit_law(table, settings)
-    return _with_ranking(found, table, settings) if options.law == catalogue.AUTO else found
+    if options.law == catalogue.AUTO and not options.has_variables:
+        return _with_ranking(found, table, settings)
+    return found
 
 
-def chosen_law(table: pd.DataFrame, options: Options) -> tuple[type[Law], Settings]:
+def chosen_law(table: pd.DataFrame, options: Options) -> Settings:
     """Return the law that is fitted to all of a table's rows under these options, with its settings."""
+    if message := unknown_law(options.law or ""):
+        raise SweepError(message)
+    options = _with_variables_found(table, options)
+    is_about_variables = options.has_variables or options.cost or options.weight_bytes
+    if is_about_variables and not catalogue.takes_variables(options.law):
+        raise SweepError(
+            f"variables, mixture, cost and weight_bytes are for the law auto, and not for {options.law}; leave it out"
+        )
     if options.compare:
         options = replace(options, law=catalogue.AUTO_IF_RECIPES_ARE_COMPARED, by=options.compare, params=None)
-    elif options.law == catalogue.AUTO:
+    elif options.law == catalogue.AUTO or (is_about_variables and not options.law):
         reference = options.reference if _precision_varies(table, options) else None
         options = replace(options, law=_auto_law(table, options), reference=reference)
-    settings = _settle(table, options)
-    return _law_class(settings.law), settings
+    return _settle(table, options)
 
 
-def _law_class(law: str) -> type[Law]:
-    return catalogue.LAWS[law].load() if law in catalogue.LAWS else formula.Formula
+def _with_variables_found(table: pd.DataFrame, options: Options) -> Options:
+    """Expand the patterns in `variables` and `mixture`. Size and tokens may be named, but are in the law already."""
+    if not options.has_variables:
+        return options
+    names = list(table.columns)
+    shares = variables.resolve(options.mixture, names, "mixture")
+    named = variables.resolve(options.variables, names, "variables")
+    if both := [name for name in named if name in shares]:
+        raise SweepError(f"{both[0]} is named under both variables and mixture; keep one")
+    chosen = {role: name for role, name in options.columns.items() if name in names}
+    roles = find_columns([name for name in names if name not in shares], chosen)
+    if roles.get("loss") in named or chosen.get("loss") in shares:
+        raise SweepError(f"{roles['loss']} is the loss, so it cannot also be a variable")
+    if roles.get("seed") in named:
+        raise SweepError(f"{roles['seed']} is no variable, since seeds are averaged; leave it out")
+    # Only a usual name makes a size of a column that is named as a variable. `embedding_params` is no such name.
+    sizes = [name for role, name in roles.items() if role in SIZES and (role in chosen or columns.find(role, [name]))]
+    named = [name for name in named if name not in sizes]
+    return replace(options, variables=",".join(named) or None, mixture=",".join(shares) or None)
 
 
 def _fit_law(table: pd.DataFrame, settings: Settings) -> Fit:
-    if settings.law in catalogue.LAWS:
-        name, estimate = settings.law, catalogue.LAWS[settings.law].load().fit(table, settings)
+    name, law = settings.law if settings.law in catalogue.LAWS else formula.NAME, None
+    if issubclass(law_class := class_of(name), Law):
+        law, estimate = estimating.estimate(law_class, table, settings)
     else:
-        name, estimate = formula.NAME, formula.Formula.fit(table, settings)
+        estimate = law_class.fit(table, settings)
     if name != catalogue.TUNING:
         tuning = budget.tuning_laws(table, estimate, settings)
-        estimate.details["tuning"] = {group: vars(make_fit(catalogue.TUNING, law)) for group, law in tuning.items()}
-    estimate.details["flops_per_gpu_hour"] = budget.flops_per_gpu_hour(table, estimate)
+        estimate.details["tuning"] = {group: vars(make_fit(catalogue.TUNING, each)) for group, each in tuning.items()}
+    estimate.details["flops_per_gpu_hour"] = budget.flops_per_gpu_hour(table, estimate, law)
+    if law and law.has_named_variables:
+        return replace(make_fit(name, estimate), variables=effects.summaries(Intervals(law, estimate)))
     return make_fit(name, estimate)
 
 
 def _fit_and_compare(table: pd.DataFrame, options: Options) -> Fit:
     """Compare recipes. They share one law, unless the user names another; that is fitted to the reference's runs."""
-    _, settings = chosen_law(table, options)
-    law, runs = RegularisedRecipes.prepare(table, settings)
-    comparison = compare(runs, law.reference)
-    if options.law in (None, catalogue.AUTO, settings.law) and not options.by and not options.params:
+    if options.law and options.law not in catalogue.NAMES and not unknown_law(options.law):
+        read = formula.Formula(options.law, options.params or {}).columns
+        if both := [name for name in split_names(options.compare) if name in read]:
+            raise SweepError(f"the formula already describes {both[0]}, so leave out --compare")
+    settings = chosen_law(table, options)
+    law, runs = estimating.prepare(GeneralLaw, table, settings)
+    assert isinstance(law, GeneralLaw)
+    comparison = compare(law, runs)
+    reference = comparison["reference"]
+    if options.has_variables or (options.law in (None, catalogue.AUTO, settings.law) and not options.by):
         return replace(_fit_law(table, settings), comparison=comparison)
-    is_reference = runs.table[comparison["column"]].map(label) == law.reference
-    found = fit(table[is_reference], replace(options, compare=None, reference=None))
+    is_reference = runs.table[comparison["column"]].map(label) == reference
+    try:
+        found = fit(table[is_reference], replace(options, compare=None, reference=None))
+    except SweepError as error:
+        raise SweepError(
+            f"beside --compare, the law is fitted only to the runs with {comparison['column']} {reference}, so "
+            f"leave out one or the other: {error}"
+        ) from None
     return replace(
         found,
         comparison=comparison,
-        left_out={f"only compared, as the law is of {law.reference}": int((~is_reference).sum()), **found.left_out},
+        left_out={f"only compared, as the law is of {reference}": int((~is_reference).sum()), **found.left_out},
         warnings=list(dict.fromkeys([*runs.warnings, *found.warnings])),
     )
 
 
 def _settle(frame: pd.DataFrame, options: Options) -> Settings:
     """Check the options, and fill in those that were not given."""
-    if message := unknown_law(options.law or ""):
-        raise SweepError(message)
     kind = Objective.kind if options.objective is None else options.objective
     law = options.law or _default_law(frame, options)
-    law_class = _law_class(law)
-    delta = law_class.default_delta if options.delta is None else options.delta
+    law_class = class_of(law if law in catalogue.LAWS else formula.NAME)
+    usual_delta = law_class.default_delta if issubclass(law_class, Law) else Objective.delta
+    delta = usual_delta if options.delta is None else options.delta
     draws = _DEFAULT_DRAWS if options.draws is None else options.draws
+    has_groups = law in catalogue.LAWS and catalogue.LAWS[law].has_groups
     if kind not in OBJECTIVES:
         raise SweepError(f"there is no objective '{kind}'{suggest(kind, OBJECTIVES)}")
     if not (delta > 0 and 10 <= draws <= 100_000):
         raise SweepError("delta must be above 0, and draws between 10 and 100,000")
-    if (options.by or options.reference is not None) and options.law and not law_class.compares_precisions:
+    if (options.by or options.reference is not None) and options.law and not has_groups:
         raise SweepError(
             "by and reference are for the precision laws; to fit one group of rows, select it with --where, "
             "and to compare groups, use --compare"
         )
     if options.params and (not options.law or options.law in catalogue.NAMES):
         raise SweepError("params are for a law given as a formula")
+    named, chosen = split_names(options.variables), options.columns
+    if has_groups and not options.by and (precision := _precision_column(frame)) in named:
+        chosen["bits"] = precision
     return Settings(
         law=law,
-        columns=options.columns,
+        columns=chosen,
+        variables=named,
+        mixture=split_names(options.mixture),
+        cost=options.cost,
+        weight_bytes=options.weight_bytes,
         reference=options.reference,
         params=options.params or {},
         objective=Objective(kind, delta),
@@ -151,8 +161,12 @@ def _default_law(frame: pd.DataFrame, options: Options) -> str:
     return catalogue.DEFAULT_IF_PRECISION_VARIES if _precision_varies(frame, options) else catalogue.DEFAULT
 
 
+def _precision_column(frame: pd.DataFrame) -> str | None:
+    return columns.find("bits", list(map(str, frame.columns)))
+
+
 def _precision_varies(frame: pd.DataFrame, options: Options) -> bool:
-    name = columns.find("bits", list(map(str, frame.columns)))
+    name = _precision_column(frame)
     return bool(options.by or (name and frame[name].nunique() > 1))
 
 
@@ -161,25 +175,22 @@ def _auto_law(table: pd.DataFrame, options: Options) -> str:
     if _precision_varies(table, options):
         return catalogue.AUTO_IF_PRECISION_VARIES
     named_sizes = {role: name for role, name in options.columns.items() if role in SIZES}
-    if set(find_columns(list(table.columns), named_sizes)) & set(SIZES) == {"C"}:
+    if not options.has_variables and set(find_columns(list(table.columns), named_sizes)) & set(SIZES) == {"C"}:
         return catalogue.AUTO_OVER_COMPUTE_ALONE
     return catalogue.AUTO_OVER_SIZE_AND_TOKENS
 
 
 def _with_ranking(found: Fit, table: pd.DataFrame, settings: Settings) -> Fit:
     """Add the back-test of the fit's own law, and then those of the laws that could be fitted to the same rows."""
-    by_precision = catalogue.LAWS[settings.law].load().compares_precisions
-    ranking: list[Ranked] = []
+    ranking: list[Ranked] = [{"law": found.law, **found.backtest}] if found.backtest else []
+    has_groups = catalogue.LAWS[settings.law].has_groups
     for name, entry in catalogue.LAWS.items():
-        candidate = entry.load()
-        is_rival = candidate.compares_precisions == by_precision and name != catalogue.AUTO_IF_RECIPES_ARE_COMPARED
-        if not issubclass(candidate, LossLaw) or not is_rival:
+        is_rival = entry.has_groups == has_groups and name not in (found.law, catalogue.AUTO_IF_RECIPES_ARE_COMPARED)
+        if not is_rival or not issubclass(candidate := entry.load(), Law):
             continue
         objective = replace(settings.objective, delta=candidate.default_delta)
-        if name == settings.law:
-            objective = settings.objective
         with suppress(SweepError):
-            law, runs = candidate.prepare(table, replace(settings, law=name))
-            for backtest in uncertainty.backtests(law, runs.rows, objective, (uncertainty.REPORTED_SHARE,)):
+            law, runs = estimating.prepare(candidate, table, replace(settings, law=name))
+            for backtest in backtests.backtests(law, runs.rows, objective, (backtests.REPORTED_SHARE,)):
                 ranking.append({"law": name, **backtest.summary()})
     return replace(found, ranking=sorted(ranking, key=lambda each: (each["law"] != found.law, each["mean_error"])))

@@ -12,16 +12,23 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import catalogue
-from sweep_tool.laws.comparison.views import Comparison
+from sweep_tool.laws.answers import wording
+from sweep_tool.laws.answers.answers import Answers, Limits
+from sweep_tool.laws.answers.comparison.views import Comparison
+from sweep_tool.laws.answers.effects import VariableSummary
+from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.answers.panels import MultipliersByCompute, MultipliersBySize, PairedDifferences, Panel
+from sweep_tool.laws.answers.questions import tabulate, with_group
 from sweep_tool.laws.estimate import BacktestErrors, Details, Estimate, middle_95
-from sweep_tool.laws.forms import formula
-from sweep_tool.laws.groups import in_order, label
-from sweep_tool.laws.law import Law
-from sweep_tool.laws.panels import MultipliersByCompute, MultipliersBySize, PairedDifferences, Panel
-from sweep_tool.laws.questions import tabulate, with_group
+from sweep_tool.laws.model import formula
+from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.table.groups import in_order, label
+from sweep_tool.laws.table.numbers import parse_bytes
 from sweep_tool.text import write_whole
 
-FORMAT = 1
+# A fit with variables is saved in a format of its own, so that an earlier release refuses it and does not ignore them.
+FORMAT, FORMAT_WITH_VARIABLES = 1, 2
+_COEFFICIENTS = ("f.", "g.", "h.")  # the parameters that mean little one by one, and that a summary leaves out
 _BY_GROUP = ("eff", "token_eff")  # the parameters that have a value for each precision or recipe
 _LARGEST_DRAW = 1e150  # so that its square, in the standard error, is finite
 
@@ -51,17 +58,18 @@ class Fit:
     _details: dict[str, Any] = field(default_factory=dict, repr=False)  # the rest of the `Estimate`, as JSON
     comparison: Comparison | None = None  # of recipes, if `compare` asked for it
     confirmations: list[dict[str, Any]] = field(default_factory=list)  # of a sweep's `target`, each with its prediction
+    variables: list[VariableSummary] = field(default_factory=list)  # if `variables` or `mixture` named any
 
     def predict(self, n_params: Any = None, tokens: Any = None, bits: Any = None, **columns: Any) -> pd.DataFrame:
         """Predict the `loss` of single runs, between `low` and `high`.
 
+        Each argument is a number or a sequence. Variables, a formula's columns and `flops` are given as keywords.
+        A hyperparameter that is left out is taken at its best, and added to the answer. A precision or a recipe may be
+        given under its own columns' names, as in `optimizer="muon"`.
         The law `hyperparameters` predicts `lr` and `batch_size` instead.
-        Each argument is a number or a sequence. The law `power` also takes `flops`, and a formula its own columns.
-        A precision or a recipe may be given under its own columns' names, as in `optimizer="muon"`.
         """
-        law, estimate = restore(self)
-        arguments = {"n_params": n_params, "tokens": tokens, "bits": bits, **columns}
-        return law.predict(estimate, tabulate(with_group(arguments, self.columns.get("group"), law.group_argument)))
+        answers = restore(self)
+        return answers.predict(self._asked(answers, {"n_params": n_params, "tokens": tokens, "bits": bits, **columns}))
 
     def allocate(
         self,
@@ -70,50 +78,69 @@ class Fit:
         *,
         gpu_hours: Any = None,
         gpu_flops: float | str | None = None,
+        memory: float | str | None = None,
+        serve_tokens: float | str | None = None,
         each: bool = False,
         **columns: Any,
     ) -> pd.DataFrame:
-        """Find the `n_params` and `tokens` that give the lowest `loss` for a compute budget, taken to be 6 N D.
+        """Find the recipe with the lowest `loss`. Keywords fix sizes or variables, and all the others are chosen.
 
-        Where they were tuned, the answer also has the `lr` and `batch_size` to use. A budget in `gpu_hours` buys
-        compute at the speed of the largest runs, or at `gpu_flops` a second. The answer is for the reference, unless
-        a precision or a recipe is given as in `predict`, or `each` asks for all of them.
+        Each chosen value is a column, with `_low` and `_high`. `notes` says which are undecided, or at the edge of
+        what was tried. The weights must fit in `memory` bytes, and the budget must also cover serving `serve_tokens`.
+        A budget in `gpu_hours` buys compute at the speed of the largest runs, or at `gpu_flops` a second.
+
+        Where they were tuned, the answer also has the `lr` and `batch_size` to use. `each` asks for an answer for each
+        precision or recipe. Without it, a fit with no variables answers for its reference, unless `memory` is given.
         """
-        law, estimate = restore(self)
-        if (flops is None) == (gpu_hours is None):
+        answers = restore(self)
+        if flops is not None and gpu_hours is not None:
             raise SweepError("give a budget as either flops or gpu_hours")
-        arguments = {"gpu_hours": gpu_hours, "flops": flops, "bits": bits, **columns}
-        asked = tabulate(with_group(arguments, self.columns.get("group"), law.group_argument))
-        groups = law.groups(estimate)
-        if each and groups and law.group_argument not in asked:
-            asked = pd.concat([asked.assign(**{law.group_argument: group}) for group in groups], ignore_index=True)
-        if law.group_argument in asked and groups:
-            row_groups = asked[law.group_argument].map(label)
-        else:
-            row_groups = pd.Series(groups[0] if groups else "", asked.index)
+        asked = self._asked(answers, {"gpu_hours": gpu_hours, "flops": flops, "bits": bits, **columns})
+        groups, group = answers.groups(), answers.group_argument
+        if each and groups and group not in asked:
+            asked = pd.concat([asked.assign(**{group: name}) for name in groups], ignore_index=True)
         if gpu_hours is not None:
-            asked = asked.assign(flops=asked.gpu_hours * _speeds(estimate, row_groups, gpu_flops))
-        answer = law.allocate(estimate, asked.drop(columns="gpu_hours", errors="ignore"))
-        return _with_tuning(estimate, _with_token_bounds(asked.assign(**answer)), row_groups)
+            asked = asked.assign(flops=asked.gpu_hours * _speeds(answers, asked, gpu_flops))
+        answer = answers.allocate(asked.drop(columns="gpu_hours", errors="ignore"), _limits(memory, serve_tokens))
+        return _with_tuning(answers, asked.assign(**answer))
 
-    def best_bits(self, memory: float | str, tokens: float | None = None) -> pd.DataFrame:
-        """List each precision with the model whose weights fill `memory` bytes, best first."""
-        law, estimate = restore(self)
-        return law.best_bits(estimate, memory, tokens)
+    def best_bits(
+        self,
+        memory: float | str,
+        tokens: float | None = None,
+        *,
+        flops: float | str | None = None,
+        serve_tokens: float | str | None = None,
+        **columns: Any,
+    ) -> pd.DataFrame:
+        """List each precision with its best model whose weights fit in `memory` bytes, best first.
+
+        Each is trained on `tokens`, or with `flops`, or else for as long as the longest run. `behind` is how far its
+        loss is above the first's, as a share. The first is a clear winner only if every other `behind_low` is above 0.
+        """
+        answers = restore(self)
+        asked = self._asked(answers, {"tokens": tokens, "flops": flops, **columns})
+        limits = _limits(memory, serve_tokens)
+        return pd.concat([answers.best_bits(asked.iloc[[row]], limits) for row in range(len(asked))], ignore_index=True)
+
+    def _asked(self, answers: Answers, arguments: dict[str, Any]) -> pd.DataFrame:
+        return tabulate(with_group(arguments, self.columns.get("group"), answers.group_argument))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write JSON that `Fit.load` reads."""
-        write_whole(Path(path), lambda draft: draft.write_text(json.dumps({"sweep_fit": FORMAT, **vars(self)}) + "\n"))
+        text = json.dumps({"sweep_fit": FORMAT_WITH_VARIABLES if self.variables else FORMAT, **vars(self)})
+        write_whole(Path(path), lambda draft: draft.write_text(text + "\n"))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Fit":
         """Read a fit that `save` wrote."""
         try:
             saved = json.loads(Path(path).read_text(encoding="utf-8-sig"))
-            if saved["sweep_fit"] != FORMAT:
+            if saved["sweep_fit"] not in (FORMAT, FORMAT_WITH_VARIABLES):
                 raise SweepError(f"{path} was saved by a later version of sweep; upgrade to read it")
             saved.setdefault("comparison", None)  # the first release had none
             saved.setdefault("confirmations", [])
+            saved.setdefault("variables", [])
             return cls(**{each.name: saved[each.name] for each in fields(cls)})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise SweepError(f"{path} is not a saved fit: {error}") from None
@@ -124,7 +151,7 @@ class Fit:
 
 def summary(fit: Fit) -> str:
     """Describe a fit as `str` does, but without its warnings."""
-    values, intervals = flattened(fit.params), flattened(fit.intervals)
+    values, intervals = shown_parameters(fit), flattened(fit.intervals)
     if fit.comparison and fit.comparison["column"] == fit.columns.get("group"):  # it says what each recipe gains
         values = {name: value for name, value in values.items() if name.partition(".")[0] not in _BY_GROUP}
     width = max(map(len, values))
@@ -133,13 +160,17 @@ def summary(fit: Fit) -> str:
         low, high = intervals[name]
         interval = f"  95%: {low:.4g} to {high:.4g}" if low != high else ""
         lines.append(f"  {name:{width}}  {value:<10.4g}{interval}")
+    if fit.variables:
+        lines += ["", *wording.of_variables(fit.variables)]
     used = ", ".join(f"{role} = {name}" for role, name in fit.columns.items() if role not in ("run", "seed"))
     lines += ["", f"columns    {used}", f"fitted to  {fit.n_runs} runs, objective {fit.objective:.6g}"]
     lines += [f"left out   {count}: {reason}" for reason, count in fit.left_out.items()]
     if test := fit.backtest:
-        subject = _law_class(fit.law).backtest_subject
+        law_class = class_of(fit.law)
+        subject = (law_class if issubclass(law_class, Answers) else Answers).backtest_subject
+        held_out = "{} at random" if fit._details.get("is_backtest_at_random") else "the largest {}"
         lines.append(
-            f"back-test  fitted without the largest {test['n_runs']}, it misses {subject} "
+            f"back-test  fitted without {held_out.format(test['n_runs'])}, it misses {subject} "
             f"by {test['mean_error']:.2%} on average and {test['max_error']:.2%} at most"
         )
     if fit.ranking:
@@ -149,9 +180,16 @@ def summary(fit: Fit) -> str:
     return "\n".join(line.rstrip() for line in lines)
 
 
+def shown_parameters(fit: Fit) -> dict[str, float]:
+    """Return the parameters that mean something on their own."""
+    everything = flattened(fit.params)
+    if fit.law == formula.NAME:
+        return everything
+    return {name: value for name, value in everything.items() if not name.startswith(_COEFFICIENTS)}
+
+
 def panels_of(fit: Fit) -> list[Panel]:
     """List the panels that suit the fit's comparison and its law, each with its data."""
-    law, estimate = restore(fit)
     chosen: list[Panel] = []
     if comparison := fit.comparison:
         if comparison["paired"]:
@@ -160,7 +198,7 @@ def panels_of(fit: Fit) -> list[Panel]:
             chosen.append(MultipliersBySize(comparison))
         if len({entry["flops"] for entry in comparison["by_compute"]}) > 1:
             chosen.append(MultipliersByCompute(comparison))
-    return chosen + law.panels(estimate)
+    return chosen + restore(fit).panels()
 
 
 def is_saved_fit(path: Path) -> bool:
@@ -194,7 +232,7 @@ def make_fit(law: str, estimate: Estimate) -> Fit:
     )
 
 
-def restore(fit: Fit) -> tuple[Law, Estimate]:
+def restore(fit: Fit) -> Answers:
     details = dict(fit._details)
     draws, rows, all_rows = details.pop("draws"), details.pop("rows"), details.pop("all_rows")
     estimate = Estimate(
@@ -210,14 +248,43 @@ def restore(fit: Fit) -> tuple[Law, Estimate]:
         left_out=fit.left_out,
         details=cast(Details, details),
     )
-    return _law_class(fit.law).restore(fit.law, estimate), estimate
+    law_class = class_of(fit.law)
+    if issubclass(law_class, Law):
+        return FittedLaw(fit.law, law_class.restore(fit.law, estimate), estimate)
+    return law_class(fit.law, estimate)
 
 
-def _speeds(estimate: Estimate, groups: pd.Series, gpu_flops: float | str | None) -> pd.Series | float:
+def class_of(name: str) -> type[Any]:
+    """Return a `Law`, or an `Answers` for a law that predicts no loss."""
+    if name == formula.NAME:
+        return formula.Formula
+    if name in catalogue.LAWS:
+        return catalogue.LAWS[name].load()
+    return Answers  # a later release's law: its fit can be printed, but answers nothing
+
+
+def _limits(memory: float | str | None, serve_tokens: float | str | None) -> Limits:
+    size = None if memory is None else parse_bytes(memory, "memory")
+    if size is not None and not 0 < size < np.inf:
+        raise SweepError("memory must be above 0")
+    if serve_tokens in (None, 0, "0"):
+        return Limits(memory=size)
+    return Limits(memory=size, serve_tokens=tabulate({"serve_tokens": serve_tokens}).serve_tokens.item())
+
+
+def _groups_of(answers: Answers, rows: pd.DataFrame) -> pd.Series:
+    """Name each row's precision or recipe. A law without groups has one, whose name is empty."""
+    groups = answers.groups()
+    if answers.group_argument in rows and groups:
+        return rows[answers.group_argument].map(label)
+    return pd.Series(groups[0] if groups else "", rows.index)
+
+
+def _speeds(answers: Answers, asked: pd.DataFrame, gpu_flops: float | str | None) -> pd.Series | float:
     """Return the FLOPs that a GPU-hour buys for each row's group."""
     if gpu_flops is not None:
         return 3600 * float(tabulate({"gpu_flops": gpu_flops}).gpu_flops.item())
-    speeds = groups.map(estimate.details.get("flops_per_gpu_hour", {}))
+    speeds = _groups_of(answers, asked).map(answers.estimate.details.get("flops_per_gpu_hour", {}))
     if speeds.isna().any():
         raise SweepError(
             "the runs have no gpu_hours from which to measure a GPU's speed; "
@@ -226,32 +293,15 @@ def _speeds(estimate: Estimate, groups: pd.Series, gpu_flops: float | str | None
     return speeds
 
 
-def _with_tuning(estimate: Estimate, answer: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
+def _with_tuning(answers: Answers, answer: pd.DataFrame) -> pd.DataFrame:
     """Add the learning rate and batch size to each row whose group has a law for them."""
-    parts = []
-    for group, saved in estimate.details.get("tuning", {}).items():
+    parts, groups = [], _groups_of(answers, answer)
+    for group, saved in answers.estimate.details.get("tuning", {}).items():
         own = answer[groups == group]
-        if not own.empty:
+        if not own.empty and {"n_params", "tokens"} <= set(own):
             predicted = Fit(**saved).predict(own.n_params, own.tokens).set_axis(own.index)
-            parts.append(predicted.drop(columns=["n_params", "tokens"]))
+            parts.append(predicted[[name for name in predicted if name not in answer]])
     return answer.join(pd.concat(parts)) if parts else answer
-
-
-def _with_token_bounds(answer: pd.DataFrame) -> pd.DataFrame:
-    """Add the interval of the tokens. At a fixed budget, they are as uncertain as the size."""
-    product = answer.n_params * answer.tokens
-    place = list(answer.columns).index("tokens") + 1
-    answer.insert(place, "tokens_high", product / answer.n_params_low)
-    answer.insert(place, "tokens_low", product / answer.n_params_high)
-    return answer
-
-
-def _law_class(name: str) -> type[Law]:
-    if name == formula.NAME:
-        return formula.Formula
-    if name in catalogue.LAWS:
-        return catalogue.LAWS[name].load()
-    return Law  # a later release's law: its fit can be printed, but answers nothing
 
 
 def _nested(flat: dict[str, Any]) -> dict[str, Any]:

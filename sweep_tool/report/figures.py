@@ -13,10 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws import panels
+from sweep_tool.laws.answers import panels
 from sweep_tool.laws.result import Fit, panels_of
+from sweep_tool.laws.table.compute import third_size
 from sweep_tool.report import typesetting
-from sweep_tool.report.panels import budgets, losses, recipes, tuning
+from sweep_tool.report.panels import budgets, losses, recipes, tuning, variables
 from sweep_tool.text import write_whole
 
 FORMATS = (".png", ".pdf", ".svg")
@@ -39,6 +40,7 @@ _DRAWERS: dict[type[panels.Panel], Callable[[Axes, Fit, Any], None]] = {
     panels.BestLossByCompute: losses.best_loss_by_compute,
     panels.FittedAgainstObserved: losses.fitted_against_observed,
     panels.LossByVariable: losses.loss_by_variable,
+    panels.EffectOfVariable: variables.effect,
     panels.PairedDifferences: recipes.paired,
     panels.MultipliersBySize: recipes.by_size,
     panels.MultipliersByCompute: recipes.by_compute,
@@ -80,5 +82,6 @@ def _with_predictions(panel: panels.Panel, predictions: pd.DataFrame | None) -> 
     if predictions is None or not isinstance(panel, panels.LossByCompute | panels.BestLossByCompute):
         return panel
     given = predictions.reindex(columns=["n_params", "tokens", "flops", "loss", "low", "high", "observed"])
-    marked = given.assign(flops=given.flops.fillna(6 * given.n_params * given.tokens)).dropna(subset=["flops", "loss"])
+    flops = third_size({"N": given.n_params, "D": given.tokens})["C"]
+    marked = given.assign(flops=given.flops.fillna(flops)).dropna(subset=["flops", "loss"])
     return panel if marked.empty else replace(panel, predictions=marked)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, Protocol
 
-from sweep_tool.laws.seeds import mean_over_seeds
+from sweep_tool.laws.table.seeds import mean_over_seeds
 from sweep_tool.planning.run import Run
 from sweep_tool.store.files import names_in
 from sweep_tool.store.metrics import curve

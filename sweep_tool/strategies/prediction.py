@@ -28,14 +28,6 @@ class Forecast:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Width:
-    """A bit width, with the loss of the model that fills the same memory as the target's weights."""
-
-    bits: str
-    loss: float
-
-
-@dataclass(frozen=True, kw_only=True)
 class Prospect:
     """What the rest of the budget should buy."""
 
@@ -62,6 +54,6 @@ class Prediction:
     flops: float | None  # spent or under way; None if runs have no FLOPs
     grid_flops: float | None  # the least that every candidate would cost, tuning included
     # These take time, so are worked out only for those who ask.
-    widths: Callable[[], list[Width]]  # best first; empty unless the law compares bit widths
+    best_bits: Callable[[], str | None]  # in the memory of the first target; None unless the law compares widths
     prospect: Callable[[], Prospect]
     stages: Callable[[], list[Stage]]  # in the order in which the points were chosen

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.seeds import mean_over_seeds
+from sweep_tool.laws.table.seeds import mean_over_seeds
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Planner
 from sweep_tool.planning.run import Run

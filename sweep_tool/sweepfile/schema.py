@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sweep_tool.language.values import parse_megabytes
+from sweep_tool.laws.options import Options, joined_names
 from sweep_tool.sweepfile.fields import (
     Count,
     Duration,
@@ -237,6 +238,12 @@ class FitSection(Model):
     loss: str | None = Field(default=None, description="A column or an expression. Left out: the sweep's metric.")
     by: Columns = Field(default=None, description="The column of precisions, or several.")
     compare: Columns = Field(default=None, description="The column of recipes to compare, or several.")
+    variables: Columns = Field(default=None, description="The columns that the law describes beside size and tokens.")
+    mixture: Columns = Field(default=None, description="The columns that are shares of one whole, or a pattern.")
+    cost: str | None = Field(default=None, description="An expression for a run's FLOPs. Left out: 6 * N * D.")
+    weight_bytes: str | None = Field(
+        default=None, description="An expression for the memory of a run's weights. Left out: N * bits / 8."
+    )
     reference: str | float | None = Field(
         default=None, description="The precision or recipe that the others are measured against."
     )
@@ -244,6 +251,12 @@ class FitSection(Model):
     batch: str | None = None
     objective: Literal["huber", "log-squares", "squares"] | None = None
     delta: float | None = Field(default=None, gt=0, description="Huber's threshold.")
+
+    def options(self) -> Options:
+        given = self.model_dump(exclude={"where"})
+        for name in ("by", "compare", "variables", "mixture"):
+            given[name] = joined_names(given[name])
+        return Options(**given)
 
 
 class Mirror(Model):

@@ -11,8 +11,10 @@ from pytest import approx
 from synthetic import true_loss, with_rates
 
 from sweep_tool import Fit, SweepError, fit, plot
-from sweep_tool.laws.comparison.compare import compare
-from sweep_tool.laws.runs import Runs
+from sweep_tool.laws.answers.comparison.compare import compare
+from sweep_tool.laws.estimating import prepare
+from sweep_tool.laws.model.general import GeneralLaw
+from sweep_tool.laws.options import Settings
 
 GRID = list(itertools.product([3e7, 1e8, 3e8, 1e9], [1e9, 3e9, 1e10, 3e10]))
 
@@ -31,6 +33,12 @@ def comparison(table, **options):
     return fit(table, **{"compare": "optimizer", "draws": 10, **options}).comparison
 
 
+def comparison_alone(table):
+    """Compare without fitting the law, which takes longer."""
+    settings = Settings(law="regularised-recipes", columns={"bits": "optimizer"}, draws=10)
+    return compare(*prepare(GeneralLaw, table, settings))
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("lacks_largest", [False, True])
 @pytest.mark.parametrize("gain", [1, 1.3])
@@ -38,7 +46,7 @@ def test_intervals_hold_a_planted_gain_about_95_times_in_100(gain, lacks_largest
     held = {"by_size": [], "by_compute": [], "paired": []}
     for seed in range(40):
         table = recipes(gain, noise=0.004, seed=seed, lacks_largest=lacks_largest)
-        found = compare(Runs(table, table.rename(columns={"optimizer": "group"}), {"group": "optimizer"}), "base")
+        found = comparison_alone(table)
         for view in ("by_size", "by_compute"):
             held[view] += [entry["low"] <= gain <= entry["high"] for entry in found[view]]
         new = table[table.optimizer == "new"]

@@ -9,24 +9,25 @@ from synthetic import EFF, FORMULA, FORMULA_RANGES, isoflop_runs, runs, with_rat
 
 import sweep_tool
 from sweep_tool import Fit, SweepError
+from sweep_tool.laws.answers.answers import Answers
 from sweep_tool.laws.catalogue import LAWS
 from sweep_tool.laws.design import faults
-from sweep_tool.laws.forms.formula import Formula
-from sweep_tool.laws.law import Law
-from sweep_tool.laws.loss_law import LossLaw
+from sweep_tool.laws.estimating import prepare
+from sweep_tool.laws.model.formula import Formula
+from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.needs import FEWEST_WITH_PRIOR
+from sweep_tool.laws.options import Settings
 from sweep_tool.laws.result import summary
-from sweep_tool.laws.settings import Settings
-from sweep_tool.laws.solver import Objective
+from sweep_tool.laws.solver.problem import Problem
 from sweep_tool.report import paper, typesetting
 
 CLASSES = {name: entry.load() for name, entry in LAWS.items()} | {FORMULA: Formula}
-LOSS_LAWS = [law for law in CLASSES if issubclass(CLASSES[law], LossLaw)]
+LOSS_LAWS = [law for law in CLASSES if issubclass(CLASSES[law], Law)]
 QUESTIONS = {"predict": (1e10, 1e11), "allocate": (1e21,), "best_bits": (1e9,)}
 
 
 def bits_for(law):
-    return EFF if CLASSES[law].compares_precisions else (16,)
+    return EFF if law in LAWS and LAWS[law].has_groups else (16,)
 
 
 def table_for(law):
@@ -40,8 +41,8 @@ def params_for(law):
 
 def prepared(law):
     """Return a loss law and the rows that it would be fitted to."""
-    settings = Settings(law=law, columns={}, reference=None, params=params_for(law), objective=Objective(), draws=50)
-    curve, chosen = CLASSES[law].prepare(runs(bits=bits_for(law)), settings)
+    settings = Settings(law=law, params=params_for(law), draws=50)
+    curve, chosen = prepare(CLASSES[law], runs(bits=bits_for(law)), settings)
     return curve, chosen.rows
 
 
@@ -73,7 +74,7 @@ def test_a_saved_fit_answers_and_draws_as_the_original(law, tmp_path):
 
     for question in QUESTIONS:
         assert answer_or_refusal(loaded, question) == answer_or_refusal(found, question)
-    main_question = "allocate" if CLASSES[law].predict is Law.predict else "predict"
+    main_question = "allocate" if law not in LOSS_LAWS and CLASSES[law].predict is Answers.predict else "predict"
     assert np.isfinite(getattr(loaded, main_question)(*QUESTIONS[main_question])).all(axis=None)
     assert f"\\[ {typesetting.formula(found.formula)} \\]" in as_latex(loaded, tmp_path)
 
@@ -86,7 +87,7 @@ def test_a_saved_fit_answers_and_draws_as_the_original(law, tmp_path):
 @pytest.mark.parametrize("law", LOSS_LAWS)
 def test_a_laws_slopes_and_natural_form_agree_with_its_values(law):
     curve, rows = prepared(law)
-    model = curve.on(rows)
+    model = Problem(curve, rows)
     theta = np.linspace(0.2, 0.6, len(model.names))[None]
     values, slopes = model.with_slopes(theta)
     np.testing.assert_allclose(curve.loss(model.params(theta), rows), values)
@@ -105,12 +106,12 @@ def test_planning_accepts_a_sound_design_and_faults_a_single_point(law):
 def test_planning_counts_the_parameters_that_the_law_has(law):
     curve, rows = prepared(law)
     one_point = rows[(rows.N.iloc[0] == rows.N) & (rows.D.iloc[0] == rows.D)]
-    model = curve.on(rows)
-    needed = f"{FEWEST_WITH_PRIOR} or more points" if model.prior else f"its {len(model.names)} parameters"
+    model = Problem(curve, rows)
+    needed = f"{FEWEST_WITH_PRIOR} or more points" if model.has_priors else f"its {len(model.names)} parameters"
     assert needed in "; ".join(planned_faults(law, one_point))
 
 
 def test_planning_loads_neither_numpy_nor_pandas():
-    program = "import sys, sweep_tool.laws.design, sweep_tool.laws.seeds; print(*sys.modules)"
+    program = "import sys, sweep_tool.laws.design, sweep_tool.laws.table.seeds; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "pandas"} & set(loaded)

@@ -3,17 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws import intervals
-from sweep_tool.laws.choosing.aim import Fitted
-from sweep_tool.laws.solver import Array
+from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.estimate import Array
+from sweep_tool.laws.uncertainty import intervals
 
 
 class Gains:
     """The error model, conditioned on runs one at a time. Each is a rank-one change of its covariances."""
 
-    def __init__(self, fitted: Fitted, points: pd.DataFrame, targets: pd.DataFrame) -> None:
+    def __init__(self, fitted: FittedLaw, points: pd.DataFrame, targets: pd.DataFrame) -> None:
         self.fitted, self.points, self.targets = fitted, points, targets
-        self.model = intervals.error_model(fitted.law, fitted.estimate)
+        self.model = fitted.intervals.model
         self.sites, target_sites = self.model.sites(points), self.model.sites(targets)
         self.shared = self.model.covariance(self.sites, target_sites)  # in the shape (points, targets)
         self.variance = self.model.variance(self.sites) + self.model.noise_variance(self.sites)
@@ -39,7 +39,6 @@ class Gains:
 
     def half_width(self) -> float:
         """Return the relative half-width of the widest target's interval."""
-        law, estimate = self.fitted.law, self.fitted.estimate
-        covered = pd.concat([estimate.rows, self.points.iloc[self.assumed]])
-        drift = intervals.drift_variance(law, estimate, self.targets, beyond=covered)
+        covered = pd.concat([self.fitted.estimate.rows, self.points.iloc[self.assumed]])
+        drift = self.fitted.intervals.drift_variance(self.targets, beyond=covered)
         return float(np.sinh(intervals.DEVIATIONS * np.sqrt(self.target_variance + drift)).max())

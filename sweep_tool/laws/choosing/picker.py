@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws.checks import ENOUGH_VALUES
-from sweep_tool.laws.choosing.aim import Fitted
+from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.choosing.gains import Gains
 from sweep_tool.laws.choosing.pool import Pool
-from sweep_tool.laws.solver import Array
+from sweep_tool.laws.estimate import Array
+from sweep_tool.laws.uncertainty.checks import ENOUGH_VALUES
 
 _COST_POWER = 0.3  # at 1, the budget would go on many tiny runs, which the law describes worst
 _STARTERS_IN_BUDGET = 15  # a starter costs at most one part in so many
@@ -95,7 +95,7 @@ class Picker:
         of_group = np.array([tries[group] for group in self.pool.groups[points]])
         return int(points[np.lexsort((self.flops[points], of_group, -distances.round(6)))[0]])
 
-    def gains(self, fitted: Fitted, targets: pd.DataFrame) -> Gains:
+    def gains(self, fitted: FittedLaw, targets: pd.DataFrame) -> Gains:
         """A point that was lost is taken as known, so that its neighbours, which may fail alike, do not follow it."""
         points = self.pool.points
         if "group" in points:  # the law cannot place a group that has no loss, and `by_gain` leaves those out
@@ -108,9 +108,9 @@ class Picker:
                 gains.assume(point)
         return gains
 
-    def _is_placed(self, fitted: Fitted) -> Array:
+    def _is_placed(self, fitted: FittedLaw) -> Array:
         rows = fitted.estimate.rows
-        return np.isin(self.pool.groups, rows.group.to_numpy(str) if "group" in fitted.law.inputs else [""])
+        return np.isin(self.pool.groups, rows.group.to_numpy(str) if fitted.law.group else [""])
 
     def _broadens(self) -> Array:
         """Mark the points with a new value of an input that has too few for a fit to check the law's shape."""

@@ -8,18 +8,23 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws import columns, needs
-from sweep_tool.laws.choosing.aim import Aim, Fitted
-from sweep_tool.laws.derived import with_derived_columns
-from sweep_tool.laws.error_model import Scales
-from sweep_tool.laws.fitting import Options, chosen_law
-from sweep_tool.laws.forms.regularised import Regularised
-from sweep_tool.laws.forms.regularised_precision import RegularisedPrecision
-from sweep_tool.laws.groups import in_order, joint_label
-from sweep_tool.laws.loss_law import LossLaw
-from sweep_tool.laws.numbers import parse_one
-from sweep_tool.laws.settings import Settings
-from sweep_tool.laws.solver import Array, Objective
+from sweep_tool.laws import catalogue, estimating, needs
+from sweep_tool.laws.answers import questions
+from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.choosing.aim import Aim
+from sweep_tool.laws.estimate import Array
+from sweep_tool.laws.fitting import chosen_law
+from sweep_tool.laws.model import formula
+from sweep_tool.laws.model.general import GeneralLaw
+from sweep_tool.laws.model.law import GROUP, Law
+from sweep_tool.laws.options import Objective, Options, Settings
+from sweep_tool.laws.result import class_of
+from sweep_tool.laws.solver.optimum import fewest_points
+from sweep_tool.laws.solver.problem import Problem
+from sweep_tool.laws.table import columns, compute
+from sweep_tool.laws.table.derived import with_derived_columns
+from sweep_tool.laws.table.groups import in_order, joint_label
+from sweep_tool.laws.uncertainty.error_model import Scales, coordinates_of
 
 _DRAWS = 10  # a prediction's interval does not rest on them
 _NO_LOSS_YET = "loss to come"
@@ -31,16 +36,17 @@ class Pool:
 
     def __init__(self, table: pd.DataFrame, options: Options) -> None:
         """`table` has the parameters of each candidate. Raise SweepError if the law cannot read them."""
-        law_class, self.settings = chosen_law(table, replace(options, draws=_DRAWS))
-        if not issubclass(law_class, LossLaw):
+        self.settings = chosen_law(table, replace(options, draws=_DRAWS))
+        law_class = class_of(self.settings.law if self.settings.law in catalogue.LAWS else formula.NAME)
+        if not issubclass(law_class, Law):
             raise SweepError(f"the law {self.settings.law} does not predict a loss; use auto, or another loss law")
         self.law_class = law_class
         self.law, rows, self.columns = self._read(table, self.settings)
-        inputs = list(self.law.inputs)
+        self.keys = inputs = self.law.keys(rows)
         self.point_of_row: list[int] = rows.groupby(inputs, sort=False).ngroup().tolist()
         self.points = rows.drop_duplicates(inputs).reset_index(drop=True)
 
-    def _read(self, table: pd.DataFrame, settings: Settings) -> tuple[LossLaw, pd.DataFrame, dict[str, str]]:
+    def _read(self, table: pd.DataFrame, settings: Settings) -> tuple[Law, pd.DataFrame, dict[str, str]]:
         """Return the law, a row of its inputs for each row of parameters, and the table's name for each input."""
         settings = replace(settings, columns={**settings.columns, "loss": _NO_LOSS_YET})
         law, runs = self.law_class.read(table.assign(**{_NO_LOSS_YET: 1.0}), settings)
@@ -51,26 +57,27 @@ class Pool:
     def aims_at(self, table: pd.DataFrame) -> list[Aim]:
         """Return the different aims that rows of parameters stand for."""
         _, rows, _ = self._read(table, replace(self.settings, reference=None))
-        numeric = [name for name in dict.fromkeys([*self.law.inputs, "N", "D"]) if name != "group" and name in rows]
-        distinct = rows.drop_duplicates(list(self.law.inputs)).to_dict("records")
-        return [Aim({name: float(row[name]) for name in numeric}, row.get("group")) for row in distinct]
+        keys = [key for key in dict.fromkeys([*self.keys, "N", "D"]) if key != GROUP and key in rows]
+        return [
+            Aim({key: row[key] for key in keys}, row.get(GROUP))
+            for row in rows.drop_duplicates(self.keys).to_dict("records")
+        ]
 
     def aims(self, given: dict[str, Any], group: list[Any]) -> list[Aim]:
-        """Return the aims with these inputs, by role. `group` has a value or None for each column that names one."""
-        wanted = {"N", "D", "C", *self.law.inputs} - {"group"}
-        inputs = {name: parse_one(value, name) for name, value in given.items() if name in wanted}
-        for one, other in (("N", "D"), ("D", "N")):
-            if one in inputs and "C" in inputs:
-                inputs.setdefault(other, inputs["C"] / (6 * inputs[one]))
-        if "N" in inputs and "D" in inputs:
-            inputs.setdefault("C", 6 * inputs["N"] * inputs["D"])
-        lacking = set(self.law.inputs) - {"group", *inputs}
-        if lacking and (lacking != {"N", "D"} or set(self.law.inputs) - {"N", "D", "group"}):
-            raise SweepError(f"the law also needs {', '.join(sorted(self.columns[name] for name in lacking))}")
-        if "group" not in self.law.inputs:
+        """Return the aims with these values, by name. `group` has a value or None for each column that names one."""
+        law = self.law
+        names = [name for each in law.inputs if each is not law.group for name in each.keys]
+        asked = {name: value for name, value in given.items() if name in (*compute.ARGUMENT_OF_ROLE.values(), *names)}
+        rows = questions.as_rows(questions.tabulate(asked), law, self.settings.law)
+        inputs = {str(key): values.item() for key, values in rows.items()}
+        if law.cost.flops is None:
+            inputs |= compute.third_size(inputs)
+        lacking = [each for each in law.inputs if each is not law.group and each.lacks(inputs)]
+        if not law.has_named_variables and {each.key for each in lacking} not in (set(), {"N", "D"}):
+            raise SweepError(f"the law also needs {', '.join(sorted(self.columns[each.key] for each in lacking))}")
+        if law.group is None:
             return [Aim(inputs, None)]
-        names = in_order(self.groups) if None in group else [joint_label(group)]
-        return [Aim(inputs, name) for name in names]
+        return [Aim(inputs, name) for name in (in_order(self.groups) if None in group else [joint_label(group)])]
 
     def check_placeable(self, aim: Aim) -> None:
         """Raise SweepError if no fit to these points could predict the aim's precision or recipe."""
@@ -89,19 +96,18 @@ class Pool:
     @cached_property
     def groups(self) -> Array:
         """The precision or recipe of each point."""
-        return self.points.group.to_numpy(str) if "group" in self.law.inputs else np.full(len(self.points), "")
+        return self.points.group.to_numpy(str) if self.law.group else np.full(len(self.points), "")
 
     @cached_property
     def coordinates(self) -> Array:
-        numeric = self.points[[name for name in self.law.inputs if name != "group"]].to_numpy(float)
-        return np.arcsinh(numeric * 1e6)  # a logarithm that also takes zero and negative values
+        return coordinates_of(self.law, self.points)
 
     @cached_property
     def fewest_to_fit(self) -> int:
-        model = self.law.on(self.points)
-        if model.prior is None:
-            return len(model.names) + 1
-        return max(needs.FEWEST_WITH_PRIOR, len(set(self.groups)))
+        fewest = max(fewest_points(Problem(self.law, self.points)), len(set(self.groups)))
+        if self.law.favours_low_losses:
+            return max(fewest, 1 + self.coordinates.shape[1])
+        return max(fewest, len(self.law.parameters(self.points)) + 1)
 
     @cached_property
     def fewest_to_identify(self) -> int:
@@ -112,33 +118,36 @@ class Pool:
         if len(chosen) < self.fewest_to_identify:
             return f"the law needs {self.fewest_to_identify} points or more"
         rows = self.points.iloc[chosen]
-        for name in self.law.inputs:
+        for name in self.keys:
             if rows[name].nunique() == 1 < self.points[name].nunique():
-                return f"they would all have the same {self.columns.get(name, name)}"
+                return f"they would all have the same {self.name_of(name)}"
         return needs.confounding(rows.N.tolist(), rows.D.tolist()) if self._has_size_and_tokens else None
 
     @property
     def _has_size_and_tokens(self) -> bool:
-        return {"N", "D"} <= set(self.law.inputs)
+        return {"N", "D"} <= set(self.law.sizes)
 
-    def fit(self, results: pd.DataFrame) -> Fitted:
+    def name_of(self, key: str) -> str:
+        """Return the table's name for one of the law's keys."""
+        names = {own: name for each in self.law.other_inputs for name, own in each.keys.items()}
+        return self.columns.get(key) or names.get(key, key)
+
+    def fit(self, results: pd.DataFrame) -> FittedLaw:
         """Fit the law to a table of finished runs. Raise SweepError if they cannot determine it."""
-        estimate = self.law_class.fit(results, self.settings)
-        return Fitted(self.law_class.restore(self.settings.law, estimate), estimate)
+        return FittedLaw(self.settings.law, *estimating.estimate(self.law_class, results, self.settings))
 
-    def stand_in(self, chosen: list[int]) -> Fitted | None:
+    def stand_in(self, chosen: list[int]) -> FittedLaw | None:
         """Return the fit that these points would give if their losses were typical, to plan by before there are any."""
-        is_grouped = "group" in self.law.inputs
-        if set(self.law.inputs) - {"group"} != {"N", "D"} or len(chosen) < needs.FEWEST_WITH_PRIOR:
+        if set(self.keys) - {GROUP} != {"N", "D"} or len(chosen) < needs.FEWEST_WITH_PRIOR:
             return None
         rows = self.points.iloc[chosen]
         size, tokens = (rows[name] / self.points[name].median() for name in ("N", "D"))
         table = pd.DataFrame({"N": rows.N, "D": rows.D, "loss": 2 + (size**-0.45 + tokens**-0.45) ** 0.6})
-        settings = replace(self.settings, columns={}, params={}, objective=Objective(delta=Regularised.default_delta))
-        law_class: type[LossLaw] = Regularised
-        if is_grouped:
-            law_class, table = RegularisedPrecision, table.assign(bits=rows.group)
-            settings = replace(settings, reference=rows.group.iloc[0])
-        estimate = law_class.fit(table, settings)
+        objective = Objective(delta=GeneralLaw.default_delta)
+        settings = Settings(law=catalogue.AUTO_OVER_SIZE_AND_TOKENS, objective=objective, draws=_DRAWS)
+        if self.law.group:
+            table = table.assign(bits=rows.group)
+            settings = replace(settings, law=catalogue.AUTO_IF_PRECISION_VARIES, reference=rows.group.iloc[0])
+        law, estimate = estimating.estimate(GeneralLaw, table, settings)
         estimate.details["scales"] = _USUAL_SCALES
-        return Fitted(law_class.restore(settings.law, estimate), estimate)
+        return FittedLaw(settings.law, law, estimate)

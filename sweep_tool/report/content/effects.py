@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 import pandas as pd
 
-from sweep_tool.laws.comparison.paired import paired
+from sweep_tool.laws.answers.comparison.paired import paired
 from sweep_tool.report.content.settings import Setting, Settings, find_column
 
 MAX_VALUES = 24  # a parameter with more, as in a random search, is not compared

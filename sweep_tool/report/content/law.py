@@ -10,8 +10,11 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.frames.fitting import fit_sweep
-from sweep_tool.laws.fitting import Options
+from sweep_tool.frames.results import records_of
+from sweep_tool.laws.answers.wording import readable
+from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import Fit, restore, summary
+from sweep_tool.laws.table.compute import third_size
 from sweep_tool.report.figures import draw
 from sweep_tool.status.view import View
 
@@ -54,6 +57,7 @@ class Law(TypedDict, total=False):
     loss: str
     group_column: str | None
     groups: list[Group]
+    held: list[str]  # what the predictor assumes of each variable
     figure: str  # SVG in base 64
 
 
@@ -71,45 +75,62 @@ def law(view: View) -> Law | None:
         loss=fit.columns.get("loss", "loss"),
         group_column=fit.columns.get("group"),
         groups=_groups(fit, view),
+        held=[
+            *(f"{name}={readable(value)}" for name, value in _held(fit).items()),
+            *(f"the best {each['name']}" for each in fit.variables if each["kind"] == "hyperparameter"),
+        ],
         figure=_figure(fit),
     )
 
 
 def _groups(fit: Fit, view: View) -> list[Group]:
-    form, estimate = restore(fit)
-    rows = estimate.rows
+    answers = restore(fit)
+    rows = answers.estimate.rows
     if "C" not in rows:
         return []
     forecasts = view.prediction.forecasts if view.prediction else []
-    targets = [6 * each.n_params * each.tokens for each in forecasts if each.n_params and each.tokens]
+    sized = [each for each in forecasts if each.n_params and each.tokens]
+    targets = [third_size({"N": each.n_params, "D": each.tokens})["C"] for each in sized]
     budgets = np.geomspace(rows.C.min(), max([_BEYOND * rows.C.max(), *targets]), _BUDGETS)
     ahead = float(f"{_AHEAD * rows.C.max():.1g}")
     groups = []
-    for name in form.groups(estimate)[:_MAX_GROUPS] or [""]:
+    for name in answers.groups()[:_MAX_GROUPS] or [""]:
         own = rows[rows.group.astype(str) == name] if name else rows
-        in_group = {form.group_argument: name} if name else {}
-        answers = _answers(fit, [*budgets, ahead], in_group)
+        in_group = {answers.group_argument: name} if name else {}
+        band = []
+        with suppress(SweepError):
+            band = records_of(answers.frontier(budgets, name or None))
         groups.append(
             Group(
                 name=name,
                 flops=_rounded(own.C),
                 losses=_rounded(own.loss),
-                band=answers[:-1],
-                ahead=answers[-1] if answers else None,
-                grid=_grid(fit, rows, in_group),
+                band=band,
+                ahead=_answer(fit, ahead, in_group),
+                grid=_grid(fit, rows, _held(fit) | in_group),
             )
         )
     return groups
 
 
-def _answers(fit: Fit, budgets: list[float], in_group: dict[str, Any]) -> list[dict[str, Any]]:
-    """Ask for the best loss at each budget. A law in compute alone has no size to choose, and only predicts."""
+def _held(fit: Fit) -> dict[str, Any]:
+    """Return the values at which the page's predictor holds the variables. It takes hyperparameters at their best."""
+    group = fit.columns.get("group")
+    return {
+        each["name"]: each["best"]
+        for each in fit.variables
+        if each["kind"] != "hyperparameter" and each["name"] != group
+    }
+
+
+def _answer(fit: Fit, budget: float, in_group: dict[str, Any]) -> dict[str, Any] | None:
+    """Ask for the best recipe at a budget. A law in compute alone has no size to choose, and only predicts."""
     for ask in (fit.allocate, fit.predict):
         with suppress(SweepError):
-            answers = ask(flops=budgets, **in_group)
-            if {"loss", "low", "high"} <= set(answers):
-                return [{str(name): value for name, value in row.items()} for row in answers.to_dict("records")]
-    return []
+            (answer,) = records_of(ask(flops=budget, **in_group))
+            if {"loss", "low", "high"} <= set(answer):
+                return answer
+    return None
 
 
 def _grid(fit: Fit, rows: pd.DataFrame, in_group: dict[str, Any]) -> Grid | None:

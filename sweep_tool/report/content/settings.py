@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws import columns
-from sweep_tool.laws.seeds import SeedMean, mean_over_seeds
+from sweep_tool.laws.table import columns
+from sweep_tool.laws.table.seeds import SeedMean, mean_over_seeds
 from sweep_tool.report.content.table import RunTable
 from sweep_tool.status.columns import Table
 from sweep_tool.status.view import View

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws import panels
-from sweep_tool.laws.result import Fit
-from sweep_tool.laws.solver import Array
+from sweep_tool.laws.answers import panels
+from sweep_tool.laws.estimate import Array
+from sweep_tool.laws.result import Fit, restore
 from sweep_tool.report.panels.marks import (
     HIGHLIGHT,
     INK,
@@ -66,9 +66,10 @@ def loss_by_compute(axes: Axes, fit: Fit, panel: panels.LossByCompute) -> None:
 
 def best_loss_by_compute(axes: Axes, fit: Fit, panel: panels.BestLossByCompute) -> None:
     rows, budgets = panel.rows, _budgets(panel.rows, panel.predictions)
+    chosen = "recipe" if fit.variables else "N and D"
     if not panel.groups:
         dots(axes, rows.C, rows.loss, "0.45", alpha=0.6, label="runs")
-        _frontier(axes, fit, budgets, rows.assign(fitted=panel.fitted), INK, "the law at the best N and D", {})
+        _frontier(axes, fit, budgets, rows.assign(fitted=panel.fitted), INK, f"the law at the best {chosen}")
         _finish_compute_panel(axes, budgets, panel.predictions)
         axes.legend()
         return
@@ -78,9 +79,9 @@ def best_loss_by_compute(axes: Axes, fit: Fit, panel: panels.BestLossByCompute) 
     for group in panel.groups:
         own = rows.assign(fitted=panel.fitted)[rows.group == group]
         dots(axes, own.C, own.loss, palette[group], alpha=0.6)
-        _frontier(axes, fit, budgets, own, palette[group], group, {fit.columns["group"]: group})
+        _frontier(axes, fit, budgets, own, palette[group], group, group)
     _finish_compute_panel(axes, budgets, panel.predictions)
-    axes.set_title("Loss against compute, at the best N and D")
+    axes.set_title(f"Loss against compute, at the best {chosen}")
     key(axes, fit.columns["group"])
 
 
@@ -93,10 +94,10 @@ def _budgets(rows: pd.DataFrame, predictions: pd.DataFrame | None) -> Array:
 
 
 def _frontier(
-    axes: Axes, fit: Fit, budgets: Array, rows: pd.DataFrame, colour: ColorType, label: str, group: dict[str, Any]
+    axes: Axes, fit: Fit, budgets: Array, rows: pd.DataFrame, colour: ColorType, label: str, group: str | None = None
 ) -> None:
     try:
-        answer = fit.allocate(budgets, **group)
+        answer = restore(fit).frontier(budgets, group)
     except SweepError:  # the law has no best size, so show it at the runs
         label = label if group else "the law"
         axes.scatter(rows.C, rows.fitted, s=14, marker="x", color=colour, linewidths=0.8, label=label)

@@ -34,12 +34,17 @@ def colours(count: int) -> list[ColorType]:
     return list(matplotlib.colormaps["viridis"](np.linspace(0.05, 0.85, count)))
 
 
-def recipe_colours(reference: str, recipes: Iterable[str]) -> dict[str, ColorType]:
-    """Give each recipe the same colour in every panel. The reference is black."""
+def distinct_colours(count: int) -> list[ColorType]:
+    """Return colours for things that have no order."""
     tab20 = matplotlib.colormaps["tab20"]
     dark_first = [tab20(index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
+    return [dark_first[index % 20] for index in range(count)]
+
+
+def recipe_colours(reference: str, recipes: Iterable[str]) -> dict[str, ColorType]:
+    """Give each recipe the same colour in every panel. The reference is black."""
     others = sorted(set(recipes) - {reference})
-    return {reference: "black"} | {recipe: dark_first[index % 20] for index, recipe in enumerate(others)}
+    return {reference: "black", **dict(zip(others, distinct_colours(len(others)), strict=True))}
 
 
 def span(values: ArrayLike, *, beyond: float = 1.3) -> NDArray[np.float64]:

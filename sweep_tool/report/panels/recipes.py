@@ -4,8 +4,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
 
-from sweep_tool.laws import panels
-from sweep_tool.laws.comparison.views import Comparison
+from sweep_tool.laws.answers import panels
+from sweep_tool.laws.answers.comparison.views import Comparison
 from sweep_tool.laws.result import Fit
 from sweep_tool.report.panels.marks import GREY, curve, key, log_axis, recipe_colours, span
 

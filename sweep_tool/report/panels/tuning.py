@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from sweep_tool.laws import panels
+from sweep_tool.laws.answers import panels
 from sweep_tool.laws.result import Fit
 from sweep_tool.report.panels.marks import HIGHLIGHT, INK, colours, curve, dots, key, log_axis, short, span
 

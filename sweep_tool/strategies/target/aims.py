@@ -9,8 +9,9 @@ import pandas as pd
 
 from sweep_tool.errors import Origin, Problems, SweepError, suggest
 from sweep_tool.language.values import COUNT_KEYS, is_number, parse_counts
-from sweep_tool.laws import columns
 from sweep_tool.laws.choosing.aim import Aim
+from sweep_tool.laws.table import columns
+from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Point
 from sweep_tool.strategies.target.candidates import Candidates
@@ -63,12 +64,16 @@ class _Entry:
     def _check_width(self) -> None:
         """Refuse a bit width that the law would ignore. It would pass off the candidates' loss as that width's."""
         key = columns.find("bits", list(self.values))
-        if key is None or key in self.pool.law.inputs or key in self.pool.columns.get("group", "").split(","):
+        if key is None or key in self._names_read or key in self.pool.columns.get("group", "").split(","):
             return
         if {point.params.get(key) for point in self.candidates.points} != {self.values[key]}:
             raise self._origin(key).error(
                 f"the law would ignore it; give the grid several values of {key}, and fit a law that reads them"
             )
+
+    @property
+    def _names_read(self) -> list[str]:
+        return [name for each in self.pool.law.other_inputs for name in each.keys if each is not self.pool.law.group]
 
     @contextmanager
     def _blamed(self) -> Iterator[None]:
@@ -82,19 +87,21 @@ class _Entry:
 
     def as_written(self) -> list[Goal]:
         """Return the goals if the entry itself has all that the law reads, and else none."""
-        roles = _ROLES | {column: role for role, column in self.pool.columns.items()}
-        inputs = {roles.get(key, key): value for key, value in self.values.items()}
+        names = {column: ARGUMENT_OF_ROLE.get(role, column) for role, column in self.pool.columns.items()}
+        given = {names.get(key, key): value for key, value in self.values.items()}
         grouping = [name.strip() for name in self.pool.columns.get("group", "").split(",")]
-        is_all_read = self.values.keys() <= {*roles, *grouping}
-        if self._lacks_size_or_tokens(inputs) and not ("C" in inputs and is_all_read):
+        is_all_read = self.values.keys() <= {*_ROLES, *names, *grouping, *self._names_read}
+        if self._lacks_an_input(given) and not ("flops" in given and is_all_read):
             return []
         with self._blamed():
-            aims = self.pool.aims(inputs, [self.values.get(column) for column in grouping])
+            aims = self.pool.aims(given, [self.values.get(column) for column in grouping])
         return self._goals(aims)
 
-    def _lacks_size_or_tokens(self, inputs: dict[str, Any]) -> bool:
-        needed = {"N", "D"} if "C" in self.pool.law.inputs else set(self.pool.law.inputs) - {"group"}
-        return not needed <= inputs.keys()
+    def _lacks_an_input(self, given: dict[str, Any]) -> bool:
+        """Say whether the entry leaves out what the law cannot choose. It can choose any of its variables."""
+        law = self.pool.law
+        needed = [ARGUMENT_OF_ROLE[role] for role in ("ND" if "C" in law.sizes else law.sizes)]
+        return not {*needed, *([] if law.has_named_variables else self._names_read)} <= given.keys()
 
     def _goals(self, aims: list[Aim], to_confirm: Point | None = None) -> list[Goal]:
         goals = []

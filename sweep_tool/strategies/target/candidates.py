@@ -9,10 +9,9 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.language.selection import select
-from sweep_tool.laws.choosing.aim import Fitted
+from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.choosing.pool import Pool
-from sweep_tool.laws.design import joined_names
-from sweep_tool.laws.fitting import Options
+from sweep_tool.laws.options import Options
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Point
 from sweep_tool.strategies.history import History
@@ -38,10 +37,7 @@ class Candidates:
         self.sweep = sweep = plan.sweep
         assert sweep.spec.fit
         self.section = section = sweep.spec.fit
-        plain = section.model_dump(exclude={"where", "by", "compare", "loss"})
-        options = Options(
-            **plain, by=joined_names(section.by), compare=joined_names(section.compare), loss=section.loss or _METRIC
-        )
+        options = section.options().over(Options(loss=_METRIC))
         self.points = self._fitted_by_the_law(plan.points)
         try:
             self.pool = Pool(pd.DataFrame([point.params for point in self.points]), options)
@@ -61,7 +57,7 @@ class Candidates:
         ]
         self.number_of_cell = {cell: number for number, each in enumerate(self.all) for cell in each.cells}
         self.number_of_name = {name: number for number, each in enumerate(self.all) for name in each.names}
-        self._last_fit: tuple[list[str], Fitted | SweepError] | None = None
+        self._last_fit: tuple[list[str], FittedLaw | SweepError] | None = None
 
     def _fitted_by_the_law(self, points: list[Point]) -> list[Point]:
         origin = self.sweep.file.origin("fit", "where")
@@ -73,7 +69,7 @@ class Candidates:
             raise origin.error("leaves no point for target to choose; loosen it")
         return points
 
-    def fit(self, members: Iterable[Member], history: History) -> Fitted | SweepError:
+    def fit(self, members: Iterable[Member], history: History) -> FittedLaw | SweepError:
         """Fit the law to these done runs, or say why it cannot be. Most looks find the same runs as the last."""
         by_id = {member.run.id: member for member in members}
         ids = sorted(by_id)
@@ -101,8 +97,8 @@ class Candidates:
 def _check_inputs_are_fixed(plan: Plan, pool: Pool) -> None:
     """Refuse a free key that moves a point as the law sees it. Tokens may follow from a tuned batch by rounding."""
     scope = plan.planner.scope(plan.points[0].cell)
-    for role in pool.law.inputs:
-        column = pool.columns.get(role, role)
+    for role in pool.keys:
+        column = pool.name_of(role)
         scope.reads = {parse_key(column)}
         if role != "D" and column in plan.points[0].params:
             scope.lookup(parse_key(column))

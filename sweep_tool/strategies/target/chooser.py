@@ -6,12 +6,17 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 
+import pandas as pd
+
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.choosing.aim import Fitted, rows_of
+from sweep_tool.laws.answers import wording
+from sweep_tool.laws.answers.answers import Limits
+from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.choosing.aim import rows_of
 from sweep_tool.laws.design import CONFIRMATION
 from sweep_tool.planning.plan import Plan
 from sweep_tool.strategies.history import History
-from sweep_tool.strategies.prediction import Forecast, Prediction, Prospect, Width
+from sweep_tool.strategies.prediction import Forecast, Prediction, Prospect
 from sweep_tool.strategies.strategy import Choice, Expansion, Member, Request, Strategy
 from sweep_tool.strategies.target import records
 from sweep_tool.strategies.target.aims import Goal, read_goals
@@ -73,7 +78,7 @@ class Look:
     def _progress(self, picks: list[int]) -> Progress:
         return Progress(self.survey, self.chooser.inner, picks, [self.chooser.cell_of[id] for id in self.confirming])
 
-    def _fit(self) -> tuple[Fitted | None, list[Forecast]]:
+    def _fit(self) -> tuple[FittedLaw | None, list[Forecast]]:
         results = self.progress.results()
         self.points = len({self.candidates.number_of_cell[cell] for cell in results})
         self.is_hopeless = False
@@ -161,7 +166,7 @@ class Look:
             candidates=len({self.candidates.number_of_cell[cell] for cell in self.chooser.cells}),
             flops=spent if self.chooser.grid_flops else None,
             grid_flops=self.chooser.grid_flops,
-            widths=partial(_widths, self.fitted, self.forecasts),
+            best_bits=partial(_best_bits, self.fitted, self.chooser.goals),
             prospect=cache(self._prospect),
             stages=partial(stages, self.chooser.goals, self.progress),
         )
@@ -183,14 +188,13 @@ class Look:
         return replace(found, flops=found.flops + self.progress.ledger.cost_now(cells).flops)
 
 
-def _widths(fitted: Fitted | None, forecasts: list[Forecast]) -> list[Width]:
-    """Rank the bit widths in the memory that the first target's weights take."""
-    if fitted is None:
-        return []
-    first, bits = forecasts[0], fitted.estimate.details.get("bits") or {}
-    if len(bits) < 2 or first.group not in bits or not first.n_params:
-        return []
+def _best_bits(fitted: FittedLaw | None, goals: list[Goal]) -> str | None:
+    """Say which bit width is best in the memory that the first target's weights take, if trained on its tokens."""
+    if fitted is None or fitted.law.precision is None or len(fitted.law.precision.widths) < 2:
+        return None
     with suppress(SweepError):
-        ranked = fitted.law.best_bits(fitted.estimate, first.n_params * bits[first.group] / 8, first.tokens)
-        return [Width(bits=row["bits"], loss=row["loss"]) for row in ranked.to_dict("records")]
-    return []
+        target = rows_of([goals[0].aim], fitted)
+        memory = fitted.law.cost.bytes_of(fitted.law.numbers(target)).item()
+        ranked = fitted.best_bits(pd.DataFrame({"tokens": target.D}), Limits(memory=memory))
+        return wording.of_widths(ranked.to_dict("records"), f"the target's {wording.in_bytes(memory)}")
+    return None

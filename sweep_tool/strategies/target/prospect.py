@@ -3,7 +3,8 @@
 from itertools import islice
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.choosing.aim import Aim, Fitted, rows_of
+from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.choosing.aim import Aim, rows_of
 from sweep_tool.laws.choosing.picker import Picker
 from sweep_tool.strategies.prediction import Prospect
 from sweep_tool.sweepfile.strategy_schema import Target
@@ -11,7 +12,7 @@ from sweep_tool.sweepfile.strategy_schema import Target
 _MAX_PICKS = 100  # to play out; later ones change the interval little
 
 
-def foresee(picker: Picker, fitted: Fitted | None, aims: list[Aim], options: Target, to_confirm: float) -> Prospect:
+def foresee(picker: Picker, fitted: FittedLaw | None, aims: list[Aim], options: Target, to_confirm: float) -> Prospect:
     pool, before = picker.pool, len(picker.tried) - len(picker.lost)
     half_width = None
     if fitted is None or picker.awaits_a_group():
@@ -43,7 +44,7 @@ def foresee(picker: Picker, fitted: Fitted | None, aims: list[Aim], options: Tar
     )
 
 
-def _play_out(picker: Picker, fitted: Fitted, aims: list[Aim], within: float | None) -> float:
+def _play_out(picker: Picker, fitted: FittedLaw, aims: list[Aim], within: float | None) -> float:
     gains = picker.gains(fitted, rows_of(aims, fitted))
     picks = islice(picker.by_gain(gains), _MAX_PICKS)
     while not picker.is_within(within, gains.half_width):

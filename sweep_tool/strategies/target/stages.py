@@ -6,7 +6,8 @@ from contextlib import suppress
 import numpy as np
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.choosing.aim import Fitted, predict
+from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.choosing.aim import predict
 from sweep_tool.strategies.prediction import Forecast, Stage
 from sweep_tool.strategies.strategy import Member
 from sweep_tool.strategies.target.aims import Goal
@@ -15,7 +16,7 @@ from sweep_tool.strategies.target.progress import Progress
 _MAX_FITS = 16
 
 
-def forecasts_of(goals: list[Goal], fitted: Fitted) -> list[Forecast]:
+def forecasts_of(goals: list[Goal], fitted: FittedLaw) -> list[Forecast]:
     rows = predict([goal.aim for goal in goals], fitted).to_dict("records")
     return [
         Forecast(
@@ -45,7 +46,7 @@ def stages(goals: list[Goal], progress: Progress) -> list[Stage]:
     for count, number in enumerate(order, 1):
         so_far += members[number]
         forecasts = []
-        if count in refits and isinstance(fitted := candidates.fit(so_far, progress.history), Fitted):
+        if count in refits and isinstance(fitted := candidates.fit(so_far, progress.history), FittedLaw):
             with suppress(SweepError):
                 forecasts = forecasts_of(goals, fitted)
         found.append(Stage(run_id=members[number][0].run.id, forecasts=forecasts))

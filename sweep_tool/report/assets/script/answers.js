@@ -58,10 +58,11 @@ function buildLookAhead() {
   const { name, ahead } = groups.reduce((best, group) => (group.ahead.loss < best.ahead.loss ? group : best));
   const made = card(`Predicted ${data.law.loss} at ${rounded(ahead.flops, 2)} FLOPs`, "prediction");
   sayPrediction(made, ahead.loss, ahead.low, ahead.high);
-  const known = ["n_params", "tokens", "lr", "batch_size"].filter((key) => isNumber(ahead[key]));
-  const parts = known.map((key) => `${key}=${abbreviated(Number(ahead[key].toPrecision(3)))}`);
+  const chosen = Object.keys(ahead).filter((key) => `${key}_low` in ahead && ahead[key] !== null);
+  const parts = chosen.map((key) => `${key}=${isNumber(ahead[key]) ? abbreviated(Number(ahead[key].toPrecision(3))) : ahead[key]}`);
   if (name) parts.push(`${data.law.group_column}=${name}`);
   if (parts.length) element("p", made, `with ${parts.join(", ")}`);
+  if (ahead.notes) element("p", made, `Note: ${ahead.notes}.`, "quiet");
   if (data.law.where.length) element("p", made, `From the runs where ${data.law.where.join(" and ")}.`, "quiet");
 }
 

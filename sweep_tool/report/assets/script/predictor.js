@@ -32,6 +32,7 @@ function predict(groups) {
   }
   const tokens = $("unit").value === "tokens" ? budget : budget / (6 * size);
   element("p", output, `${abbreviated(size)} parameters on ${abbreviated(tokens)} tokens take ${rounded(6 * size * tokens, 2)} FLOPs.`, "quiet");
+  if (data.law.held.length) element("p", output, `With ${data.law.held.join(", ")}.`, "quiet");
   for (const { name, grid } of groups) {
     const answer = interpolate(grid, size, tokens);
     if (!answer) {

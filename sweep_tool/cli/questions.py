@@ -1,0 +1,90 @@
+"""The questions that `sweep fit` puts to a fit, from its options to the rows of each answer."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sweep_tool.errors import SweepError
+from sweep_tool.frames.results import records_of
+from sweep_tool.laws.answers import wording
+from sweep_tool.laws.result import Fit, restore
+from sweep_tool.laws.table.numbers import parse_bytes
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass
+class Replies:
+    rows: dict[str, Rows] = field(default_factory=dict)  # under each kind's name in the JSON
+    verdicts: list[str] = field(default_factory=list)  # on the best bit width, for each budget
+
+
+@dataclass(frozen=True, kw_only=True)
+class Questions:
+    predict: Sequence[str]
+    flops: Sequence[str]
+    gpu_hours: Sequence[str]
+    gpu_flops: str | None
+    memory: str | None
+    serve_tokens: str | None
+    given: Sequence[str]
+
+    def __post_init__(self) -> None:
+        if self.gpu_flops and not self.gpu_hours:
+            raise SweepError("--gpu-flops is for a budget in --gpu-hours")
+        for name in self.fixed.keys() & {"flops", "C", "gpu_hours", "gpu_flops", "memory", "serve_tokens", "each"}:
+            option = "flops" if name == "C" else name.replace("_", "-")
+            raise SweepError(f"--given fixes a size or a variable, and {name} is neither; use --{option}")
+
+    @property
+    def fixed(self) -> dict[str, Any]:
+        return {name: value for text in self.given for name, value in _settings(text).items()}
+
+    def put_to(self, fit: Fit) -> Replies:
+        replies = Replies()
+        if self.predict:
+            asked = (self.fixed | _settings(text) for text in self.predict)
+            replies.rows["predictions"] = [row for each in asked for row in records_of(fit.predict(**each))]
+        answers = restore(fit)
+        ranks_widths = bool(self.memory) and answers.has_open_width(self.fixed)
+        allocations = self._allocations(fit, ranks_widths=ranks_widths)
+        if allocations:
+            replies.rows["allocations"] = allocations
+        if self.memory and (ranks_widths or not allocations):
+            replies.rows["best_bits"] = []
+            for flops in self.flops or [allocations[0].get("flops") if allocations else None]:
+                found = fit.best_bits(self.memory, flops=flops, serve_tokens=self.serve_tokens, **self.fixed)
+                replies.rows["best_bits"] += records_of(found)
+                memory = wording.in_bytes(parse_bytes(self.memory, "memory"))
+                replies.verdicts.append(wording.of_widths(records_of(found), memory))
+        return replies
+
+    def _allocations(self, fit: Fit, *, ranks_widths: bool) -> Rows:
+        """A fit with variables has one recipe for each budget. Any other has one for each precision or recipe."""
+        budgets: list[dict[str, Any]] = []
+        if self.flops:
+            budgets.append({"flops": self.flops})
+        if self.gpu_hours:
+            budgets.append({"gpu_hours": self.gpu_hours, "gpu_flops": self.gpu_flops})
+        is_implied = (self.given and not self.predict) or (self.memory and fit.variables)
+        if not budgets and (self.serve_tokens or (is_implied and not ranks_widths)):
+            budgets.append({})
+        rows = []
+        for budget in budgets:
+            limits: dict[str, Any] = {"memory": self.memory, "serve_tokens": self.serve_tokens}
+            found = fit.allocate(**budget, **limits, each=not fit.variables, **self.fixed)
+            rows += records_of(found.sort_values(["flops", "loss"]) if self.memory and budget else found)
+        return rows
+
+
+def _settings(text: str) -> dict[str, Any]:
+    """Split `N=1B,recipe=muon,4` at each comma that is followed by a name and an `=`."""
+    return dict(map(pair, re.split(r",(?=[^,=]*=)", text)))
+
+
+def pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise SweepError(f"'{text}' should be written NAME=VALUE")
+    return name.strip(), value.strip()

@@ -1,0 +1,49 @@
+"""Comparing recipes with a reference in three ways: at matched settings, by model size and by compute."""
+
+from dataclasses import replace
+
+from sweep_tool.errors import SweepError
+from sweep_tool.laws.answers.comparison import multipliers
+from sweep_tool.laws.answers.comparison.paired import paired
+from sweep_tool.laws.answers.comparison.verdict import IN_COMPUTE, IN_TOKENS, verdict
+from sweep_tool.laws.answers.comparison.views import AtCompute, AtSize, Comparison
+from sweep_tool.laws.model.general import GeneralLaw
+from sweep_tool.laws.model.law import GROUP
+from sweep_tool.laws.table.points import merge_close
+from sweep_tool.laws.table.runs import Runs
+
+
+def compare(law: GeneralLaw, runs: Runs) -> Comparison:
+    """Compare the recipes in the rows' column `group`. Each row must be the best setting of its point."""
+    assert law.group
+    reference, rows, column = law.group.reference, runs.rows, runs.columns["group"]
+    count = rows.group.nunique()
+    if count == 1:
+        raise SweepError(f"every finished run has {column} {reference}, so there is nothing to compare it with")
+    setting = {role: merge_close(rows[role], multipliers.SAME) for role in law.sizes}
+    setting |= {key: rows[key] for key in law.keys(rows) if key not in (*law.sizes, GROUP)}
+    setting |= {f"also {name}": runs.source(name).astype(str) for name in runs.ignored}
+    if law.sizes not in (["N", "D"], ["C"]):
+        raise SweepError(f"recipes are compared by compute, or by both size and tokens; use --variables {column}")
+    at_budgets = multipliers.by_compute(law, rows, reference)
+    at_sizes = replace(at_budgets, weights={})
+    if "N" in law.sizes:
+        at_sizes = multipliers.by_size(law, rows, multipliers.size_classes(rows.N), reference)
+    if len(at_sizes.weights) == count - 1:
+        sentence = verdict(at_sizes, at_budgets, reference, IN_TOKENS)
+    else:  # some recipe shares no size with the reference
+        sentence = verdict(at_budgets, at_budgets, reference, IN_COMPUTE)
+    return Comparison(
+        column=column,
+        reference=reference,
+        verdict=sentence,
+        paired=paired(rows.assign(**setting), list(setting), reference),
+        by_size=[
+            AtSize(recipe=recipe, n_params=size, multiplier=found.value, low=found.low, high=found.high)
+            for recipe, size, found in at_sizes.entries()
+        ],
+        by_compute=[
+            AtCompute(recipe=recipe, flops=flops, multiplier=found.value, low=found.low, high=found.high)
+            for recipe, flops, found in at_budgets.entries()
+        ],
+    )

@@ -1,0 +1,152 @@
+"""How the best learning rate and batch size move with N and D (the method of Li et al. 2025).
+
+The parameters are named after their output: `lr_0` is a coefficient, and `lr_N` is the exponent of N.
+"""
+
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.errors import SweepError
+from sweep_tool.laws.answers import questions
+from sweep_tool.laws.answers.answers import Answers
+from sweep_tool.laws.answers.panels import LossByRate, Panel, Series, TunedSetting
+from sweep_tool.laws.estimate import Estimate, middle_95
+from sweep_tool.laws.needs import MOVE_TOGETHER
+from sweep_tool.laws.options import Settings
+from sweep_tool.laws.solver.regression import Line, fit_line, with_interval
+from sweep_tool.laws.table.ignored import warn_of_ignored_columns
+from sweep_tool.laws.table.points import average_seeds, warn_of_edges
+from sweep_tool.laws.table.reading import read_runs
+from sweep_tool.laws.table.runs import Runs
+
+NEAR_BEST = 0.0025  # runs this close to their point's best all count, which smooths over a coarse grid
+_WIDE_EXPONENT = 1.5  # the width of an interval beyond which an exponent is not identified
+_ANSWER_COLUMNS = {"lr": "lr", "batch": "batch_size"}  # for each output
+
+
+class Hyperparameters(Answers):
+    backtest_subject = "their lr"
+
+    @classmethod
+    def fit(cls, frame: pd.DataFrame, settings: Settings) -> Estimate:
+        runs = read_runs(frame, settings.columns, needed=("N", "lr"))
+        point = [name for name in ("N", "D") if name in runs.rows]
+        warn_of_ignored_columns(runs, point)
+        average_seeds(runs, point)
+        warn_of_edges(runs, point)
+        if not _is_swept(runs.rows, point, "lr"):
+            raise SweepError(
+                "no point was run with more than one learning rate, so there is no best one to fit; sweep it"
+            )
+        batch_is_swept = _is_swept(runs.rows, point, "batch")
+        if batch_is_swept:
+            runs.drop(runs.rows.batch.isna(), f"no {runs.columns['batch']}")
+        _keep_near_best(runs, point)
+
+        inputs_of = {"lr": _choose_inputs(runs, point)}
+        if batch_is_swept:
+            inputs_of["batch"] = inputs_of["lr"][-1:]  # D alone, or N if D is no input
+        lines = {
+            output: _fit_output(runs, point, output, inputs, settings.draws) for output, inputs in inputs_of.items()
+        }
+        return runs.estimate(
+            formula=", ".join(_formula(output, inputs) for output, inputs in inputs_of.items()),
+            best={name: value for line in lines.values() for name, value in line.best.items()},
+            draws={name: values for line in lines.values() for name, values in line.draws.items()},
+            objective=lines["lr"].objective,
+            backtest=lines["lr"].backtest,
+            details={"noise": {output: line.noise for output, line in lines.items()}},
+        )
+
+    def predict(self, asked: pd.DataFrame) -> pd.DataFrame:
+        estimate = self.estimate
+        rows = questions.as_sizes(asked, _fitted_inputs(estimate, "lr"), self.name)
+        for output, noise in _noise_by_output(estimate).items():
+            inputs = {f"{output}_{name}": rows[name].to_numpy() for name in _fitted_inputs(estimate, output)}
+            answer = with_interval(estimate, f"{output}_0", inputs, noise=noise, column=_ANSWER_COLUMNS[output])
+            asked = asked.assign(**answer)
+        return asked
+
+    def panels(self) -> list[Panel]:
+        estimate = self.estimate
+        return [LossByRate(estimate.all_rows), *(_panel(estimate, output) for output in _noise_by_output(estimate))]
+
+
+def _is_swept(rows: pd.DataFrame, point: list[str], output: str) -> bool:
+    return output in rows and rows.groupby(point)[output].nunique().max() > 1
+
+
+def _keep_near_best(runs: Runs, point: list[str]) -> None:
+    runs.drop(runs.rows.groupby(point).lr.transform("nunique") < 2, "the only learning rate tried at its point")
+    lowest = runs.rows.groupby(point).loss.transform("min")
+    runs.drop(runs.rows.loss > lowest * (1 + NEAR_BEST), "not near its point's best")
+
+
+def _choose_inputs(runs: Runs, point: list[str]) -> list[str]:
+    """Choose those of N and D whose exponents the rows can determine."""
+    rows = runs.rows
+    inputs = [name for name in point if rows[name].nunique() > 1]
+    if inputs == ["N", "D"] and abs(np.corrcoef(np.log(rows.N), np.log(rows.D))[0, 1]) > MOVE_TOGETHER:
+        inputs = ["N"]
+        runs.warnings.append("N and D move together, so the exponent of N stands for both; vary D/N to tell them apart")
+    needed, count = max(1, len(inputs)) + 2, rows.groupby(point).ngroups
+    if count < needed:
+        raise SweepError(f"the law needs {needed} points (N, D) with a tuned rate, and has {count}")
+    for name in inputs:
+        if rows[name].nunique() < 3:
+            runs.warnings.append(f"there are only 2 distinct values of {name}; 3 or more are better")
+    return inputs
+
+
+def _fit_output(runs: Runs, point: list[str], output: str, inputs: list[str], draws: int) -> Line:
+    """Fit the learning rate or the batch size, and warn of any exponent that is not identified."""
+    rows = runs.rows
+    by_exponent = {f"{output}_{name}": rows[name].to_numpy() for name in inputs}
+    line = fit_line(
+        rows[output].to_numpy(),
+        f"{output}_0",
+        by_exponent,
+        points=rows.groupby(point).ngroup().to_numpy(),
+        sizes=rows[point].prod(axis=1).to_numpy(),
+        draws=draws,
+    )
+    for exponent in by_exponent:
+        low, high = middle_95(line.draws[exponent])
+        if high - low > _WIDE_EXPONENT:
+            runs.warnings.append(f"{exponent} is not identified: values from {low:.3g} to {high:.3g} fit about as well")
+    return line
+
+
+def _formula(output: str, inputs: list[str]) -> str:
+    powers = " * ".join(f"{name}^{output}_{name}" for name in inputs)
+    return f"{output} = {output}_0 * {powers}"
+
+
+def _fitted_inputs(estimate: Estimate, output: str) -> list[str]:
+    return [name for name in ("N", "D") if f"{output}_{name}" in estimate.best]
+
+
+def _noise_by_output(estimate: Estimate) -> dict[str, float]:
+    return cast(dict[str, float], estimate.details["noise"])
+
+
+def _panel(estimate: Estimate, output: str) -> Panel:
+    """Show an output against its first input. If it has two, the runs are moved along the law to the middle D."""
+    rows, inputs = estimate.rows, _fitted_inputs(estimate, output)
+    against = inputs[0]
+    middle = {name: float(np.exp(np.log(rows[name]).mean())) for name in ("N", "D") if name in rows}
+    values, scaled_to_tokens = rows[output], None
+    if inputs == ["N", "D"]:
+        scaled_to_tokens = middle["D"]
+        values = values * (scaled_to_tokens / rows.D) ** estimate.value(f"{output}_D")
+    return TunedSetting(
+        role=output,
+        column=_ANSWER_COLUMNS[output],
+        against=against,
+        exponent=estimate.value(f"{output}_{against}"),
+        runs=Series(rows[against].to_numpy(), values.to_numpy()),
+        middle=middle,
+        scaled_to_tokens=scaled_to_tokens,
+    )

@@ -1,0 +1,139 @@
+"""A fitted law of the loss. Predictions, recipes and the chooser's questions all go to this one object."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.errors import SweepError
+from sweep_tool.laws.answers import questions, recipes
+from sweep_tool.laws.answers.answers import Answers, Limits
+from sweep_tool.laws.answers.choices import Choice, choices_of
+from sweep_tool.laws.answers.figure import panels_for
+from sweep_tool.laws.answers.panels import Panel
+from sweep_tool.laws.estimate import Estimate
+from sweep_tool.laws.model.classical_precision import PrecisionSmooth
+from sweep_tool.laws.model.kinds.variable import Variable
+from sweep_tool.laws.model.law import GROUP, Law
+from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
+from sweep_tool.laws.uncertainty.intervals import Intervals
+
+
+class FittedLaw(Answers):
+    def __init__(self, name: str, law: Law, estimate: Estimate) -> None:
+        super().__init__(name, estimate)
+        self.law, self.intervals = law, Intervals(law, estimate)
+        self.group_argument = law.group.name if law.group else "bits"
+
+    def groups(self) -> list[str]:
+        group = self.law.group
+        return list(dict.fromkeys([group.reference, *group.levels])) if group else []
+
+    def panels(self) -> list[Panel]:
+        return panels_for(self.intervals)
+
+    def _given(self, asked: pd.DataFrame) -> pd.DataFrame:
+        """Return a question's values by key. A size that all runs share may be left out, in a study of variables."""
+        rows = questions.as_rows(asked, self.law, self.name)
+        if self.law.has_named_variables and "C" not in rows:
+            tried = self.estimate.rows
+            shared = [role for role in self.law.sizes if role not in rows and tried[role].nunique() == 1]
+            rows = rows.assign(**{role: tried[role].iloc[0] for role in shared})
+        return rows
+
+    def predict(self, asked: pd.DataFrame) -> pd.DataFrame:
+        law, asked = self.law, questions.with_numbers(asked, self.law)
+        if law.group and law.group.name not in asked:
+            rows = self._given(asked.assign(**{law.group.name: law.group.reference}))
+        else:
+            rows = self._given(asked)
+        unset = [each for each in law.other_inputs if each.lacks(rows)]
+        at_best = [each for each in unset if isinstance(each, Variable) and each.has_default]
+        lacking = [name for each in unset if each not in at_best for name in each.lacks(rows)]
+        if not unset:
+            rows = rows.assign(**law.cost.third_size(law.numbers(rows)))
+        known = {*rows, *law.cost.sizes_that_follow(rows.columns)}
+        if lacking := [ARGUMENT_OF_ROLE[role] for role in law.sizes if role not in known] + lacking:
+            raise SweepError(f"this law needs {' and '.join(lacking)} to predict")
+        if at_best:
+            given = {str(key): np.array(values.tolist())[:, None] for key, values in rows.items()}
+            rows = pd.DataFrame(recipes.Space(law, self.estimate.rows, given, Limits()).best(self.estimate.best))
+        chosen = {each.name: rows[each.key].to_numpy() for each in at_best}
+        return asked.assign(**chosen, **self.intervals.with_bounds(rows))
+
+    def options(self, given: Mapping[str, Any], limits: Limits) -> list[recipes.Option]:
+        """Return the best runs that have these values, which are given by key."""
+        return recipes.ranked_options(self.law, self.estimate.rows, self.estimate.best, given, limits)
+
+    def allocate(self, asked: pd.DataFrame, limits: Limits) -> pd.DataFrame:
+        law, asked = self.law, questions.with_numbers(asked, self.law)
+        if not law.has_named_variables and not {"N", "D"} <= set(law.sizes):
+            raise SweepError(
+                f"the law {self.name} has no separate N and D to share compute between; fit chinchilla or isoflop"
+            )
+        rows = self._given(asked)
+        if law.group and law.group.key not in rows and not self._chooses_group(limits):
+            rows = rows.assign(**{law.group.key: law.group.reference})
+        found = [self._recipe({key: rows[key].iloc[row] for key in rows}, limits) for row in range(len(asked))]
+        return asked.assign(**pd.DataFrame(found, asked.index))
+
+    def _chooses_group(self, limits: Limits) -> bool:
+        """Say whether a recipe picks the precision or the compared recipe. If not, it is for the reference."""
+        return self.law.has_named_variables or bool(limits.memory and self.law.precision)
+
+    def choices(self, given: Mapping[str, Any], limits: Limits) -> tuple[recipes.Option, list[Choice]]:
+        options = self.options(given, limits)
+        return options[0], choices_of(options, list(given), self.intervals)
+
+    def _recipe(self, given: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
+        best, choices = self.choices(given, limits)
+        answer = {name: value for choice in choices for name, value in choice.columns.items()}
+        answer |= {name: values.item() for name, values in self.intervals.with_bounds(pd.DataFrame([best.run])).items()}
+        for role in set(self.law.sizes) & set(given):  # a size that was left out because all runs share it
+            answer.setdefault(ARGUMENT_OF_ROLE[role], given[role])
+        notes = [choice.note for choice in choices if choice.note]
+        if limits.memory and not self.law.precision and not self.law.cost.weight_bytes:
+            notes.append(f"each weight is taken to have {self.law.weight_bits:g} bits")
+        if notes or self.law.has_named_variables or limits.memory:
+            answer["notes"] = "; ".join(notes)
+        return answer
+
+    def frontier(self, budgets: Iterable[float], group: str | None) -> pd.DataFrame:
+        flops, given = list(budgets), {GROUP: group} if group else {}
+        runs = pd.DataFrame([self.options({**given, "C": budget}, Limits())[0].run for budget in flops])
+        return pd.DataFrame({"flops": flops, **self.intervals.with_bounds(runs)})
+
+    def has_open_width(self, given: Collection[str]) -> bool:
+        precision = self.law.precision
+        if precision is None or not precision.widths:
+            return False
+        return not {precision.name, self.estimate.columns.get(precision.key)} & set(given)
+
+    def best_bits(self, asked: pd.DataFrame, limits: Limits) -> pd.DataFrame:
+        precision = self.law.precision
+        if precision is None or not precision.widths:
+            return super().best_bits(asked, limits)  # which refuses
+        levels = list(precision.widths)
+        if isinstance(self.law, PrecisionSmooth):  # add every whole number of bits between those that were run
+            narrowest, widest = min(precision.widths.values()), max(precision.widths.values())
+            levels = list(dict.fromkeys([*levels, *map(str, range(math.ceil(narrowest), int(widest) + 1))]))
+        given = {str(key): values.item() for key, values in questions.as_rows(asked, self.law, self.name).items()}
+        if "D" in self.law.sizes and not given.keys() & SIZES:
+            given["D"] = float(self.estimate.rows.D.max())
+        found = []
+        for level in levels:
+            with suppress(SweepError):  # such as a width at which a given size does not fit
+                found.append(self.options({**given, precision.key: level}, limits)[0].run)
+        runs = pd.DataFrame(found or [self.options(given, limits)[0].run])  # the latter says why none fits
+        runs = runs.sort_values("loss", kind="stable", ignore_index=True)
+        answer = {
+            precision.name: runs[precision.key],
+            **{ARGUMENT_OF_ROLE[role]: runs[role] for role in self.law.sizes},
+        }
+        answer |= {"flops": given["C"]} if "C" in given else {}
+        least, most = self.intervals.margins(runs)
+        behind = {"behind": runs.loss / runs.loss[0] - 1, "behind_low": np.expm1(least), "behind_high": np.expm1(most)}
+        return pd.DataFrame({**answer, **self.intervals.with_bounds(runs), **behind})

@@ -1,0 +1,63 @@
+"""Answers in words, for the terminal and the report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sweep_tool.laws.answers.effects import VariableSummary
+from sweep_tool.laws.table.columns import first_few
+from sweep_tool.suffixes import abbreviated
+
+_NOTHING = 1e-30
+_ALWAYS_IN_FULL = 1e5  # a smaller number, such as a vocabulary's size, reads better without a suffix
+
+
+def readable(value: Any) -> str:
+    """Write an estimate with three digits, as in 0.00312, 512, 1.3B or 1e23."""
+    if not isinstance(value, float):
+        return str(value)
+    if abs(value) < _NOTHING:
+        return "0"
+    if 100 <= abs(value) < _ALWAYS_IN_FULL:
+        return f"{value:.0f}"
+    if 0.99 < value < 0.99995:  # as a momentum is
+        return f"{value:.4f}".rstrip("0")
+    return abbreviated(value) or f"{value:.3g}".replace("e+", "e").replace("e-0", "e-")
+
+
+def of_variables(variables: Sequence[VariableSummary]) -> list[str]:
+    """Lay out a table of the variables, with its notes."""
+    rows = [("variable", "kind", "tried", "effect", "best at the largest run")]
+    for each in variables:
+        best, low, high = map(readable, (each["best"], each["low"], each["high"]))
+        bounds = f" ({low} to {high})" if low != high else ""
+        rows.append((each["name"], each["kind"], tried(each), f"{each['effect']:.1%}", best + bounds))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths)) for row in rows]
+    return lines + [f"  {each['note']}" for each in variables if each["note"]]
+
+
+def tried(variable: VariableSummary) -> str:
+    if variable["kind"] in ("precision", "category"):
+        return first_few(list(map(str, variable["tried"])), limit=5)
+    return " to ".join(map(readable, variable["tried"]))
+
+
+def in_bytes(memory: float) -> str:
+    return (abbreviated(memory) or f"{memory:.3g} ").replace("B", "G") + "B"
+
+
+def of_widths(ranking: Sequence[Mapping[Any, Any]], memory: str) -> str:
+    """Say which precision is best in the memory, given the rows of `best_bits`. Name no winner that is not clear."""
+    name = next(iter(ranking[0]))
+    best, *others = ranking
+    setting = f"if the weights must fit in {memory}"
+    if tied := [str(each[name]) for each in others if each["behind_low"] <= 0]:
+        return f"undecided {setting}: the runs cannot tell {best[name]} from {' or '.join(tied)}"
+    if not others:
+        return f"{best[name]} {setting}: no other precision does"
+    second = others[0]
+    margin = f"{second['behind']:.1%} (95%: {second['behind_low']:.1%} to {second['behind_high']:.1%})"
+    sizes = (
+        f"{readable(best['n_params'])} parameters at {best[name]} beat {readable(second['n_params'])} at {second[name]}"
+    )
+    return f"{best[name]} {setting}: {sizes} by {margin}"

@@ -1,0 +1,98 @@
+"""Fitting a law of the loss, from the table's rows to the estimate with its warnings."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.errors import SweepError
+from sweep_tool.laws.estimate import Estimate
+from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.options import Objective, Settings
+from sweep_tool.laws.solver.draws import draw
+from sweep_tool.laws.solver.optimum import Optimum, optimise
+from sweep_tool.laws.table import points
+from sweep_tool.laws.table.runs import Runs, some_rows
+from sweep_tool.laws.uncertainty import backtests, checks, intervals, outliers
+from sweep_tool.laws.uncertainty.error_model import ErrorModel, estimate_scales, nudged_params, rows_to_see
+
+
+def prepare(law_class: type[Law], frame: pd.DataFrame, settings: Settings) -> tuple[Law, Runs]:
+    """Return the law, ready to be fitted, and the runs that stand for each point of the table."""
+    law, runs = law_class.read(frame, settings)
+    points.keep_winners(runs, law.point_keys(runs.rows))
+    points.keep_best(runs, law.point_keys(runs.rows))
+    return law.settled(runs, settings), runs
+
+
+def estimate(law_class: type[Law], frame: pd.DataFrame, settings: Settings) -> tuple[Law, Estimate]:
+    law, runs = prepare(law_class, frame, settings)
+    try:
+        with np.errstate(all="ignore"):
+            return law, _estimate(law, runs, settings)
+    except SweepError as error:
+        if runs.warning_of_ignored is None:
+            raise
+        raise SweepError(f"{error}; but {runs.warning_of_ignored}") from None
+
+
+def _estimate(law: Law, runs: Runs, settings: Settings) -> Estimate:
+    objective = settings.objective
+    optimum, model = _solve(law, runs.rows, objective)
+    odd = _outliers(model, runs)
+    if law.favours_low_losses and not odd.empty:
+        runs.drop(pd.Series(runs.rows.index.isin(odd.index)), f"an outlier ({some_rows(odd.index)})")
+        optimum, model = _solve(law, runs.rows, objective)
+    shares = backtests.DRIFT_SHARES if law.drift.share_of_backtests else (backtests.REPORTED_SHARE,)
+    tests = backtests.backtests(law, runs.rows, objective, shares)
+    parameters = len(optimum.problem.names)
+    found = runs.estimate(
+        formula=law.formula,
+        best=optimum.params,
+        draws=draw(optimum, objective, settings.draws),
+        objective=optimum.objective_value(objective),
+        backtest=tests[0].summary() if tests else None,
+        details={
+            **law.details(),
+            "objective": vars(objective),
+            "noise": intervals.noise_width(optimum.residuals, parameters),
+            "drift": backtests.drift(tests),
+            "drift_rates": list(law.drift),
+            "is_backtest_at_random": bool(tests) and not tests[0].is_of_largest,
+            "nudged": {name: values.tolist() for name, values in model.nudged.items()},
+            "scales": model.scales,
+            "rows_seen": rows_to_see(parameters),
+        },
+    )
+    warnings = [
+        *found.warnings,
+        *checks.of_design(law, runs.rows),
+        *_doubts(optimum, model, found, objective),
+        *([] if odd.empty else [outliers.warning(odd, is_left_out=law.favours_low_losses)]),
+        *checks.of_backtests(tests),
+    ]
+    return replace(found, warnings=list(dict.fromkeys(warnings)))
+
+
+def _solve(law: Law, rows: pd.DataFrame, objective: Objective) -> tuple[Optimum, ErrorModel]:
+    optimum = optimise(law, rows, objective)
+    nudged, most = nudged_params(optimum), rows_to_see(len(optimum.problem.names))
+    return optimum, ErrorModel(law, nudged, estimate_scales(law, nudged, rows), rows, most)
+
+
+def _outliers(model: ErrorModel, runs: Runs) -> pd.Series:
+    """Find them, unless the rows differ in a column that the law ignores, which would explain them."""
+    if runs.ignored:
+        return pd.Series(dtype=float)
+    return outliers.find(model, runs.rows)
+
+
+def _doubts(optimum: Optimum, model: ErrorModel, found: Estimate, objective: Objective) -> Iterator[str]:
+    """Warn of what the runs do not determine."""
+    law = optimum.problem.law
+    if law.favours_low_losses:
+        yield from checks.of_prior(law, model, found.rows)
+    else:
+        yield from checks.of_parameters(optimum, found.draws, lowest_loss=found.rows.loss.min())
+        yield from checks.of_outliers(optimum, objective, found.draws)

@@ -1,1 +1,0 @@
-"""The laws themselves, one to a file. `laws/catalogue.py` lists them."""

@@ -1,0 +1,161 @@
+"""The published laws of the form E + A / N^alpha + B / D^beta: a floor, and a term that falls as a power of each input.
+
+They have no priors and no weights, so that they reproduce the fits in papers.
+"""
+
+import itertools
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.laws.estimate import Array, Estimate, Params, Rows
+from sweep_tool.laws.model.law import Anchors, Law, Parameter, Plausible, Starts, size_inputs
+from sweep_tool.laws.options import Settings
+from sweep_tool.laws.table.reading import read_runs
+from sweep_tool.laws.table.runs import Runs
+
+_STARTING_EXPONENTS = np.geomspace(0.04, 1.2, 10)
+_STARTING_GAMMAS = (0.2, 0.5, 1.0)
+_STARTING_FLOORS = (0.2, 0.6, 0.9)  # E, as a share of the lowest loss
+
+
+class Term(NamedTuple):
+    """The names in `coefficient / input^exponent`."""
+
+    coefficient: str
+    input: str
+    exponent: str
+
+    def value(self, params: Params, rows: Rows, log_efficiency: Array | float = 0.0) -> Array:
+        log_input = np.log(np.asarray(rows[self.input], float)) + log_efficiency
+        return params[self.coefficient] * np.exp(-params[self.exponent] * log_input)
+
+
+SIZE_TERM = Term("A", "N", "alpha")
+TOKENS_TERM = Term("B", "D", "beta")
+COMPUTE_TERM = Term("A", "C", "alpha")
+
+
+class SumOfTerms(Law):
+    """In place of each coefficient, the solver holds the log of its term at the middle of the data."""
+
+    terms: ClassVar[tuple[Term, ...]] = (SIZE_TERM, TOKENS_TERM)
+
+    @classmethod
+    def read(cls, frame: pd.DataFrame, settings: Settings) -> tuple[Self, Runs]:
+        roles = [term.input for term in cls.terms]
+        return cls(size_inputs(roles)), read_runs(frame, settings.columns, needed=roles)
+
+    @classmethod
+    def restore(cls, name: str, estimate: Estimate) -> Self:
+        return cls(size_inputs([term.input for term in cls.terms]))
+
+    @property
+    def _exponents(self) -> list[str]:
+        return list(dict.fromkeys(term.exponent for term in self.terms))
+
+    def parameters(self, rows: pd.DataFrame) -> list[Parameter]:
+        return [
+            Parameter("E", 0.0, np.inf),
+            *(Parameter(term.coefficient, -60.0, 60.0) for term in self.terms),
+            *(Parameter(name, 0.002, 3.0) for name in self._exponents),
+        ]
+
+    def natural(self, solved: Params, anchors: Anchors) -> Params:
+        return solved | {
+            term.coefficient: np.exp(solved[term.coefficient] + solved[term.exponent] * anchors.middles[term.input])
+            for term in self.terms
+        }
+
+    def term_values(self, params: Params, rows: Rows) -> list[Array]:
+        return [term.value(params, rows) for term in self.terms]
+
+    def function(self, params: Params, rows: Rows) -> Array:
+        return sum(self.term_values(params, rows), start=params["E"])
+
+    def starts(self, rows: pd.DataFrame) -> list[Starts]:
+        return [Starts(self._on_exponent_grid(rows, rows.loss.to_numpy(), floor_weight=1.0), keep=8)]
+
+    def _on_exponent_grid(self, rows: pd.DataFrame, target: Array, *, floor_weight: float, gamma: float = 1) -> Params:
+        """For each combination of exponents, find the E and coefficients that bring the sum nearest the target.
+
+        Given the exponents, that is a linear least-squares problem in the relative errors. Other parameters are 0.
+        """
+        grid = np.array(list(itertools.product(_STARTING_EXPONENTS / gamma, repeat=len(self._exponents))))
+        solved = {each.name: np.zeros(len(grid)) for each in self.parameters(rows)}
+        solved |= dict(zip(self._exponents, grid.T, strict=True))
+        params = self.natural({name: values[:, None] for name, values in solved.items()}, Anchors.of(rows))
+        floor = np.full((len(grid), len(target)), floor_weight)
+        design = np.stack([floor, *self.term_values(params, rows)], axis=1) / target
+        normal = design @ design.transpose(0, 2, 1)
+        normal += 1e-10 * np.eye(len(normal[0])) * normal.max((1, 2), keepdims=True)  # so that it is never singular
+        floors, *coefficients = np.linalg.solve(normal, design.sum(2)[..., None])[..., 0].T
+        solved["E"] = np.clip(floors, 0, target.min())
+        for term, values in zip(self.terms, coefficients, strict=True):
+            solved[term.coefficient] = np.log(np.maximum(values, 1e-3 * target.mean()))
+        return solved
+
+    def refusal(self, rows: pd.DataFrame) -> str | None:
+        for term in self.terms:
+            if rows[term.input].nunique() < 2:
+                return (
+                    f"every run has the same {term.input}, so its exponent cannot be fitted; "
+                    "vary it, or use the law power"
+                )
+        return None
+
+    def is_too_uncertain(self, name: str, values: Plausible, lowest_loss: float) -> bool:
+        if any(name == term.coefficient for term in self.terms):
+            return False  # a coefficient swings with its exponent, which is judged instead
+        if name == "E":
+            return values.high - values.low > 0.7 * lowest_loss
+        return super().is_too_uncertain(name, values, lowest_loss)
+
+    def headline_parameters(self, names: list[str]) -> list[str]:
+        return self._exponents
+
+
+class Chinchilla(SumOfTerms):
+    """The law of Hoffmann et al. 2022."""
+
+    formula = "E + A / N^alpha + B / D^beta"
+
+
+class Tied(SumOfTerms):
+    formula = "E + A / N^alpha + B / D^alpha"
+    terms = (SIZE_TERM, Term("B", "D", "alpha"))
+
+
+class Power(SumOfTerms):
+    formula = "E + A / C^alpha"
+    terms = (COMPUTE_TERM,)
+
+    def point_keys(self, rows: pd.DataFrame) -> list[str]:
+        """Include N and D where they are known, because two models with the same compute are different points."""
+        return [name for name in ("C", "N", "D") if name in rows]
+
+
+class Outer(SumOfTerms):
+    formula = "E + (A / N^alpha + B / D^beta)^gamma"
+
+    def parameters(self, rows: pd.DataFrame) -> list[Parameter]:
+        return [*super().parameters(rows), Parameter("gamma", 0.05, 3.0)]
+
+    def function(self, params: Params, rows: Rows) -> Array:
+        size_term, tokens_term = self.term_values(params, rows)
+        return params["E"] + (size_term + tokens_term) ** params["gamma"]
+
+    def starts(self, rows: pd.DataFrame) -> list[Starts]:
+        """Try several values of gamma and E. Given both, (loss - E)^(1 / gamma) is a plain sum of terms."""
+        loss, found = rows.loss.to_numpy(), []
+        for gamma, share in itertools.product(_STARTING_GAMMAS, _STARTING_FLOORS):
+            floor = share * loss.min()
+            solved = self._on_exponent_grid(rows, (loss - floor) ** (1 / gamma), floor_weight=0.0, gamma=gamma)
+            solved["E"][:] = floor
+            solved["gamma"][:] = gamma
+            found.append(Starts(solved, keep=2))
+        return found
+
+    def headline_parameters(self, names: list[str]) -> list[str]:
+        return [*super().headline_parameters(names), "gamma"]

@@ -1,0 +1,230 @@
+"""The one law for every variable. `auto` chooses it, and the names `regularised...` are cases of it.
+
+    ln loss = ln(E + (A / (N e^f)^alpha + B / (D e^g)^beta)^gamma) + h
+
+Each variable adds to f, g and h in the shape that its kind has. Every parameter has a weak prior, so the law can be
+fitted to fewer runs than it has parameters.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.laws import catalogue
+from sweep_tool.laws.estimate import Array, Details, Drift, Estimate, Params, Rows
+from sweep_tool.laws.model import identifiable
+from sweep_tool.laws.model.classical import COMPUTE_TERM, SIZE_TERM, TOKENS_TERM
+from sweep_tool.laws.model.cost import Cost
+from sweep_tool.laws.model.kinds import registry
+from sweep_tool.laws.model.kinds.category import Category
+from sweep_tool.laws.model.kinds.mixture import Mixture
+from sweep_tool.laws.model.kinds.precision import Precision
+from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Variable
+from sweep_tool.laws.model.law import GROUP, USUAL_BITS, Anchors, Law, Parameter, Starts, size_inputs
+from sweep_tool.laws.options import Settings
+from sweep_tool.laws.table import groups, variables
+from sweep_tool.laws.table.reading import read_runs
+from sweep_tool.laws.table.runs import Runs
+
+# The priors are on logs, and their middles are round figures among those of published laws for language models. E, and
+# the terms at the middle of the data, are measured against the lowest loss, so the loss may have any unit.
+_FLOOR = (np.log(0.57), 0.3)
+_TERM = (np.log(0.2), 5.0)
+_EXPONENT = (np.log(0.45), 0.25)  # the mean of the logs of alpha and beta
+_EXPONENT_RATIO = (0.0, 0.22)  # alpha over beta
+_GAMMA = (np.log(0.4), 0.35)
+_USUAL_SLOPE = 0.05  # of the log loss in the log of N or D. It carries an effect on one that the table lacks.
+
+
+class GeneralLaw(Law):
+    default_delta = 0.006
+    favours_low_losses = True
+    interpolates_widths = True
+    # Its back-tests miss by no more than the error model expects.
+    drift = Drift(least=0.0035, share_of_backtests=0.0, of_variables=0.02)
+
+    def __init__(self, middles: dict[str, float], own: Sequence[Variable]) -> None:
+        """`middles` has those of N, D and C that the law reads, each with the mean of its log."""
+        self.middles = middles
+        self.variables = sorted(own, key=lambda variable: variable.order)
+        self.terms = [term for term in (SIZE_TERM, TOKENS_TERM, COMPUTE_TERM) if term.input in middles]
+        super().__init__([*size_inputs(list(middles)), *own])
+        self.formula = self._written()
+
+    @classmethod
+    def read(cls, frame: pd.DataFrame, settings: Settings) -> tuple[Self, Runs]:
+        has_group = catalogue.LAWS[settings.law].has_groups
+        named = [*settings.variables, *settings.mixture]
+        may_lack_sizes = bool(named) or settings.law == catalogue.AUTO_IF_RECIPES_ARE_COMPARED
+        needed = [] if may_lack_sizes else ["N", "D"]
+        runs = read_runs(
+            frame, settings.columns, needed=[*needed, GROUP] if has_group else needed, variables=named, any_sizes=True
+        )
+        group_column = settings.columns.get("bits")
+        columns = variables.add_variables(runs, [name for name in settings.variables if name != group_column])
+        shares = variables.add_shares(runs, settings.mixture)
+        own = [_group_of(runs, settings)] if has_group else []
+        own += [registry.recognise(column, runs) for column in columns]
+        if shares:
+            own.append(Mixture.from_columns(shares, runs))
+        runs.all_rows = runs.rows
+
+        law = cls(_middles(runs.rows), own)
+        law.has_named_variables = bool(named)
+        law.cost = Cost(settings.cost, settings.weight_bytes)
+        law.weight_bits = groups.single_width(runs) or USUAL_BITS
+        law.cost.check({*law.numbers(runs.rows)} - {"C"})
+        if law.cost.flops:
+            runs.recompute_size(lambda rows: law.cost.third_size(law.numbers(rows)))
+        return law, runs
+
+    def _with(self, own: Sequence[Variable]) -> Self:
+        law = type(self)(self.middles, own)
+        law.cost, law.weight_bits = self.cost, self.weight_bits
+        law.has_named_variables = self.has_named_variables
+        return law
+
+    def settled(self, runs: Runs, settings: Settings) -> Self:
+        named = {*settings.variables, "mixture"}
+        identifiable.check(self, [each for each in self.variables if each.name in named], runs)
+        own = [each for each in self.other_inputs if isinstance(each, Variable)]
+        point = self.keys(runs.rows)
+        return self._with([each.with_inversions(runs, point) if isinstance(each, Precision) else each for each in own])
+
+    @classmethod
+    def restore(cls, name: str, estimate: Estimate) -> Self:
+        details = estimate.details
+        if "variables" not in details:
+            return cls(_middles(estimate.rows), _variables_of_earlier_release(name, estimate))
+        law = cls(details["sizes"], [registry.restored(record) for record in details["variables"]])
+        law.cost, law.weight_bits = Cost(**details["cost"]), details["weight_bits"]
+        law.has_named_variables = details["has_named_variables"]
+        return law
+
+    def details(self) -> Details:
+        return {
+            "sizes": self.middles,
+            "variables": [registry.saved(each) for each in self.inputs if isinstance(each, Variable)],
+            "has_named_variables": self.has_named_variables,
+            "cost": asdict(self.cost),
+            "weight_bits": self.weight_bits,
+        }
+
+    def parameters(self, rows: pd.DataFrame) -> list[Parameter]:
+        if self.terms:
+            found = [Parameter.near("E", *_FLOOR), *(Parameter.near(term.coefficient, *_TERM) for term in self.terms)]
+            mean, deviation = _EXPONENT
+            # The best size and tokens each take about half of a rise in compute.
+            found.append(Parameter.near("exponent", mean - np.log(2) if "C" in self.middles else mean, deviation))
+            if len(self.terms) > 1:
+                found.append(Parameter.near("exponent ratio", *_EXPONENT_RATIO))
+            found.append(Parameter.near("gamma", *_GAMMA))
+        else:
+            found = [Parameter.near("E", 0, 1)]
+        influences = dict.fromkeys(self.middles, 0.0)
+        for variable in self.variables:
+            found += variable.parameters(influences)
+            influences = {**influences, **variable.influences}
+        return found
+
+    def starts(self, rows: pd.DataFrame) -> list[Starts]:
+        """Start from the prior's middle, and from each term being smaller by far."""
+        count = 1 + len(self.terms)
+        values = {each.name: np.full(count, each.prior.mean) for each in self.parameters(rows) if each.prior}
+        for number, term in enumerate(self.terms, 1):
+            values[term.coefficient][number] -= 2
+        return [Starts(values, keep=count)]
+
+    def natural(self, solved: Params, anchors: Anchors) -> Params:
+        own = {"E": anchors.lowest_loss * np.exp(solved["E"])}
+        if self.terms:
+            half_ratio, gamma = solved.get("exponent ratio", 0.0) / 2, np.exp(solved["gamma"])
+            exponents = {
+                term.exponent: np.exp(solved["exponent"] + sign * half_ratio)
+                for term, sign in zip(self.terms, (1, -1), strict=False)
+            }
+            for term in self.terms:
+                at_middle = solved[term.coefficient] + np.log(anchors.lowest_loss) / gamma
+                own[term.coefficient] = np.exp(at_middle + exponents[term.exponent] * anchors.middles[term.input])
+            own |= {**exponents, "gamma": gamma}
+        params = own | {
+            name: value for name, value in solved.items() if name not in (*own, "exponent", "exponent ratio")
+        }
+        for variable in self.variables:
+            params = variable.natural(params)
+        return params
+
+    def function(self, params: Params, rows: Rows) -> Array:
+        features = {
+            role: (np.log(np.asarray(rows[role], float)) - middle) / SIZE_UNIT for role, middle in self.middles.items()
+        }
+        size: Array | float = 0.0
+        tokens, level = size, size
+        for variable in self.variables:
+            effect = variable.effect(params, rows, features)
+            size, tokens, level = size + effect.size, tokens + effect.tokens, level + effect.level
+            features = {**features, **effect.features}
+        gains = {"C": size + tokens} if "C" in self.middles else {"N": size, "D": tokens}
+        for role, gain in gains.items():
+            if role not in self.middles:
+                level = level - _USUAL_SLOPE * gain
+        if not self.terms:
+            return params["E"] * np.exp(level)
+        first, *rest = (term.value(params, rows, gains[term.input]) for term in self.terms)
+        return (params["E"] + sum(rest, start=first) ** params["gamma"]) * np.exp(level)
+
+    def _written(self) -> str:
+        """Write the formula. The two cases that have a name of their own leave out f, g and h."""
+        factors, has_level = {"N": "exp(f)", "D": "exp(g)", "C": "exp(f + g)"}, True
+        match self.variables:
+            case []:
+                factors, has_level = {}, False
+            case [Precision()]:
+                factors, has_level = {"N": "eff", "C": "eff"}, "N" not in self.middles and "C" not in self.middles
+            case [Category()]:
+                factors = {"N": "eff", "D": "token_eff * exp(g)", "C": "eff * token_eff"}
+        terms = []
+        for coefficient, role, exponent in self.terms:
+            scaled = f"({role} * {factors[role]})" if role in factors else role
+            terms.append(f"{coefficient} / {scaled}^{exponent}")
+        if not terms:
+            return "E * exp(h)"
+        core = f"E + ({' + '.join(terms)})^gamma"
+        return f"({core}) * exp(h)" if has_level else core
+
+
+def _middles(rows: pd.DataFrame) -> dict[str, float]:
+    roles = [role for role in ("N", "D") if role in rows] or [role for role in ("C",) if role in rows]
+    return {role: float(np.log(rows[role]).mean()) for role in roles}
+
+
+def _group_of(runs: Runs, settings: Settings) -> Variable:
+    """Make the variable that `by` or `compare` names. Unless `variables` names it too, it has a name of its own."""
+    column = runs.columns[GROUP]
+    if settings.law == catalogue.AUTO_IF_RECIPES_ARE_COMPARED:
+        name = column if column in settings.variables else "recipe"
+        found = Category.from_column(variables.Column(column, GROUP, is_numeric=False), runs)
+        return replace(found, name=name, reference=groups.first_or_named(runs, settings.reference))
+    reference = groups.most_precise_or_named(runs, settings.reference)
+    groups.warn_unless_widths(runs)
+    return Precision(
+        name=column if column in settings.variables else "bits",
+        key=GROUP,
+        levels=groups.in_order(runs.rows.group),
+        reference=reference,
+        widths=groups.bits_of_groups(runs),
+    )
+
+
+def _variables_of_earlier_release(name: str, estimate: Estimate) -> list[Variable]:
+    if GROUP not in estimate.rows:
+        return []
+    levels, reference = groups.in_order(estimate.rows.group), estimate.details["reference"]
+    if name == catalogue.AUTO_IF_RECIPES_ARE_COMPARED:
+        return [Category(name="recipe", key=GROUP, levels=levels, reference=reference)]
+    return [
+        Precision(name="bits", key=GROUP, levels=levels, reference=reference, widths=estimate.details["bits"] or {})
+    ]

@@ -1,0 +1,84 @@
+"""Values that lie on no scale, such as optimizers. Each has an efficiency for its parameters and one for its tokens."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sweep_tool.errors import SweepError
+from sweep_tool.laws.estimate import Array, Params, Rows
+from sweep_tool.laws.model.inputs import Labelled
+from sweep_tool.laws.model.kinds.variable import Effect, Features, Influences, Variable
+from sweep_tool.laws.model.law import GROUP, Parameter
+from sweep_tool.laws.table import groups
+from sweep_tool.laws.table.runs import Runs
+from sweep_tool.laws.table.variables import Column
+
+MAX_LEVELS = 40
+_EFFICIENCY = 0.7  # the deviation of the prior on its log
+_TREND = 0.1  # the same for the slope of the tokens' efficiency in N
+_OFFSET = 0.01  # the same for a difference in the log loss that no scale makes up for
+_INFLUENCE = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelledVariable(Labelled, Variable):
+    def tag(self, level: str) -> str:
+        """Name a level in its parameters, as in `eff.muon`."""
+        return level if self.key == GROUP else f"{self.name}={level}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Category(LabelledVariable):
+    """Every level has the same prior, so no prediction depends on which is the reference."""
+
+    kind = "category"
+    stage = 3
+
+    @classmethod
+    def from_column(cls, column: Column, runs: Runs) -> Self:
+        values = runs.rows[column.key]
+        if values.nunique() > MAX_LEVELS:
+            raise SweepError(
+                f"{column.name} has {values.nunique()} values, and a law tells at most {MAX_LEVELS} apart; "
+                "select some with --where"
+            )
+        return cls(name=column.name, key=column.key, levels=groups.in_order(values), reference=values.iloc[0])
+
+    @property
+    def influences(self) -> Influences:
+        return {f"is {self.tag(level)}": _INFLUENCE for level in self.levels}
+
+    def parameters(self, earlier: Influences) -> list[Parameter]:
+        deviations = {"eff": _EFFICIENCY, "token_eff": _EFFICIENCY, "h": _OFFSET}
+        if "N" in earlier:
+            deviations["g"] = _TREND
+        return [
+            Parameter.near(f"{part}.{self.tag(level)}", 0, deviation)
+            for part, deviation in deviations.items()
+            for level in self.levels
+        ]
+
+    def natural(self, solved: Params) -> Params:
+        found = dict(solved)
+        for part in ("eff", "token_eff", "g", "h"):
+            for level in self.levels:
+                if (name := f"{part}.{self.tag(level)}") in solved:
+                    gain = solved[name] - solved[f"{part}.{self.tag(self.reference)}"]
+                    found[name] = np.exp(gain) if part.endswith("eff") else gain
+        return found
+
+    def effect(self, params: Params, rows: Rows, earlier: Features) -> Effect:
+        labels = self.labels(rows)
+        size: Array = np.zeros(1)
+        tokens, offset = size, size
+        for level in np.unique(labels):
+            if level not in self.levels:
+                raise self.unknown(level)
+            own, tag = 1.0 * (labels == level), self.tag(level)
+            trend = params.get(f"g.{tag}", 0.0) * earlier.get("N", 0.0)  # fits saved by earlier releases have no g or h
+            size = size + np.log(params[f"eff.{tag}"]) * own
+            tokens = tokens + (np.log(params[f"token_eff.{tag}"]) + trend) * own
+            offset = offset + params.get(f"h.{tag}", 0.0) * own
+        features = {f"is {self.tag(level)}": 1.0 * (labels == level) for level in self.levels}
+        return Effect(size, tokens, offset, features)

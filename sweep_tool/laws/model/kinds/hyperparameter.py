@@ -1,0 +1,156 @@
+"""A setting with a best value, such as the learning rate. Its effect is a bowl whose bottom moves with N and D.
+
+At the bottom it has no effect, so the rest of the law describes runs that are tuned.
+"""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from sweep_tool.laws.estimate import Params, Rows
+from sweep_tool.laws.model.inputs import Dimension, Scale
+from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Features, Influences, NumericVariable
+from sweep_tool.laws.model.law import Normal, Parameter
+from sweep_tool.laws.table import columns
+from sweep_tool.laws.table.compute import SIZES
+from sweep_tool.laws.table.runs import Runs
+from sweep_tool.laws.table.variables import Column
+
+_INFLUENCE = 0.3
+_SEARCH_BEYOND = np.log(100)  # how far outside the tried values a recipe may lie
+_DEVIATION_OF_COST = 1.0  # in logs
+_DEVIATION_OF_COST_EXPONENT = 0.3
+_DEVIATION_OF_SKEW = 0.5
+_LEAST_DEVIATION_OF_BEST = 1.0  # in logs
+
+
+@dataclass(frozen=True)
+class Family:
+    """What is known of a hyperparameter before any run."""
+
+    pattern: str  # matches the words of its name
+    cost: float  # what a factor of e from the best value adds to the log loss
+    skew: float  # above 0 if too high a value costs more than too low a one
+    exponents: dict[str, Normal] = field(default_factory=dict)  # of the best value in N, D, C and earlier families
+
+
+# Each family's bottom may depend on those before it. The exponents span what has been published: for rates and batches
+# by DeepSeek-AI 2024, Bjorck et al. 2024 and Li et al. 2025, and for weight decay by Bergsma et al. 2025.
+FAMILIES = {
+    "batch": Family(
+        r"\b(batch|batchsize|bs|bsz|gbs)\b",
+        0.006,
+        0.0,
+        {"N": Normal(0, 0.2), "D": Normal(0.45, 0.2), "C": Normal(0.25, 0.15)},
+    ),
+    "rate": Family(
+        r"\b(lr|learning ?rate)\b(?! (warmup|decay))",
+        0.006,
+        0.4,
+        {"N": Normal(-0.4, 0.3), "D": Normal(0, 0.25), "C": Normal(-0.15, 0.15), "batch": Normal(0.5, 0.3)},
+    ),
+    "decay": Family(
+        r"\b(weight ?decay|wd)\b",
+        0.002,
+        0.4,
+        {"N": Normal(0, 0.35), "D": Normal(-0.2, 0.35), "batch": Normal(0.3, 0.5), "rate": Normal(-0.5, 0.5)},
+    ),
+    "momentum": Family(r"\b(beta ?[12]|b[12]|momentum)\b", 0.002, 0.0),
+    "other": Family(r"\b(warmup|eps|epsilon|clip|clipping|grad norm|dropout|init (std|scale))\b", 0.002, 0.0),
+}
+_USUAL_EXPONENT = Normal(0, 0.25)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hyperparameter(NumericVariable):
+    kind = "hyperparameter"
+    stage = 4
+    has_default = True
+
+    family: str
+
+    @classmethod
+    def from_column(cls, column: Column, runs: Runs) -> Self | None:
+        family = _family_of(column.name)
+        if family is None or not column.is_numeric:
+            return None
+        values = runs.rows[column.key].to_numpy(float)
+        if values.min() < 0 or values.max() == 0:
+            return None
+        if family == "momentum" and values.max() < 1:
+            scale = Scale("near one")
+        else:
+            scale = Scale("log", 0.0 if values.min() > 0 else float(values[values > 0].min() / 3))
+        coordinates = scale.forward(values)
+        return cls(
+            name=column.name,
+            key=column.key,
+            scale=scale,
+            centre=float(coordinates.mean()),
+            spread=float(np.std(coordinates)),
+            family=family,
+        )
+
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.stage, list(FAMILIES).index(self.family)
+
+    @property
+    def influences(self) -> Influences:
+        return {self.name: _INFLUENCE}
+
+    def _slope_name(self, feature: str) -> str:
+        return f"{self.name}_{feature}" if feature in SIZES else f"h.{self.name}*{feature}"
+
+    def parameters(self, earlier: Influences) -> list[Parameter]:
+        family = FAMILIES[self.family]
+        found = [
+            Parameter.near(f"{self.name}_best", self.centre, max(_LEAST_DEVIATION_OF_BEST, 1.5 * self.spread)),
+            Parameter.near(f"{self.name}_cost", np.log(family.cost), _DEVIATION_OF_COST),
+            Parameter(f"h.{self.name}_skew", -2, 2, Normal(family.skew, _DEVIATION_OF_SKEW)),
+        ]
+        for feature, influence in earlier.items():
+            if feature in SIZES:
+                prior = family.exponents.get(feature, _USUAL_EXPONENT)
+                found.append(Parameter.near(f"h.{self.name}_cost*{feature}", 0, _DEVIATION_OF_COST_EXPONENT))
+            else:
+                prior = family.exponents.get(_family_of(feature) or "", Normal(0, influence))
+            found.append(Parameter.near(self._slope_name(feature), *prior))
+        return found
+
+    def natural(self, solved: Params) -> Params:
+        best, cost = f"{self.name}_best", f"{self.name}_cost"
+        if self.scale.kind == "near one":
+            value = 1 - np.exp(-solved[best])
+        else:
+            value = np.exp(solved[best]) - self.scale.constant
+        return solved | {best: value, cost: np.exp(solved[cost])}
+
+    def effect(self, params: Params, rows: Rows, earlier: Features) -> Effect:
+        distance = self.coordinates(rows)[0] - self.scale.forward(params[f"{self.name}_best"])
+        log_cost = np.log(params[f"{self.name}_cost"])
+        for feature, values in earlier.items():
+            if feature in SIZES:  # in plain logs, so that the slopes are exponents
+                values = values * SIZE_UNIT
+                log_cost = log_cost + params[f"h.{self.name}_cost*{feature}"] * values
+            distance = distance - params[self._slope_name(feature)] * values
+        # Each side is a parabola, and the skew makes one steeper than the other.
+        log_cost = log_cost + params[f"h.{self.name}_skew"] * np.tanh(distance / 2)
+        return Effect(level=np.exp(log_cost) * distance * distance, features={self.name: distance})
+
+    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Dimension]:
+        """Look beyond the tried values, since the best one moves with scale."""
+        found = []
+        for key, low, high, steps in super().dimensions(tried, given):
+            takes_zero = self.scale.constant > 0 or self.scale.kind == "near one"
+            lowest = float(self.scale.forward(np.zeros(()))) if takes_zero else -np.inf
+            found.append(Dimension(key, max(lowest, low - _SEARCH_BEYOND), high + _SEARCH_BEYOND, steps))
+        return found
+
+
+def _family_of(name: str) -> str | None:
+    text = " ".join(columns.words(name))
+    return next((family for family, each in FAMILIES.items() if re.search(each.pattern, text)), None)

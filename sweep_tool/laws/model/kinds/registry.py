@@ -1,0 +1,35 @@
+"""The kinds of variable, and their saved form."""
+
+from dataclasses import asdict
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from sweep_tool.errors import SweepError
+from sweep_tool.laws.model.kinds.category import Category
+from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
+from sweep_tool.laws.model.kinds.mixture import Mixture
+from sweep_tool.laws.model.kinds.number import Number
+from sweep_tool.laws.model.kinds.precision import Precision
+from sweep_tool.laws.model.kinds.repetition import Repetition
+from sweep_tool.laws.model.kinds.variable import Variable
+from sweep_tool.laws.table.runs import Runs
+from sweep_tool.laws.table.variables import Column
+
+# A column is of the first kind that recognises it. Between them, the last two take any column.
+KINDS: list[type[Variable]] = [Precision, Hyperparameter, Repetition, Mixture, Number, Category]
+
+
+def recognise(column: Column, runs: Runs) -> Variable:
+    return next(variable for kind in KINDS if (variable := kind.from_column(column, runs)))
+
+
+def saved(variable: Variable) -> dict[str, Any]:
+    return {"kind": variable.kind, **asdict(variable)}
+
+
+def restored(record: dict[str, Any]) -> Variable:
+    for kind in KINDS:
+        if kind.kind == record["kind"]:
+            return TypeAdapter(kind).validate_python(record)
+    raise SweepError(f"the fit has a variable of the kind {record['kind']}, from a later version of sweep; upgrade")

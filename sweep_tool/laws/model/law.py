@@ -1,0 +1,180 @@
+"""What a law of the loss declares: its inputs, its parameters, one function, and the cost of a run.
+
+The solver, the intervals and the chooser know nothing else of it. `tests/laws/test_law_contract.py` holds each law to
+this.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.laws.estimate import Array, Details, Drift, Estimate, Params, Rows
+from sweep_tool.laws.model.cost import Cost
+from sweep_tool.laws.model.inputs import Input, Labelled, Numeric, Widths
+from sweep_tool.laws.options import Settings
+from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
+from sweep_tool.laws.table.runs import Runs
+
+GROUP = "group"  # the key of the precision or the recipe that `by` or `compare` names
+USUAL_BITS = 16.0  # of a weight, where the table does not say
+_FARTHEST = 12  # deviations from a prior's mean; only so that nothing overflows
+
+
+class Normal(NamedTuple):
+    mean: float
+    deviation: float
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One unknown, on the scale on which it is solved for. Either all of a law's have a prior, or none has."""
+
+    name: str
+    low: float
+    high: float
+    prior: Normal | None = None
+
+    @classmethod
+    def near(cls, name: str, mean: float, deviation: float) -> "Parameter":
+        return cls(name, mean - _FARTHEST * deviation, mean + _FARTHEST * deviation, Normal(mean, deviation))
+
+
+class Anchors(NamedTuple):
+    """What parameters are measured from while they are solved for, which undoes most of their correlation."""
+
+    lowest_loss: float
+    middles: dict[str, float]  # the mean log of each of N, D and C
+
+    @classmethod
+    def of(cls, rows: pd.DataFrame) -> "Anchors":
+        return cls(float(rows.loss.min()), {role: float(np.log(rows[role]).mean()) for role in SIZES if role in rows})
+
+
+class Starts(NamedTuple):
+    """Values for the solver to start from. It tries the `keep` that fit best."""
+
+    values: Params
+    keep: int
+
+
+class Plausible(NamedTuple):
+    """A parameter's best value, and the range of those that fit about as well."""
+
+    best: float
+    low: float
+    high: float
+
+
+class Law(ABC):
+    default_delta: ClassVar[float] = 1e-3  # Huber's threshold
+    favours_low_losses: ClassVar[bool] = False  # whether runs are weighted, and outliers left out
+    interpolates_widths: ClassVar[bool] = False  # whether it predicts bit widths that were not run
+    # Chosen so that 95% intervals hold on published tables: `benchmarks/extrapolation.py` measures it.
+    drift: ClassVar[Drift] = Drift(least=0.012, share_of_backtests=0.6, of_variables=0.02)
+    formula: str
+
+    def __init__(self, inputs: Sequence[Input]) -> None:
+        self.inputs = list(inputs)
+        self.cost = Cost()
+        self.weight_bits = USUAL_BITS  # unless an input says
+        self.has_named_variables = False  # whether the user asked for `variables` or a `mixture`
+
+    @classmethod
+    @abstractmethod
+    def read(cls, frame: pd.DataFrame, settings: Settings) -> tuple[Self, Runs]:
+        """Read the columns that the law needs, and make it."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, name: str, estimate: Estimate) -> Self:
+        """Rebuild the law that an estimate came from."""
+
+    def settled(self, runs: Runs, settings: Settings) -> Self:
+        """Return the law as it is to be fitted, once the runs that stand for each point are known."""
+        return self
+
+    def details(self) -> Details:
+        """Return what `restore` needs."""
+        return {}
+
+    @abstractmethod
+    def parameters(self, rows: pd.DataFrame) -> list[Parameter]:
+        """List the unknowns of a fit to these rows."""
+
+    @abstractmethod
+    def starts(self, rows: pd.DataFrame) -> list[Starts]: ...
+
+    @abstractmethod
+    def natural(self, solved: Params, anchors: Anchors) -> Params:
+        """Convert the unknowns to the parameters as the formula writes them."""
+
+    @abstractmethod
+    def function(self, params: Params, rows: Rows) -> Array:
+        """Return the loss. Parameters and rows broadcast against each other.
+
+        Here and in `natural`, use only arithmetic and NumPy's ufuncs on parameters, so that `solver/slopes.py` can
+        differentiate it.
+        """
+
+    def refusal(self, rows: pd.DataFrame) -> str | None:
+        """Say why these rows cannot determine the law, if it has a reason of its own."""
+        return None
+
+    def is_too_uncertain(self, name: str, values: Plausible, lowest_loss: float) -> bool:
+        """Return whether a parameter's range is so wide that it should be reported as not identified."""
+        if values.low > 0:
+            return values.high > 5 * values.low
+        return values.high - values.low > 2 * abs(values.best)
+
+    def headline_parameters(self, names: list[str]) -> list[str]:
+        """Choose the parameters that deserve a warning when outliers move them."""
+        return names
+
+    # The rest follows from the above.
+
+    def loss(self, params: Params, rows: Rows) -> Array:
+        """Return the loss for each set of parameters and each row, in the shape (sets, rows)."""
+        with np.errstate(all="ignore"):
+            return self.function({name: values[:, None] for name, values in params.items()}, rows)
+
+    @property
+    def sizes(self) -> list[str]:
+        """Those of N, D and C that the loss depends on."""
+        return [each.key for each in self.inputs if each.key in SIZES]
+
+    @property
+    def other_inputs(self) -> list[Input]:
+        return [each for each in self.inputs if each.key not in SIZES]
+
+    @property
+    def group(self) -> Labelled | None:
+        return next((each for each in self.inputs if isinstance(each, Labelled) and each.key == GROUP), None)
+
+    @property
+    def precision(self) -> Widths | None:
+        """The input that gives the width of the weights."""
+        return next((each for each in self.inputs if isinstance(each, Widths)), None)
+
+    def keys(self, rows: Rows) -> list[str]:
+        """List the columns of these rows that the loss depends on."""
+        return [key for each in self.inputs for key in each.keys.values() if key in rows]
+
+    def point_keys(self, rows: pd.DataFrame) -> list[str]:
+        """List the columns in which rows must agree to be tries at the same point."""
+        return self.keys(rows)
+
+    def numbers(self, rows: Rows) -> dict[str, Array]:
+        """Return what a run's cost may depend on."""
+        numbers = {role: np.asarray(rows[role], float) for role in SIZES if role in rows}
+        numbers["bits"] = self.precision.bits(rows) if self.precision else np.asarray(self.weight_bits)
+        for each in self.other_inputs:
+            numbers |= each.numbers(rows)
+        return numbers
+
+
+def size_inputs(roles: Sequence[str]) -> list[Input]:
+    return [Numeric(name=ARGUMENT_OF_ROLE[role], key=role) for role in roles]

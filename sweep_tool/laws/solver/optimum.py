@@ -1,0 +1,125 @@
+"""The best parameters of a law for some rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.errors import SweepError
+from sweep_tool.laws.estimate import Array, Params
+from sweep_tool.laws.model.law import GROUP, Law
+from sweep_tool.laws.needs import FEWEST_WITH_PRIOR
+from sweep_tool.laws.options import Objective
+from sweep_tool.laws.solver.descent import Solutions, solve, total
+from sweep_tool.laws.solver.problem import Problem
+
+_WEIGHT_POWER = 12  # a run's weight is (lowest fitted loss / its fitted loss) to this power
+_LEAST_WEIGHT = 0.1  # in a law with variables, whose effects show in the runs of high loss
+_FIRST_NOISE = 0.007  # in log loss, at weight 1, until the residuals are known
+_LEAST_NOISE = 0.004
+_SHARE_OF_RESIDUALS = 0.7  # that counts as noise
+_REFITS = 2
+_FEWEST_SPARE = 3  # runs beyond the number of parameters, from which the residuals alone tell the noise
+_USUAL_SPREAD = 0.4  # the log of the median loss over the lowest is below this in published tables of losses
+
+
+@dataclass(frozen=True)
+class Optimum:
+    problem: Problem
+    theta: Array  # the optimum reached from each start, best first
+    totals: Array  # the objective of each
+    noise: Array | None = None  # that a fit with priors assumed in each run's log loss
+
+    @classmethod
+    def best_first(cls, problem: Problem, solutions: Solutions, noise: Array | None = None) -> "Optimum":
+        if not np.isfinite(solutions.totals.min()):
+            raise SweepError("the law gives no positive, finite loss anywhere in its parameters' ranges; check both")
+        order = np.argsort(solutions.totals)
+        return cls(problem, solutions.theta[order], solutions.totals[order], noise)
+
+    @property
+    def best(self) -> Array:
+        """The best theta, in the shape (1, parameters)."""
+        return self.theta[:1]
+
+    @property
+    def params(self) -> Params:
+        return self.problem.params(self.best)
+
+    @property
+    def fitted(self) -> Array:
+        return self.problem.values(self.best)[0]
+
+    @property
+    def residuals(self) -> Array:
+        """The log of each row's fitted loss over its observed loss."""
+        return np.log(self.fitted / self.problem.loss)
+
+    def objective_value(self, objective: Objective) -> float:
+        """Return what was minimised. An unweighted law leaves out its priors, so that the value can be compared."""
+        if self.problem.law.favours_low_losses:
+            return float(self.totals[0])
+        return float(total(objective, self.fitted, self.problem.loss))
+
+
+def fewest_points(problem: Problem) -> int:
+    needed = len(problem.names) + 1
+    return min(needed, FEWEST_WITH_PRIOR) if problem.has_priors else needed
+
+
+def optimise(law: Law, rows: pd.DataFrame, objective: Objective) -> Optimum:
+    """Solve from each of the law's starts. Refuse rows that cannot determine it."""
+    problem = Problem(law, rows)
+    points, fewest = len(rows.drop_duplicates(law.keys(rows))), fewest_points(problem)
+    if points < fewest and problem.has_priors:
+        raise SweepError(f"the law needs {fewest} distinct points or more, and there are {points}")
+    if points < fewest:
+        raise SweepError(
+            f"the law has {len(problem.names)} parameters, so needs more distinct points than the {points} here; "
+            "add runs, or use --law auto, which needs fewer"
+        )
+    if refusal := law.refusal(rows):
+        raise SweepError(refusal)
+    with np.errstate(all="ignore"):
+        starts = problem.starts(objective)
+        if problem.has_priors:
+            return _most_probable(problem, objective, starts)
+        return Optimum.best_first(problem, solve(problem, objective, starts, problem.loss))
+
+
+def _most_probable(problem: Problem, objective: Objective, starts: Array) -> Optimum:
+    """Fit several times. Each fit gives the next its weights, and says how much the runs count against the priors."""
+    noise = np.full(len(problem.loss), _FIRST_NOISE)
+    solutions = problem.solve_with_priors(objective, starts, noise=noise, tolerance=1e-4)
+    optimum = Optimum.best_first(problem, solutions, noise)
+    for _ in range(_REFITS):
+        noise = _noise(optimum)
+        optimum = Optimum.best_first(problem, problem.solve_with_priors(objective, optimum.best, noise=noise), noise)
+    return optimum
+
+
+def _noise(optimum: Optimum) -> Array:
+    """Return the deviation to assume in each run's log loss."""
+    problem, squares = optimum.problem, optimum.residuals**2
+    spare = len(squares) - len(problem.names)
+    if problem.law.favours_low_losses:
+        weights = _weights(problem.law, problem.rows, optimum.fitted)
+        typical = np.sqrt(np.average(squares, weights=weights))
+        return np.hypot(_LEAST_NOISE, _SHARE_OF_RESIDUALS * typical) / np.sqrt(weights)
+    least = 1e-6 if spare >= _FEWEST_SPARE else _LEAST_NOISE
+    return np.full(len(squares), np.hypot(least, np.sqrt(squares.sum() / max(spare, 1))))
+
+
+def _weights(law: Law, rows: pd.DataFrame, fitted: Array) -> Array:
+    """Weigh by the fitted loss. By the observed loss, one run that is too low would outweigh all the others.
+
+    Each group is weighed against its own lowest loss, or else a poor precision would have no say in its own law.
+    """
+    lowest = rows.assign(loss=fitted).groupby(GROUP).loss.transform("min").to_numpy() if GROUP in rows else fitted.min()
+    weights = (lowest / fitted) ** (_WEIGHT_POWER / stretch_of(fitted))
+    return np.maximum(weights, _LEAST_WEIGHT) if law.has_named_variables else weights
+
+
+def stretch_of(loss: Array) -> float:
+    """Return how many times more a metric varies than a loss does. It is 1 for a loss, and more for a perplexity."""
+    return max(1.0, float(np.log(np.median(loss) / loss.min())) / _USUAL_SPREAD)

@@ -1,0 +1,1 @@
+"""From a DataFrame to observations: columns, units, seeds, and what is left out. Start at `reading.py`."""

@@ -1,0 +1,107 @@
+"""Groups of rows that share a precision or a recipe: their names, their order and their widths in bits."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from sweep_tool.errors import SweepError, suggest
+from sweep_tool.laws.table.columns import find
+from sweep_tool.laws.table.runs import Runs
+
+_NUMBER = r"\d+(\.\d+)?"
+
+
+def label(value: object) -> str:
+    """Return the name of a group, which is `4` for 4, 4.0 and "4"."""
+    if isinstance(value, float | np.floating):
+        return f"{value:g}"
+    return str(value).strip()
+
+
+def joint_label(values: Iterable[object]) -> str:
+    """Return the name of a group that several columns define, such as `4,8`."""
+    return ",".join(map(label, values))
+
+
+def in_order(groups: Iterable[str]) -> list[str]:
+    """List each group once: first those that are numbers, by value, and then the others, by name."""
+
+    def key(group: str) -> tuple[float, str]:
+        try:
+            return float(group), group
+        except ValueError:
+            return np.inf, group
+
+    return sorted(set(groups), key=key)
+
+
+def is_number(group: str) -> bool:
+    return bool(re.fullmatch(_NUMBER, group))
+
+
+def bits_in_name(group: str) -> float | None:
+    """Return the first number in a name such as `fp8` or `int4`."""
+    number = re.search(_NUMBER, group)
+    return float(number.group()) if number else None
+
+
+def single_width(runs: Runs) -> float | None:
+    """Return the bits of the weights, if the table gives all runs the same."""
+    column = find("bits", list(runs.table.columns)) if "group" not in runs.rows else None
+    names = set(runs.source(column).dropna().map(label)) if column else set()
+    return bits_in_name(names.pop()) if len(names) == 1 else None
+
+
+def warn_unless_widths(runs: Runs) -> None:
+    widths = bits_of_groups(runs)
+    if runs.rows.group.nunique() > 1 and (set(widths) != set(runs.rows.group) or len(set(widths.values())) == 1):
+        column = runs.columns["group"]
+        runs.warnings.append(
+            f"{column} does not look like a bit width, and --by only scales N, so eff misreads any other gain; "
+            f"to learn which recipe is better and by how much, use --compare {column}"
+        )
+
+
+def bits_of_groups(runs: Runs) -> dict[str, float]:
+    """Find each group's bits: its name if that is a number, else a column of bits, else a number within its name."""
+    column = find("bits", [name for name in runs.table.columns if runs.table[name].dtype.kind in "iuf"])
+    listed = runs.source(column).groupby(runs.rows.group).median().to_dict() if column else {}
+    bits = {}
+    for group in in_order(runs.rows.group):
+        if group in listed and not is_number(group):
+            bits[group] = float(listed[group])
+        elif (number := bits_in_name(group)) is not None:
+            bits[group] = number
+    return bits
+
+
+def first_or_named(runs: Runs, named: object) -> str:
+    """Choose the group that the user named, or else the one that comes first in the table."""
+    if named is None:
+        usable = set(runs.rows.group)  # the first row may have failed, and its recipe is still the first
+        return next(name for name in runs.table[runs.columns["group"]].map(label) if name in usable)
+    groups = in_order(runs.rows.group)
+    for name in (label(named), joint_label(named if isinstance(named, list | tuple) else str(named).split(","))):
+        if name in groups:
+            return name
+    raise SweepError(f"--reference: no run has {runs.columns['group']} {named}{suggest(label(named), groups)}")
+
+
+def most_precise_or_named(runs: Runs, named: object) -> str:
+    """Choose the group that the user named, or else the one with the most bits."""
+    if named is not None:
+        return first_or_named(runs, named)
+    groups = in_order(runs.rows.group)
+    if all(re.fullmatch(r"\d+(,\d+)+", group) for group in groups):  # several columns of widths
+        return max(groups, key=lambda group: sum(map(int, group.split(","))))
+    bits = bits_of_groups(runs)
+    highest = [group for group in bits if bits[group] == max(bits.values())]
+    if len(highest) > 1:  # as when a table lists an FP4 group under 16 bits
+        highest = [group for group in highest if f"{bits[group]:g}" in group]
+    if len(highest) != 1:
+        raise SweepError(
+            f"cannot tell which of {', '.join(groups)} is full precision; name it with --reference, "
+            "or use --compare if they are recipes"
+        )
+    return highest[0]

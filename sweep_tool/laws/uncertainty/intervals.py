@@ -1,0 +1,97 @@
+"""The 95% interval of a law's prediction for a single run, and of the difference between two runs."""
+
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.laws.estimate import Array, Drift, Estimate, log_half_width
+from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.uncertainty import distance
+from sweep_tool.laws.uncertainty.error_model import ErrorModel, Scales, rows_to_see
+
+DEVIATIONS = 1.96  # in half of a 95% interval
+_UNTESTED_DRIFT = 0.1  # stands in for the back-tests' drift where there are too few runs for any
+# The rates of fits that were saved without theirs, by whether the law favours low losses.
+_EARLIER_DRIFT = {True: Drift(0.008, 0.0, 0.0), False: Drift(0.012, 0.6, 0.0)}
+
+
+class Intervals:
+    def __init__(self, law: Law, estimate: Estimate) -> None:
+        self.law, self.estimate = law, estimate
+
+    @property
+    def has_error_model(self) -> bool:
+        """A fit that the first release saved has none."""
+        return "scales" in self.estimate.details
+
+    @cached_property
+    def model(self) -> ErrorModel:
+        details = self.estimate.details
+        nudged = {name: np.array(values) for name, values in details["nudged"].items()}
+        most = details.get("rows_seen", rows_to_see(parameters=0))
+        return ErrorModel(self.law, nudged, cast(Scales, details["scales"]), self.estimate.rows, most)
+
+    def drift_variance(self, rows: pd.DataFrame, beyond: pd.DataFrame | None = None) -> Array:
+        """Return the variance that each row's distance from the fitted runs, or from `beyond`, adds to its log loss."""
+        details, fitted = self.estimate.details, self.estimate.rows if beyond is None else beyond
+        rates = Drift(*details.get("drift_rates", _EARLIER_DRIFT[self.law.favours_low_losses]))
+        backtested = _UNTESTED_DRIFT if details["drift"] is None else details["drift"]
+        decades = distance.in_size(self.law, rows, fitted)
+        of_size = np.maximum(
+            rates.least**2 * decades, (rates.share_of_backtests * backtested / DEVIATIONS * decades) ** 2
+        )
+        return of_size + (rates.of_variables * distance.in_variables(self.law, rows, fitted)) ** 2
+
+    def with_bounds(self, rows: pd.DataFrame) -> dict[str, Array]:
+        """Return the columns `loss`, `low` and `high` for these rows, and `prior_share` if the law has priors.
+
+        Where the runs suggest that the law is too high or too low, the interval reaches further on that side.
+        """
+        loss = self.law.loss(self.estimate.best, rows)[0]
+        if not self.has_error_model:
+            width = self._first_release_width(rows)
+            return {"loss": loss, "low": loss * np.exp(-width), "high": loss * np.exp(width)}
+        model = self.model
+        sites = model.sites(rows)
+        variance = model.variance(sites) + model.noise_variance(sites) + self.drift_variance(rows)
+        shift, width = model.shift(sites), DEVIATIONS * np.sqrt(variance)
+        with np.errstate(over="ignore"):
+            low, high = loss * np.exp([np.minimum(shift, 0) - width, np.maximum(shift, 0) + width])
+        shares = {"prior_share": model.prior_share(sites)} if self.law.favours_low_losses else {}
+        return {"loss": loss, "low": low, "high": high, **shares}
+
+    def margins(self, rows: pd.DataFrame) -> tuple[Array, Array]:
+        """Return the bounds of each row's true log loss minus the first row's.
+
+        Errors that two runs share cancel, so this is often much narrower than either run's own interval.
+        """
+        logs = np.log(self.law.loss(self.estimate.best, rows)[0])
+        if not self.has_error_model:
+            widths = self._first_release_width(rows)
+            return logs - logs[0] - widths - widths[0], logs - logs[0] + widths + widths[0]
+        sites = self.model.sites(rows)
+        drifts = np.sqrt(self.drift_variance(rows))
+        covariance = self.model.covariance(sites, sites) + np.outer(drifts, drifts) * sites.correlation(sites)
+        width = DEVIATIONS * np.sqrt(np.maximum(np.diag(covariance) + covariance[0, 0] - 2 * covariance[0], 0))
+        shift = self.model.shift(sites) - self.model.shift(sites)[0]
+        return logs - logs[0] + np.minimum(shift, 0) - width, logs - logs[0] + np.maximum(shift, 0) + width
+
+    def _first_release_width(self, rows: pd.DataFrame) -> Array:
+        """Answer as the release that saved the fit did, with bootstrap, noise and drift as independent errors."""
+        details = self.estimate.details
+        spread = log_half_width(self.law.loss(self.estimate.draws, rows))
+        drift = (details["drift"] or 0.0) * distance.in_size(self.law, rows, self.estimate.rows)
+        return np.sqrt(spread**2 + cast(float, details["noise"]) ** 2 + drift**2)
+
+
+def noise_width(residuals: Array, parameters: int) -> float:
+    """Return the half-width, in log loss, that holds 95% of single runs about the curve."""
+    from scipy.special import stdtrit
+
+    spare = max(1, len(residuals) - parameters)  # a law with a prior may have more parameters than runs
+    if spare >= 40:  # enough to read off the quantile, which outliers do not distort
+        return float(np.quantile(np.abs(residuals), 0.95) * np.sqrt(len(residuals) / spare))
+    deviation = np.sqrt((residuals**2).sum() / spare)
+    return float(stdtrit(spare, 0.975) * deviation)

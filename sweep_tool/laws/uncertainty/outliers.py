@@ -1,0 +1,55 @@
+"""Runs that lie much further from what the other runs predict for them than those do themselves.
+
+A run's plain residual would not do. The largest run can pull the law through itself, and so look ordinary.
+"""
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.laws.table.columns import first_few
+from sweep_tool.laws.uncertainty.error_model import ErrorModel
+
+_FEWEST_RUNS = 10  # among fewer, any one could be the odd one
+_DEVIATIONS = 5.0
+_DEVIATIONS_PER_MEDIAN = 1.4826  # turns the median size of normal errors into their standard deviation
+_SMALLEST = 0.02  # in log loss
+_LARGEST_SHARE = 0.1  # of the runs. If more are odd, it is the law that is wrong.
+
+
+def find(model: ErrorModel, rows: pd.DataFrame) -> pd.Series:
+    """Return the log of each outlier's loss over what the others predict, by row and worst first."""
+    if len(rows) < _FEWEST_RUNS:
+        return pd.Series(dtype=float)
+    found = {}
+    inverse, residuals, index = np.linalg.inv(model.covariance_of_runs), model.residuals, model.rows.index
+    while True:  # one at a time, since an outlier makes its neighbours look odd too
+        errors = inverse @ residuals / np.diag(inverse)  # of each run, as predicted without it
+        scores = np.abs(errors) * np.sqrt(np.diag(inverse))
+        worst = int(scores.argmax())
+        rest = np.arange(len(index)) != worst
+        without = (inverse - np.outer(inverse[worst], inverse[worst]) / inverse[worst, worst])[rest][:, rest]
+        usual = _DEVIATIONS_PER_MEDIAN * np.median(np.abs(without @ residuals[rest]) / np.sqrt(np.diag(without)))
+        limit = _DEVIATIONS * usual * (1 + _FEWEST_RUNS / 2 / len(index))  # a median of few is itself uncertain
+        if scores[worst] < limit or abs(errors[worst]) < _SMALLEST or len(found) + 1 > _LARGEST_SHARE * len(model.rows):
+            break
+        found[index[worst]] = errors[worst]
+        inverse, residuals, index = without, residuals[rest], index[rest]
+
+    unseen = rows.drop(model.rows.index)
+    if not unseen.empty:
+        sites = model.sites(unseen)
+        errors = np.log(unseen.loss.to_numpy()) - sites.log_loss - model.shift(sites)
+        deviations = np.sqrt(model.variance(sites) + model.noise_variance(sites))
+        is_odd = np.abs(errors) > np.maximum(limit * deviations, _SMALLEST)
+        found |= dict(zip(unseen.index[is_odd], errors[is_odd], strict=True))
+    return pd.Series(found, dtype=float).sort_values(key=np.abs, ascending=False)
+
+
+def warning(errors: pd.Series, *, is_left_out: bool) -> str:
+    named = [f"row {row} ({np.expm1(error):+.1%})" for row, error in errors.items()]
+    subject, them = ("an outlier lies", "it") if len(named) == 1 else (f"{len(named)} outliers lie", "them")
+    remedy = f"the fit leaves {them} out" if is_left_out else f"--law auto would leave {them} out"
+    return (
+        f"{subject} far from what the other runs predict: {first_few(named, limit=5)}; {remedy}, "
+        f"so check {them} for a leak of validation data, a loss spike or a wrong label"
+    )
