@@ -56,7 +56,7 @@ def regmix_scores(tables, loss="loss_pile_cc"):
 
 
 def other_tasks(tables):
-    """Return tables that are no part of the benchmark, each with its variables, as a check that nothing suits it alone."""
+    """Return other tables with their variables, as a check that nothing suits the benchmark alone."""
 
     def read(name):
         return pd.read_csv(tables / f"{name}.csv")

@@ -127,7 +127,7 @@ def fit(
         public = {name: value for name, value in vars(result).items() if not name.startswith("_")}
         printing.emit(public | answers | prediction_json(prediction))
         return
-    print_fit(result, answers.values())
+    print_fit(result, replies.to_print())
     for verdict in replies.verdicts:
         click.echo(printing.printable(f"Best bits  {verdict}"))
     print_prediction(prediction)

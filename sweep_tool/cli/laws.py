@@ -7,7 +7,7 @@ import click
 
 from sweep_tool.cli import printing
 from sweep_tool.laws.answers.comparison.views import Comparison
-from sweep_tool.laws.answers.wording import readable
+from sweep_tool.laws.answers.wording import between, readable
 from sweep_tool.laws.result import Fit
 
 Rows = Sequence[Mapping[str, Any]]
@@ -70,9 +70,9 @@ def _print_allocations(rows: Rows) -> None:
         click.echo(printing.printable(given or "the best recipe"))
         width = max(map(len, ["batch_size", *chosen]))
         for name in chosen:
-            best, low, high = (readable(row[column]) for column in (name, f"{name}_low", f"{name}_high"))
-            bounds = f"  95%: {low} to {high}" if low != high else ""
-            click.echo(printing.printable(f"  {name:{width}}  {best:<10}{bounds}".rstrip()))
+            bounds = between(row[f"{name}_low"], row[f"{name}_high"])
+            line = f"  {name:{width}}  {readable(row[name]):<10}  {bounds and f'95%: {bounds}'}"
+            click.echo(printing.printable(line.rstrip()))
         if "loss" in known:
             best, low, high = (printing.shown(row[column]) for column in ("loss", "low", "high"))
             click.echo(f"  {'loss':{width}}  {best:<10}  95%: {low} to {high}")

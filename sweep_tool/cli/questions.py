@@ -19,6 +19,16 @@ class Replies:
     rows: dict[str, Rows] = field(default_factory=dict)  # under each kind's name in the JSON
     verdicts: list[str] = field(default_factory=list)  # on the best bit width, for each budget
 
+    def to_print(self) -> list[Rows]:
+        """Where the bit widths are ranked, only the best one's recipe is printed in full."""
+        shown = dict(self.rows)
+        if self.verdicts and "allocations" in shown:
+            firsts: dict[float | None, dict[str, Any]] = {}
+            for row in shown["allocations"]:
+                firsts.setdefault(row.get("gpu_hours") or row.get("flops"), row)
+            shown["allocations"] = list(firsts.values())
+        return list(shown.values())
+
 
 @dataclass(frozen=True, kw_only=True)
 class Questions:
@@ -74,7 +84,7 @@ class Questions:
         for budget in budgets:
             limits: dict[str, Any] = {"memory": self.memory, "serve_tokens": self.serve_tokens}
             found = fit.allocate(**budget, **limits, each=not fit.variables, **self.fixed)
-            rows += records_of(found.sort_values(["flops", "loss"]) if self.memory and budget else found)
+            rows += records_of(found.sort_values([next(iter(budget)), "loss"]) if self.memory and budget else found)
         return rows
 
 

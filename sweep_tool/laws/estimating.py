@@ -13,7 +13,7 @@ from sweep_tool.laws.options import Objective, Settings
 from sweep_tool.laws.solver.draws import draw
 from sweep_tool.laws.solver.optimum import Optimum, optimise
 from sweep_tool.laws.table import points
-from sweep_tool.laws.table.runs import Runs, some_rows
+from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.uncertainty import backtests, checks, intervals, outliers
 from sweep_tool.laws.uncertainty.error_model import ErrorModel, estimate_scales, nudged_params, rows_to_see
 
@@ -39,11 +39,7 @@ def estimate(law_class: type[Law], frame: pd.DataFrame, settings: Settings) -> t
 
 def _estimate(law: Law, runs: Runs, settings: Settings) -> Estimate:
     objective = settings.objective
-    optimum, model = _solve(law, runs.rows, objective)
-    odd = _outliers(model, runs)
-    if law.favours_low_losses and not odd.empty:
-        runs.drop(pd.Series(runs.rows.index.isin(odd.index)), f"an outlier ({some_rows(odd.index)})")
-        optimum, model = _solve(law, runs.rows, objective)
+    optimum, model, odd = _solve_without_outliers(law, runs, objective)
     shares = backtests.DRIFT_SHARES if law.drift.share_of_backtests else (backtests.REPORTED_SHARE,)
     tests = backtests.backtests(law, runs.rows, objective, shares)
     parameters = len(optimum.problem.names)
@@ -75,17 +71,29 @@ def _estimate(law: Law, runs: Runs, settings: Settings) -> Estimate:
     return replace(found, warnings=list(dict.fromkeys(warnings)))
 
 
-def _solve(law: Law, rows: pd.DataFrame, objective: Objective) -> tuple[Optimum, ErrorModel]:
-    optimum = optimise(law, rows, objective)
-    nudged, most = nudged_params(optimum), rows_to_see(len(optimum.problem.names))
-    return optimum, ErrorModel(law, nudged, estimate_scales(law, nudged, rows), rows, most)
+def _solve_without_outliers(law: Law, runs: Runs, objective: Objective) -> tuple[Optimum, ErrorModel, pd.Series]:
+    """Also return the outliers. A classical law keeps them in its fit, as the papers that it reproduces do."""
+    optimum = optimise(law, runs.rows, objective)
+    if runs.ignored:  # which would explain any outlier
+        return optimum, _error_model(optimum), pd.Series(dtype=float)
+    if not law.favours_low_losses:
+        model = _error_model(optimum)
+        return optimum, model, outliers.find(model, runs.rows)
+    odd = outliers.gross(optimum)
+    if not odd.empty:
+        optimum = optimise(law, runs.rows.drop(odd.index), objective)
+    model = _error_model(optimum)
+    if not (more := outliers.find(model, optimum.problem.rows)).empty:
+        odd = pd.concat([odd, more])
+        optimum = optimise(law, runs.rows.drop(odd.index), objective)
+        model = _error_model(optimum)
+    runs.drop(pd.Series(runs.rows.index.isin(odd.index)), "an outlier")
+    return optimum, model, odd
 
 
-def _outliers(model: ErrorModel, runs: Runs) -> pd.Series:
-    """Find them, unless the rows differ in a column that the law ignores, which would explain them."""
-    if runs.ignored:
-        return pd.Series(dtype=float)
-    return outliers.find(model, runs.rows)
+def _error_model(optimum: Optimum) -> ErrorModel:
+    law, rows, nudged = optimum.problem.law, optimum.problem.rows, nudged_params(optimum)
+    return ErrorModel(law, nudged, estimate_scales(law, nudged, rows), rows, rows_to_see(len(optimum.problem.names)))
 
 
 def _doubts(optimum: Optimum, model: ErrorModel, found: Estimate, objective: Objective) -> Iterator[str]:

@@ -91,8 +91,9 @@ def test_a_laws_slopes_and_natural_form_agree_with_its_values(law):
     theta = np.linspace(0.2, 0.6, len(model.names))[None]
     values, slopes = model.with_slopes(theta)
     np.testing.assert_allclose(curve.loss(model.params(theta), rows), values)
-    numeric = (model.values(theta + 1e-7 * np.eye(theta.size)) - values) / 1e-7
-    np.testing.assert_allclose(slopes[0], numeric, atol=1e-4, rtol=1e-6)
+    step = 1e-5 * np.eye(theta.size)
+    numeric = (model.values(theta + step) - model.values(theta - step)) / 2e-5
+    np.testing.assert_allclose(slopes[0], numeric, atol=1e-5, rtol=1e-6)
 
 
 @pytest.mark.parametrize("law", LAWS)

@@ -10,13 +10,16 @@ import pandas as pd
 from sweep_tool.laws.answers.recipes import Option, drawn_runs
 from sweep_tool.laws.estimate import middle_95
 from sweep_tool.laws.model.inputs import Input, Labelled
+from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
 from sweep_tool.laws.table.columns import first_few
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.groups import is_number
+from sweep_tool.laws.uncertainty import distance
 from sweep_tool.laws.uncertainty.intervals import Intervals
 
 _MAX_DRAWS = 200  # where there is more to choose than the size
 _MOST_OF_THE_RANGE = 0.8  # a choice whose own range covers this share of the tried one is undecided
+_LEAST_SCATTER, _SCATTER_PER_DECADE = 0.07, 0.12  # deviations of the log of a hyperparameter's best value
 _ON_EDGE = 0.01  # as a share of the tried range
 
 
@@ -42,7 +45,7 @@ def choices_of(options: Sequence[Option], asked: Sequence[str], intervals: Inter
     found = list(_sizes(best, runs, asked))
     for variable in law.other_inputs:
         if not isinstance(variable, Labelled):
-            found += _numbers(variable, best, runs, asked)
+            found += _numbers(variable, best, _with_drift(variable, best, runs), asked)
         elif variable.key not in asked:
             found.append(_level(variable, options, intervals))
     return found
@@ -55,6 +58,17 @@ def _sizes(best: Option, runs: pd.DataFrame, asked: Sequence[str]) -> Iterator[C
         # The tokens are taken through their inverse, so that each end of their range goes with one of the size's.
         low, high = 1 / middle_95(1 / runs[role].to_numpy())[::-1] if role == "D" else middle_95(runs[role].to_numpy())
         yield _around(ARGUMENT_OF_ROLE[role], best.run[role], low, high)
+
+
+def _with_drift(variable: Input, best: Option, runs: pd.DataFrame) -> pd.DataFrame:
+    """Scatter a hyperparameter's drawn values further. That its best value follows a power law is only nearly true."""
+    if not isinstance(variable, Hyperparameter):
+        return runs
+    decades = distance.in_size(best.space.law, pd.DataFrame([best.run]), best.space.tried).item()
+    moves = np.hypot(_LEAST_SCATTER, _SCATTER_PER_DECADE * decades) * np.random.default_rng(0).standard_normal(
+        len(runs)
+    )
+    return runs.assign(**{variable.key: variable.scale.inverse(variable.coordinates(runs)[0] + moves)})
 
 
 def _around(name: str, value: float, low: float, high: float) -> Choice:

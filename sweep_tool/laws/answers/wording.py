@@ -24,12 +24,19 @@ def readable(value: Any) -> str:
     return abbreviated(value) or f"{value:.3g}".replace("e+", "e").replace("e-0", "e-")
 
 
+def between(low: Any, high: Any) -> str:
+    """Write a range, or nothing if it has no width. Categories have no order, so a note names those in doubt."""
+    if isinstance(low, str) or readable(low) == readable(high):
+        return ""
+    return f"{readable(low)} to {readable(high)}"
+
+
 def of_variables(variables: Sequence[VariableSummary]) -> list[str]:
     """Lay out a table of the variables, with its notes."""
     rows = [("variable", "kind", "tried", "effect", "best at the largest run")]
     for each in variables:
-        best, low, high = map(readable, (each["best"], each["low"], each["high"]))
-        bounds = f" ({low} to {high})" if low != high else ""
+        best, bounds = readable(each["best"]), between(each["low"], each["high"])
+        bounds = bounds and f" ({bounds})"
         rows.append((each["name"], each["kind"], tried(each), f"{each['effect']:.1%}", best + bounds))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  " + "  ".join(map(str.ljust, row, widths)) for row in rows]
@@ -52,7 +59,7 @@ def of_widths(ranking: Sequence[Mapping[Any, Any]], memory: str) -> str:
     best, *others = ranking
     setting = f"if the weights must fit in {memory}"
     if tied := [str(each[name]) for each in others if each["behind_low"] <= 0]:
-        return f"undecided {setting}: the runs cannot tell {best[name]} from {' or '.join(tied)}"
+        return f"undecided {setting}: the runs cannot tell {best[name]} from {first_few(tied, limit=6)}"
     if not others:
         return f"{best[name]} {setting}: no other precision does"
     second = others[0]

@@ -23,19 +23,19 @@ from sweep_tool.laws.model.kinds.category import Category
 from sweep_tool.laws.model.kinds.mixture import Mixture
 from sweep_tool.laws.model.kinds.precision import Precision
 from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Variable
-from sweep_tool.laws.model.law import GROUP, USUAL_BITS, Anchors, Law, Parameter, Starts, size_inputs
+from sweep_tool.laws.model.law import GROUP, USUAL_BITS, Anchors, Law, Parameter, Starts, size_inputs, stretch_of
 from sweep_tool.laws.options import Settings
 from sweep_tool.laws.table import groups, variables
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
 
-# The priors are on logs, and their middles are round figures among those of published laws for language models. E, and
+# The priors are on logs, and their middles lie among those of published laws for language models. E, and
 # the terms at the middle of the data, are measured against the lowest loss, so the loss may have any unit.
-_FLOOR = (np.log(0.57), 0.3)
+_FLOOR = (np.log(0.595), 0.2)
 _TERM = (np.log(0.2), 5.0)
 _EXPONENT = (np.log(0.45), 0.25)  # the mean of the logs of alpha and beta
 _EXPONENT_RATIO = (0.0, 0.22)  # alpha over beta
-_GAMMA = (np.log(0.4), 0.35)
+_GAMMA = (np.log(0.42), 0.5)
 _USUAL_SLOPE = 0.05  # of the log loss in the log of N or D. It carries an effect on one that the table lacks.
 
 
@@ -44,7 +44,7 @@ class GeneralLaw(Law):
     favours_low_losses = True
     interpolates_widths = True
     # Its back-tests miss by no more than the error model expects.
-    drift = Drift(least=0.0035, share_of_backtests=0.0, of_variables=0.02)
+    drift = Drift(least=0.005, share_of_backtests=0.0, of_variables=0.02)
 
     def __init__(self, middles: dict[str, float], own: Sequence[Variable]) -> None:
         """`middles` has those of N, D and C that the law reads, each with the mean of its log."""
@@ -115,7 +115,10 @@ class GeneralLaw(Law):
 
     def parameters(self, rows: pd.DataFrame) -> list[Parameter]:
         if self.terms:
-            found = [Parameter.near("E", *_FLOOR), *(Parameter.near(term.coefficient, *_TERM) for term in self.terms)]
+            mean, deviation = _FLOOR
+            stretch = stretch_of(rows.loss.to_numpy())  # less is known of the floor of a metric that is no loss
+            found = [Parameter.near("E", mean * stretch, deviation * stretch**2)]
+            found += [Parameter.near(term.coefficient, *_TERM) for term in self.terms]
             mean, deviation = _EXPONENT
             # The best size and tokens each take about half of a rise in compute.
             found.append(Parameter.near("exponent", mean - np.log(2) if "C" in self.middles else mean, deviation))
@@ -177,13 +180,13 @@ class GeneralLaw(Law):
         return (params["E"] + sum(rest, start=first) ** params["gamma"]) * np.exp(level)
 
     def _written(self) -> str:
-        """Write the formula. The two cases that have a name of their own leave out f, g and h."""
+        """Write the formula. With a single precision or category, its efficiencies are named."""
         factors, has_level = {"N": "exp(f)", "D": "exp(g)", "C": "exp(f + g)"}, True
         match self.variables:
             case []:
                 factors, has_level = {}, False
             case [Precision()]:
-                factors, has_level = {"N": "eff", "C": "eff"}, "N" not in self.middles and "C" not in self.middles
+                factors = {"N": "eff", "C": "eff"}
             case [Category()]:
                 factors = {"N": "eff", "D": "token_eff * exp(g)", "C": "eff * token_eff"}
         terms = []

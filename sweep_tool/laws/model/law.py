@@ -21,6 +21,7 @@ from sweep_tool.laws.table.runs import Runs
 
 GROUP = "group"  # the key of the precision or the recipe that `by` or `compare` names
 USUAL_BITS = 16.0  # of a weight, where the table does not say
+_USUAL_SPREAD = 0.4  # the log of the median loss over the lowest is below this in published tables of losses
 _FARTHEST = 12  # deviations from a prior's mean; only so that nothing overflows
 
 
@@ -178,3 +179,8 @@ class Law(ABC):
 
 def size_inputs(roles: Sequence[str]) -> list[Input]:
     return [Numeric(name=ARGUMENT_OF_ROLE[role], key=role) for role in roles]
+
+
+def stretch_of(loss: Array) -> float:
+    """Return how many times more a metric varies than a loss does. It is 1 for a loss, and more for a perplexity."""
+    return max(1.0, float(np.log(np.median(loss) / loss.min())) / _USUAL_SPREAD)

@@ -36,6 +36,7 @@ def _with_moved_priors(optimum: Optimum, objective: Objective, starts: Array, ge
         starts,
         noise=noise,
         loss=problem.loss * np.exp(moves),
+        deviations=problem.effective_deviations(optimum.best[0]) if objective.kind == "huber" else None,
         shifts=generator.standard_normal(starts.shape),
         tolerance=1e-3,
     ).theta

@@ -7,7 +7,7 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Array, Params
-from sweep_tool.laws.model.law import GROUP, Law
+from sweep_tool.laws.model.law import GROUP, Law, stretch_of
 from sweep_tool.laws.needs import FEWEST_WITH_PRIOR
 from sweep_tool.laws.options import Objective
 from sweep_tool.laws.solver.descent import Solutions, solve, total
@@ -18,9 +18,8 @@ _LEAST_WEIGHT = 0.1  # in a law with variables, whose effects show in the runs o
 _FIRST_NOISE = 0.007  # in log loss, at weight 1, until the residuals are known
 _LEAST_NOISE = 0.004
 _SHARE_OF_RESIDUALS = 0.7  # that counts as noise
-_REFITS = 2
+_REFITS = 3
 _FEWEST_SPARE = 3  # runs beyond the number of parameters, from which the residuals alone tell the noise
-_USUAL_SPREAD = 0.4  # the log of the median loss over the lowest is below this in published tables of losses
 
 
 @dataclass(frozen=True)
@@ -118,8 +117,3 @@ def _weights(law: Law, rows: pd.DataFrame, fitted: Array) -> Array:
     lowest = rows.assign(loss=fitted).groupby(GROUP).loss.transform("min").to_numpy() if GROUP in rows else fitted.min()
     weights = (lowest / fitted) ** (_WEIGHT_POWER / stretch_of(fitted))
     return np.maximum(weights, _LEAST_WEIGHT) if law.has_named_variables else weights
-
-
-def stretch_of(loss: Array) -> float:
-    """Return how many times more a metric varies than a loss does. It is 1 for a loss, and more for a perplexity."""
-    return max(1.0, float(np.log(np.median(loss) / loss.min())) / _USUAL_SPREAD)

@@ -10,7 +10,7 @@ from sweep_tool.laws.model.law import Anchors, Law
 from sweep_tool.laws.options import Objective
 from sweep_tool.laws.solver import descent, slopes
 
-_QUADRATIC_UP_TO = 3.0  # deviations. Beyond them a prior pulls no harder, so data that contradict it win.
+_QUADRATIC_UP_TO = 1.0  # deviations. Beyond them a prior pulls no harder, so data that contradict it win.
 
 
 class Problem:
@@ -46,6 +46,11 @@ class Problem:
             chosen.append(theta[np.argsort(descent.total(objective, self.values(theta), self.loss))[:keep]])
         return np.concatenate(chosen)
 
+    def effective_deviations(self, theta: Array) -> Array:
+        """Return the deviations of the normal priors that would pull on this theta as the real ones do."""
+        distances = np.abs(theta - self.means) / self.deviations
+        return self.deviations * np.sqrt(np.maximum(1, distances / _QUADRATIC_UP_TO))
+
     def solve_with_priors(
         self,
         objective: Objective,
@@ -53,13 +58,14 @@ class Problem:
         *,
         noise: Array,
         loss: Array | None = None,
+        deviations: Array | None = None,
         shifts: Array | float = 0.0,
         tolerance: float = 1e-7,
     ) -> descent.Solutions:
         """Find the most probable theta from each start.
 
-        `noise` is the deviation of each row's log loss. `loss` replaces the rows' own, and `shifts` moves the priors'
-        means, in units of their deviations.
+        `noise` is the deviation of each row's log loss. `loss` replaces the rows' own, and `deviations` the priors'.
+        `shifts` moves the priors' means, in units of their deviations.
         """
         if objective.kind == "squares":  # whose residuals are not relative
             noise = noise * self.loss
@@ -67,16 +73,17 @@ class Problem:
         observed = np.broadcast_to(self.loss if loss is None else loss, (len(starts), len(self.loss)))
         targets = np.concatenate([observed, np.exp(unit * shifts * np.ones(starts.shape))], axis=1)
         weights = np.concatenate([noise**-2.0, np.full(len(self.names), unit**-2.0)])
-        return descent.solve(_WithPriors(self, unit), objective, starts, targets, weights=weights, tolerance=tolerance)
+        extended = _WithPriors(self, unit / (self.deviations if deviations is None else deviations))
+        return descent.solve(extended, objective, starts, targets, weights=weights, tolerance=tolerance)
 
 
 class _WithPriors:
     """A problem with one more row for each prior. The log of that row's value is the distance from the prior's mean."""
 
-    def __init__(self, problem: Problem, unit: float) -> None:
+    def __init__(self, problem: Problem, factors: Array) -> None:
         self.problem = problem
         self.low, self.high = problem.low, problem.high
-        self.factors = unit / problem.deviations
+        self.factors = factors
 
     def _prior_rows(self, theta: Array) -> Array:
         return np.exp((theta - self.problem.means) * self.factors)

@@ -34,6 +34,7 @@ _MEANINGS = {
     "bits": "the precision",
 }
 _OPTIONS = {"N": "--n", "D": "--d", "loss": "--loss", "lr": "--lr", "bits": "--by"}
+_WITHOUT_SIZES = "a fit with --variables or --mixture can do without it"
 _UNIT = re.compile(r"\s*[(\[]\s*(?:in )?([^)\]]*)[)\]]\s*$")
 # Words that may share the brackets with a unit, as in `size (M params, excl. embeddings)`.
 _NOT_A_SCALE = re.compile(
@@ -152,9 +153,10 @@ def missing(role: str, columns: list[str]) -> SweepError:
     if role in ("C", "D"):  # either follows from the other
         return SweepError(
             f"no column looks like tokens or FLOPs; name it with --d if it holds tokens, or with --c if it holds FLOPs "
-            f"(the columns: {shown})"
+            f"(the columns: {shown}); {_WITHOUT_SIZES}"
         )
-    return SweepError(f"no column looks like {_MEANINGS[role]}; name it with {_OPTIONS[role]} (the columns: {shown})")
+    message = f"no column looks like {_MEANINGS[role]}; name it with {_OPTIONS[role]} (the columns: {shown})"
+    return SweepError(f"{message}; {_WITHOUT_SIZES}" if role == "N" else message)
 
 
 def first_few(items: Sequence[str], *, limit: int) -> str:

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Params
-from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.solver.optimum import Optimum, stretch_of
+from sweep_tool.laws.model.law import Law, stretch_of
+from sweep_tool.laws.solver.optimum import Optimum
 
 _NUDGE = 1e-5  # the step of the finite differences, in deviations of the prior
 _MAX_ROWS = 200  # the cost grows with their cube

@@ -145,11 +145,12 @@ def fitted_against_observed(axes: Axes, fit: Fit, panel: panels.FittedAgainstObs
 
 def residuals(axes: Axes, fit: Fit, panel: panels.Residuals) -> None:
     rows = panel.rows
-    role = "C" if "C" in rows else "loss"
+    by_compute = "C" in rows and rows.C.nunique() > 1
+    x = rows.C if by_compute else panel.fitted
     axes.axhspan(-100 * panel.noise, 100 * panel.noise, color=INK, alpha=0.1, linewidth=0)
     axes.axhline(0, color="0.4", linewidth=0.8)
-    dots(axes, rows[role], 100 * (rows.loss / panel.fitted - 1), INK, alpha=0.7)
-    log_axis(axes, "x", role, rows[role])
+    dots(axes, x, 100 * (rows.loss / panel.fitted - 1), INK, alpha=0.7)
+    log_axis(axes, "x", "C" if by_compute else "Fitted loss", x)
     axes.set(ylabel="Observed over fitted (%)", title="Residuals")
 
 

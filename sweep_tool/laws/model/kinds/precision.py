@@ -23,6 +23,7 @@ _WORDS = {"bits", "bit", "wbits", "bitwidth", "precision", "dtype", "format"}
 _LOSS_PER_ROUNDING_STEP = 6.0  # the log efficiency is usually about minus this times 2^-bits
 _LEAST_DEVIATION = 0.1  # of the prior on a step, beyond the step's usual size
 _FREE_DEVIATION = 1.5  # of the prior on a step that has no order to keep
+_ON_FLOOR = Normal(0.0, 0.04)  # how much each unit of lost log efficiency also raises the log loss, at any size
 _FEWEST_PAIRS = 3
 _SMALLEST_INVERSION = 0.002  # in log loss
 _INFLUENCE = 0.3
@@ -90,7 +91,7 @@ class Precision(Widths, LabelledVariable):
         return {self.name: _INFLUENCE}
 
     def parameters(self, earlier: Influences) -> list[Parameter]:
-        found = []
+        found = [Parameter(f"h.{self.name}", 0.0, 1.0, _ON_FLOOR)]
         for level in self.levels:
             name = f"step.{self.tag(level)}"
             if self._is_ordered(level) and level not in self.inverted:
@@ -132,4 +133,5 @@ class Precision(Widths, LabelledVariable):
             for level, share in self._blend(label).items():
                 size = size + np.log(params[f"eff.{self.tag(level)}"]) * (share * (labels == label))
         coarseness = np.nan_to_num(np.log2(16 / self.bits(rows))) / 2  # 0 at 16 bits, and 1 at 4
-        return Effect(size=size, features={self.name: coarseness})
+        on_floor = params.get(f"h.{self.name}", 0.0)  # fits saved by earlier releases have none
+        return Effect(size=size, level=-on_floor * size, features={self.name: coarseness})

@@ -1,7 +1,7 @@
 """Data that is seen more than once, given as unique tokens or as epochs. It has no effect up to one epoch.
 
 Each repeat is worth less than the last, as in Muennighoff et al. 2023. Beyond that, repeats may waste parameters, and
-may raise the loss by overfitting.
+may raise the loss by overfitting. None of the three can make repeated data better than fresh data.
 """
 
 from collections.abc import Mapping
@@ -22,10 +22,8 @@ from sweep_tool.laws.table.variables import Column
 
 _USUAL_REPEATS = 15.0  # however often data is repeated, it is worth at most so many times more
 _USUAL_OVERFITTING = 0.001  # times the squared log of the epochs, in log loss
-# The deviations of the priors.
-_WASTE = 0.3  # on the slope of the log of N's efficiency in the log of the epochs
-_WASTE_SLOPE = 0.1  # on how that changes with N or D
-_OVERFIT_SLOPE = 0.7  # on how the log of the overfitting changes with N, D and the epochs
+_USUAL_WASTE = 0.05  # N's efficiency is the epochs to minus this power
+_DEVIATION_OF_SLOPES = 0.7  # of the logs of those two, in N, D and the epochs
 _INFLUENCE = 0.3
 
 
@@ -105,10 +103,10 @@ class Repetition(Variable):
     def parameters(self, earlier: Influences) -> list[Parameter]:
         return [
             Parameter.near(f"{self.name}_repeats", np.log(_USUAL_REPEATS), 1.0),
-            Parameter.near(f"f.{self.name}", 0, _WASTE),
-            *(Parameter.near(f"f.{self.name}*{name}", 0, _WASTE_SLOPE) for name in earlier),
+            Parameter.near(f"f.{self.name}", np.log(_USUAL_WASTE), 1.5),
+            *(Parameter.near(f"f.{self.name}*{name}", 0, _DEVIATION_OF_SLOPES) for name in earlier),
             Parameter.near(f"h.{self.name}", np.log(_USUAL_OVERFITTING), 1.5),
-            *(Parameter.near(f"h.{self.name}*{name}", 0, _OVERFIT_SLOPE) for name in (self.name, *earlier)),
+            *(Parameter.near(f"h.{self.name}*{name}", 0, _DEVIATION_OF_SLOPES) for name in (self.name, *earlier)),
         ]
 
     def natural(self, solved: Params) -> Params:
@@ -118,11 +116,11 @@ class Repetition(Variable):
         (log_epochs,) = self.coordinates(rows)
         most = params[f"{self.name}_repeats"]
         worth = 1 - most * np.expm1(-np.expm1(log_epochs) / most)  # in epochs of fresh data
-        waste = params[f"f.{self.name}"] + weighted_sum(params, f"f.{self.name}*", earlier)
+        waste = np.exp(params[f"f.{self.name}"] + weighted_sum(params, f"f.{self.name}*", earlier))
         drivers = {self.name: np.tanh(log_epochs / 4), **earlier}
         overfitting = np.exp(params[f"h.{self.name}"] + weighted_sum(params, f"h.{self.name}*", drivers))
         return Effect(
-            size=waste * log_epochs,
+            size=-waste * log_epochs,
             tokens=np.log(worth) - log_epochs,
             level=np.log(1 + overfitting * log_epochs**2),
             features={self.name: log_epochs},
