@@ -3,6 +3,7 @@
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from worlds import grid
 
 import sweep_tool
 
@@ -69,6 +70,17 @@ def test_lr_scaling(project):
     assert "lr_N" in shown
     assert runs.best.sum() == 4
     assert "image/png" in execute(project, "learning_rate")
+
+
+@pytest.mark.parametrize("has_own_table", [False, True])
+def test_the_notebook_of_variables(project, has_own_table):
+    project.run("init")
+    if has_own_table:
+        project.write("analysis/mine.csv", grid(experts=[1, 8, 64]).rename(columns={"experts": "n_experts"}).to_csv())
+        path = project.root / "analysis/variables.ipynb"
+        text = path.read_text().replace("SOURCE = None", "SOURCE = 'mine.csv'")
+        path.write_text(text.replace("VARIABLES = []", "VARIABLES = ['n_experts']"))
+    assert {"image/png", "text/html"} <= execute(project, "variables")
 
 
 def test_recipes(project):

@@ -15,7 +15,8 @@ from conftest import REPOSITORY, Project, lacking, until
 
 import sweep_tool
 
-RELEASE = "3216cad"
+FIRST_RELEASE, SECOND_RELEASE = "3216cad", "6ed7105"
+both_releases = pytest.mark.parametrize("released", [FIRST_RELEASE, SECOND_RELEASE], indirect=True)
 pytestmark = pytest.mark.release
 
 SWEEPS = {
@@ -41,13 +42,14 @@ DIFFERS_EACH_TIME = ("seconds", "gpu_hours", "code_version")
 
 
 @pytest.fixture(scope="module")
-def released(tmp_path_factory):
+def released(request, tmp_path_factory):
+    commit = getattr(request, "param", FIRST_RELEASE)
     folder = tmp_path_factory.mktemp("released")
     archive = subprocess.run(
-        ["git", "archive", RELEASE, "sweep_tool", "conf", "sweeps"], cwd=REPOSITORY, capture_output=True
+        ["git", "archive", commit, "sweep_tool", "conf", "sweeps"], cwd=REPOSITORY, capture_output=True
     )
     if archive.returncode:
-        lacking(f"the commit {RELEASE} is not in this clone's history")
+        lacking(f"the commit {commit} is not in this clone's history")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
 
@@ -265,6 +267,27 @@ def test_the_released_sweep_files_keep_their_ids_and_commands(project, released,
         assert path.with_suffix(".py").exists() or (path / "__main__.py").exists()
 
 
+@pytest.mark.parametrize("released", [SECOND_RELEASE], indirect=True)
+def test_a_half_finished_target_keeps_its_picks_and_its_budget(project, upgrade):
+    project.toy(
+        """
+        grid: {n_params: [10M, 40M, 160M, 640M], tokens: [1B, 4B, 16B], bits: [4, 16]}
+        derive: {x: 0.7 + 400 / (n_params * bits / 16) ** 0.34 + 1800 / tokens ** 0.36}
+        target: {at: {n_params: 2B, tokens: 40B, bits: 4}, confirm: true}
+        budget: {runs: 9}
+        """
+    )
+    project.launch("--limit", "5")
+    until(lambda: not project.worker_pids())
+    before = {row["run_id"] for row in project.rows() if row["state"] == "done"}
+    upgrade()
+    project.launch()
+    assert len(before) == 5 and before < {row["run_id"] for row in project.rows()}
+    assert_nothing_repeated(project)
+    (confirmed,) = project.json("fit")["confirmations"]
+    assert len(project.events("start")) == 10 and confirmed["low"] < confirmed["observed"] < confirmed["high"]
+
+
 FIT_EVERY_LAW = """
 import itertools, math, pandas, sweep_tool
 rows = []
@@ -281,6 +304,12 @@ for law in ("precision", "precision-smooth"):
 ranges = dict(E=[0, 3], A=[1, 1e5], B=[1, 1e5], a=[0, 1])
 sweep_tool.fit(table[table.bits == 16], "E + A / N^a + B / D^a", params=ranges, draws=50).save("formula.json")
 """
+FIT_THE_SECOND_RELEASES_LAWS = """
+sweep_tool.fit(table, "auto", draws=50).save("auto-precision.json")
+sweep_tool.fit(table[table.bits < 4].astype({"bits": str}), compare="bits", draws=50).save("recipes.json")
+ranges |= dict(k=[0, 2])
+sweep_tool.fit(table, "E + A / (N * bits^k)^a + B / D^a", params=ranges, draws=50).save("columns.json")
+"""
 ASK_EVERY_LAW = """
 import glob, json, sweep_tool
 answers = {}
@@ -288,20 +317,25 @@ for file in sorted(glob.glob("*.json")):
     fit = sweep_tool.Fit.load(file)
     questions = {
         "predict": lambda: fit.predict(7e9, 1e12),
+        "predict at 1 bit": lambda: fit.predict(7e9, 1e12, 1),
+        "predict at 3 bits": lambda: fit.predict(7e9, 1e12, 3),
+        "allocate each": lambda: fit.allocate(1e22, each=True),
         "allocate": lambda: fit.allocate(1e22),
         "best_bits": lambda: fit.best_bits("16G"),
     }
     for name, question in questions.items():
         try:
             answers[f"{file} {name}"] = question().to_dict("records")
-        except sweep_tool.SweepError:
+        except (sweep_tool.SweepError, TypeError):  # the first release's `allocate` has no `each`
             pass
 print(json.dumps(answers))
 """
 
 
-def test_a_saved_law_answers_as_it_did(project, upgrade):
-    python(FIT_EVERY_LAW)
+@both_releases
+def test_a_saved_law_answers_as_it_did(project, released, upgrade):
+    has_auto = (released / "sweep_tool/laws/surface.py").exists()
+    python(FIT_EVERY_LAW + (FIT_THE_SECOND_RELEASES_LAWS if has_auto else ""))
     before = json.loads(python(ASK_EVERY_LAW))
     assert len(before) >= 19
     upgrade()
@@ -309,6 +343,6 @@ def test_a_saved_law_answers_as_it_did(project, upgrade):
     for question, rows in before.items():
         for old, new in zip(rows, after[question], strict=True):
             for name, value in old.items():
-                assert new[name] == (value if name == "bits" else pytest.approx(value, rel=1e-9)), question
+                assert new[name] == (value if isinstance(value, str) else pytest.approx(value, rel=1e-9)), question
     for path in project.root.glob("*.json"):
         assert sweep_tool.plot(sweep_tool.Fit.load(path)).axes

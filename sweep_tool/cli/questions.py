@@ -63,7 +63,8 @@ class Questions:
             replies.rows["allocations"] = allocations
         if self.memory and (ranks_widths or not allocations):
             replies.rows["best_bits"] = []
-            for flops in self.flops or [allocations[0].get("flops") if allocations else None]:
+            budgets: Sequence[Any] = self.flops or [allocations[0].get("flops") if allocations else None]
+            for flops in budgets:
                 found = fit.best_bits(self.memory, flops=flops, serve_tokens=self.serve_tokens, **self.fixed)
                 replies.rows["best_bits"] += records_of(found)
                 memory = wording.in_bytes(parse_bytes(self.memory, "memory"))

@@ -7,6 +7,7 @@ from conftest import outside
 from pytest import approx
 from surfaces import benchmark_surfaces, other_surfaces, score, scores
 from synthetic import EFF, runs, true_loss
+from worlds import grid
 
 from sweep_tool import SweepError, fit
 
@@ -18,13 +19,14 @@ def about_the_prior(found):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("gap", "surfaces", "error", "half_width"), [(None, 11, 0.0085, 0.03), (8, 10, 0.017, 0.06)])
+@pytest.mark.parametrize(("gap", "surfaces", "error", "half_width"), [(None, 11, 0.0083, 0.03), (8, 10, 0.012, 0.05)])
 def test_the_benchmark(gap, surfaces, error, half_width):
     found = scores(benchmark_surfaces(outside("tables")), "auto", gap=gap, draws=10)
     assert len(found) == surfaces
     assert found.error.mean() <= error
     assert found.half_width.mean() <= half_width
-    assert found.coverage.mean() >= 0.9
+    assert abs(found.bias.mean()) <= 0.005
+    assert 0.9 <= found.coverage.mean() <= 0.99
 
 
 @pytest.mark.slow
@@ -78,6 +80,34 @@ def test_only_a_table_of_compute_alone_gets_a_law_in_compute():
     assert found.law == found.ranking[0]["law"] == "regularised"
     assert score(found.predict(tiny.N[16:], tiny.D[16:]), tiny.loss[16:])["error"] < 0.025
     assert fit(tiny.assign(C=6 * tiny.N * tiny.D)[["C", "loss"]], "auto", draws=10).law == "power"
+
+
+@pytest.mark.parametrize(("row", "factor"), [(24, 0.95), (24, 1.05), (20, 0.95), (12, 0.96), (12, 3), (4, 1.05)])
+def test_an_outlier_is_named_and_does_not_rule_the_fit(row, factor):
+    clean = runs(noise=0.002)
+    found = fit(clean.assign(loss=clean.loss.mask(clean.index == row, clean.loss * factor)), "auto", draws=10)
+    assert found.left_out == {"an outlier": 1} and f"row {row} (" in found.warnings[0]
+    predicted = found.predict(7e9, 140e9).iloc[0]
+    assert predicted.loss == approx(fit(clean, "auto", draws=10).predict(7e9, 140e9).loss.item(), rel=0.01)
+    assert predicted.low < true_loss(7e9, 140e9) < predicted.high
+
+
+def test_many_diverged_runs_do_not_hide_each_other():
+    clean = runs(noise=0.002)
+    found = fit(clean.assign(loss=clean.loss.mask(clean.index.isin([3, 9, 13, 16]), 7.0)), "auto", draws=10)
+    assert found.left_out == {"an outlier": 4}
+
+
+def test_a_classical_law_names_an_outlier_and_keeps_it():
+    clean = runs(noise=0.002)
+    found = fit(clean.assign(loss=clean.loss.mask(clean.index == 24, clean.loss * 0.95)), draws=10)
+    assert found.n_runs == 25 and any("row 24 (" in warning for warning in found.warnings)
+
+
+@pytest.mark.slow
+def test_noise_alone_is_seldom_called_an_outlier():
+    tables = (grid(noise=noise, seed=seed) for noise in (0.003, 0.01) for seed in range(20))
+    assert sum(bool(fit(table, "regularised", draws=10).left_out) for table in tables) <= 2
 
 
 def test_a_grid_over_bits():

@@ -6,15 +6,13 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from comparisons import CONSTANT_GAINS, comparison_alone, false_alarms, scattered
 from conftest import outside
 from pytest import approx
 from synthetic import true_loss, with_rates
+from worlds import grid, mixtures
 
 from sweep_tool import Fit, SweepError, fit, plot
-from sweep_tool.laws.answers.comparison.compare import compare
-from sweep_tool.laws.estimating import prepare
-from sweep_tool.laws.model.general import GeneralLaw
-from sweep_tool.laws.options import Settings
 
 GRID = list(itertools.product([3e7, 1e8, 3e8, 1e9], [1e9, 3e9, 1e10, 3e10]))
 
@@ -31,12 +29,6 @@ def recipes(gain=1.3, *, noise=0.001, seed=0, lacks_largest=False):
 
 def comparison(table, **options):
     return fit(table, **{"compare": "optimizer", "draws": 10, **options}).comparison
-
-
-def comparison_alone(table):
-    """Compare without fitting the law, which takes longer."""
-    settings = Settings(law="regularised-recipes", columns={"bits": "optimizer"}, draws=10)
-    return compare(*prepare(GeneralLaw, table, settings))
 
 
 @pytest.mark.slow
@@ -68,6 +60,44 @@ def test_intervals_hold_a_planted_gain_about_95_times_in_100(gain, lacks_largest
 def test_the_verdict(gain, words):
     verdict = comparison(recipes(gain))["verdict"]
     assert [word for word in words if word not in verdict] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("world", CONSTANT_GAINS)
+def test_a_constant_gain_is_seldom_said_to_change(world):
+    assert false_alarms(world, noise=0.002, trials=20) <= 0.05
+
+
+def test_compute_alone_is_enough():
+    flops = np.geomspace(1e18, 1e21, 7)
+    table = pd.concat(
+        pd.DataFrame({"dataset": name, "flops": flops, "loss": 0.1 + 300 / (gain * flops) ** 0.16})
+        for name, gain in (("web", 1), ("curated", 2))
+    )
+    found = fit(table, compare="dataset", draws=10)
+    assert [entry["multiplier"] for entry in found.comparison["by_compute"]] == approx([2] * 4, rel=0.03)
+    assert found.predict(flops=1e20, dataset="curated").loss.item() == approx(0.1 + 300 / 2e20**0.16, rel=0.01)
+    assert all(axes.has_data() for axes in plot(found).axes)
+
+
+def test_runs_that_each_have_a_size_of_their_own_are_compared_in_classes():
+    found = comparison_alone(scattered(400))
+    assert [entry["multiplier"] for entry in found["by_size"]] == approx([1.3] * 8, rel=0.06)
+
+
+def test_recipes_are_compared_with_their_variables_allowed_for():
+    table = grid(count=80, optimizer=["adamw", "muon"], experts=[1, 8, 64])
+    found = fit(table, compare="optimizer", variables="experts", reference="adamw", draws=10)
+    assert [entry["multiplier"] for entry in found.comparison["by_compute"]] == approx([1.5] * 4, rel=0.08)
+
+
+def test_a_formula_beside_compare_says_what_it_is_fitted_to():
+    formula = {"law": "E + exp(k * w_web)", "params": {"E": [0, 5], "k": [-3, 3]}}
+    assert fit(mixtures(), **formula, draws=10).n_runs == 40
+    with pytest.raises(SweepError, match="the formula already describes w_web, so leave out --compare"):
+        fit(mixtures(), **formula, compare="w_web")
+    with pytest.raises(SweepError, match="fitted only to the runs with name a0, so leave out one or the other"):
+        fit(mixtures().assign(name=[f"a{number}" for number in range(40)]), **formula, compare="name")
 
 
 def test_missing_runs_do_not_favour_the_recipe_that_has_them():

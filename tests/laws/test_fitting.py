@@ -140,6 +140,13 @@ def test_a_formula_reaches_the_built_in_optimum():
     assert fit(frame, FORMULA, params=FORMULA_RANGES, draws=50).objective == approx(fit(frame).objective, rel=1e-5)
 
 
+def test_a_formulas_ranges_are_priors_where_runs_are_few():
+    few = runs(noise=0.002).iloc[[0, 4, 12, 20, 24]]
+    predicted = fit(few, FORMULA, params=FORMULA_RANGES, draws=50).predict(3e9, 1e11).iloc[0]
+    assert predicted.low < true_loss(3e9, 1e11) < predicted.high
+    assert predicted.loss == approx(true_loss(3e9, 1e11), rel=0.02)
+
+
 def test_a_sweep_ends_with_its_law_and_fit_answers_questions(project):
     project.toy(
         """

@@ -38,6 +38,57 @@ def test_each_source_names_its_columns_in_its_own_way(project):
     assert "absent.csv: cannot be read" in project.run("fit", "old.csv", "absent.csv", status=2).stderr
 
 
+def test_a_sweep_with_no_finished_run_leaves_the_other_sources(project):
+    project.toy("grid: {n_params: [10M, 50M], tokens: [1B, 4B]}")
+    project.write("old.csv", runs().to_csv(index=False))
+    found = project.json("fit", "old.csv")
+    assert (found["n_runs"], found["params"]) == (25, approx(TRUE, rel=1e-4))
+
+
+def test_sources_may_spell_a_variable_differently():
+    table = with_rates(runs()).iloc[::5]
+    one, other = table.iloc[::2].rename(columns={"lr": "learning_rate"}), table.iloc[1::2]
+    assert fit([one, other], variables="learning_rate").n_runs == len(table)
+
+
+@pytest.mark.parametrize(
+    ("role", "name", "unit"),
+    [
+        ("C", "throughput/total_gflops", 1e9),
+        ("C", "PFLOPs", 1e15),
+        ("C", "compute_pf_days", 8.64e19),
+        ("C", "flops_1e18", 1e18),
+        ("C", "train/cumulative_flops", 1),
+        ("N", "params_M", 1e6),
+        ("N", "size_in_billions", 1e9),
+        ("N", "model/trainableParams", 1),
+        ("D", "tokens_B", 1e9),
+        ("D", "Btokens", 1e9),
+        ("D", "consumed_train_tokens", 1),
+        ("loss", "eval/paloma/macro_loss", 1),
+    ],
+)
+def test_the_one_obvious_column_is_found_with_the_unit_in_its_name(role, name, unit):
+    table = runs().assign(C=lambda rows: 6 * rows.N * rows.D).drop(columns="D" if role == "C" else "C")
+    table[name] = table.pop(role) / unit
+    found = fit(table.assign(tokens_per_second=1e5, flops_per_token=1e9, loss_scale=1024))
+    assert (found.columns[role], found.params) == (name, approx(TRUE, rel=1e-4))
+
+
+def test_two_likely_columns_are_not_chosen_between():
+    table = runs().rename(columns={"loss": "c4_loss"}).assign(pile_loss=2.0)
+    with pytest.raises(SweepError, match="c4_loss, pile_loss could each be the loss; choose with --loss"):
+        fit(table)
+
+
+def test_a_speed_in_tflops_is_not_taken_for_the_compute():
+    found = fit(isoflop_runs().assign(tflops=300.0), "isoflop")
+    assert (found.params, found.warnings) == (
+        fit(isoflop_runs(), "isoflop").params,
+        fit(isoflop_runs(), "isoflop").warnings,
+    )
+
+
 def test_sources_are_compared_and_their_errors_name_them():
     better = runs().assign(loss=lambda rows: true_loss(rows.N, 2 * rows.D)).rename(columns={"N": "size"})
     assert warned(fit([runs(), better]), "also differ in source")

@@ -182,6 +182,15 @@ def test_a_target_in_flops_is_the_best_size_for_them(project):
     assert 6 * found.n_params * found.tokens == approx(1e21) and found.low < best < found.high
 
 
+@pytest.mark.parametrize("law", ["auto", "chinchilla"])
+def test_the_target_and_the_comparison_rest_on_one_fit(study, law):
+    study.extra = ["+bits=16,4", "fit.compare=bits", f"fit.law={law}", "budget.runs=9"]
+    study.launch()
+    found = study.look("fit", "--predict", "N=1280M,D=32B,bits=4", "--predict", "N=1280M,D=32B,bits=16")
+    asked = [[row["loss"], row["high"]] for row in found["predictions"]]
+    np.testing.assert_allclose([[row["predicted"], row["high"]] for row in found["targets"]], asked, rtol=2e-4)
+
+
 def test_a_formula_over_other_columns(project):
     project.write(
         "sweep.yaml",

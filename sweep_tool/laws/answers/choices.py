@@ -118,7 +118,7 @@ def _level(variable: Labelled, options: Sequence[Option], intervals: Intervals) 
         note = f"{variable.name} is undecided: the runs cannot tell {chosen} from {first_few(rivals, limit=5)}"
     elif variable.is_edge(chosen):
         note = f"{variable.name} is at the edge of what was tried, so a narrower width may be better still"
-    return Choice(variable.name, *(as_given(variable, level) for level in (chosen, low, high)), note)
+    return Choice(variable.name, as_given(variable, chosen), as_given(variable, low), as_given(variable, high), note)
 
 
 def as_given(variable: Labelled, level: str) -> str | float:

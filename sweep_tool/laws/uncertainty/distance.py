@@ -26,4 +26,4 @@ def in_size(law: Law, rows: pd.DataFrame, fitted: pd.DataFrame) -> Array:
 
 
 def in_variables(law: Law, rows: pd.DataFrame, fitted: pd.DataFrame) -> Array:
-    return sum((each.decades_beyond(rows, fitted) for each in law.other_inputs), start=np.zeros(len(rows)))
+    return np.zeros(len(rows)) + sum(each.decades_beyond(rows, fitted) for each in law.other_inputs)

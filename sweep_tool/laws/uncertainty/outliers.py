@@ -35,7 +35,7 @@ def find(model: ErrorModel, rows: pd.DataFrame) -> pd.Series:
     """
     if len(rows) < _FEWEST_RUNS:
         return pd.Series(dtype=float)
-    found = {}
+    found: dict[object, float] = {}
     inverse, residuals, index = np.linalg.inv(model.covariance_of_runs), model.residuals, model.rows.index
     while True:  # one at a time, since an outlier makes its neighbours look odd too
         errors = inverse @ residuals / np.diag(inverse)  # of each run, as predicted without it

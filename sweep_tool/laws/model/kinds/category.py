@@ -60,12 +60,12 @@ class Category(LabelledVariable):
         ]
 
     def natural(self, solved: Params) -> Params:
+        """Efficiencies are measured against the reference's, which A and B take up."""
         found = dict(solved)
-        for part in ("eff", "token_eff", "g", "h"):
-            for level in self.levels:
-                if (name := f"{part}.{self.tag(level)}") in solved:
-                    gain = solved[name] - solved[f"{part}.{self.tag(self.reference)}"]
-                    found[name] = np.exp(gain) if part.endswith("eff") else gain
+        for part in ("eff", "token_eff"):
+            of_reference = solved[f"{part}.{self.tag(self.reference)}"]
+            for name in (f"{part}.{self.tag(level)}" for level in self.levels):
+                found[name] = np.exp(solved[name] - of_reference)
         return found
 
     def effect(self, params: Params, rows: Rows, earlier: Features) -> Effect:

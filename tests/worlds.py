@@ -1,0 +1,61 @@
+"""Made-up runs with variables, from laws whose best settings are known. None is of the fitted law's own form."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+
+SIZES, TOKENS = [3e7, 1e8, 3e8, 1e9], [1e9, 3e9, 1e10, 3e10]
+EFFICIENCY = {2: 0.15, 4: 0.7, 8: 0.97, 16: 1.0}
+BEST_MIXTURE = {"w_web": 0.6, "w_code": 0.3, "w_books": 0.1}
+
+
+def best_rate(size, tokens):
+    return 2e-3 * (size / 1e8) ** -0.5 * (tokens / 1e10) ** 0.15
+
+
+def best_batch(tokens):
+    return 256 * (tokens / 1e10) ** 0.5
+
+
+def true_loss(N, D, lr=None, batch_size=None, bits=16, experts=1, unique_tokens=np.inf, optimizer="adamw", **shares):
+    size = N * EFFICIENCY[bits] * experts**0.4
+    repeats = max(0, D / unique_tokens - 1)
+    tokens = min(D, unique_tokens) * (1 + 8 * -np.expm1(-repeats / 8)) * (1.5 if optimizer == "muon" else 1)
+    loss = 1.5 + (3e3 / size**0.45 + 2e4 / tokens**0.45) ** 0.55
+    if lr:
+        off = np.log(lr / best_rate(N, D))
+        loss += 0.06 * (np.expm1(off / 2) - off / 2) * 4
+    if batch_size:
+        loss += 0.03 * (np.cosh(np.log(batch_size / best_batch(D))) - 1)
+    if shares:  # the cross-entropy from the best mixture, which is lowest there
+        loss -= 0.1 * sum(best * np.log((shares[name] + 0.01) / (best + 0.01)) for name, best in BEST_MIXTURE.items())
+    return loss
+
+
+def with_losses(points, *, noise=0.001, seed=0):
+    losses = np.array([true_loss(**point) for point in points.to_dict("records")])
+    return points.assign(loss=losses * np.exp(noise * np.random.default_rng(seed).standard_normal(len(points))))
+
+
+def grid(*, count=None, noise=0.001, seed=0, **axes):
+    """Make runs at every combination of sizes, tokens and these values, or at `count` of them."""
+    axes = {"N": SIZES, "D": TOKENS, **axes}
+    points = pd.DataFrame(itertools.product(*axes.values()), columns=list(axes))
+    if count:
+        points = points.sample(count, random_state=seed, ignore_index=True)
+    return with_losses(points, noise=noise, seed=seed)
+
+
+def mixtures(count=40, *, seed=0):
+    """Make runs of one size and length at random mixtures, some of which lack a source."""
+    shares = np.random.default_rng(seed).dirichlet([1, 1, 1], count)
+    shares[::7, 2] = 0
+    points = pd.DataFrame(shares / shares.sum(axis=1, keepdims=True), columns=list(BEST_MIXTURE))
+    return with_losses(points.assign(N=1e8, D=3e9), seed=seed)
+
+
+def mixtures_at_each_size():
+    sizes = itertools.product(SIZES, TOKENS)
+    tables = [mixtures(12, seed=seed).assign(N=size, D=tokens) for seed, (size, tokens) in enumerate(sizes)]
+    return with_losses(pd.concat(tables, ignore_index=True).drop(columns="loss"))
