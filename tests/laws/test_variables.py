@@ -213,6 +213,12 @@ def test_paired_runs_can_show_that_fewer_bits_are_better():
     assert found.params["eff"]["8"] == approx(0.97 / 0.7, rel=0.06)
 
 
+def test_a_category_that_is_spelt_in_two_ways_is_named():
+    table = grid(optimizer=["adamw", "muon"])
+    table.loc[[3, 9], "optimizer"] = "Muon"
+    assert "optimizer has both 'Muon' and 'muon'" in fit(table, variables="OPTIM*").warnings[0]
+
+
 def test_no_prediction_depends_on_the_reference():
     table = grid(count=14, optimizer=["adamw", "muon"], noise=0.005)
     one, other = (

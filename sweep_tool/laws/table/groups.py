@@ -1,6 +1,7 @@
 """Groups of rows that share a precision or a recipe: their names, their order and their widths in bits."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -51,6 +52,15 @@ def single_width(runs: Runs) -> float | None:
     column = find("bits", list(runs.table.columns)) if "group" not in runs.rows else None
     names = set(runs.source(column).dropna().map(label)) if column else set()
     return bits_in_name(names.pop()) if len(names) == 1 else None
+
+
+def warn_of_near_twins(runs: Runs, column: str, values: Iterable[str]) -> None:
+    """Warn of names that differ only in letter case, encoding or a full stop. They are fitted as different values."""
+    first_spellings: dict[str, str] = {}
+    for name in in_order(values):
+        other = first_spellings.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if other != name:
+            runs.warnings.append(f"{column} has both '{other}' and '{name}'; if they are one value, spell them alike")
 
 
 def warn_unless_widths(runs: Runs) -> None:

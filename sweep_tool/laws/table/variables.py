@@ -34,7 +34,7 @@ def resolve(text: str | None, names: Sequence[str], option: str) -> list[str]:
     found = []
     for word in [text] if text and text in names else split_names(text):
         if word not in names and any(char in word for char in "*?"):
-            if not (matches := [name for name in names if fnmatch.fnmatchcase(name, word)]):
+            if not (matches := [name for name in names if fnmatch.fnmatchcase(name.lower(), word.lower())]):
                 raise SweepError(f"{option}: no column matches '{word}'{suggest(word, names)}")
             found += matches
         else:

@@ -43,6 +43,7 @@ class Category(LabelledVariable):
                 f"{column.name} has {values.nunique()} values, and a law tells at most {MAX_LEVELS} apart; "
                 "select some with --where"
             )
+        groups.warn_of_near_twins(runs, column.name, values)
         return cls(name=column.name, key=column.key, levels=groups.in_order(values), reference=values.iloc[0])
 
     @property
