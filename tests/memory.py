@@ -44,6 +44,9 @@ class Memory:
     def has_checkpoint(self, run):
         return self.outcome(run).state == State.DONE
 
+    def results_of(self, file):
+        return []
+
     def choice(self, name):
         return self.choices.get(name)
 

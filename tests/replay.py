@@ -50,7 +50,7 @@ def in_memory(file):
     """Do the same without a store or a process. One run finishes at a time, in the order of starting."""
     losses = json.loads(file.with_name("losses.json").read_text())
     _, last = drive(load_design(file), Memory(lambda args: losses[args["key"]]), at_once=1)
-    predicted = pd.DataFrame(forecast.as_json() for forecast in last.prediction.forecasts)
+    predicted = pd.DataFrame(forecast.as_json() for forecast in last.prediction.forecasts())
     return pd.DataFrame(member.params for member in last.members), predicted.rename(columns={"predicted": "loss"})
 
 

@@ -59,3 +59,50 @@ def mixtures_at_each_size():
     sizes = itertools.product(SIZES, TOKENS)
     tables = [mixtures(12, seed=seed).assign(N=size, D=tokens) for seed, (size, tokens) in enumerate(sizes)]
     return with_losses(pd.concat(tables, ignore_index=True).drop(columns="loss"))
+
+
+def _in_bowls(run, *, rate, batch, decay):
+    """Return the loss of a run whose rate, batch and decay each have the given distance from their best."""
+    return true_loss(run["n_params"], run["tokens"]) * np.exp(rate + batch + decay)
+
+
+def own_form(run):
+    """A world in which each hyperparameter has a parabola, whose bottom is a power law."""
+    size, tokens = run["n_params"] / 1e8, run["tokens"] / 1e10
+    return _in_bowls(
+        run,
+        rate=0.008 * np.log(run["lr"] / (2e-3 * size**-0.55 * tokens**0.2)) ** 2,
+        batch=0.005 * np.log(run["batch_size"] / (256 * tokens**0.55)) ** 2,
+        decay=0.002 * np.log(run["weight_decay"] / (0.1 * size**0.2 * tokens**-0.3)) ** 2,
+    )
+
+
+def critical_batch(run):
+    """A world of another form. A large batch wastes tokens, the rate follows the batch, and too high a rate diverges.
+
+    Weight decay acts only through the share of the run over which it forgets.
+    """
+    size, tokens, batch = run["n_params"], run["tokens"], run["batch_size"]
+    critical = 700 * (tokens / 1e10) ** 0.47
+    off = np.log(run["lr"] / (5e-3 * (size / 1e8) ** -0.3 * np.sqrt(batch / (batch + critical))))
+    if off > 1.6:
+        return np.nan
+    memory = 2048 * batch / (run["lr"] * run["weight_decay"] * tokens)
+    forgetting = np.log(memory / (0.2 * (tokens / size / 20) ** -0.5))
+    loss = true_loss(size, tokens / (1 + batch / critical) / (1 + 24 / batch))
+    return loss + 0.05 * (np.expm1(off) - off) + 0.012 * (np.hypot(1, forgetting) - 1)
+
+
+def kinked(run):
+    """A world whose bowls are V-shaped and lopsided, and whose best rate levels off with size."""
+    size, tokens = run["n_params"] / 1e8, run["tokens"] / 1e10
+    off = np.log(run["lr"] / (1e-3 * (0.2 + size**-0.6) * tokens**-0.1))
+    return _in_bowls(
+        run,
+        rate=0.014 * (np.hypot(0.5, off) - 0.5) * (2 if off > 0 else 0.8),
+        batch=0.01 * (np.hypot(0.7, np.log(run["batch_size"] / (180 * tokens**0.35 * size**0.1))) - 0.7),
+        decay=0.003 * (np.hypot(1, np.log(run["weight_decay"] / 0.05)) - 1),
+    )
+
+
+WORLDS = {"of the law's own form": own_form, "with a critical batch": critical_batch, "with kinked bowls": kinked}

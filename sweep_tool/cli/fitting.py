@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from sweep_tool.cli.questions import Rows
     from sweep_tool.laws.result import Fit
 
+_SWEEP_FILES = (".yaml", ".yml")
+
 
 @click.command()
 @options.sweep_file()
@@ -53,7 +55,9 @@ if TYPE_CHECKING:
 @click.option("--serve-tokens", metavar="T", help="The compute must also cover serving this many tokens.")
 @click.option("--given", multiple=True, metavar="K=V", help="Fix a size or a variable of the recipe.")
 @click.option("--plot", type=options.PATH, help="Draw the fit in a .png, .pdf or .svg file.")
-@click.option("--output", "-o", type=options.PATH, help="Save the fit as .json, to ask it more, or as .tex tables.")
+@click.option(
+    "--output", "-o", type=options.PATH, help="Save the fit as .json or as .tex tables, or its recipe as a .yaml sweep."
+)
 def fit(
     file: Path,
     overrides: tuple[str, ...],
@@ -87,14 +91,16 @@ def fit(
     from sweep_tool.cli.laws import print_fit
     from sweep_tool.cli.predictions import prediction_json, print_prediction
     from sweep_tool.cli.questions import Questions, pair
-    from sweep_tool.frames.fitting import fit_sources
+    from sweep_tool.frames.fitting import fit_sources, sweep_options
     from sweep_tool.laws.options import Options
     from sweep_tool.status.view import View
 
     files = [file, *(Path(word) for word in overrides if _is_file(word))]
     settings = tuple(word for word in overrides if not _is_file(word))
-    if output and (output.suffix.lower() not in (".json", ".tex") or output.resolve() in map(Path.resolve, files)):
-        raise SweepError(f"{output}: a fit is saved under a name of its own that ends in .json or .tex")
+    if output and (
+        output.suffix.lower() not in (".json", ".tex", *_SWEEP_FILES) or output.resolve() in map(Path.resolve, files)
+    ):
+        raise SweepError(f"{output}: a fit is saved under a name of its own that ends in .json, .tex or .yaml")
     questions = Questions(
         predict=predict,
         flops=flops,
@@ -119,10 +125,19 @@ def fit(
     is_own_fit = len(queries) == 1 and views and asked == Options() and not where
     prediction = views[0].prediction if is_own_fit else None
 
+    wants_sweep_file = output is not None and output.suffix.lower() in _SWEEP_FILES
+    if output and wants_sweep_file:
+        from sweep_tool.frames.recipe_file import write_recipe_file
+
+        if len(queries) > 1 or not views:
+            raise SweepError(f"{output}: a sweep file is written from one sweep; name other runs under target.known")
+        own_options = sweep_options(views[0], asked)
+        printing.notes(write_recipe_file(output, views[0], result, own_options, questions.as_target()))
+        questions = questions.about(result)
     replies = questions.put_to(result)
     answers = replies.rows
-    targets = [each.as_json() for each in prediction.forecasts if not each.is_confirmation] if prediction else []
-    _write(result, answers, targets, plot=plot, output=output)
+    targets = [each.as_json() for each in prediction.forecasts() if not each.is_confirmation] if prediction else []
+    _write(result, answers, targets, plot=plot, output=None if wants_sweep_file else output)
     if as_json:
         public = {name: value for name, value in vars(result).items() if not name.startswith("_")}
         printing.emit(public | answers | prediction_json(prediction))

@@ -7,7 +7,7 @@ import click
 
 from sweep_tool.cli import printing
 from sweep_tool.laws.answers.comparison.views import Comparison
-from sweep_tool.laws.answers.wording import between, readable
+from sweep_tool.laws.answers.wording import of_recipe, readable
 from sweep_tool.laws.result import Fit
 
 Rows = Sequence[Mapping[str, Any]]
@@ -68,13 +68,6 @@ def _print_allocations(rows: Rows) -> None:
             click.echo()
         given = ", ".join(f"{name} {readable(value)}" for name, value in known.items() if name not in others)
         click.echo(printing.printable(given or "the best recipe"))
-        width = max(map(len, ["batch_size", *chosen]))
-        for name in chosen:
-            bounds = between(row[f"{name}_low"], row[f"{name}_high"])
-            line = f"  {name:{width}}  {readable(row[name]):<10}  {bounds and f'95%: {bounds}'}"
-            click.echo(printing.printable(line.rstrip()))
-        if "loss" in known:
-            best, low, high = (printing.shown(row[column]) for column in ("loss", "low", "high"))
-            click.echo(f"  {'loss':{width}}  {best:<10}  95%: {low} to {high}")
-        for note in filter(None, known.get("notes", "").split("; ")):
-            click.echo(printing.printable(f"  note: {note}"))
+        loss = {f"loss_{end}": known[end] for end in ("low", "high") if "loss" in known}
+        for line in of_recipe(known | loss):
+            click.echo(printing.printable(f"  {line}"))

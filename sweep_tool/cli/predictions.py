@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from sweep_tool.cli.printing import estimate, plural, printable, shown
+from sweep_tool.cli.printing import plural, printable
 from sweep_tool.strategies.prediction import Forecast, Prediction
 
 
 def prediction_json(prediction: Prediction | None) -> dict[str, Any]:
-    return {"targets": [forecast.as_json() for forecast in prediction.forecasts]} if prediction else {}
+    return {"targets": [forecast.as_json() for forecast in prediction.forecasts()]} if prediction else {}
 
 
 def prospect_json(prediction: Prediction) -> dict[str, Any]:
@@ -28,14 +28,14 @@ def print_prospect(prediction: Prediction | None) -> None:
     click.echo(f"{text}.")
     if prospect.flops_to_confirm:
         click.echo(f"Confirming the prediction then takes {prospect.flops_to_confirm:.2g} FLOPs, beyond the budget.")
-    if prediction.forecasts:
+    if prediction.forecasts():
         print_prediction(prediction)
 
 
 def print_prediction(prediction: Prediction | None) -> None:
     if prediction is None:
         return
-    lines = [line for forecast in prediction.forecasts for line in _about(forecast)]
+    lines = [line for forecast in prediction.forecasts() for line in _about(forecast)]
     lines = lines or [("Predicted", "nothing yet; the law needs more points")]
     if verdict := prediction.best_bits():
         lines.append(("Best bits", verdict))
@@ -47,12 +47,12 @@ def print_prediction(prediction: Prediction | None) -> None:
 
 
 def _about(forecast: Forecast) -> list[tuple[str, str]]:
-    name = forecast.name
-    if "flops=" in name and forecast.n_params and forecast.tokens:
-        size, tokens = (shown(estimate("tokens", value)) for value in (forecast.n_params, forecast.tokens))
-        name += f" ({size} parameters, {tokens} tokens)"
+    from sweep_tool.laws.answers.wording import of_recipe
+
     interval = f"95%: {forecast.low:.4g} to {forecast.high:.4g}, ±{forecast.half_width:.1%}"
-    lines = [("Target", name), ("Predicted", f"{forecast.predicted:.4g} ({interval})")]
+    lines = [("Target", forecast.name)]
+    lines += [("" if number else "Recipe", line) for number, line in enumerate(of_recipe(forecast.recipe))]
+    lines.append(("Predicted", f"{forecast.predicted:.4g} ({interval})"))
     if forecast.observed is not None:
         side = "inside" if forecast.low <= forecast.observed <= forecast.high else "OUTSIDE"
         miss = abs(forecast.predicted / forecast.observed - 1)

@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sweep_tool.errors import SweepError
 from sweep_tool.frames.results import records_of
 from sweep_tool.laws.answers import wording
 from sweep_tool.laws.result import Fit, restore
+from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.numbers import parse_bytes
+from sweep_tool.sweepfile.overrides import parse_override
 
 Rows = list[dict[str, Any]]
 
@@ -50,6 +52,23 @@ class Questions:
     @property
     def fixed(self) -> dict[str, Any]:
         return {name: value for text in self.given for name, value in _settings(text).items()}
+
+    def as_target(self) -> dict[str, Any]:
+        """Write the question of a recipe as an entry of `target.at` would."""
+        if len(self.flops) > 1 or self.gpu_hours:
+            raise SweepError("a sweep file holds one recipe, so give its budget as a single --flops")
+        limits = {"flops": next(iter(self.flops), None), "memory": self.memory, "serve_tokens": self.serve_tokens}
+        given = {ARGUMENT_OF_ROLE.get(name, name): value for name, value in (limits | self.fixed).items()}
+        return {
+            name: parse_override(f"value={value}", list).values[0] for name, value in given.items() if value is not None
+        }
+
+    def about(self, fit: Fit) -> "Questions":
+        """Drop the recipe's question if it gives a key that only the sweep knows, such as `model`."""
+        known = {*ARGUMENT_OF_ROLE, *ARGUMENT_OF_ROLE.values(), "bits", *fit.columns.values()}
+        if self.fixed.keys() <= known | set(restore(fit).names()):
+            return self
+        return replace(self, flops=(), memory=None, serve_tokens=None, given=())
 
     def put_to(self, fit: Fit) -> Replies:
         replies = Replies()

@@ -10,17 +10,18 @@ import pandas as pd
 
 from sweep_tool.errors import Origin, SweepError
 from sweep_tool.frames.results import records_of, results_frame
-from sweep_tool.frames.tables import read_table
 from sweep_tool.language.selection import select
 from sweep_tool.laws.catalogue import AUTO, takes_variables
 from sweep_tool.laws.fitting import fit
 from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import Fit, is_saved_fit
 from sweep_tool.laws.table.joining import Part, join
+from sweep_tool.laws.table.known import with_known
 from sweep_tool.status.columns import objective_column
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
+from sweep_tool.tables.files import read_table
 
 Source: TypeAlias = Query | pd.DataFrame  # a query names a sweep file, a table or a saved fit
 
@@ -80,7 +81,7 @@ def _fit_several(
             on_opening(view)
             frame, counts = _sweep_frame(view)
             left_out.update(counts)
-            own = _sweep_options(view, given)
+            own = sweep_options(view, given)
             if "state" in frame and (frame.state == State.DONE).any():
                 tables[name] = Part(frame, own.columns)
             else:
@@ -99,10 +100,16 @@ def _fit_several(
 
 def fit_sweep(view: View, given: Options) -> Fit:
     frame, left_out = _sweep_frame(view)
-    if not (frame.state == State.DONE).any():
+    known = view.prediction.known() if view.prediction else pd.DataFrame()
+    has_results = "state" in frame and (frame.state == State.DONE).any()
+    if not has_results and known.empty:
         raise SweepError(f"no run of {view.name} is done, so there is nothing to fit yet")
-    found = _also_left_out(fit(frame, _sweep_options(view, given)), left_out)
-    forecasts = view.prediction.forecasts if view.prediction else []
+    options = sweep_options(view, given)
+    if not known.empty:
+        assert options.loss
+        frame = with_known(frame if has_results else frame.head(0), known, options.loss)
+    found = _also_left_out(fit(frame, options), left_out)
+    forecasts = view.prediction.forecasts() if view.prediction else []
     return replace(found, confirmations=[each.as_json() for each in forecasts if each.is_confirmation])
 
 
@@ -112,6 +119,8 @@ def _sweep_frame(view: View) -> tuple[pd.DataFrame, dict[str, int]]:
     rows = view.points
     if section and section.where:
         rows = view.points_meeting(section.where, view.sweep.file.origin("fit", "where"))
+    if not rows:
+        return pd.DataFrame(), {"excluded by fit.where": len(view.points)}
     frame = results_frame(view.with_rows(rows)).drop_duplicates("run_id")
     frame.index = frame.run_id.str[:8].rename(None)  # so that messages name runs
     frame.attrs["swept"] = view.varied
@@ -122,12 +131,14 @@ def _sweep_frame(view: View) -> tuple[pd.DataFrame, dict[str, int]]:
     return frame, left_out
 
 
-def _sweep_options(view: View, given: Options) -> Options:
+def sweep_options(view: View, given: Options) -> Options:
     """Fill in the options that were not given from the sweep file's `fit` section and its metric."""
     section = view.sweep.spec.fit
     defaults = section.options() if section else Options()
     if view.sweep.spec.target and defaults.compare:  # the law that target chooses by, so that both give one answer
         defaults = replace(defaults, law=AUTO, params=None, by=None)
+    if view.prediction:
+        defaults = replace(defaults, variables=view.prediction.variables)
     if given.law not in (None, defaults.law):  # these belong to the section's own law
         defaults = replace(defaults, params=None, by=None, reference=None)
         if not takes_variables(given.law):

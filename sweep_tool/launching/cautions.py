@@ -1,5 +1,6 @@
 """Warnings about runs that can start, but may not give what the user hopes for."""
 
+from sweep_tool.executors.executor import Executor
 from sweep_tool.language.values import is_number, parse_duration
 from sweep_tool.launching.torchrun import torchrun_limits
 from sweep_tool.laws.design import faults
@@ -13,15 +14,15 @@ from sweep_tool.store.files import names_in
 from sweep_tool.store.records import FINISHED, State
 
 
-def cautions(view: PlannedView, rows: list[PlannedRow]) -> list[str]:
+def cautions(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> list[str]:
     """Return the warnings about a sweep, and about these rows of it that are to start."""
-    found = [*view.plan.warnings, *reasons_for_no_runs(view)]
+    found = [*view.plan.warnings, *(view.prediction.warnings() if view.prediction else []), *reasons_for_no_runs(view)]
     if not rows:
         return found
     if any(row.run.trainer.resume is False for row in rows):
         found.append("this trainer cannot resume: an interrupted run starts again from the beginning")
     found += torchrun_limits([row.run for row in rows])
-    return found + _time_too_short(view, rows) + _design_faults(view)
+    return found + _time_too_short(view, rows) + _design_faults(view) + _budget_cannot_bind(view, executor, rows)
 
 
 def reasons_for_no_runs(view: PlannedView) -> list[str]:
@@ -57,6 +58,14 @@ def _time_too_short(view: PlannedView, rows: list[PlannedRow]) -> list[str]:
         return []
     needed, limit = max(short)
     return [f"resources.time looks too short for {len(short)} of the runs: {limit}, but one needs {span(needed)}"]
+
+
+def _budget_cannot_bind(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> list[str]:
+    budget = view.sweep.spec.budget
+    if not (budget and budget.gpu_hours) or any(executor.gpus_for(row.run.resources) for row in rows):
+        return []
+    limit = "" if budget.flops or budget.runs else ", so nothing limits the spending; add budget.flops or budget.runs"
+    return [f"budget.gpu_hours cannot bind, since these runs use no GPU{limit}"]
 
 
 def _design_faults(view: PlannedView) -> list[str]:

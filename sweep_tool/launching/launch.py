@@ -88,7 +88,9 @@ def launch(
     executor = executor_for(view.plan, view.store)
     problems = Problems()
     built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)
-    warnings = cautions(view, rows) + twins(view, built_in.checked) + check_resources(executor, rows, problems)
+    warnings = (
+        cautions(view, executor, rows) + twins(view, built_in.checked) + check_resources(executor, rows, problems)
+    )
     built_in.check_data(problems)
     check_trainers(view, executor, rows, problems)
     problems.check()

@@ -47,7 +47,7 @@ def preview(query: Query) -> Preview:
     executor = executor_for(view.plan, view.store)
     rows = to_start(view)
     built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)
-    warnings = cautions(view, rows) + twins(view, built_in.checked) + view.caveat_notes
+    warnings = cautions(view, executor, rows) + twins(view, built_in.checked) + view.caveat_notes
     problems = Problems()
     if executor.has_last_word():
         warnings += check_resources(executor, rows or view.planned, problems)

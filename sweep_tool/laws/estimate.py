@@ -52,6 +52,7 @@ class Details(TypedDict, total=False):
     has_named_variables: bool
     cost: dict[str, str | None]
     weight_bits: float  # the width of every run's weights, if the law does not tell precisions apart
+    outliers: list[str]  # the names of their rows
     rows_seen: int  # by the error model, at most
     drift_rates: list[float]  # a `Drift`
     objective: dict[str, str | float]  # its kind and delta

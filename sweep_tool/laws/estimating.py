@@ -58,6 +58,7 @@ def _estimate(law: Law, runs: Runs, settings: Settings) -> Estimate:
             "is_backtest_at_random": bool(tests) and not tests[0].is_of_largest,
             "nudged": {name: values.tolist() for name, values in model.nudged.items()},
             "scales": model.scales,
+            "outliers": list(map(str, odd.index)),
             "rows_seen": rows_to_see(parameters),
         },
     )
@@ -101,6 +102,7 @@ def _doubts(optimum: Optimum, model: ErrorModel, found: Estimate, objective: Obj
     law = optimum.problem.law
     if law.favours_low_losses:
         yield from checks.of_prior(law, model, found.rows)
+        yield from checks.of_offsets(law, found.best, found.draws, found.rows)
     else:
         yield from checks.of_parameters(optimum, found.draws, lowest_loss=found.rows.loss.min())
         yield from checks.of_outliers(optimum, objective, found.draws)

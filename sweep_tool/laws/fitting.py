@@ -13,7 +13,7 @@ from sweep_tool.laws.design import unknown_law
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.options import OBJECTIVES, Objective, Options, Settings, split_names
+from sweep_tool.laws.options import DEFAULT_DRAWS, OBJECTIVES, Objective, Options, Settings, split_names
 from sweep_tool.laws.result import Fit, Ranked, class_of, make_fit
 from sweep_tool.laws.table import columns, variables
 from sweep_tool.laws.table.compute import SIZES
@@ -21,8 +21,6 @@ from sweep_tool.laws.table.groups import label
 from sweep_tool.laws.table.reading import checked_table, find_columns
 from sweep_tool.laws.uncertainty import backtests
 from sweep_tool.laws.uncertainty.intervals import Intervals
-
-_DEFAULT_DRAWS = 1000
 
 
 def fit(frame: pd.DataFrame, options: Options) -> Fit:
@@ -127,7 +125,7 @@ def _settle(frame: pd.DataFrame, options: Options) -> Settings:
     law_class = class_of(law if law in catalogue.LAWS else formula.NAME)
     usual_delta = law_class.default_delta if issubclass(law_class, Law) else Objective.delta
     delta = usual_delta if options.delta is None else options.delta
-    draws = _DEFAULT_DRAWS if options.draws is None else options.draws
+    draws = DEFAULT_DRAWS if options.draws is None else options.draws
     has_groups = law in catalogue.LAWS and catalogue.LAWS[law].has_groups
     if kind not in OBJECTIVES:
         raise SweepError(f"there is no objective '{kind}'{suggest(kind, OBJECTIVES)}")

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 OBJECTIVES = ("huber", "log-squares", "squares")
+DEFAULT_DRAWS = 1000
+KNOWN = "known from"  # the column that names the file of a run from elsewhere. It is empty for a sweep's own runs.
 
 # A parameter of a formula: a range [low, high] to fit it in, a number, or a formula of earlier names.
 Declaration = Sequence[float] | float | str

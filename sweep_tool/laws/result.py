@@ -101,7 +101,7 @@ class Fit:
             asked = pd.concat([asked.assign(**{group: name}) for name in groups], ignore_index=True)
         if gpu_hours is not None:
             asked = asked.assign(flops=asked.gpu_hours * _speeds(answers, asked, gpu_flops))
-        answer = answers.allocate(asked.drop(columns="gpu_hours", errors="ignore"), _limits(memory, serve_tokens))
+        answer = answers.allocate(asked.drop(columns="gpu_hours", errors="ignore"), limits_of(memory, serve_tokens))
         return _with_tuning(answers, asked.assign(**answer))
 
     def best_bits(
@@ -120,7 +120,7 @@ class Fit:
         """
         answers = restore(self)
         asked = self._asked(answers, {"tokens": tokens, "flops": flops, **columns})
-        limits = _limits(memory, serve_tokens)
+        limits = limits_of(memory, serve_tokens)
         return pd.concat([answers.best_bits(asked.iloc[[row]], limits) for row in range(len(asked))], ignore_index=True)
 
     def _asked(self, answers: Answers, arguments: dict[str, Any]) -> pd.DataFrame:
@@ -263,7 +263,7 @@ def class_of(name: str) -> type[Any]:
     return Answers  # a later release's law: its fit can be printed, but answers nothing
 
 
-def _limits(memory: float | str | None, serve_tokens: float | str | None) -> Limits:
+def limits_of(memory: float | str | None, serve_tokens: float | str | None) -> Limits:
     size = None if memory is None else parse_bytes(memory, "memory")
     if size is not None and not 0 < size < np.inf:
         raise SweepError("memory must be above 0")

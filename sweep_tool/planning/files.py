@@ -111,6 +111,10 @@ class Files:
             raise ValueError(f"too many files match {pattern}")
         return matches
 
+    def note(self, path: Path) -> None:
+        """Remember that the plan depends on a file that another part reads, so that a snapshot keeps a copy."""
+        self.digests.setdefault(path, digest_file(path))
+
     def digest(self, template: str, locations: Mapping[str, str]) -> str:
         """Return the hash of a file's contents."""
         real = self.root / fill(template, locations)

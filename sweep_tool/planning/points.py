@@ -150,9 +150,18 @@ class Planner:
             resources=resources,
             digests=digests,
             metric=metric.name if metric else None,
-            flops=flops(without_inherited_cost(params, assembly.inherited) if parent else params),
+            flops=self._flops(without_inherited_cost(params, assembly.inherited) if parent else params),
         )
         return Point(params, run, cell)
+
+    def _flops(self, params: dict[str, Any]) -> float | None:
+        """Count by `fit.cost` if the sweep has one, so that its budget and its recipes agree."""
+        fit = self.sweep.spec.fit
+        if fit and fit.cost and "flops" not in params:
+            from sweep_tool.laws.model.cost import flops_of_parameters
+
+            return flops_of_parameters(fit.cost, params, n=fit.n, d=fit.d) or flops(params)
+        return flops(params)
 
     def _read_resources(self, written: Any, assembly: Assembly) -> Resources:
         text = repr(written)

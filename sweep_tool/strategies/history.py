@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from sweep_tool.laws.table.seeds import mean_over_seeds
@@ -66,6 +67,9 @@ class History(Protocol):
     def of_parent(self) -> "History":
         """Return the history of the sweep that `from` names."""
 
+    def results_of(self, file: Path) -> list[dict[str, Any]]:
+        """Return the parameters and the metrics of each done run of another sweep file."""
+
     def choice(self, name: str) -> str | None:
         """Return a recorded choice, or None if it has not been made."""
 
@@ -95,6 +99,7 @@ class StoredHistory:
         sweep: str,
         read: Callable[[Run], RunRecord],
         charges: Callable[[], dict[str, Charge]],
+        results_of: Callable[[Path], list[dict[str, Any]]],
         parent: "StoredHistory | None" = None,
     ) -> None:
         """`read` gives a run's record as this sweep sees it, with the metrics of the sweep's own patterns."""
@@ -105,6 +110,7 @@ class StoredHistory:
         self._records: dict[str, RunRecord] = {}
         self._present = cache(store.run_ids)
         self.charges = cache(charges)
+        self._results_of = cache(results_of)
 
     def read(self, run: Run) -> RunRecord:
         if run.id not in self._records:
@@ -137,6 +143,9 @@ class StoredHistory:
 
     def has_folder(self, run: Run) -> bool:
         return self.store.work_folder(run.id).is_dir()
+
+    def results_of(self, file: Path) -> list[dict[str, Any]]:
+        return self._results_of(file)
 
     def of_parent(self) -> "StoredHistory":
         assert self._parent

@@ -1,8 +1,11 @@
 """What a strategy that aims at a big run reports about it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,11 +19,13 @@ class Forecast:
     predicted: float
     low: float
     high: float
+    recipe: dict[str, Any] = field(default_factory=dict)  # each chosen value with `_low` and `_high`, and `notes`
+    settings: dict[str, Any] = field(default_factory=dict)  # with which a confirmation trains that recipe
     is_confirmation: bool = False  # the figures above were recorded before the target itself was trained
     observed: float | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "is_confirmation"}
+        return {name: value for name, value in vars(self).items() if name not in ("is_confirmation", "settings")}
 
     @property
     def half_width(self) -> float:
@@ -48,12 +53,15 @@ class Stage:
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    forecasts: list[Forecast]  # empty until the law can be fitted
     points: int  # that have a loss
     candidates: int
     flops: float | None  # spent or under way; None if runs have no FLOPs
     grid_flops: float | None  # the least that every candidate would cost, tuning included
+    variables: str | None  # of its law: those of `fit.variables`, and the axes that became variables
     # These take time, so are worked out only for those who ask.
+    warnings: Callable[[], list[str]]  # about what the law cannot allow for
+    known: Callable[[], "pd.DataFrame"]  # the runs of `target.known`
+    forecasts: Callable[[], list[Forecast]]  # empty until the law can be fitted
     best_bits: Callable[[], str | None]  # in the memory of the first target; None unless the law compares widths
     prospect: Callable[[], Prospect]
     stages: Callable[[], list[Stage]]  # in the order in which the points were chosen

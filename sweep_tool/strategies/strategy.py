@@ -28,6 +28,7 @@ class Request:
     cells: Sequence[Cell]
     groups: Collection[str] | None = None  # if given, only these walks, studies or branches are wanted
     looks_ahead: bool = False  # whether to draw new proposals, which is slow and of no use to a mere status
+    wants_only_runs: bool = False  # whether notes may be left out, as when another sweep reads the results
     beyond: frozenset[Cell] = frozenset()  # cells beyond the grid: no rule excludes them, and each gets only one run
     closed: frozenset[Cell] = frozenset()  # cells that may start no more runs, so the best so far stands for each
     price: Callable[["Member"], float] = _full_price  # the FLOPs that a run would add, after what it shares

@@ -36,7 +36,7 @@ class Terrain:
         self.cost = probe.run.flops or 0.0
         self._kind = tuple(f"{each.name}={each.value}" for each in cell if each.key in telling_keys)
         self._ladders: dict[Position, Ladder] = {}
-        self._settings: dict[Position, Cell] = {}
+        self._settings: dict[str, Cell] = {}
         self._features: dict[Position, Features] = {(): Features(_logs(probe.params), self._kind)}
 
     def ladder(self, outer: Position) -> Ladder:
@@ -46,14 +46,15 @@ class Terrain:
             self._ladders[outer] = ladder(self.sweep, self.keys[len(outer)], scope)
         return self._ladders[outer]
 
-    def settings(self, position: Position) -> Cell:
+    def settings(self, position: Position, *, as_released: bool = False) -> Cell:
         """Return the tuned keys' values at a position. Raise IndexError if one is past the end of its axis."""
-        if position not in self._settings:
-            values = {
-                self.keys[level]: self.ladder(position[:level]).value(index) for level, index in enumerate(position)
-            }
-            self._settings[position] = self.sweep.chosen("tune", values)
-        return self._settings[position]
+        values = {
+            self.keys[level]: self.ladder(position[:level]).value(index, as_released=as_released)
+            for level, index in enumerate(position)
+        }
+        if (text := repr(values)) not in self._settings:
+            self._settings[text] = self.sweep.chosen("tune", values)
+        return self._settings[text]
 
     def features(self, outer: Position) -> Features:
         """Return what the best value of the axis after `outer` is predicted from."""

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from sweep_tool.laws.table import columns
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Planner
 from sweep_tool.strategies.history import History
@@ -24,6 +25,8 @@ class Tune(Wrapper):
     def __init__(self, plan: Plan, inner: Strategy) -> None:
         super().__init__(plan, inner)
         self.axes = list(plan.sweep.spec.tune.values())
+        rates = [level for level, name in enumerate(plan.sweep.spec.tune) if columns.find("lr", [name.lstrip("+")])]
+        self.rate_level = max(rates, default=0)
         self.predicts = any(axis.predict for axis in self.axes)
         self.cheaper = CHEAPER_IF_PREDICTING if self.predicts else CHEAPER
         self.telling_keys = telling_keys(plan)
@@ -64,7 +67,7 @@ class Tune(Wrapper):
         # Walks that have begun come first, so that a new one learns from all of them, the dearer ones too.
         for walker in sorted(walkers, key=lambda walker: (not walker.has_begun(), walker.terrain.cost)):
             # A walk outside the request is replayed too, since the others learn from its result.
-            terrain, found = walker.terrain, walk(max_runs, walker.start, walker.score)
+            terrain, found = walker.terrain, walk(max_runs, walker.start, walker.score, self.rate_level)
             lessons.learn(terrain, found)
             if not request.includes(terrain.name):
                 continue

@@ -55,11 +55,14 @@ def walk(
     max_runs: Sequence[int],
     start: Callable[[Position], Start],
     result: Callable[[Position], Score],
+    rate_level: int = 0,
     outer: Position = (),
 ) -> Walk:
     """Replay the walk along the axis after `outer`, with a whole inner walk at each of its values.
 
     `start(outer)` says where that axis begins, and `result(position)` gives the score of a whole position.
+    `rate_level` is the axis of the learning rate. If all the first trials on an axis inside it diverge, an outer value
+    is to blame, and that axis is not walked further.
     """
     level = len(outer)
     if level == len(max_runs):
@@ -69,7 +72,7 @@ def walk(
 
     def is_allowed(index: int) -> bool:
         if index not in inner:
-            inner[index] = walk(max_runs, start, result, (*outer, index))
+            inner[index] = walk(max_runs, start, result, rate_level, (*outer, index))
         return inner[index].outcome is not Missing.EXCLUDED
 
     wish, trust = start(outer)
@@ -86,6 +89,8 @@ def walk(
             is_pending = any(each.outcome is Missing.PENDING for each in walks)
             return _together(walks, Missing.PENDING if is_pending else Missing.FAILED)
         best = _best_index(scores, first)
+        if scores[best] == math.inf and level > rate_level:
+            return replace(_together(walks, math.inf), best=inner[best].best)
         untried = [index for index in (best - 1, best + 1) if index not in tried]
         onward = [index for index in untried if is_allowed(index)]
         if not onward or len(tried) >= max_runs[level]:

@@ -93,15 +93,26 @@ class Walker:
             return values.first, False
         return values.nearest_index(guess_start(examples, features)), False
 
-    def score(self, position: Position) -> Score:
-        try:
-            settings = self.terrain.settings(position)
-        except IndexError:
-            return Missing.EXCLUDED
+    def _trial(self, position: Position) -> _Trial:
+        """A trial that an earlier release began at a rounded value stands for the exact one, and is not repeated."""
+        exact, as_released = self.terrain.settings(position), self.terrain.settings(position, as_released=True)
+        if as_released is not exact:
+            trial = self._trial_with(as_released)
+            if any(self.history.outcome(member.run).state != State.NEW for member in trial.inner.members):
+                return trial
+        return self._trial_with(exact)
+
+    def _trial_with(self, settings: Cell) -> _Trial:
         cells = [seed + settings for seed in self.seeds]
         request = replace(self.request.about(cells), beyond=frozenset(cells if self.is_beyond else ()))
-        inner = self.inner.expand(request, self.history)
-        self.trials[position] = _Trial(cells, inner)
+        return _Trial(cells, self.inner.expand(request, self.history))
+
+    def score(self, position: Position) -> Score:
+        try:
+            self.trials[position] = self._trial(position)
+        except IndexError:
+            return Missing.EXCLUDED
+        cells, inner = self.trials[position]
         outcome = inner.outcome(cells, self.history)
         if outcome is None:
             return Missing.EXCLUDED

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, suggest
+from sweep_tool.language.floats import as_float
 from sweep_tool.language.values import MAX_EXACT_INTEGER, Key, is_number
-from sweep_tool.sweepfile.axis_values import axis_values, check_size, rounding_hint, with_one_type
+from sweep_tool.sweepfile.axis_values import axis_values, check_size, mixtures, rounding_hint, with_one_type
 from sweep_tool.sweepfile.conf import Conf, Pick, split_key
 from sweep_tool.sweepfile.tree import LAZY, Source, build
 
@@ -146,6 +147,23 @@ class Reader:
             self.problems.add(source.origin.error(f"the lists move together, so need one length: {lengths}"))
             return []
         return [[_joined(row) for row in zip(*columns, strict=True)]]
+
+    def mixture(self, names: list[str], count: int, seed: int, source: Source) -> list[Axis]:
+        """Read the shares of a mixture as one axis. Return no axis if the command line sets them all."""
+        if len(set(map(parse_key, names))) < len(names):
+            self.problems.add((source / "of").origin.error("names a key twice; keep one"))
+            return []
+        kept = self._not_replaced(dict.fromkeys(names))
+        if kept and len(kept) < len(names):
+            self.problems.add(source.origin.error(f"its shares sum to one, so set all of {', '.join(names)} or none"))
+        if len(kept) < len(names):
+            return []
+        axis = []
+        with self.problems.collect():
+            for shares in dict.fromkeys(map(tuple, mixtures(len(names), count, seed))):
+                named = zip(names, shares, strict=True)
+                axis.append(tuple(self.setting(name, as_float(share), source, "mixture") for name, share in named))
+        return [axis] if axis else []
 
     def cases(self, cases: list[dict[str, Any]], source: Source) -> list[Axis]:
         """Read the cases as one axis. Return no axis if there are none."""

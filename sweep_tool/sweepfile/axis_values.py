@@ -1,6 +1,8 @@
 """The values along one axis, written as a list or as a range."""
 
 import math
+import random
+from collections.abc import Iterator
 from typing import Any
 
 from sweep_tool.errors import Origin
@@ -8,6 +10,7 @@ from sweep_tool.language.floats import as_float, has_fraction
 from sweep_tool.language.values import COUNT_KEYS, Key, is_number, parse_counts, parse_number, rounded
 
 MAX_POINTS = 250_000
+_PARTS_OF_A_MIXTURE = 10_000
 _RANGES = "{log: [low, high], n: 5}, {linear: [low, high], n: 5} or {start: 256, factor: 2, n: 5}"
 
 
@@ -20,6 +23,19 @@ def axis_values(key: Key, written: Any, origin: Origin) -> list[Any]:
     if isinstance(written, dict) and set(written) == {"start", "factor", "n"}:
         return _geometric(key, written, origin)
     raise origin.error(f"must be a list, {_RANGES}")
+
+
+def mixtures(sources: int, count: int, seed: int) -> Iterator[list[float]]:
+    """Yield shares that sum to one. Some are spread evenly over all mixtures, and the others favour a few sources.
+
+    Run ids depend on these. Python promises to keep the sequence of `random()`, and of no other method.
+    """
+    generator = random.Random(seed)
+    for index in range(count):
+        weights = [(-math.log(1 - generator.random())) ** (1 + index % 2) for _ in range(sources)]
+        parts = [round(_PARTS_OF_A_MIXTURE * weight / sum(weights)) for weight in weights]
+        parts[parts.index(max(parts))] += _PARTS_OF_A_MIXTURE - sum(parts)
+        yield [part / _PARTS_OF_A_MIXTURE for part in parts]
 
 
 def with_one_type(values: list[Any], written: Any) -> list[Any]:

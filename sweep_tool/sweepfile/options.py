@@ -6,7 +6,8 @@ from sweep_tool.errors import Origin, Problems, SweepError
 from sweep_tool.language.values import Key
 from sweep_tool.sweepfile.axes import parse_key
 from sweep_tool.sweepfile.overrides import Change
-from sweep_tool.sweepfile.schema import SweepFile
+from sweep_tool.sweepfile.schema import FitSection, MixtureAxis, SweepFile
+from sweep_tool.sweepfile.strategy_schema import Budget, Search, Target
 from sweep_tool.sweepfile.strategy_sections import STRATEGY_SECTIONS
 from sweep_tool.sweepfile.tree import find, merge, nest
 from sweep_tool.sweepfile.validation import validate
@@ -14,6 +15,13 @@ from sweep_tool.sweepfile.yaml_file import YamlFile
 
 PARAMETER_SECTIONS = ("params", "grid", "zip", "derive")  # those whose keys are parameters
 _OPTIONS = ("name", "metric", "where", "fit", "budget", "wandb", *STRATEGY_SECTIONS)
+_FIELDS = {
+    "target": Target.model_fields,
+    "budget": Budget.model_fields,
+    "fit": FitSection.model_fields,
+    "search": Search.model_fields,
+    "mixture": MixtureAxis.model_fields,
+}
 # Options that may be written as text, each with the field that the text stands for.
 _SHORTHANDS: dict[Key, str] = {
     ("metric",): "name",
@@ -33,9 +41,20 @@ def option_changes(file: YamlFile, changes: dict[Key, Change]) -> dict[Key, Chan
     options = set(_OPTIONS) - parameters
     if "target" not in file.data and ("target", "at") not in changes:  # many trainers have an argument of that name
         options.discard("target")
-    if "from" in file.data:
-        options.add("from")
-    return {key: change for key, change in changes.items() if key[0] in options and not change.name.startswith("+")}
+    options |= {"from", "mixture"} & file.data.keys()
+
+    def is_option(key: Key, change: Change) -> bool:
+        """A + marks a new parameter, but Hydra's users also write it before an option that the file lacks."""
+        if key[0] not in options:
+            return False
+        return not change.name.startswith("+") or (key[0] in file.data and _is_field(key))
+
+    return {key: change for key, change in changes.items() if is_option(key, change)}
+
+
+def _is_field(key: Key) -> bool:
+    """Say whether a key lies in one of the sections that have fields, as `target.confirm` does."""
+    return len(key) > 1 and (key[0] == "tune" or key[1] in _FIELDS.get(key[0], ()))
 
 
 def validate_with(file: YamlFile, options: dict[Key, Change], problems: Problems) -> SweepFile:

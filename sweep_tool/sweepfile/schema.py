@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sweep_tool.language.values import parse_megabytes
 from sweep_tool.laws.options import Options, joined_names
+from sweep_tool.sweepfile.axis_values import MAX_POINTS
 from sweep_tool.sweepfile.fields import (
     Count,
     Duration,
@@ -259,6 +260,12 @@ class FitSection(Model):
         return Options(**given)
 
 
+class MixtureAxis(Model):
+    of: Annotated[list[Line], Field(min_length=2, max_length=200)] = Field(description="The keys of the shares.")
+    n: int = Field(ge=2, le=MAX_POINTS, description="How many mixtures. Raising it keeps the earlier ones.")
+    seed: int = 0
+
+
 class Mirror(Model):
     project: str | None = Field(
         default=None, description="Left out: $WANDB_PROJECT, or else the project folder's name."
@@ -282,6 +289,7 @@ class SweepFile(Model):
     grid: dict[str, Any] = Field(default={}, description="Every combination of these values.")
     zip: dict[str, Any] = Field(default={}, description="Lists of one length that move together.")
     cases: list[dict[str, Any]] = Field(default=[], description="Alternatives; each holds values and may hold a grid.")
+    mixture: MixtureAxis | None = Field(default=None, description="An axis of random shares that sum to one.")
     derive: dict[str, Any] = Field(default={}, description="Expressions, in any order.")
     labels: Texts = Field(default=[], description="Parameters that only describe a point, and need change no run.")
     conf: bool = Field(default=True, description="If false, no parameter picks a file of conf/, which is the app's.")
@@ -300,5 +308,8 @@ class SweepFile(Model):
     target: Target | None = Field(default=None, description="Run only the points that best predict these big runs.")
     branch: str | None = Field(default=None, description="Points that differ only in this budget share a trunk.")
     budget: Budget | None = Field(default=None, description="No new run starts past this cap.")
+    expect: Line | None = Field(
+        default=None, description="The sweep whose law predicted these runs, relative to this file."
+    )
     wandb: Annotated[Mirror, shorthand("project")] | None = Field(default=None, description="Mirror the runs in W&B.")
     fit: Annotated[FitSection, shorthand("law")] | None = Field(default=None, description="Defaults for `sweep fit`.")

@@ -96,8 +96,11 @@ Entry = Annotated[dict[str, Any], Field(min_length=1)]
 
 class Target(Model):
     at: Annotated[list[Entry], Field(min_length=1, max_length=1000), BeforeValidator(_as_list)] = Field(
-        description="The runs to predict, each by the sweep's own keys, by n_params and tokens, or by flops.",
+        description="The runs to predict, by the sweep's own keys, by n_params and tokens, or by flops and limits.",
         json_schema_extra={"type": ["array", "object"]},
+    )
+    known: Texts = Field(
+        default=[], description="Tables or sweep files whose runs are fitted too, relative to this file."
     )
     within: Annotated[float, Field(gt=0), BeforeValidator(_share)] | None = Field(
         default=None, description="Stop once every 95% half-width is this small, as in 2%."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sweep_tool.errors import Problems
 from sweep_tool.language.values import Key
-from sweep_tool.laws.catalogue import AUTO
+from sweep_tool.laws.catalogue import AUTO, takes_variables
 from sweep_tool.sweepfile.axes import Setting, parse_key
 from sweep_tool.sweepfile.schema import FitSection, SweepFile
 from sweep_tool.sweepfile.yaml_file import Location, YamlFile
@@ -69,10 +69,13 @@ def check_strategies(spec: SweepFile, file: YamlFile, settings: Sequence[Setting
 
 
 def with_default_law(spec: SweepFile) -> SweepFile:
-    """Under `target`, the law is `auto` unless the file names another."""
-    if not spec.target or (spec.fit and spec.fit.law):
-        return spec
-    return spec.model_copy(update={"fit": (spec.fit or FitSection()).model_copy(update={"law": AUTO})})
+    """Under `target`, the law is `auto` unless the file names another. A `mixture` axis is that law's mixture."""
+    fit = spec.fit or FitSection()
+    if spec.mixture and not fit.mixture and takes_variables(fit.law):
+        fit = fit.model_copy(update={"mixture": spec.mixture.of})
+    if spec.target and not fit.law:
+        fit = fit.model_copy(update={"law": AUTO})
+    return spec if fit == (spec.fit or FitSection()) else spec.model_copy(update={"fit": fit})
 
 
 def _clashes(spec: SweepFile) -> Iterator[tuple[Location, str]]:

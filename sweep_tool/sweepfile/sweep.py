@@ -169,6 +169,10 @@ def load_sweep(
     _check_varied(varied, fixed, problems)
     check_strategies(spec, file, [*varied, *fixed], problems)
     _check_law(file, spec, problems)
+    if spec.expect and not snapshot and not (path.parent / spec.expect).is_file():
+        problems.add(
+            file.origin("expect").error(f"there is no file {spec.expect} beside this one; correct or remove it")
+        )
     sweep = Sweep(
         path=Path(os.path.normpath(path)) if snapshot else path.parent.resolve() / path.name,
         root=root,
@@ -257,6 +261,8 @@ def _read_axes(file: YamlFile, spec: SweepFile, reader: Reader) -> list[Axis]:
             axes += reader.zip(spec.zip, source)
         elif section == "cases":
             axes += reader.cases(spec.cases, source)
+        elif section == "mixture" and spec.mixture:
+            axes += reader.mixture(spec.mixture.of, spec.mixture.n, spec.mixture.seed, source)
     return axes
 
 

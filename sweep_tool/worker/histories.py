@@ -1,13 +1,18 @@
 """What the store says of a sweep, and of each sweep before it in a chain: their results and their spending."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from sweep_tool.attempt.readings import Readings
 from sweep_tool.planning.run import Run
 from sweep_tool.store.kinship import Owner
+from sweep_tool.store.records import State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.strategies.history import StoredHistory
-from sweep_tool.strategies.registry import Design
+from sweep_tool.strategies.registry import Design, load_design
+from sweep_tool.sweepfile.project import AsLaunched
 from sweep_tool.sweepfile.sweep import Sweep
 from sweep_tool.worker.budget import Spending
 
@@ -17,6 +22,8 @@ class Histories:
         self.owner = owner
         self.metric = sweep.spec.metric.name if sweep.spec.metric else None
         self.readings = Readings(owner.project.store, owner.name, self.metric, locations)
+        self.root = sweep.root
+        self._others: dict[Path, tuple[Design, Histories]] = {}  # the sweeps that `target.known` names
         self.parent = None
         if sweep.parent:
             its_owner = Owner(owner.project, sweep.parent.name, sweep.parent.relative_path)
@@ -46,5 +53,22 @@ class Histories:
             self.owner.name,
             read=lambda run: self.readings.of_run(run, read(run.id)),
             charges=Spending(self.owner).charges,
+            results_of=lambda file: self._results_of(file, read),
             parent=self.parent.look(read) if self.parent else None,
         )
+
+    def _results_of(self, file: Path, read: Callable[[str], RunRecord]) -> list[dict[str, Any]]:
+        if file not in self._others:
+            design = load_design(file, snapshot=AsLaunched(self.root, {}))
+            sweep, planner = design.plan.sweep, design.plan.planner
+            owner = Owner(self.owner.project, sweep.name, sweep.relative_path)
+            self._others[file] = design, Histories(sweep, owner, lambda: planner.locations)
+        design, histories = self._others[file]
+        history = histories.look(read)
+        members = design.strategy.expand(replace(design.request(), wants_only_runs=True), history).members
+        own = {each.run.id: each for each in members if not each.is_trunk and not each.run.sweep}
+        return [
+            history.metrics(each.run) | each.params | {"run_id": id}
+            for id, each in own.items()
+            if history.outcome(each.run).state == State.DONE
+        ]

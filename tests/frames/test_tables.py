@@ -11,7 +11,7 @@ from pytest import approx
 from synthetic import runs
 
 from sweep_tool import SweepError, fit
-from sweep_tool.frames.tables import read_table
+from sweep_tool.tables.files import read_table
 
 RUNS = runs().round({"loss": 3})
 EXPECTED = fit(RUNS, draws=10).params
@@ -106,7 +106,7 @@ def test_a_pickle_is_not_opened_and_a_huge_archive_is_not_unpacked(tmp_path, mon
     RUNS.to_pickle(tmp_path / "runs.pkl.gz")
     with pytest.raises(SweepError, match="can run any code"):
         fit(tmp_path / "runs.pkl.gz")
-    monkeypatch.setattr("sweep_tool.frames.tables.MAX_BYTES", 1 << 20)
+    monkeypatch.setattr("sweep_tool.tables.files.MAX_BYTES", 1 << 20)
     with pytest.raises(SweepError, match="larger than the limit of 1 MB"):
         fit(saved(tmp_path, gzip.compress(b"0" * (2 << 20)), "runs.csv.gz"))
 

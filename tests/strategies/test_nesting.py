@@ -116,7 +116,9 @@ def test_a_short_budget_that_is_chosen_after_a_long_one_repeats_no_step(project)
         size == later and tokens > fewer for at, (size, tokens) in enumerate(leaves) for later, fewer in leaves[at:]
     )
     assert set(stable_steps(history).values()) == {1}
-    assert sum(charge.flops for charge in history.charges().values()) <= 7e18 and last.prediction.forecasts[0].observed
+    assert (
+        sum(charge.flops for charge in history.charges().values()) <= 7e18 and last.prediction.forecasts()[0].observed
+    )
 
 
 def test_a_failed_trunk_blocks_its_own_point_and_no_other(project):
@@ -125,7 +127,7 @@ def test_a_failed_trunk_blocks_its_own_point_and_no_other(project):
 
     _, last = played(project, SWEEP + TARGET, "budget.flops=1e20", loss=loss)
     assert any("n_params=40000000" in note and "blocked by a run that failed" in note for note in last.notes)
-    assert last.prediction.forecasts[0].observed
+    assert last.prediction.forecasts()[0].observed
 
 
 def test_a_trunk_that_diverged_is_not_trained_further(project):

@@ -118,7 +118,7 @@ def test_tuning_is_paid_for_and_no_more_points_are_under_way_than_asked(project,
     design = load_design(project.file, [*TUNED, f"target.parallel={parallel}", "budget.flops=2e19"])
     _, last = drive(design, history, at_once=1, check=check)
     assert max(most) == parallel and 1.6e19 < spent(history) <= 2e19 and last.notes == []
-    assert last.prediction.forecasts[0].predicted == approx(TRUTH, rel=0.025)
+    assert last.prediction.forecasts()[0].predicted == approx(TRUTH, rel=0.025)
 
 
 def test_a_walk_that_outgrows_the_budget_keeps_its_best_so_far_and_goes_on_later(project):
@@ -127,7 +127,7 @@ def test_a_walk_that_outgrows_the_budget_keeps_its_best_so_far_and_goes_on_later
     assert spent(history) <= 9e16 and [member.params["best"] for member in last.members].count(True) == 1
     assert "the budget ran out with 1 of the chosen points unfinished" in last.notes[0]
     _, last = played(project, *far, "tune.lr.max_runs=20", history=history)
-    assert last.prediction.forecasts[0].observed and spent(history) <= 5e18
+    assert last.prediction.forecasts()[0].observed and spent(history) <= 5e18
 
 
 def test_confirm_trains_one_predicted_rate_outside_the_budget_and_the_rules(project):
@@ -155,7 +155,7 @@ def test_picks_that_end_badly_do_not_stall_it(project, ending, tuning):
 
     history, last = played(project, *tuning, "budget.flops=4e19", "target.confirm=true", loss=loss)
     assert any(loss is None or math.isnan(loss) for loss in history.losses.values())
-    assert last.prediction.forecasts[0].observed == approx(last.prediction.forecasts[0].predicted, rel=0.03)
+    assert last.prediction.forecasts()[0].observed == approx(last.prediction.forecasts()[0].predicted, rel=0.03)
 
 
 def test_a_width_at_which_every_run_diverges_is_given_up(project):
@@ -164,20 +164,20 @@ def test_a_width_at_which_every_run_diverges_is_given_up(project):
         loss=lambda args: math.nan if args["bits"] == 2 else true_loss(args),
     )  # fmt: skip
     assert sum(map(math.isnan, history.losses.values())) == 3
-    assert last.prediction.forecasts[0].predicted == approx(TRUTH, rel=0.03)
+    assert last.prediction.forecasts()[0].predicted == approx(TRUTH, rel=0.03)
 
 
 def test_a_target_that_names_no_width_is_predicted_at_each(project):
     _, last = played(project, "+bits=2,4,16", "budget.flops=2e19")
-    assert [each.group for each in last.prediction.forecasts] == ["2", "4", "16"]
-    for each in last.prediction.forecasts:
+    assert [each.group for each in last.prediction.forecasts()] == ["2", "4", "16"]
+    for each in last.prediction.forecasts():
         assert each.low < true_loss({"n_params": 1280e6, "tokens": 32e9, "bits": int(each.group)}) < each.high
     assert last.prediction.best_bits().startswith("4 if the weights must fit in the target's 320MB: 640M parameters")
 
 
 def test_a_target_in_flops_is_the_best_size_for_them(project):
     _, last = played(project, "target.at=[{flops: 1e21}]")
-    (found,) = last.prediction.forecasts
+    (found,) = last.prediction.forecasts()
     best = min(true_loss({"n_params": size, "tokens": 1e21 / 6 / size}) for size in np.geomspace(1e8, 1e11, 300))
     assert 6 * found.n_params * found.tokens == approx(1e21) and found.low < best < found.high
 
@@ -206,7 +206,7 @@ def test_a_formula_over_other_columns(project):
     history = Memory(lambda args: 1 + 9 / (args["width"] * args["depth"] ** 0.5) ** 0.4)
     _, last = drive(load_design(project.file), history)
     assert len(history.losses) == 9
-    assert last.prediction.forecasts[0].predicted == approx(1 + 9 / 4096**0.4, rel=1e-3)
+    assert last.prediction.forecasts()[0].predicted == approx(1 + 9 / 4096**0.4, rel=1e-3)
 
 
 def test_seeds_and_listed_rates_are_chosen_together(project):
@@ -218,7 +218,7 @@ def test_seeds_and_listed_rates_are_chosen_together(project):
 def test_within_stops_it_early_and_needs_no_budget(project):
     loose, last = played(project, "~budget", "target.within=4%")
     tight, _ = played(project, "~budget", "target.within=2.5%")
-    assert last.prediction.forecasts[0].half_width <= 0.04 and 5 <= len(loose.losses) < len(tight.losses)
+    assert last.prediction.forecasts()[0].half_width <= 0.04 and 5 <= len(loose.losses) < len(tight.losses)
 
 
 def test_a_budget_in_gpu_hours_is_kept_once_a_run_has_shown_the_speed(project):

@@ -31,6 +31,10 @@ class Answers:
         """List the precisions or recipes that the fit tells apart, the reference first."""
         return []
 
+    def names(self) -> list[str]:
+        """List what a question may give, beside sizes."""
+        return []
+
     def panels(self) -> list[Panel]:
         """List the panels of the fit's figure, in order."""
         raise self._predicts_no_loss()

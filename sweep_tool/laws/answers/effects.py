@@ -80,6 +80,7 @@ def panels(intervals: Intervals) -> list[EffectOfVariable]:
             sizes=largest_run(intervals),
         )
         for variable in intervals.law.other_inputs
+        if variable.names_to_show(rows)
     ]
 
 

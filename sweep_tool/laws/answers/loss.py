@@ -11,7 +11,7 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import questions, recipes
 from sweep_tool.laws.answers.answers import Answers, Limits
-from sweep_tool.laws.answers.choices import Choice, choices_of
+from sweep_tool.laws.answers.choices import choices_of
 from sweep_tool.laws.answers.figure import panels_for
 from sweep_tool.laws.answers.panels import Panel
 from sweep_tool.laws.estimate import Estimate
@@ -31,6 +31,9 @@ class FittedLaw(Answers):
     def groups(self) -> list[str]:
         group = self.law.group
         return list(dict.fromkeys([group.reference, *group.levels])) if group else []
+
+    def names(self) -> list[str]:
+        return [name for each in self.law.other_inputs for name in each.keys]
 
     def panels(self) -> list[Panel]:
         return panels_for(self.intervals)
@@ -75,21 +78,15 @@ class FittedLaw(Answers):
                 f"the law {self.name} has no separate N and D to share compute between; fit chinchilla or isoflop"
             )
         rows = self._given(asked)
-        if law.group and law.group.key not in rows and not self._chooses_group(limits):
+        if law.group and law.group.key not in rows and not law.chooses_group(has_memory=bool(limits.memory)):
             rows = rows.assign(**{law.group.key: law.group.reference})
-        found = [self._recipe({key: rows[key].iloc[row] for key in rows}, limits) for row in range(len(asked))]
+        found = [self.recipe({key: rows[key].iloc[row] for key in rows}, limits) for row in range(len(asked))]
         return asked.assign(**pd.DataFrame(found, asked.index))
 
-    def _chooses_group(self, limits: Limits) -> bool:
-        """Say whether a recipe picks the precision or the compared recipe. If not, it is for the reference."""
-        return self.law.has_named_variables or bool(limits.memory and self.law.precision)
-
-    def choices(self, given: Mapping[str, Any], limits: Limits) -> tuple[recipes.Option, list[Choice]]:
+    def recipe(self, given: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
+        """Return a row of `allocate` for these values, which are given by key."""
         options = self.options(given, limits)
-        return options[0], choices_of(options, list(given), self.intervals)
-
-    def _recipe(self, given: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
-        best, choices = self.choices(given, limits)
+        best, choices = options[0], choices_of(options, list(given), self.intervals)
         answer = {name: value for choice in choices for name, value in choice.columns.items()}
         answer |= {name: values.item() for name, values in self.intervals.with_bounds(pd.DataFrame([best.run])).items()}
         for role in set(self.law.sizes) & set(given):  # a size that was left out because all runs share it
@@ -116,13 +113,19 @@ class FittedLaw(Answers):
         precision = self.law.precision
         if precision is None or not precision.widths:
             return super().best_bits(asked, limits)  # which refuses
+        given = {str(key): values.item() for key, values in questions.as_rows(asked, self.law, self.name).items()}
+        if "D" in self.law.sizes and not given.keys() & SIZES:
+            given["D"] = float(self.estimate.rows.D.max())
+        return self.ranked_widths(given, limits)
+
+    def ranked_widths(self, given: Mapping[str, Any], limits: Limits) -> pd.DataFrame:
+        """Return the rows of `best_bits` for these values, which are given by key."""
+        precision = self.law.precision
+        assert precision
         levels = list(precision.widths)
         if isinstance(self.law, PrecisionSmooth):  # add every whole number of bits between those that were run
             narrowest, widest = min(precision.widths.values()), max(precision.widths.values())
             levels = list(dict.fromkeys([*levels, *map(str, range(math.ceil(narrowest), int(widest) + 1))]))
-        given = {str(key): values.item() for key, values in questions.as_rows(asked, self.law, self.name).items()}
-        if "D" in self.law.sizes and not given.keys() & SIZES:
-            given["D"] = float(self.estimate.rows.D.max())
         found = []
         for level in levels:
             with suppress(SweepError):  # such as a width at which a given size does not fit

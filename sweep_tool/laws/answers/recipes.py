@@ -23,6 +23,7 @@ from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
 MAX_COMBINATIONS = 500
 # Sizes are tried from 1e-5 to 1e3 times that at which N equals D.
 _SIZES = Dimension("N", np.log(1e-5), np.log(1e3), steps=401)
+_MOVES = np.array([-1.2, -0.5, 0.5, 1.2])
 
 Values = dict[str, Array]  # by key, each with a row for each set of parameters
 
@@ -70,15 +71,32 @@ class Space:
         left = run["C"] - cost.of_serving({**numbers, "N": size}, served)
         return {"N": size, "C": np.where(left > 0, left, np.nan)}
 
+    def _lowest(self, columns: Params, count: int) -> search.Point:
+        with np.errstate(all="ignore"):
+            return search.lowest(lambda at: self.law.function(columns, self.run_at(at)), self.dimensions, count)
+
+    def _with_loss(self, columns: Params, point: search.Point, count: int) -> Values:
+        with np.errstate(all="ignore"):
+            run = self.run_at(point)
+            run["loss"] = self.law.function(columns, run)
+        return {key: np.broadcast_to(values, (count, 1))[:, 0] for key, values in run.items()}
+
     def best(self, params: Params) -> Values:
         """Return the best run under each set of parameters, with its `loss`."""
         columns = {name: values[:, None] for name, values in params.items()}
         count = max(len(values) for values in (*params.values(), *self.given.values()))
-        with np.errstate(all="ignore"):
-            point = search.lowest(lambda at: self.law.function(columns, self.run_at(at)), self.dimensions, count)
-            run = self.run_at(point)
-            run["loss"] = self.law.function(columns, run)
-        return {key: np.broadcast_to(values, (count, 1))[:, 0] for key, values in run.items()}
+        return self._with_loss(columns, self._lowest(columns, count), count)
+
+    def near_best(self, params: Params) -> list[dict[str, float]]:
+        """Return runs that differ from the best one in a single dimension, by a little or by a lot."""
+        columns = {name: values[:, None] for name, values in params.items()}
+        best, found = self._lowest(columns, 1), []
+        for key, low, high, _ in self.dimensions:
+            moved = np.clip(best[key].item() + min(1.0, (high - low) / 4) * _MOVES, low, high)
+            moved = np.unique(moved[~np.isclose(moved, best[key].item())])
+            runs = pd.DataFrame(self._with_loss(columns, {**best, key: moved[:, None]}, len(moved)))
+            found += runs.dropna(subset="loss").to_dict("records")
+        return found
 
     def is_at_extreme(self, run: Mapping[str, float]) -> bool:
         if not self._searches_size:
@@ -100,7 +118,7 @@ def ranked_options(
     law: Law, tried: pd.DataFrame, best: Params, given: Mapping[str, object], limits: Limits
 ) -> list[Option]:
     """Return the best run for each combination of the precisions and categories that are open, best first."""
-    _check(law, given, limits)
+    check(law, given, limits)
     open_labels = [each for each in law.other_inputs if isinstance(each, Labelled) and each.key not in given]
     if math.prod(len(each.levels) for each in open_labels) > MAX_COMBINATIONS:
         names = ", ".join(each.name for each in open_labels)
@@ -140,7 +158,7 @@ def drawn_runs(option: Option, draws: Params) -> pd.DataFrame:
     return runs[~runs.index.duplicated()] if len(runs) else pd.DataFrame([option.run])
 
 
-def _check(law: Law, given: Mapping[str, object], limits: Limits) -> None:
+def check(law: Law, given: Mapping[str, object], limits: Limits) -> None:
     """Refuse a question whose sizes are left open without a limit, or cannot all hold."""
     known = {role for role in SIZES if role in given}
     if (limits.memory or limits.serve_tokens) and "N" not in law.sizes:

@@ -1,6 +1,6 @@
 """Answers in words, for the terminal and the report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sweep_tool.laws.answers.effects import VariableSummary
@@ -24,11 +24,23 @@ def readable(value: Any) -> str:
     return abbreviated(value) or f"{value:.3g}".replace("e+", "e").replace("e-0", "e-")
 
 
-def between(low: Any, high: Any) -> str:
+def between(low: Any, high: Any, write: Callable[[Any], str] = readable) -> str:
     """Write a range, or nothing if it has no width. Categories have no order, so a note names those in doubt."""
-    if isinstance(low, str) or readable(low) == readable(high):
+    if isinstance(low, str) or write(low) == write(high):
         return ""
-    return f"{readable(low)} to {readable(high)}"
+    return f"{write(low)} to {write(high)}"
+
+
+def of_recipe(recipe: Mapping[str, Any]) -> list[str]:
+    """Lay out the chosen values in a row of `allocate`, each with its range, and then its notes."""
+    chosen = [name for name in recipe if f"{name}_low" in recipe and recipe[name] is not None]
+    width = max(map(len, chosen), default=0)
+    lines = []
+    for name in chosen:
+        write = "{:.5g}".format if name == "loss" else readable
+        bounds = between(recipe[f"{name}_low"], recipe[f"{name}_high"], write)
+        lines.append(f"{name:{width}}  {write(recipe[name]):<10}  {bounds and f'95%: {bounds}'}".rstrip())
+    return lines + [f"note: {note}" for note in (recipe.get("notes") or "").split("; ") if note]
 
 
 def of_variables(variables: Sequence[VariableSummary]) -> list[str]:

@@ -1,35 +1,42 @@
 """A run to predict, in a law's own terms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.answers.loss import FittedLaw
-from sweep_tool.laws.model.law import GROUP
+from sweep_tool.laws.answers.recipes import Option
+from sweep_tool.laws.model.law import GROUP, Law
 
 
 @dataclass(frozen=True)
 class Aim:
-    inputs: dict[str, Any]  # by key. What it leaves out is taken at its best, so C alone stands for the best N and D
-    group: str | None  # its precision or recipe
+    given: dict[str, Any]  # by key. All else is taken at its best, so C alone stands for the best N and D
+    limits: Limits = field(default_factory=Limits)
+
+    @property
+    def group(self) -> str | None:
+        """Its precision or recipe, if that is given."""
+        return self.given.get(GROUP)
+
+    def is_open(self, law: Law) -> bool:
+        """Say whether it leaves anything to choose."""
+        return self.limits != Limits() or any(each.lacks(self.given) for each in law.inputs)
+
+    @property
+    def question(self) -> dict[str, Any]:
+        """What it gives, without FLOPs that only follow from its size and tokens."""
+        sizes_fix_flops = {"N", "D"} <= self.given.keys()
+        return {key: value for key, value in self.given.items() if key != "C" or not sizes_fix_flops}
+
+    def options(self, fitted: FittedLaw) -> list[Option]:
+        """Return the best runs that it allows, best first."""
+        return fitted.options(self.question, self.limits)
 
 
 def rows_of(aims: Sequence[Aim], fitted: FittedLaw) -> pd.DataFrame:
-    """Return the law's inputs for each aim."""
-    rows = []
-    for aim in aims:
-        row = aim.inputs if aim.group is None else {**aim.inputs, GROUP: aim.group}
-        if any(each.lacks(row) for each in fitted.law.inputs):
-            given = {key: value for key, value in row.items() if key != "C" or not {"N", "D"} <= set(row)}
-            row = fitted.options(given, Limits())[0].run
-        rows.append(row)
-    return pd.DataFrame(rows)
-
-
-def predict(aims: Sequence[Aim], fitted: FittedLaw) -> pd.DataFrame:
-    """Add `loss`, `low` and `high` to the inputs of each aim. Raise SweepError if the fit cannot place one."""
-    rows = rows_of(aims, fitted)
-    return rows.assign(**fitted.intervals.with_bounds(rows))
+    """Return the law's inputs for each aim. Raise SweepError if the fit cannot place one."""
+    return pd.DataFrame([aim.options(fitted)[0].run if aim.is_open(fitted.law) else aim.given for aim in aims])

@@ -1,39 +1,65 @@
-"""How much one more run would narrow the targets' intervals. That does not depend on the loss that it will have."""
+"""How much one more run would improve the decision. That does not depend on the loss that it will have.
+
+Two things count: the error of each target's predicted loss, and the loss that is given away if a rival to its recipe is
+in truth better. Both are functions of variances in the error model, and a run lowers those by a known amount.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.choosing.aim import Aim, rows_of
 from sweep_tool.laws.estimate import Array
-from sweep_tool.laws.uncertainty import intervals
+from sweep_tool.laws.uncertainty.intervals import DEVIATIONS
+
+_WEIGHT_OF_PREDICTION = 1.0  # against that of the recipe
+_MAX_RECIPES = 5  # aims whose rivals count
+_MAX_RIVAL_OPTIONS = 8  # other precisions and categories, for each
 
 
 class Gains:
-    """The error model, conditioned on runs one at a time. Each is a rank-one change of its covariances."""
+    """The error model, conditioned on runs one at a time. Each is a rank-one change of its covariances.
 
-    def __init__(self, fitted: FittedLaw, points: pd.DataFrame, targets: pd.DataFrame) -> None:
-        self.fitted, self.points, self.targets = fitted, points, targets
-        self.model = fitted.intervals.model
-        self.sites, target_sites = self.model.sites(points), self.model.sites(targets)
-        self.shared = self.model.covariance(self.sites, target_sites)  # in the shape (points, targets)
+    A quantity is either a target's log loss, or a rival's minus its target's. The targets come first.
+    """
+
+    def __init__(self, fitted: FittedLaw, points: pd.DataFrame, aims: Sequence[Aim]) -> None:
+        self.fitted, self.points, self.model = fitted, points, fitted.intervals.model
+        self.targets = rows_of(aims, fitted)
+        runs, contrasts = _with_rivals(fitted, aims, self.targets)
+        self.sites, sites = self.model.sites(points), self.model.sites(runs)
+        self.shared = self.model.covariance(self.sites, sites) @ contrasts.T  # in the shape (points, quantities)
         self.variance = self.model.variance(self.sites) + self.model.noise_variance(self.sites)
-        self.target_variance = self.model.variance(target_sites) + self.model.noise_variance(target_sites)
+        self.of_quantities = np.einsum("qr,qr->q", contrasts @ self.model.covariance(sites, sites), contrasts)
+        self.of_quantities[: len(aims)] += self.model.noise_variance(sites)[: len(aims)]
+        self.leads = (contrasts @ sites.log_loss)[len(aims) :]  # of each target over its rivals
         self.changes = np.empty((0, len(points)))
         self.assumed: list[int] = []
 
+    def _weights(self) -> Array:
+        """Return how fast the expected cost falls with each quantity's variance, up to a common factor."""
+        count = len(self.targets)
+        of_targets, of_rivals = np.split(np.maximum(self.of_quantities, 1e-12), [count])
+        for_targets = np.full(count, _WEIGHT_OF_PREDICTION / np.sqrt(of_targets.mean()) / count)
+        for_rivals = np.exp(-(self.leads**2) / (2 * of_rivals)) / np.sqrt(of_rivals) / min(count, _MAX_RECIPES)
+        return np.concatenate([for_targets, for_rivals])
+
     def of_each(self) -> Array:
-        """Return the share of the targets' summed variance that each point would remove."""
-        return np.nan_to_num((self.shared**2).sum(axis=1) / self.variance / self.target_variance.sum())
+        """Return the share of the weighted variance that each point would remove."""
+        weights = self._weights()
+        return np.nan_to_num(self.shared**2 @ weights / self.variance / (self.of_quantities @ weights))
 
     def assume(self, point: int) -> None:
         """Take it that a point's result is in."""
         with_point = self.model.covariance(self.sites, self.model.sites(self.points.iloc[[point]]))[:, 0]
         deviation = np.sqrt(self.variance[point])
         change = (with_point - self.changes[:, point] @ self.changes) / deviation
-        of_targets = self.shared[point] / deviation
-        self.shared = self.shared - np.outer(change, of_targets)
+        of_quantities = self.shared[point] / deviation
+        self.shared = self.shared - np.outer(change, of_quantities)
         self.variance = self.variance - change**2
-        self.target_variance = self.target_variance - of_targets**2
+        self.of_quantities = self.of_quantities - of_quantities**2
         self.changes = np.vstack([self.changes, change])
         self.assumed.append(point)
 
@@ -41,4 +67,18 @@ class Gains:
         """Return the relative half-width of the widest target's interval."""
         covered = pd.concat([self.fitted.estimate.rows, self.points.iloc[self.assumed]])
         drift = self.fitted.intervals.drift_variance(self.targets, beyond=covered)
-        return float(np.sinh(intervals.DEVIATIONS * np.sqrt(self.target_variance + drift)).max())
+        return float(np.sinh(DEVIATIONS * np.sqrt(self.of_quantities[: len(self.targets)] + drift)).max())
+
+
+def _with_rivals(fitted: FittedLaw, aims: Sequence[Aim], targets: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+    """Return the targets followed by their rivals, and the weights of those runs in each quantity."""
+    runs, owners = [targets], []
+    open_aims = [(number, aim) for number, aim in enumerate(aims) if aim.is_open(fitted.law)]
+    for number, aim in open_aims[:_MAX_RECIPES]:
+        best, *others = aim.options(fitted)
+        rivals = [other.run for other in others[:_MAX_RIVAL_OPTIONS]] + best.space.near_best(fitted.estimate.best)
+        runs.append(pd.DataFrame(rivals))
+        owners += [number] * len(rivals)
+    contrasts = np.eye(len(aims) + len(owners))
+    contrasts[np.arange(len(aims), len(contrasts)), owners] = -1
+    return pd.concat([each for each in runs if not each.empty], ignore_index=True), contrasts

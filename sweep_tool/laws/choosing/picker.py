@@ -1,23 +1,27 @@
 """The order in which to run points: first a few cheap ones that are far apart, and then those that tell the most."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.choosing.aim import Aim
 from sweep_tool.laws.choosing.gains import Gains
 from sweep_tool.laws.choosing.pool import Pool
 from sweep_tool.laws.estimate import Array
 from sweep_tool.laws.uncertainty.checks import ENOUGH_VALUES
 
 _COST_POWER = 0.3  # at 1, the budget would go on many tiny runs, which the law describes worst
+_COST_POWER_WITH_VARIABLES = 0.5  # whose effects take more runs to learn
 _STARTERS_IN_BUDGET = 15  # a starter costs at most one part in so many
 _USUAL_BUDGET = 0.03  # as a share of the pool's cost; starters go by it if the budget does not limit FLOPs
 _LEAST_GAIN = 1e-4  # a point that would remove less of the variance is not worth running at any cost
 _TRIES_PER_GROUP = 3  # before giving up on a precision or recipe whose runs all fail
+_MAX_WEIGHED = 3000  # points whose gain is worked out for one pick
+_SLIGHT_ROUGHNESS = 0.002
+_MARGIN_OF_HEAT = 0.2  # in the log of the rate
 
 
 @dataclass
@@ -25,6 +29,7 @@ class Picker:
     """Each point that it yields counts as under way from then on, and is paid for."""
 
     pool: Pool
+    aims: Sequence[Aim]
     flops: Array  # that each point would still cost; NaN for one that cannot be chosen
     runs: Array  # the same in runs
     flops_left: float
@@ -32,36 +37,69 @@ class Picker:
     budget: float  # in FLOPs, spent or not; may be infinite
     observed: list[int]  # the points that have a loss
     under_way: list[int]
-    lost: list[int]  # those that ended without a loss
+    lost: list[int]  # those that ended without a loss, or with one that is an outlier
+    diverged: list[int]  # those of the lost that did not merely fail
     taken: float = 0.0  # the FLOPs of the points that it has yielded
 
     @property
     def tried(self) -> list[int]:
         return [*self.observed, *self.under_way, *self.lost]
 
-    def _open(self) -> Array:
-        """Mark the points that have not been tried, and that the budget allows."""
+    def open(self) -> Array:
+        """Mark the points that have not been tried, that the budget allows, and that are not likely to diverge."""
         marks = (self.flops <= self.flops_left) & (self.runs <= self.runs_left)
         marks[self.tried] = False
-        return marks
+        return marks & (self.pool.heat < self.hottest_safe)
 
-    def _take(self, point: int) -> int:
+    @property
+    def hottest_safe(self) -> float:
+        """The heat above which runs have only diverged. A run that diverged below a stable one had another cause."""
+        heat = self.pool.heat
+        stable = heat[self.observed].max(initial=-np.inf)
+        too_hot = heat[self.diverged][heat[self.diverged] > stable]
+        if not too_hot.size or not heat.any():
+            return np.inf
+        return float(max(too_hot.min() - _MARGIN_OF_HEAT, stable + 1e-9))
+
+    def paired(self) -> Array:
+        """Mark the points that keep precisions in pairs.
+
+        The targets' precision is run first. Another is run only beside a twin, which has the same size, tokens, seed
+        and variables. So their difference holds none of the law's misfit, and little of the seed's noise.
+        """
+        pool, precision = self.pool, self.pool.law.precision
+        if precision is None or precision is not pool.law.group:
+            return np.ones(len(self.flops), bool)
+        wanted = {aim.group for aim in self.aims}
+        home = wanted.pop() if len(wanted) == 1 and wanted <= set(precision.levels) else precision.reference
+        is_home = pool.groups == home
+        can_be_home = np.isin(pool.twins, pool.twins[is_home & self.open()])
+        return is_home | ~can_be_home | np.isin(pool.twins, pool.twins[self.observed + self.under_way])
+
+    def take(self, point: int) -> int:
         self.under_way.append(point)
         self.taken += self.flops[point]
         self.flops_left -= self.flops[point]
         self.runs_left -= self.runs[point]
         return point
 
-    def _groups_to_try(self) -> set[str]:
-        groups = self.pool.groups
-        tries = Counter(groups[self.lost])
-        lacking = set(groups[self._open()]) - set(groups[self.observed + self.under_way])
-        return {group for group in lacking if tries[group] < _TRIES_PER_GROUP}
+    def _lacking_levels(self) -> Array:
+        """Count each open point's precisions and categories that have no run yet, and may still get one."""
+        counts = np.zeros(len(self.flops))
+        for labels in self.pool.labels:
+            tries = Counter(labels[self.lost])
+            given_up = [level for level, count in tries.items() if count >= _TRIES_PER_GROUP]
+            counts += ~np.isin(labels, [*labels[self.observed + self.under_way], *given_up])
+        return counts * self.open()
 
-    def awaits_a_group(self) -> bool:
-        """Say whether some precision or recipe has no loss yet, and may still get one."""
-        groups = self.pool.groups
-        return bool(self._groups_to_try() or set(groups[self.under_way]) - set(groups[self.observed]))
+    def awaits_a_level(self) -> bool:
+        """Say whether some precision or category has no loss yet, and may still get one."""
+        is_pending = any(set(labels[self.under_way]) - set(labels[self.observed]) for labels in self.pool.labels)
+        return is_pending or bool(self._lacking_levels().any())
+
+    def lacks_a_level_of(self, fitted: FittedLaw) -> bool:
+        """Say whether the fit has not seen some precision or category that may still get a run."""
+        return bool((self._lacking_levels() * ~self._is_placed(fitted)).any())
 
     def is_within(self, within: float | None, half_width: Callable[[], float]) -> bool:
         """Say whether the interval is as narrow as was asked, and rests on enough points to be believed."""
@@ -70,67 +108,105 @@ class Picker:
         return half_width() <= within
 
     def starters(self, count: int) -> Iterator[int]:
-        """Yield cheap points, each far from the others, until there are `count` and every group has one."""
-        while self._open().any():
-            lacking, groups = count - len(self.observed) - len(self.under_way), self._groups_to_try()
-            if lacking <= 0 and not groups:
+        """Yield cheap points, each far from the others, until there are `count` and every level has one."""
+        while (allowed := self.open()).any():
+            lacking, new_levels = count - len(self.observed) - len(self.under_way), self._lacking_levels()
+            if lacking <= 0 and not new_levels.any():
                 return
-            allowed = self._open() & np.isin(self.pool.groups, list(groups)) if groups else self._open()
-            yield self._take(self._furthest(self._cheap(allowed, max(1, lacking, len(groups)))))
+            allowed &= self.paired()
+            if (new_levels * allowed).any():
+                allowed &= new_levels > 0
+            levels_to_come = max((len(set(labels[new_levels > 0])) for labels in self.pool.labels), default=0)
+            cheap = self._cheap(allowed, max(1, lacking, levels_to_come))
+            moderate = cheap[self.pool.is_moderate[cheap]]
+            yield self.take(self._furthest(moderate if moderate.size else cheap))
 
     def _cheap(self, allowed: Array, to_come: int) -> Array:
         """Return the allowed points that are cheap enough to start with, and leave room for the starters to come."""
         budget = self.budget if np.isfinite(self.budget) else _USUAL_BUDGET * np.nansum(self.flops)
         costs = np.sort(self.flops[allowed])
         for_some_choice = costs[: to_come + 1][-1]
-        most = min(max(budget / _STARTERS_IN_BUDGET, for_some_choice), self.flops_left / (to_come + 1))
+        share = budget / max(
+            _STARTERS_IN_BUDGET, 4 * self.pool.fewest_to_fit if self.pool.law.has_named_variables else 0
+        )
+        most = min(max(share, for_some_choice), self.flops_left / (to_come + 1))
         return np.flatnonzero(allowed & (self.flops <= max(most, costs[0])))
 
     def _furthest(self, points: Array) -> int:
-        if not self.tried:
-            return int(points[self.flops[points].argmin()])
         coordinates = self.pool.coordinates
-        distances = np.linalg.norm(coordinates[points, None] - coordinates[self.tried], axis=2).min(axis=1)
-        tries = Counter(self.pool.groups[self.tried])
-        of_group = np.array([tries[group] for group in self.pool.groups[points]])
-        return int(points[np.lexsort((self.flops[points], of_group, -distances.round(6)))[0]])
-
-    def gains(self, fitted: FittedLaw, targets: pd.DataFrame) -> Gains:
-        """A point that was lost is taken as known, so that its neighbours, which may fail alike, do not follow it."""
-        points = self.pool.points
-        if "group" in points:  # the law cannot place a group that has no loss, and `by_gain` leaves those out
-            known = fitted.estimate.rows.group
-            points = points.assign(group=points.group.where(points.group.isin(known), known.iloc[0]))
-        gains = Gains(fitted, points, targets)
-        is_placed = self._is_placed(fitted)
-        for point in (*self.under_way, *self.lost):
-            if is_placed[point]:
-                gains.assume(point)
-        return gains
+        if not self.tried:
+            from_middle = np.abs(coordinates[points] - np.median(coordinates, axis=0)).sum(axis=1)
+            return int(points[np.lexsort((from_middle.round(6), self.flops[points]))[0]])
+        distances = np.full(len(points), np.inf)
+        for other in self.tried:
+            distances = np.minimum(distances, np.linalg.norm(coordinates[points] - coordinates[other], axis=1))
+        tries = np.zeros(len(points))
+        for labels in self.pool.labels:
+            tries += sum(labels[points] == level for level in labels[self.tried])
+        return int(points[np.lexsort((self.flops[points], tries, -distances.round(6)))[0]])
 
     def _is_placed(self, fitted: FittedLaw) -> Array:
-        rows = fitted.estimate.rows
-        return np.isin(self.pool.groups, rows.group.to_numpy(str) if fitted.law.group else [""])
+        """Mark the points whose precisions and categories the fit has seen."""
+        marks = np.ones(len(self.flops), bool)
+        for each in self.pool.law.inputs:
+            labels, seen = each.labels(self.pool.points), each.labels(fitted.estimate.rows)
+            if labels is not None and seen is not None:
+                marks &= np.isin(labels, seen)
+        return marks
 
-    def _broadens(self) -> Array:
-        """Mark the points with a new value of an input that has too few for a fit to check the law's shape."""
+    def _to_weigh(self, fitted: FittedLaw, allowed: Array) -> Array:
+        """Return the allowed points, or a sample of them that favours those near the best settings."""
+        points = np.flatnonzero(allowed)
+        if len(points) <= _MAX_WEIGHED:
+            return points
+        roughness = fitted.law.roughness(fitted.estimate.best, self.pool.points.iloc[points])
+        chances = 1 / (np.nan_to_num(roughness, nan=1, posinf=1) + _SLIGHT_ROUGHNESS) ** 2
+        random = np.random.default_rng(len(self.tried))
+        sample = random.choice(points, _MAX_WEIGHED, replace=False, p=chances / chances.sum())
+        twins = points[np.isin(self.pool.twins[points], self.pool.twins[self.observed])]
+        return np.union1d(sample, twins[:_MAX_WEIGHED])
+
+    def by_gain(self, fitted: FittedLaw) -> "ByGain":
+        """A point that was lost is taken as known, so that its neighbours, which may fail alike, do not follow it."""
+        is_placed = self._is_placed(fitted)
+        assumed = [point for point in (*self.under_way, *self.lost) if is_placed[point]]
+        weighed = np.concatenate([assumed, self._to_weigh(fitted, self.open() & is_placed)]).astype(int)
+        if not weighed.size:
+            weighed = np.flatnonzero(is_placed)[:1]
+        gains = Gains(fitted, self.pool.points.iloc[weighed], self.aims)
+        for place in range(len(assumed)):
+            gains.assume(place)
+        return ByGain(self, gains, weighed)
+
+    def broadens(self) -> Array:
+        """Mark the points with a new size or length, while there are too few for a fit to check the law's shape."""
         marks = np.zeros(len(self.flops), bool)
-        for values in self.pool.coordinates.T:
+        law = self.pool.law
+        for values in self.pool.coordinates.T[: len(law.sizes) if law.has_named_variables else None]:
             known = np.unique(values[self.observed + self.under_way])
             if len(known) < ENOUGH_VALUES:
                 marks |= ~np.isin(values, known)
         return marks
 
-    def by_gain(self, gains: Gains) -> Iterator[int]:
-        """Yield the point that most narrows the targets' intervals for its cost, for as long as any does."""
-        is_placed = self._is_placed(gains.fitted)
+
+@dataclass
+class ByGain:
+    """Yields the point that most improves the decision for its cost, for as long as any does."""
+
+    picker: Picker
+    gains: Gains
+    points: Array  # of the pool, for each of those that `gains` has
+
+    def __iter__(self) -> Iterator[int]:
+        picker, points = self.picker, self.points
+        power = _COST_POWER_WITH_VARIABLES if picker.pool.law.has_named_variables else _COST_POWER
         while True:
-            each = gains.of_each()
-            points = np.flatnonzero(self._open() & is_placed & (each > _LEAST_GAIN))
-            if not len(points):
+            each = self.gains.of_each()
+            places = np.flatnonzero((picker.open() & picker.paired())[points] & (each > _LEAST_GAIN))
+            if not places.size:
                 return
-            if (broadening := points[self._broadens()[points]]).size:
-                points = broadening
-            point = int(points[(each[points] / np.maximum(self.flops[points], 1) ** _COST_POWER).argmax()])
-            gains.assume(point)
-            yield self._take(point)
+            if (broadening := places[picker.broadens()[points[places]]]).size:
+                places = broadening
+            place = int(places[(each[places] / np.maximum(picker.flops[points[places]], 1) ** power).argmax()])
+            self.gains.assume(place)
+            yield picker.take(int(points[place]))

@@ -16,19 +16,24 @@ from sweep_tool.laws.estimate import Array
 from sweep_tool.laws.fitting import chosen_law
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.general import GeneralLaw
+from sweep_tool.laws.model.inputs import Labelled
+from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter, heat_of
 from sweep_tool.laws.model.law import GROUP, Law
 from sweep_tool.laws.options import Objective, Options, Settings
 from sweep_tool.laws.result import class_of
 from sweep_tool.laws.solver.optimum import fewest_points
 from sweep_tool.laws.solver.problem import Problem
-from sweep_tool.laws.table import columns, compute
+from sweep_tool.laws.table import columns
 from sweep_tool.laws.table.derived import with_derived_columns
-from sweep_tool.laws.table.groups import in_order, joint_label
+from sweep_tool.laws.table.groups import is_number
+from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.uncertainty.error_model import Scales, coordinates_of
 
-_DRAWS = 10  # a prediction's interval does not rest on them
+FEW_DRAWS = 10  # a prediction's interval does not rest on them
 _NO_LOSS_YET = "loss to come"
+_USUAL_LOSS = 2.5
 _USUAL_SCALES = Scales(misfit=0.005, noise=0.004, growth=3.0)  # about those of published tables
+_SAME = 0.01  # coordinates that are this near are those of one point
 
 
 class Pool:
@@ -36,62 +41,76 @@ class Pool:
 
     def __init__(self, table: pd.DataFrame, options: Options) -> None:
         """`table` has the parameters of each candidate. Raise SweepError if the law cannot read them."""
-        self.settings = chosen_law(table, replace(options, draws=_DRAWS))
+        self.table = table.assign(**{_NO_LOSS_YET: _USUAL_LOSS})
+        self.options = options
+        self.settings = chosen_law(self.table, replace(options, draws=FEW_DRAWS, loss=_NO_LOSS_YET))
         law_class = class_of(self.settings.law if self.settings.law in catalogue.LAWS else formula.NAME)
         if not issubclass(law_class, Law):
             raise SweepError(f"the law {self.settings.law} does not predict a loss; use auto, or another loss law")
         self.law_class = law_class
-        self.law, rows, self.columns = self._read(table, self.settings)
-        self.keys = inputs = self.law.keys(rows)
-        self.point_of_row: list[int] = rows.groupby(inputs, sort=False).ngroup().tolist()
-        self.points = rows.drop_duplicates(inputs).reset_index(drop=True)
-
-    def _read(self, table: pd.DataFrame, settings: Settings) -> tuple[Law, pd.DataFrame, dict[str, str]]:
-        """Return the law, a row of its inputs for each row of parameters, and the table's name for each input."""
-        settings = replace(settings, columns={**settings.columns, "loss": _NO_LOSS_YET})
-        law, runs = self.law_class.read(table.assign(**{_NO_LOSS_YET: 1.0}), settings)
+        self.law, runs = self.read(table)
         if runs.left_out:
             raise SweepError(f"the law cannot place every point: some have {next(iter(runs.left_out))}")
-        return law, runs.rows, runs.columns
+        self.columns, self.keys = runs.columns, self.law.keys(runs.rows)
+        self.point_of_row: list[int] = runs.rows.groupby(self.keys, sort=False).ngroup().tolist()
+        firsts = runs.rows.drop_duplicates(self.keys)
+        self.first_rows, self.points = firsts.index, firsts.reset_index(drop=True)
 
-    def aims_at(self, table: pd.DataFrame) -> list[Aim]:
-        """Return the different aims that rows of parameters stand for."""
-        _, rows, _ = self._read(table, replace(self.settings, reference=None))
-        keys = [key for key in dict.fromkeys([*self.keys, "N", "D"]) if key != GROUP and key in rows]
-        return [
-            Aim({key: row[key] for key in keys}, row.get(GROUP))
-            for row in rows.drop_duplicates(self.keys).to_dict("records")
-        ]
+    def read(self, table: pd.DataFrame) -> tuple[Law, Runs]:
+        """Read the law's inputs from rows of parameters."""
+        return self.law_class.read(table.assign(**{_NO_LOSS_YET: _USUAL_LOSS}), self.settings)
 
-    def aims(self, given: dict[str, Any], group: list[Any]) -> list[Aim]:
-        """Return the aims with these values, by name. `group` has a value or None for each column that names one."""
-        law = self.law
-        names = [name for each in law.inputs if each is not law.group for name in each.keys]
-        asked = {name: value for name, value in given.items() if name in (*compute.ARGUMENT_OF_ROLE.values(), *names)}
-        rows = questions.as_rows(questions.tabulate(asked), law, self.settings.law)
-        inputs = {str(key): values.item() for key, values in rows.items()}
-        if law.cost.flops is None:
-            inputs |= compute.third_size(inputs)
-        lacking = [each for each in law.inputs if each is not law.group and each.lacks(inputs)]
-        if not law.has_named_variables and {each.key for each in lacking} not in (set(), {"N", "D"}):
-            raise SweepError(f"the law also needs {', '.join(sorted(self.columns[each.key] for each in lacking))}")
-        if law.group is None:
-            return [Aim(inputs, None)]
-        return [Aim(inputs, name) for name in (in_order(self.groups) if None in group else [joint_label(group)])]
+    def inputs_of(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return the law's inputs for rows of parameters that may lie outside the pool."""
+        sample = self.table.loc[self.first_rows[self._showing_each_level]]  # so that they are read as the pool was
+        _, runs = self.read(pd.concat([table, sample], ignore_index=True))
+        rows = runs.rows[runs.rows.index < len(table)]
+        if len(rows) < len(table):
+            raise SweepError(f"the law cannot place it, since it has {next(iter(runs.left_out))}")
+        return rows[[key for key in dict.fromkeys([*self.keys, "N", "D"]) if key in rows]]
+
+    @cached_property
+    def _showing_each_level(self) -> list[int]:
+        firsts = (np.unique(labels, return_index=True)[1] for labels in self.labels)
+        return sorted({0, *(int(place) for places in firsts for place in places)})
+
+    @property
+    def variable_names(self) -> list[str]:
+        """The names under which questions give the law's inputs, apart from its sizes and its group."""
+        return [name for each in self.law.other_inputs if each is not self.law.group for name in each.keys]
+
+    def by_key(self, by_name: dict[str, Any]) -> dict[str, Any]:
+        """Check values that are given as in a question, and return them under the law's keys."""
+        rows = questions.as_rows(questions.tabulate(by_name), self.law, self.settings.law)
+        return {str(key): values.item() for key, values in rows.items()}
+
+    def name_of(self, key: str) -> str:
+        """Return the table's name for one of the law's keys."""
+        names = {own: name for each in self.law.other_inputs for name, own in each.keys.items()}
+        return self.columns.get(key) or names.get(key, key)
 
     def check_placeable(self, aim: Aim) -> None:
-        """Raise SweepError if no fit to these points could predict the aim's precision or recipe."""
-        known = in_order(self.groups)
-        if aim.group is None or aim.group in known:
-            return
-        if not (self.law.interpolates_widths and all(name.isdigit() for name in (aim.group, *known))):
-            raise SweepError(f"no candidate has {self.columns['group']} {aim.group}{suggest(aim.group, known)}")
+        """Raise SweepError if no fit to these points could predict the aim's precision or category."""
+        for each in self.law.other_inputs:
+            if not isinstance(each, Labelled) or each.key not in aim.given:
+                continue
+            if (level := aim.given[each.key]) in each.levels:
+                continue
+            is_width = each is self.law.precision and all(map(is_number, (level, *each.levels)))
+            if not (self.law.interpolates_widths and is_width):
+                raise SweepError(f"no candidate has {self.name_of(each.key)} {level}{suggest(level, each.levels)}")
 
     def loss_of(self, values: dict[str, Any]) -> float | None:
         """Return the loss of one run, given its parameters and metrics."""
-        table = with_derived_columns(pd.DataFrame([values]), self.settings.columns)
-        loss = table[columns.named(self.settings.columns["loss"], table.columns)].item()
+        assert self.options.loss
+        table = with_derived_columns(pd.DataFrame([values]), {"loss": self.options.loss})
+        loss = table[columns.named(self.options.loss, table.columns)].item()
         return float(loss) if pd.notna(loss) else None
+
+    @cached_property
+    def labels(self) -> list[Array]:
+        """The value of each precision and category at each point."""
+        return [labels for each in self.law.inputs if (labels := each.labels(self.points)) is not None]
 
     @cached_property
     def groups(self) -> Array:
@@ -99,15 +118,50 @@ class Pool:
         return self.points.group.to_numpy(str) if self.law.group else np.full(len(self.points), "")
 
     @cached_property
+    def twins(self) -> Array:
+        """A number for each point, which those share that differ only in their group."""
+        others = [key for key in self.keys if key != GROUP]
+        return self.points.groupby(others).ngroup().to_numpy() if others else np.zeros(len(self.points), int)
+
+    @cached_property
     def coordinates(self) -> Array:
         return coordinates_of(self.law, self.points)
 
     @cached_property
+    def heat(self) -> Array:
+        """How prone each point is to diverge. It is 0 throughout unless a learning rate is a variable."""
+        return heat_of(self.law.inputs, self.points)
+
+    @cached_property
+    def is_moderate(self) -> Array:
+        """Mark the points that take no hyperparameter near the ends of its range, where the best is seldom found."""
+        marks = np.ones(len(self.points), bool)
+        for each in self.law.inputs:
+            if isinstance(each, Hyperparameter):
+                values, places = np.unique(self.points[each.key], return_inverse=True)
+                margin = len(values) // 4
+                marks &= (margin <= places) & (places < len(values) - margin)
+        return marks
+
+    def covered_by(self, rows: pd.DataFrame) -> list[int]:
+        """Return the points at which one of these rows of the law's inputs lies."""
+        from scipy.spatial import KDTree
+
+        def places(each: pd.DataFrame) -> Array:
+            labelled = (one for one in self.law.inputs if isinstance(one, Labelled))
+            codes = [pd.Index(one.levels).get_indexer(each[one.key]) for one in labelled]
+            return np.column_stack([coordinates_of(self.law, each), *codes])
+
+        distances, _ = KDTree(places(rows)).query(places(self.points), p=np.inf, distance_upper_bound=_SAME)
+        return np.flatnonzero(np.isfinite(distances)).tolist()
+
+    @cached_property
     def fewest_to_fit(self) -> int:
-        fewest = max(fewest_points(Problem(self.law, self.points)), len(set(self.groups)))
-        if self.law.favours_low_losses:
-            return max(fewest, 1 + self.coordinates.shape[1])
-        return max(fewest, len(self.law.parameters(self.points)) + 1)
+        levels = [len(set(labels)) for labels in self.labels]
+        fewest = max([fewest_points(Problem(self.law, self.points.head(200))), *levels])
+        if self.law.has_named_variables:
+            return max(fewest, 2 + self.coordinates.shape[1] + sum(levels) - len(levels))
+        return fewest if self.law.favours_low_losses else max(fewest, len(self.law.parameters(self.points)) + 1)
 
     @cached_property
     def fewest_to_identify(self) -> int:
@@ -118,36 +172,32 @@ class Pool:
         if len(chosen) < self.fewest_to_identify:
             return f"the law needs {self.fewest_to_identify} points or more"
         rows = self.points.iloc[chosen]
-        for name in self.keys:
-            if rows[name].nunique() == 1 < self.points[name].nunique():
-                return f"they would all have the same {self.name_of(name)}"
-        return needs.confounding(rows.N.tolist(), rows.D.tolist()) if self._has_size_and_tokens else None
+        for key in self.keys:
+            if rows[key].nunique() == 1 < self.points[key].nunique():
+                return f"they would all have the same {self.name_of(key)}"
+        return needs.confounding(rows.N.tolist(), rows.D.tolist()) if self.law.sizes == ["N", "D"] else None
 
-    @property
-    def _has_size_and_tokens(self) -> bool:
-        return {"N", "D"} <= set(self.law.sizes)
-
-    def name_of(self, key: str) -> str:
-        """Return the table's name for one of the law's keys."""
-        names = {own: name for each in self.law.other_inputs for name, own in each.keys.items()}
-        return self.columns.get(key) or names.get(key, key)
-
-    def fit(self, results: pd.DataFrame) -> FittedLaw:
+    def fit(self, results: pd.DataFrame, draws: int) -> FittedLaw:
         """Fit the law to a table of finished runs. Raise SweepError if they cannot determine it."""
-        return FittedLaw(self.settings.law, *estimating.estimate(self.law_class, results, self.settings))
+        assert self.options.loss
+        settings = replace(self.settings, columns={**self.settings.columns, "loss": self.options.loss}, draws=draws)
+        return FittedLaw(settings.law, *estimating.estimate(self.law_class, results, settings))
 
     def stand_in(self, chosen: list[int]) -> FittedLaw | None:
         """Return the fit that these points would give if their losses were typical, to plan by before there are any."""
-        if set(self.keys) - {GROUP} != {"N", "D"} or len(chosen) < needs.FEWEST_WITH_PRIOR:
+        settings, table = self.settings, self.table.loc[self.first_rows[chosen]]
+        if self.law_class is not GeneralLaw:
+            if set(self.keys) - {GROUP} != {"N", "D"}:
+                return None
+            name = catalogue.AUTO_IF_PRECISION_VARIES if self.law.group else catalogue.AUTO_OVER_SIZE_AND_TOKENS
+            objective = Objective(delta=GeneralLaw.default_delta)
+            settings = Settings(law=name, columns=settings.columns, objective=objective, draws=FEW_DRAWS)
+        try:
+            law, runs = GeneralLaw.read(table, settings)
+            problem = Problem(law, runs.rows)
+            typical = table.assign(**{_NO_LOSS_YET: problem.values(problem.means[None])[0]})
+            law_fitted, estimate = estimating.estimate(GeneralLaw, typical, settings)
+        except SweepError:  # they are too few, or too alike
             return None
-        rows = self.points.iloc[chosen]
-        size, tokens = (rows[name] / self.points[name].median() for name in ("N", "D"))
-        table = pd.DataFrame({"N": rows.N, "D": rows.D, "loss": 2 + (size**-0.45 + tokens**-0.45) ** 0.6})
-        objective = Objective(delta=GeneralLaw.default_delta)
-        settings = Settings(law=catalogue.AUTO_OVER_SIZE_AND_TOKENS, objective=objective, draws=_DRAWS)
-        if self.law.group:
-            table = table.assign(bits=rows.group)
-            settings = replace(settings, law=catalogue.AUTO_IF_PRECISION_VARIES, reference=rows.group.iloc[0])
-        law, estimate = estimating.estimate(GeneralLaw, table, settings)
         estimate.details["scales"] = _USUAL_SCALES
-        return FittedLaw(settings.law, law, estimate)
+        return FittedLaw(settings.law, law_fitted, estimate)

@@ -1,8 +1,9 @@
 """What a run costs in FLOPs, and in bytes of weights. The user may give an expression for each."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -81,6 +82,21 @@ class Cost:
         if self.weight_bytes is None:
             return 8 * memory / numbers["bits"]
         return compute.inverse(lambda size: self.bytes_of({**numbers, "N": size}), np.asarray(memory))
+
+
+def flops_of_parameters(cost: str, params: Mapping[str, object], *, n: str | None, d: str | None) -> float | None:
+    """Evaluate a cost for one point of a sweep. Return None if it reads anything but the point's numbers."""
+    named = {"N": params.get(n or "n_params", params.get("model.n_params")), "D": params.get(d or "tokens")}
+    numbers = {
+        name: np.asarray(float(value)) for name, value in {**params, **named}.items() if isinstance(value, int | float)
+    }
+    with suppress(KeyError, SweepError), np.errstate(all="ignore"):
+        flops = float(_cost(cost).of_training(numbers))
+        return flops if 0 < flops < np.inf else None
+    return None
+
+
+_cost = cache(Cost)
 
 
 def _evaluate(expression: arithmetic.Expression, numbers: Numbers) -> Array:

@@ -6,7 +6,7 @@ Each variable adds to f, g and h in the shape that its kind has. Every parameter
 fitted to fewer runs than it has parameters.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Self
 
@@ -21,10 +21,11 @@ from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.kinds import registry
 from sweep_tool.laws.model.kinds.category import Category
 from sweep_tool.laws.model.kinds.mixture import Mixture
+from sweep_tool.laws.model.kinds.offset import Offset
 from sweep_tool.laws.model.kinds.precision import Precision
-from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Variable
+from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Variable
 from sweep_tool.laws.model.law import GROUP, USUAL_BITS, Anchors, Law, Parameter, Starts, size_inputs, stretch_of
-from sweep_tool.laws.options import Settings
+from sweep_tool.laws.options import KNOWN, Settings
 from sweep_tool.laws.table import groups, variables
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
@@ -70,6 +71,7 @@ class GeneralLaw(Law):
         own += [registry.recognise(column, runs) for column in columns]
         if shares:
             own.append(Mixture.from_columns(shares, runs))
+        own += _offset_of(runs)
         runs.all_rows = runs.rows
 
         law = cls(_middles(runs.rows), own)
@@ -160,16 +162,25 @@ class GeneralLaw(Law):
             params = variable.natural(params)
         return params
 
-    def function(self, params: Params, rows: Rows) -> Array:
+    def _effects(self, params: Params, rows: Rows) -> Iterator[Effect]:
         features = {
             role: (np.log(np.asarray(rows[role], float)) - middle) / SIZE_UNIT for role, middle in self.middles.items()
         }
-        size: Array | float = 0.0
-        tokens, level = size, size
         for variable in self.variables:
             effect = variable.effect(params, rows, features)
-            size, tokens, level = size + effect.size, tokens + effect.tokens, level + effect.level
             features = {**features, **effect.features}
+            yield effect
+
+    def roughness(self, params: Params, rows: pd.DataFrame) -> Array:
+        first = {name: values[:1] for name, values in params.items()}
+        with np.errstate(all="ignore"):
+            return np.zeros(len(rows)) + sum(effect.roughness for effect in self._effects(first, rows))
+
+    def function(self, params: Params, rows: Rows) -> Array:
+        size: Array | float = 0.0
+        tokens, level = size, size
+        for effect in self._effects(params, rows):
+            size, tokens, level = size + effect.size, tokens + effect.tokens, level + effect.level
         gains = {"C": size + tokens} if "C" in self.middles else {"N": size, "D": tokens}
         for role, gain in gains.items():
             if role not in self.middles:
@@ -182,7 +193,7 @@ class GeneralLaw(Law):
     def _written(self) -> str:
         """Write the formula. With a single precision or category, its efficiencies are named."""
         factors, has_level = {"N": "exp(f)", "D": "exp(g)", "C": "exp(f + g)"}, True
-        match self.variables:
+        match [each for each in self.variables if each.key != KNOWN]:
             case []:
                 factors, has_level = {}, False
             case [Precision()]:
@@ -220,6 +231,17 @@ def _group_of(runs: Runs, settings: Settings) -> Variable:
         reference=reference,
         widths=groups.bits_of_groups(runs),
     )
+
+
+def _offset_of(runs: Runs) -> list[Variable]:
+    """Give known runs an offset from the sweep's own, once there are both."""
+    if KNOWN not in runs.table:
+        return []
+    sources = set(runs.source(KNOWN))
+    if "" not in sources or len(sources) == 1:
+        return []
+    runs.rows = runs.rows.assign(**{KNOWN: runs.source(KNOWN)})
+    return [Offset(name=KNOWN, key=KNOWN, sources=sorted(sources - {""}))]
 
 
 def _variables_of_earlier_release(name: str, estimate: Estimate) -> list[Variable]:

@@ -121,6 +121,10 @@ class Law(ABC):
         differentiate it.
         """
 
+    def roughness(self, params: Params, rows: pd.DataFrame) -> Array:
+        """Return how much worse than usual it describes each row under the first set of parameters, in log loss."""
+        return np.zeros(len(rows))
+
     def refusal(self, rows: pd.DataFrame) -> str | None:
         """Say why these rows cannot determine the law, if it has a reason of its own."""
         return None
@@ -159,6 +163,10 @@ class Law(ABC):
     def precision(self) -> Widths | None:
         """The input that gives the width of the weights."""
         return next((each for each in self.inputs if isinstance(each, Widths)), None)
+
+    def chooses_group(self, *, has_memory: bool) -> bool:
+        """Say whether a recipe picks the precision or the compared recipe. If not, each has an answer of its own."""
+        return self.has_named_variables or (has_memory and self.precision is not None)
 
     def keys(self, rows: Rows) -> list[str]:
         """List the columns of these rows that the loss depends on."""

@@ -30,7 +30,8 @@ def _with_moved_priors(optimum: Optimum, objective: Objective, starts: Array, ge
     assert noise is not None
     if objective.kind == "huber":  # a run far from the law keeps the little weight that the fit gave it
         noise = noise * np.sqrt(np.maximum(1, np.abs(optimum.residuals) / objective.delta))
-    moves = np.minimum(noise, _LARGEST_DRAWN_NOISE) * generator.standard_normal((len(starts), len(noise)))
+    ranks = problem.loss.argsort().argsort()  # so that the order of the rows changes no draw
+    moves = np.minimum(noise, _LARGEST_DRAWN_NOISE) * generator.standard_normal((len(starts), len(noise)))[:, ranks]
     return problem.solve_with_priors(
         replace(objective, kind="log-squares"),
         starts,

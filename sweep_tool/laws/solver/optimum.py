@@ -103,8 +103,9 @@ def _noise(optimum: Optimum) -> Array:
     spare = len(squares) - len(problem.names)
     if problem.law.favours_low_losses:
         weights = _weights(problem.law, problem.rows, optimum.fitted)
-        typical = np.sqrt(np.average(squares, weights=weights))
-        return np.hypot(_LEAST_NOISE, _SHARE_OF_RESIDUALS * typical) / np.sqrt(weights)
+        roughness = problem.law.roughness(optimum.params, problem.rows)
+        typical = np.sqrt(np.average(squares, weights=1 / (1 / weights + (roughness / _LEAST_NOISE) ** 2)))
+        return np.hypot(np.hypot(_LEAST_NOISE, _SHARE_OF_RESIDUALS * typical) / np.sqrt(weights), roughness)
     least = 1e-6 if spare >= _FEWEST_SPARE else _LEAST_NOISE
     return np.full(len(squares), np.hypot(least, np.sqrt(squares.sum() / max(spare, 1))))
 

@@ -119,6 +119,19 @@ def alike(name: str, columns: Iterable[str]) -> list[str]:
     return [column for column in columns if _plain(column) == _plain(name)]
 
 
+def counterpart(name: str, columns: list[str]) -> str | None:
+    """Find another table's column for the same quantity: by its name, by that name's last part, or by its role."""
+    if name in columns:
+        return name
+    last_part = re.split(r"[./]", name)[-1]
+    found = alike(name, columns) or [
+        each for each in columns if _plain(re.split(r"[./]", each)[-1]) == _plain(last_part)
+    ]
+    if len(found) == 1:
+        return found[0]
+    return next((find(role, columns) for role in ("lr", "batch", "bits") if find(role, [name])), None)
+
+
 def is_measurement(name: str) -> bool:
     return bool(_MEASUREMENT.search(name.lower()))
 

@@ -5,13 +5,14 @@ from collections import defaultdict
 
 import pandas as pd
 
+from sweep_tool.laws.options import KNOWN
 from sweep_tool.laws.table import columns
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import are_shares
 
 _BOOKKEEPING = {
     *("run_id", "state", "reason", "attempts", "seconds", "gpu_hours", "hardware", "best", "predicted"),
-    *("code_version", "data_version", "caveat", "confirmation"),
+    *("code_version", "data_version", "caveat", "confirmation", KNOWN),
 }
 _MAX_NAMED = 8
 

@@ -124,6 +124,12 @@ def _keep_finished(runs: Runs, found: Found) -> None:
         raise SweepError(f"no run is done yet ({counts})")
 
 
+def finished_rows(table: pd.DataFrame, found: Found) -> pd.DataFrame:
+    runs = Runs(table, rows=table)
+    _keep_finished(runs, found)
+    return runs.rows
+
+
 def _note_divergence(runs: Runs, found: Found, diverged: pd.Series) -> None:
     """Record what diverged runs say about the other runs of their point, although they have no loss to fit."""
     table = runs.table

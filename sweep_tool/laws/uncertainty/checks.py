@@ -8,7 +8,7 @@ import pandas as pd
 from sweep_tool.laws.estimate import Array, Params, middle_95
 from sweep_tool.laws.model.law import Law, Plausible
 from sweep_tool.laws.needs import confounding, distinct
-from sweep_tool.laws.options import Objective
+from sweep_tool.laws.options import KNOWN, Objective
 from sweep_tool.laws.solver.descent import solve
 from sweep_tool.laws.solver.optimum import Optimum
 from sweep_tool.laws.table.runs import some_rows
@@ -21,6 +21,7 @@ _AS_GOOD = 1.01  # an optimum whose objective is within this factor of the best 
 _DEVIATIONS_PER_MEDIAN = 1.4826  # turns the median size of normal residuals into their standard deviation
 _SMALLEST_OUTLIER = 0.005  # in log loss
 _POOR_BACKTEST = 0.05  # a mean error
+_SMALLEST_OFFSET = 0.005  # in log loss
 _MOSTLY = 0.5
 _PROBE_FACTOR = 10  # how far beyond the runs the warning about the prior looks, in N or in D
 
@@ -63,6 +64,23 @@ def of_prior(law: Law, model: ErrorModel, rows: pd.DataFrame) -> Iterator[str]:
             f"predictions for {' and for '.join(resting)} rest more on the prior than on these runs; "
             f"add runs that vary {remedy} over a wider range"
         )
+
+
+def of_offsets(law: Law, best: Params, draws: Params, rows: pd.DataFrame) -> Iterator[str]:
+    """Say so if known runs clearly lie above or below what the sweep's own runs suggest for them."""
+    if KNOWN not in rows:
+        return
+    for source, own in rows[rows[KNOWN] != ""].groupby(KNOWN):
+        offset, drawn = (
+            np.log(law.loss(params, own) / law.loss(params, own.drop(columns=KNOWN))).mean(axis=1)
+            for params in (best, draws)
+        )
+        if abs(offset.item()) > max(_SMALLEST_OFFSET, 2 * np.std(drawn)):
+            side = "higher" if offset.item() > 0 else "lower"
+            yield (
+                f"the losses in {source} are {abs(np.expm1(offset.item())):.1%} {side} than this sweep's own runs "
+                "suggest, so the law gives them an offset; predictions are for the sweep's own runs"
+            )
 
 
 def of_parameters(optimum: Optimum, draws: Params, *, lowest_loss: float) -> Iterator[str]:

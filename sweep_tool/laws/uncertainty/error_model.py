@@ -67,6 +67,7 @@ class Sites:
 
     log_loss: Array  # by the law
     slopes: Array  # of the log loss along each direction of the prior, in the shape (rows, directions)
+    roughness: Array  # see `Law.roughness`
     coordinates: Array  # of the numeric inputs, in the shape (rows, coordinates)
     labels: list[Array]  # of each other input
 
@@ -76,7 +77,7 @@ class Sites:
             best, *others = np.log(law.loss(nudged, rows))
             slopes = np.nan_to_num((np.array(others) - best).T / _NUDGE, posinf=0, neginf=0)
         labels = [labels for each in law.inputs if (labels := each.labels(rows)) is not None]
-        return cls(best, slopes, coordinates_of(law, rows), labels)
+        return cls(best, slopes, law.roughness(nudged, rows), coordinates_of(law, rows), labels)
 
     def correlation(self, other: "Sites") -> Array:
         """Return the correlation of the misfit between each of these rows and each of the others."""
@@ -110,9 +111,10 @@ def estimate_scales(law: Law, nudged: Params, rows: pd.DataFrame) -> Scales:
     for growth in np.array(_GROWTHS) / stretch:
         amplitude = sites.amplitude(growth, sites)
         slopes = sites.slopes / amplitude[:, None]
+        known = slopes @ slopes.T + np.diag((sites.roughness / amplitude) ** 2)
         for misfit, misfit_prior in zip(*_MISFIT.candidates(stretch), strict=True):
             # In the eigenvectors' basis, the likelihood of every noise is a sum.
-            strengths, basis = np.linalg.eigh(slopes @ slopes.T + misfit**2 * correlation)
+            strengths, basis = np.linalg.eigh(known + misfit**2 * correlation)
             variances = np.maximum(strengths, 0) + noises[:, None] ** 2
             squares = (basis.T @ (residuals / amplitude)) ** 2
             likelihoods = -(squares / variances + np.log(variances)).sum(axis=1) / 2 - np.log(amplitude).sum()
@@ -164,7 +166,7 @@ class ErrorModel:
         return one.slopes @ other.slopes.T + self._misfit_covariance(one, other)
 
     def noise_variance(self, sites: Sites) -> Array:
-        return (self.scales["noise"] * self._amplitude(sites)) ** 2
+        return (self.scales["noise"] * self._amplitude(sites)) ** 2 + sites.roughness**2
 
     def shift(self, sites: Sites) -> Array:
         """Return how far above the law's log loss the runs suggest that each row lies."""

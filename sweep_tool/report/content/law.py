@@ -88,7 +88,7 @@ def _groups(fit: Fit, view: View) -> list[Group]:
     rows = answers.estimate.rows
     if "C" not in rows:
         return []
-    forecasts = view.prediction.forecasts if view.prediction else []
+    forecasts = view.prediction.forecasts() if view.prediction else []
     sized = [each for each in forecasts if each.n_params and each.tokens]
     targets = [third_size({"N": each.n_params, "D": each.tokens})["C"] for each in sized]
     budgets = np.geomspace(rows.C.min(), max([_BEYOND * rows.C.max(), *targets]), _BUDGETS)

@@ -2,6 +2,7 @@
 
 from typing import Any, TypedDict
 
+from sweep_tool.laws.answers import wording
 from sweep_tool.status.view import View
 
 
@@ -15,6 +16,8 @@ class Target(TypedDict):
     points: int
     candidates: int
     share_of_grid: float | None  # of its FLOPs
+    best_bits: str | None
+    recipes: list[list[str]]  # the lines of each forecast's recipe, as the terminal has them
     choices: list[Choice]
 
 
@@ -26,10 +29,12 @@ def target(view: View) -> Target | None:
     if prediction.flops is not None and prediction.grid_flops:
         share = prediction.flops / prediction.grid_flops
     return Target(
-        forecasts=[forecast.as_json() for forecast in prediction.forecasts],
+        forecasts=[forecast.as_json() for forecast in prediction.forecasts()],
         points=prediction.points,
         candidates=prediction.candidates,
         share_of_grid=share,
+        best_bits=prediction.best_bits(),
+        recipes=[wording.of_recipe(forecast.recipe) for forecast in prediction.forecasts()],
         choices=[
             Choice(run=stage.run_id, forecasts=[forecast.as_json() for forecast in stage.forecasts])
             for stage in prediction.stages()

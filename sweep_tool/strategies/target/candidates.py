@@ -2,24 +2,31 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.language.selection import select
+from sweep_tool.laws import catalogue
 from sweep_tool.laws.answers.loss import FittedLaw
-from sweep_tool.laws.choosing.pool import Pool
-from sweep_tool.laws.options import Options
+from sweep_tool.laws.choosing.pool import FEW_DRAWS, Pool
+from sweep_tool.laws.model.law import GROUP
+from sweep_tool.laws.options import Options, split_names
+from sweep_tool.laws.table import columns
+from sweep_tool.laws.table.known import with_known
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Point
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.strategy import Member
+from sweep_tool.strategies.target.known import Known
 from sweep_tool.sweepfile.axes import Cell, parse_key
+from sweep_tool.sweepfile.schema import FitSection
 from sweep_tool.sweepfile.tree import overlaps
 
 _METRIC = "the metric"  # its column, under a name that no parameter has
+_FITS_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -32,24 +39,23 @@ class Candidate:
 
 
 class Candidates:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, options: Options) -> None:
         """Raise SweepError if the law cannot place the sweep's points."""
-        self.sweep = sweep = plan.sweep
-        assert sweep.spec.fit
-        self.section = section = sweep.spec.fit
-        options = section.options().over(Options(loss=_METRIC))
+        self.plan, self.sweep = plan, plan.sweep
+        self.rules = (plan.sweep.spec.fit or FitSection()).where
         self.points = self._fitted_by_the_law(plan.points)
+        self.table = pd.DataFrame([point.params for point in self.points])
+        self.warnings: list[str] = []
         try:
-            self.pool = Pool(pd.DataFrame([point.params for point in self.points]), options)
+            self.pool = self._with_every_axis(Pool(self.table, options.over(Options(loss=_METRIC))))
         except SweepError as error:
-            raise sweep.file.origin("target").error(str(error)) from None
-        _check_inputs_are_fixed(plan, self.pool)
+            raise self.sweep.file.origin("target" if self.sweep.spec.target else "fit").error(str(error)) from None
         by_number: dict[int, list[Point]] = {}
         for point, number in zip(self.points, self.pool.point_of_row, strict=True):
             by_number.setdefault(number, []).append(point)
         self.all = [
             Candidate(
-                cells=[sweep.without_free_keys(point.cell) for point in points],
+                cells=[self.sweep.without_free_keys(point.cell) for point in points],
                 names=[point.run.id for point in points],
                 flops=sum(point.run.flops or 1.0 for point in points),
             )
@@ -57,11 +63,12 @@ class Candidates:
         ]
         self.number_of_cell = {cell: number for number, each in enumerate(self.all) for cell in each.cells}
         self.number_of_name = {name: number for number, each in enumerate(self.all) for name in each.names}
-        self._last_fit: tuple[list[str], FittedLaw | SweepError] | None = None
+        self.known = Known(plan, self.pool)
+        self._fits: dict[tuple[tuple[str, ...], int, int], FittedLaw | SweepError] = {}
 
     def _fitted_by_the_law(self, points: list[Point]) -> list[Point]:
         origin = self.sweep.file.origin("fit", "where")
-        for rule in self.section.where:
+        for rule in self.rules:
             with suppress(SweepError):  # it reads a result, so it can only be applied to finished runs
                 keep = select([point.params for point in points], [rule], origin)
                 points = [point for point, is_kept in zip(points, keep, strict=True) if is_kept]
@@ -69,41 +76,85 @@ class Candidates:
             raise origin.error("leaves no point for target to choose; loosen it")
         return points
 
-    def fit(self, members: Iterable[Member], history: History) -> FittedLaw | SweepError:
-        """Fit the law to these done runs, or say why it cannot be. Most looks find the same runs as the last."""
-        by_id = {member.run.id: member for member in members}
-        ids = sorted(by_id)
-        if self._last_fit is None or self._last_fit[0] != ids:
+    def pooled_axes(self, pool: Pool) -> list[str]:
+        """List the axes that vary among runs which the law takes for one point. Seeds and labels are meant to."""
+        if len(pool.points) == len(self.table):
+            return []
+        axes = [name for name in self.plan.varied if name in self.table and parse_key(name) not in self.sweep.labels]
+        axes = [name for name in axes if "seed" not in columns.words(name)]
+        counts = self.table[axes].astype(str).groupby(pd.Series(pool.point_of_row)).nunique(dropna=False).max()
+        return [name for name in axes if counts[name] > 1]
+
+    def _with_every_axis(self, pool: Pool) -> Pool:
+        """Make a variable of each axis that would be pooled. Of a list of rates or batch sizes, the best is fitted."""
+        passed_over = {pool.columns.get("lr"), pool.columns.get("batch"), *(key.name for key in self.sweep.free)}
+        while name := next((each for each in self.pooled_axes(pool) if each not in passed_over), None):
+            passed_over.add(name)
             try:
-                self._last_fit = ids, self.pool.fit(self._results([by_id[id] for id in ids], history))
+                pool = self._with_variable(pool, name)
             except SweepError as error:
-                self._last_fit = ids, error
-        return self._last_fit[1]
+                self.warnings.append(f"{name} cannot be a variable, so runs that differ in it are pooled: {error}")
+        return pool
+
+    def _with_variable(self, pool: Pool, name: str) -> Pool:
+        if not catalogue.takes_variables(pool.options.law) and not pool.options.compare:
+            raise SweepError(f"the law {pool.options.law} takes none; use the law auto")
+        if self.table[name].astype(str).nunique() == len(self.table):
+            raise SweepError("every point has a value of its own; if it only names the points, list it under labels")
+        variables = ",".join([*split_names(pool.options.variables), name])
+        return Pool(self.table, replace(pool.options, law=catalogue.AUTO, variables=variables))
+
+    def fit(self, members: Iterable[Member], history: History, draws: int = FEW_DRAWS) -> FittedLaw | SweepError:
+        """Fit the law to these done runs and the known ones, or say why it cannot be. Most looks find no new run."""
+        by_id = {member.run.id: member for member in members}
+        known = self.known.runs(history)
+        key = tuple(sorted(by_id)), len(known), draws
+        if key not in self._fits:
+            self._fits = dict(list(self._fits.items())[1 - _FITS_KEPT :])
+            try:
+                results = self._results([by_id[id] for id in key[0]], history)
+                assert self.pool.options.loss
+                table = with_known(results, known, self.pool.options.loss) if len(known) else results
+                self._fits[key] = self.pool.fit(table, draws)
+            except SweepError as error:
+                self._fits[key] = error
+        return self._fits[key]
 
     def _results(self, members: list[Member], history: History) -> pd.DataFrame:
         rows = [self._values(member, history) for member in members]
-        keep = select(rows, self.section.where, self.sweep.file.origin("fit", "where"))
-        return pd.DataFrame([row for row, is_kept in zip(rows, keep, strict=True) if is_kept])
+        keep = select(rows, self.rules, self.sweep.file.origin("fit", "where")) if rows else []
+        kept = [row for row, is_kept in zip(rows, keep, strict=True) if is_kept]
+        table = pd.DataFrame(kept, index=[row["run_id"] for row in kept])
+        table.attrs["swept"] = self.plan.varied
+        return table
 
     def _values(self, member: Member, history: History) -> dict[str, Any]:
         own = {"state": "done", "run_id": member.run.id, "caveat": "", _METRIC: history.outcome(member.run).value}
         return history.metrics(member.run) | member.params | own
 
+    def values_at(self, key: str, level: str, names: Iterable[str]) -> dict[str, Any]:
+        """Return these parameters of the first candidate with a level of a precision or a category."""
+        place = int((self.pool.points[key] == level).argmax())
+        return {name: self.points[self.pool.first_rows[place]].params[name] for name in names}
+
+    def values_of_group(self, level: str) -> dict[str, Any]:
+        return self.values_at(GROUP, level, split_names(self.pool.columns[GROUP]))
+
     def loss_of(self, member: Member, history: History) -> float | None:
         """Return what the law calls a done run's loss."""
         return self.pool.loss_of(self._values(member, history))
 
-
-def _check_inputs_are_fixed(plan: Plan, pool: Pool) -> None:
-    """Refuse a free key that moves a point as the law sees it. Tokens may follow from a tuned batch by rounding."""
-    scope = plan.planner.scope(plan.points[0].cell)
-    for role in pool.keys:
-        column = pool.name_of(role)
-        scope.reads = {parse_key(column)}
-        if role != "D" and column in plan.points[0].params:
-            scope.lookup(parse_key(column))
-        for key in plan.sweep.free:
-            if any(overlaps(parse_key(key.name), read) for read in scope.reads):
-                raise plan.sweep.file.origin(*key.location).error(
-                    f"would change {column}, which target chooses; put its values under grid instead"
-                )
+    def check_inputs_are_fixed(self) -> None:
+        """Refuse a free key that moves a point as the law sees it. Tokens may follow from a tuned batch by rounding."""
+        plan = self.plan
+        scope = plan.planner.scope(plan.points[0].cell)
+        for role in self.pool.keys:
+            column = self.pool.name_of(role)
+            scope.reads = {parse_key(column)}
+            if role != "D" and column in plan.points[0].params:
+                scope.lookup(parse_key(column))
+            for key in plan.sweep.free:
+                if any(overlaps(parse_key(key.name), read) for read in scope.reads):
+                    raise plan.sweep.file.origin(*key.location).error(
+                        f"would change {column}, which target chooses; put its values under grid instead"
+                    )

@@ -1,47 +1,48 @@
 """One look at a target sweep: fit what has finished, fill the free places, and confirm once nothing more will run."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
-from itertools import islice
-
-import pandas as pd
+from functools import cache, cached_property, partial
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import wording
 from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.choosing.aim import rows_of
+from sweep_tool.laws.choosing.picker import Picker
+from sweep_tool.laws.choosing.pool import FEW_DRAWS
 from sweep_tool.laws.design import CONFIRMATION
+from sweep_tool.laws.options import DEFAULT_DRAWS
 from sweep_tool.planning.plan import Plan
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.prediction import Forecast, Prediction, Prospect
 from sweep_tool.strategies.strategy import Choice, Expansion, Member, Request, Strategy
-from sweep_tool.strategies.target import records
-from sweep_tool.strategies.target.aims import Goal, read_goals
+from sweep_tool.strategies.target import records, schedule
 from sweep_tool.strategies.target.candidates import Candidates
+from sweep_tool.strategies.target.confirming import Confirmation, forecast_to_record
+from sweep_tool.strategies.target.goals import Goal, read_goals
 from sweep_tool.strategies.target.progress import Ledger, Progress
 from sweep_tool.strategies.target.prospect import foresee
-from sweep_tool.strategies.target.stages import forecasts_of, stages
+from sweep_tool.strategies.target.stages import forecasts_of, recipe_of, stages
 from sweep_tool.sweepfile.axes import Cell
 
 _HOPELESS = 3  # times the points that the law needs; if so many cannot be fitted, more will not help
+_FEWEST_OWN = 2  # points to run beside known runs, which may not agree with them
 
 
 class Chooser:
     """What stays the same from one look to the next."""
 
     def __init__(self, plan: Plan, inner: Strategy) -> None:
-        assert plan.sweep.spec.target
+        assert plan.sweep.spec.target and plan.sweep.spec.fit
         self.options, self.inner, self.sweep = plan.sweep.spec.target, inner, plan.sweep
-        self.candidates = Candidates(plan)
-        self.goals = read_goals(plan, self.candidates)
+        self.candidates = Candidates(plan, plan.sweep.spec.fit.options())
+        self.candidates.check_inputs_are_fixed()
+        self.goals = read_goals(self.candidates)
         self.aims = [goal.aim for goal in self.goals]
-        # The targets that `confirm` trains, by the id that names their records. None of them is a candidate.
-        self.to_confirm = {goal.to_confirm.run.id: goal for goal in self.goals if goal.to_confirm}
-        self.cell_of = {id: self._cell(goal) for id, goal in self.to_confirm.items()}
-        targets = {self.candidates.number_of_name.get(id) for id in self.to_confirm}
+        self.confirmations = [Confirmation(goal) for goal in self.goals] if self.options.confirm else []
+        targets = {self.candidates.number_of_name.get(each.id) for each in self.confirmations if each.is_settled}
         eligible = [each for number, each in enumerate(self.candidates.all) if number not in targets]
         self.cells = [cell for candidate in eligible for cell in candidate.cells]
         self.eligible = {name for candidate in eligible for name in candidate.names}
@@ -49,56 +50,74 @@ class Chooser:
         if all(point.run.flops for point in plan.points):
             self.grid_flops = inner.traits.runs_per_cell * sum(candidate.flops for candidate in eligible)
 
-    def _cell(self, goal: Goal) -> Cell:
-        assert goal.to_confirm
-        return self.sweep.without_free_keys(goal.to_confirm.cell)
+    @cached_property
+    def warnings(self) -> list[str]:
+        entries = dict.fromkeys(goal.entry for goal in self.goals)
+        return list(dict.fromkeys([*self.candidates.warnings, *(text for each in entries for text in each.warnings())]))
 
-    def picks(self, recorded: list[list[str]]) -> list[int]:
-        """Return the numbers of the recorded picks that the file still has as candidates."""
-        names = (name for pick in recorded for name in pick if name in self.eligible)
-        return list(dict.fromkeys(self.candidates.number_of_name[name] for name in names))
+    def spans(self, recorded: list[records.Pick]) -> dict[int, schedule.Span]:
+        """Return the recorded picks that the file still has as candidates, by number and in order."""
+        found: dict[int, schedule.Span] = {}
+        is_tuned = bool(self.sweep.free)
+        for names, start in recorded:
+            for number in (self.candidates.number_of_name[name] for name in names if name in self.eligible):
+                duration = schedule.duration(self.candidates.all[number].flops, is_tuned=is_tuned)
+                found.setdefault(number, schedule.Span(start, start + duration))
+        return found
 
 
 class Look:
     def __init__(self, chooser: Chooser, request: Request, history: History) -> None:
         self.chooser, self.request, self.history = chooser, request, history
         self.candidates, self.options = chooser.candidates, chooser.options
-        self.recorded = records.read_picks(history)
+        self.picks = records.read_picks(history)
         self.notes: list[str] = []
         self.choices: list[Choice] = []
-        self.confirming = [id for id in chooser.to_confirm if history.choice(records.forecast_name(id)) is not None]
         self.unrecorded: set[Cell] = set()  # the cells that wait for one of `choices`
+        self.recorded: dict[Confirmation, Forecast | None] = {  # None if the record is damaged
+            each: records.read_forecast(history, each.id)
+            for each in chooser.confirmations
+            if history.choice(records.forecast_name(each.id)) is not None
+        }
 
         inwards = request.about(chooser.cells)
         everything = chooser.inner.expand(replace(inwards, looks_ahead=False), history)
         self.survey = Ledger(self.candidates, everything, inwards, history)
-        self.progress = self._progress(chooser.picks(self.recorded))
-        self.fitted, self.forecasts = self._fit()
+        self.progress = self._progress()
 
-    def _progress(self, picks: list[int]) -> Progress:
-        return Progress(self.survey, self.chooser.inner, picks, [self.chooser.cell_of[id] for id in self.confirming])
+    def _progress(self) -> Progress:
+        cells = [each.cell(forecast) for each, forecast in self.recorded.items()]
+        picks = list(self.chooser.spans(self.picks))
+        return Progress(self.survey, self.chooser.inner, picks, [cell for cell in cells if cell])
 
-    def _fit(self) -> tuple[FittedLaw | None, list[Forecast]]:
-        results = self.progress.results()
-        self.points = len({self.candidates.number_of_cell[cell] for cell in results})
-        self.is_hopeless = False
-        if self.points < self.candidates.pool.fewest_to_fit:
-            return None, []
-        fitted = self.candidates.fit(results.values(), self.history)
-        try:
-            if isinstance(fitted, SweepError):
-                raise SweepError(str(fitted))
-            return fitted, forecasts_of(self.chooser.goals, fitted)
-        except SweepError as error:
-            self.is_hopeless = self.points >= _HOPELESS * self.candidates.pool.fewest_to_fit
-            if self.is_hopeless or not self.progress.under_way:
-                self.notes.append(f"target has no prediction: {error}")
-            return None, []
+    def _count_points(self, cells: Collection[Cell]) -> int:
+        return len({self.candidates.number_of_cell[cell] for cell in cells})
+
+    def _fit(self, unseen: Collection[int] = (), draws: int = FEW_DRAWS) -> FittedLaw | SweepError | None:
+        """Fit the results, apart from those of some picks. Return None if they are still too few to try."""
+        results = self.progress.results(unseen)
+        known = self.candidates.known.runs(self.history)
+        if self._count_points(results) + len(known) < self.candidates.pool.fewest_to_fit:
+            return None
+        fitted = self.candidates.fit(results.values(), self.history, draws)
+        if isinstance(fitted, FittedLaw):
+            try:
+                forecasts_of(self.chooser.goals, fitted)
+            except SweepError as error:
+                return error
+        return fitted
+
+    def _usable_fit(self, draws: int = FEW_DRAWS) -> FittedLaw | None:
+        fitted = self._fit(draws=draws)
+        return fitted if isinstance(fitted, FittedLaw) else None
 
     def expansion(self) -> Expansion:
         if self.request.looks_ahead:
-            self._choose()
-        self._note_faults()
+            while self._pick():
+                self.progress = self._progress()
+            self._confirm()
+        if not self.request.wants_only_runs:
+            self._note_faults()
         inner, asked = self.progress.ledger.expansion, self.progress.ledger.request
         if self.request.groups is not None:  # so that none of them waits for a point outside them
             inner = self.chooser.inner.expand(replace(asked, groups=self.request.groups), self.history)
@@ -112,39 +131,87 @@ class Look:
             prediction=self._prediction(),
         )
 
-    def _choose(self) -> None:
-        before = self.progress
-        places = (1 if before.allowance.awaits_speed else self.options.parallel) - len(before.under_way)
-        picks = list(islice(self._next_picks(), places)) if places > 0 and not self.is_hopeless else []
-        for place, number in enumerate(picks, len(self.recorded)):
-            self.choices.append(records.pick(place, self.candidates.all[number].names))
-            self.unrecorded.update(self.candidates.all[number].cells)
-        if not picks and not before.under_way:
-            for goal, forecast in zip(self.chooser.goals, self.forecasts, strict=False):
-                if goal.to_confirm and (id := goal.to_confirm.run.id) not in self.confirming:
-                    self.choices.append(records.forecast(id, forecast))
-                    self.confirming.append(id)
-                    self.unrecorded.add(self.chooser.cell_of[id])
-        if self.choices:
-            self.progress = self._progress([*before.picks, *picks])
+    def _pick(self) -> bool:
+        """Make the next pick, if the results that it must rest on are in."""
+        parallel = 1 if self.progress.allowance.awaits_speed else self.options.parallel
+        for moment in schedule.moments(self.chooser.spans(self.picks), parallel):
+            if set(self.progress.under_way) - moment.unseen:
+                return False
+            number = next(self._next_picks(moment.unseen), None)
+            if number is not None:
+                candidate = self.candidates.all[number]
+                self.picks.append(records.Pick(candidate.names, moment.time))
+                self.choices.append(records.pick(len(self.picks) - 1, self.picks[-1]))
+                self.unrecorded.update(candidate.cells)
+                return True
+        return False
 
-    def _next_picks(self) -> Iterator[int]:
-        picker = self.progress.picker()
-        if self.fitted is None:
-            fewest = max(picker.pool.fewest_to_fit, self.options.parallel)
+    def _picker(self, fitted: FittedLaw | SweepError | None, unseen: Collection[int] = ()) -> Picker:
+        outliers = fitted.estimate.details["outliers"] if isinstance(fitted, FittedLaw) else []
+        return self.progress.picker(self.chooser.aims, unseen, outliers)
+
+    def _next_picks(self, unseen: Collection[int]) -> Iterator[int]:
+        fitted = self._fit(unseen)
+        picker = self._picker(fitted, unseen)
+        fewest = picker.pool.fewest_to_fit
+        if not isinstance(fitted, FittedLaw):
+            if len(picker.observed) >= _HOPELESS * fewest:
+                return iter(())
+            fewest = max(fewest, self.options.parallel)
             return picker.starters(fewest if picker.under_way else max(fewest, len(picker.observed) + 1))
-        if picker.awaits_a_group():
+        if not self.options.known and picker.awaits_a_level():
             return picker.starters(0)
-        if picker.is_within(self.options.within, lambda: max(each.half_width for each in self.forecasts)):
+        is_starting = self.options.known and (len(picker.tried) < _FEWEST_OWN or picker.lacks_a_level_of(fitted))
+        if is_starting and (starter := next(picker.starters(_FEWEST_OWN), None)) is not None:
+            return iter([starter])
+        if picker.is_within(self.options.within, partial(self._widest, fitted)):
             return iter(())
-        return picker.by_gain(picker.gains(self.fitted, rows_of(self.chooser.aims, self.fitted)))
+        return iter(picker.by_gain(fitted))
+
+    def _widest(self, fitted: FittedLaw) -> float:
+        return max(each.half_width for each in forecasts_of(self.chooser.goals, fitted))
+
+    def _confirm(self) -> None:
+        waiting = [each for each in self.chooser.confirmations if each not in self.recorded]
+        if not waiting or self.progress.under_way or self.progress.has_mostly_failed or not self._usable_fit():
+            return
+        fitted = self._full_fit
+        assert fitted
+        for each in waiting:
+            try:
+                self.recorded[each] = forecast = forecast_to_record(each.goal, fitted)
+            except SweepError as error:
+                self.notes.append(f"the target cannot be confirmed: {error}")
+                continue
+            self.choices.append(records.forecast(each.id, forecast))
+            self.unrecorded.update(filter(None, [each.cell(forecast)]))
+        self.progress = self._progress()
+
+    @cached_property
+    def _full_fit(self) -> FittedLaw | None:
+        """The fit with as many draws as `sweep fit` takes, if the ranges of a recipe need them."""
+        law = self.candidates.pool.law
+        return self._usable_fit(DEFAULT_DRAWS if any(aim.is_open(law) for aim in self.chooser.aims) else FEW_DRAWS)
+
+    def _warnings(self) -> list[str]:
+        self.candidates.known.runs(self.history)  # which may find more to warn of
+        return [*self.chooser.warnings, *self.candidates.known.warnings]
 
     def _note_faults(self) -> None:
-        if count := len(self.progress.stopped_short):
+        progress = self.progress
+        self.notes += self._warnings()
+        if not progress.under_way and isinstance(error := self._fit(), SweepError):
+            self.notes.append(f"target has no prediction: {error}")
+        if count := len(progress.stopped_short):
             self.notes.append(f"the budget ran out with {count} of the chosen points unfinished; raise it to go on")
-        for id in self.confirming:
-            if self.chooser.cell_of[id] not in self.unrecorded and not records.read_forecast(self.history, id):
-                self.notes.append(f"{self.history.place_of(records.forecast_name(id))} is damaged")
+        if progress.has_mostly_failed and len(self.recorded) < len(self.chooser.confirmations):
+            self.notes.append(
+                f"the target is not trained yet, since {len(progress.failed)} of the {len(progress.picks)} chosen "
+                "points failed; mend that and launch with --retry, or take those points out of the grid"
+            )
+        for each, forecast in self.recorded.items():
+            if forecast is None:
+                self.notes.append(f"{self.history.place_of(records.forecast_name(each.id))} is damaged")
 
     def _marked(self, member: Member) -> Member:
         cell = self.chooser.sweep.without_free_keys(member.cell)
@@ -156,45 +223,57 @@ class Look:
         return replace(member, run=run, params=member.params | {CONFIRMATION: confirms})
 
     def _prediction(self) -> Prediction:
-        forecasts = self.forecasts
-        if confirmations := list(self._confirmations()):
-            forecasts = confirmations + [each for each in forecasts if each.name not in {c.name for c in confirmations}]
         spent = sum(charge.flops for charge in self.history.charges().values())
         return Prediction(
-            forecasts=forecasts,
-            points=self.points,
-            candidates=len({self.candidates.number_of_cell[cell] for cell in self.chooser.cells}),
+            points=self._count_points(self.progress.results()),
+            candidates=self._count_points(self.chooser.cells),
             flops=spent if self.chooser.grid_flops else None,
             grid_flops=self.chooser.grid_flops,
-            best_bits=partial(_best_bits, self.fitted, self.chooser.goals),
+            variables=self.candidates.pool.options.variables,
+            warnings=self._warnings,
+            known=partial(self.candidates.known.runs, self.history),
+            forecasts=cache(self._forecasts),
+            best_bits=lambda: _best_bits(self._full_fit, self.chooser.goals[0]),
             prospect=cache(self._prospect),
             stages=partial(stages, self.chooser.goals, self.progress),
         )
 
-    def _confirmations(self) -> Iterator[Forecast]:
-        for id in self.confirming:
-            if recorded := records.read_forecast(self.history, id):
-                member = self.progress.ledger.winner(self.chooser.cell_of[id])
-                yield replace(recorded, observed=self.candidates.loss_of(member, self.history) if member else None)
+    def _forecasts(self) -> list[Forecast]:
+        """A target that is confirmed keeps the forecast that was recorded for it."""
+        found = []
+        for each, forecast in self.recorded.items():
+            if forecast and (cell := each.cell(forecast)):
+                member = self.progress.ledger.winner(cell)
+                found.append(
+                    replace(forecast, observed=self.candidates.loss_of(member, self.history) if member else None)
+                )
+        confirmed = [each.goal for each, forecast in self.recorded.items() if forecast]
+        goals = [goal for goal in self.chooser.goals if goal not in confirmed]
+        if goals and (fitted := self._full_fit):
+            for goal, forecast in zip(goals, forecasts_of(goals, fitted), strict=True):
+                found.append(replace(forecast, recipe=recipe_of(goal.aim, fitted)))
+        return found
 
     def _prospect(self) -> Prospect:
-        unconfirmed = [
-            goal.to_confirm.run.flops or 0.0
-            for id, goal in self.chooser.to_confirm.items()
-            if goal.to_confirm and not self.progress.ledger.winner(self.chooser.cell_of[id])
-        ]
-        found = foresee(self.progress.picker(), self.fitted, self.chooser.aims, self.options, sum(unconfirmed))
-        cells = [cell for number in self.progress.under_way for cell in self.candidates.all[number].cells]
-        return replace(found, flops=found.flops + self.progress.ledger.cost_now(cells).flops)
+        cells = {each: each.cell(self.recorded[each]) for each in self.recorded}
+        done = [each for each, cell in cells.items() if cell and self.progress.ledger.winner(cell)]
+        to_confirm = sum(each.flops for each in self.chooser.confirmations if each not in done)
+        fitted = self._usable_fit()
+        others = self.progress.spent_on_others()
+        found = foresee(self._picker(fitted), fitted, self.options, to_confirm=to_confirm, spent_on_others=others)
+        under_way = [cell for number in self.progress.under_way for cell in self.candidates.all[number].cells]
+        return replace(found, flops=found.flops + self.progress.ledger.cost_now(under_way).flops)
 
 
-def _best_bits(fitted: FittedLaw | None, goals: list[Goal]) -> str | None:
-    """Say which bit width is best in the memory that the first target's weights take, if trained on its tokens."""
-    if fitted is None or fitted.law.precision is None or len(fitted.law.precision.widths) < 2:
+def _best_bits(fitted: FittedLaw | None, goal: Goal) -> str | None:
+    """Say which bit width is best in the memory that the target's weights take, unless its recipe says so itself."""
+    precision = fitted.law.precision if fitted else None
+    if fitted is None or precision is None or len(precision.widths) < 2 or precision.key not in goal.aim.given:
         return None
     with suppress(SweepError):
-        target = rows_of([goals[0].aim], fitted)
+        target = rows_of([goal.aim], fitted)
         memory = fitted.law.cost.bytes_of(fitted.law.numbers(target)).item()
-        ranked = fitted.best_bits(pd.DataFrame({"tokens": target.D}), Limits(memory=memory))
+        given = {key: value for key, value in goal.aim.given.items() if key not in ("N", "C", precision.key)}
+        ranked = fitted.ranked_widths(given | ({"D": target.D.item()} if "D" in target else {}), Limits(memory=memory))
         return wording.of_widths(ranked.to_dict("records"), f"the target's {wording.in_bytes(memory)}")
     return None

@@ -1,13 +1,16 @@
 """Where a target sweep stands: the chosen points, what became of each, and what the others would cost."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from sweep_tool.laws.choosing.aim import Aim
 from sweep_tool.laws.choosing.picker import Picker
+from sweep_tool.laws.estimate import Array
 from sweep_tool.store.records import FINISHED, State
 from sweep_tool.strategies.history import UNDER_WAY, History
 from sweep_tool.strategies.strategy import Expansion, Member, Request, Strategy
@@ -59,6 +62,20 @@ class Ledger:
         runs = sum(self.expansion.to_come.get(cell, 0) for cell in candidate.cells)
         return Cost(runs * candidate.flops / len(candidate.cells), runs)
 
+    @cached_property
+    def costs(self) -> Array:
+        """The FLOPs and runs that each candidate would take. They are NaN, which no budget covers, if it has ended."""
+        costs = np.full((len(self.candidates.all), 2), np.nan)
+        number_of = self.candidates.number_of_cell
+        for number in {number_of[cell] for cell in self.request.cells if self.state(cell) in UNDER_WAY}:
+            now, later = self.cost_now(self.candidates.all[number].cells), self.cost_later(number)
+            costs[number] = now.flops + later.flops, now.runs + later.runs
+        return costs
+
+    @cached_property
+    def finished(self) -> list[Cell]:
+        return [cell for cell in self.request.cells if self.state(cell) in FINISHED]
+
 
 class Progress:
     """`picks` are the chosen candidates by number, in order. `confirming` are the cells of targets to train."""
@@ -67,9 +84,8 @@ class Progress:
         """`survey` is the expansion of every candidate, as if all were chosen."""
         self.survey, self.inner, self.picks, self.confirming = survey, inner, picks, confirming
         self.candidates, self.history = survey.candidates, survey.history
-        finished = [cell for cell in survey.request.cells if survey.state(cell) in FINISHED]
         picked = [cell for number in picks for cell in self.candidates.all[number].cells]
-        self.cells = list(dict.fromkeys([*picked, *finished]))
+        self.cells = list(dict.fromkeys([*picked, *survey.finished]))
         self.stopped_short: list[int] = []  # picks that want more runs than the budget has left
         self.ledger = self._expand()
         self._pay()
@@ -106,27 +122,63 @@ class Progress:
         for number in self.under_way:
             self.allowance.take(*self.ledger.cost_later(number))
 
-    def results(self) -> dict[Cell, Member]:
-        """Return the run that stands for each chosen cell with a result."""
-        return {cell: member for cell in self.cells if (member := self.ledger.winner(cell))}
+    def results(self, unseen: Collection[int] = ()) -> dict[Cell, Member]:
+        """Return the run that stands for each chosen cell with a result, apart from those of the unseen picks."""
+        cells = (cell for cell in self.cells if self.candidates.number_of_cell[cell] not in unseen)
+        return {cell: member for cell in cells if (member := self.ledger.winner(cell))}
 
-    def picker(self) -> Picker:
+    def _picks_in(self, *states: State) -> list[int]:
+        return [
+            number
+            for number in self.picks
+            if any(self.ledger.state(cell) in states for cell in self.candidates.all[number].cells)
+        ]
+
+    @property
+    def failed(self) -> list[int]:
+        return self._picks_in(State.FAILED, State.CANCELLED)
+
+    @property
+    def has_mostly_failed(self) -> bool:
+        return 2 * len(self.failed) >= len(self.picks) > 0
+
+    def spent_on_others(self) -> str | None:
+        """Say what runs that are no longer candidates took of the budget, as after a change of the trainer."""
+        own = {member.run.id for member in self.ledger.expansion.members}
+        others = [charge for id, charge in self.history.charges().items() if id not in own and not charge.is_trunk]
+        if not others:
+            return None
+        flops = sum(charge.flops for charge in others)
+        amount = f", for {flops:.2g} FLOPs," if flops > len(others) else ""
+        return f"{len(others)} earlier runs of this sweep{amount} are no longer among its candidates"
+
+    def _refund(self, unseen: Collection[int]) -> float:
+        """Return what the budget got back from unseen picks that ended early. The next pick must not count on it."""
+        charges = self.history.charges()
+        cells = (cell for number in unseen for cell in self.candidates.all[number].cells)
+        runs = [member.run for cell in cells for member in self.ledger.members[cell] if member.run.id in charges]
+        ended = [run for run in runs if not charges[run.id].is_under_way and not charges[run.id].is_done]
+        return sum((run.flops or 1.0) - charges[run.id].flops for run in ended)
+
+    def picker(self, aims: Sequence[Aim], unseen: Collection[int], outliers: Collection[str]) -> Picker:
+        """The unseen picks count as under way. `outliers` has the ids of runs whose losses were left out of the fit."""
         number_of = self.candidates.number_of_cell
-        observed = {number_of[cell] for cell in self.results()} - set(self.under_way)
-        runnable = {number_of[cell] for cell in self.survey.request.cells if self.survey.state(cell) in UNDER_WAY}
-        chosen = {number_of[cell] for cell in self.cells}
-        costs = np.full((len(self.candidates.all), 2), np.nan)  # which no budget covers
-        for number in runnable:
-            now, later = self.survey.cost_now(self.candidates.all[number].cells), self.survey.cost_later(number)
-            costs[number] = now.flops + later.flops, now.runs + later.runs
+        under_way = [number for number in self.picks if number in unseen or number in self.under_way]
+        results = self.results(under_way)
+        observed = {number_of[cell] for cell, member in results.items() if member.run.id not in outliers}
+        lost = {number_of[cell] for cell in self.cells} - observed - set(under_way)
+        costs = self.survey.costs.copy()
+        costs[self.candidates.known.covered(self.history)] = np.nan
         return Picker(
             self.candidates.pool,
+            aims,
             flops=costs[:, 0],
             runs=costs[:, 1],
-            flops_left=max(0.0, self.allowance.flops),
+            flops_left=max(0.0, self.allowance.flops - self._refund(unseen)),
             runs_left=max(0.0, self.allowance.runs),
             budget=self.allowance.budget,
             observed=sorted(observed),
-            under_way=list(self.under_way),
-            lost=sorted(chosen - observed - set(self.under_way)),
+            under_way=under_way,
+            lost=sorted(lost),
+            diverged=sorted(lost - set(self.failed)),
         )

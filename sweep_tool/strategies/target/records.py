@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import asdict
+from typing import NamedTuple
 
 from sweep_tool.store.files import encode
 from sweep_tool.strategies.history import History
@@ -10,22 +11,28 @@ from sweep_tool.strategies.prediction import Forecast
 from sweep_tool.strategies.strategy import Choice
 
 
+class Pick(NamedTuple):
+    names: list[str]  # of its cells
+    start: float  # on the clock of `schedule.py`
+
+
 def _pick_name(place: int) -> str:
     return f"picks/pick-{place}.json"
 
 
-def pick(place: int, names: list[str]) -> Choice:
+def pick(place: int, made: Pick) -> Choice:
     """Whoever records this place has made the pick, so `parallel` and the budget are never overshot."""
-    return Choice(_pick_name(place), encode({"runs": names}))
+    return Choice(_pick_name(place), encode({"runs": made.names, "start": made.start}))
 
 
-def read_picks(history: History) -> list[list[str]]:
-    """Return the names of each recorded pick's cells. A damaged record has none, but keeps its place."""
-    picks: list[list[str]] = []
+def read_picks(history: History) -> list[Pick]:
+    """A damaged record has no names, but keeps its place. One from an earlier release has no start."""
+    picks: list[Pick] = []
     while (text := history.choice(_pick_name(len(picks)))) is not None:
-        picks.append([])
-        with suppress(ValueError, KeyError, TypeError):
-            picks[-1] = [str(name) for name in json.loads(text)["runs"]]
+        picks.append(Pick([], 0.0))
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            record = json.loads(text)
+            picks[-1] = Pick([str(name) for name in record["runs"]], float(record.get("start", 0.0)))
     return picks
 
 

@@ -32,6 +32,6 @@ class Target(Wrapper):
         return Look(self.chooser, request, history).expansion()
 
     def losers(self, request: Request, history: History, judged: dict[str, int]) -> list[str]:
-        picks = self.chooser.picks(records.read_picks(history))
+        picks = self.chooser.spans(records.read_picks(history))
         cells = [cell for number in picks for cell in self.chooser.candidates.all[number].cells]
         return self.inner.losers(replace(request, cells=cells), history, judged)

@@ -82,4 +82,4 @@ class Category(LabelledVariable):
             tokens = tokens + (np.log(params[f"token_eff.{tag}"]) + trend) * own
             offset = offset + params.get(f"h.{tag}", 0.0) * own
         features = {f"is {self.tag(level)}": 1.0 * (labels == level) for level in self.levels}
-        return Effect(size, tokens, offset, features)
+        return Effect(size, tokens, offset, features=features)

@@ -4,14 +4,15 @@ At the bottom it has no effect, so the rest of the law describes runs that are t
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from sweep_tool.laws.estimate import Params, Rows
-from sweep_tool.laws.model.inputs import Dimension, Scale
+from sweep_tool.laws.estimate import Array, Params, Rows
+from sweep_tool.laws.model.inputs import Dimension, Input, Scale
 from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Features, Influences, NumericVariable
 from sweep_tool.laws.model.law import Normal, Parameter
 from sweep_tool.laws.table import columns
@@ -20,6 +21,7 @@ from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import Column
 
 _INFLUENCE = 0.3
+_ROUGHNESS = 0.2  # a real bowl is less like this one the further up its sides a run lies
 _SEARCH_BEYOND = np.log(100)  # how far outside the tried values a recipe may lie
 _DEVIATION_OF_COST = 1.0  # in logs
 _DEVIATION_OF_COST_EXPONENT = 0.3
@@ -139,7 +141,8 @@ class Hyperparameter(NumericVariable):
             distance = distance - params[self._slope_name(feature)] * values
         # Each side is a parabola, and the skew makes one steeper than the other.
         log_cost = log_cost + params[f"h.{self.name}_skew"] * np.tanh(distance / 2)
-        return Effect(level=np.exp(log_cost) * distance * distance, features={self.name: distance})
+        level = np.exp(log_cost) * distance * distance
+        return Effect(level=level, roughness=_ROUGHNESS * level, features={self.name: distance})
 
     def dimensions(self, tried: Rows, given: Collection[str]) -> list[Dimension]:
         """Look beyond the tried values, since the best one moves with scale."""
@@ -149,6 +152,15 @@ class Hyperparameter(NumericVariable):
             lowest = float(self.scale.forward(np.zeros(()))) if takes_zero else -np.inf
             found.append(Dimension(key, max(lowest, low - _SEARCH_BEYOND), high + _SEARCH_BEYOND, steps))
         return found
+
+
+def heat_of(inputs: Sequence[Input], rows: pd.DataFrame) -> Array:
+    """Return the log of each run's rate over one that usually suits its size. Hot runs are those that diverge."""
+    rates = [each for each in inputs if isinstance(each, Hyperparameter) and each.family == "rate"]
+    if not rates:
+        return np.zeros(len(rows))
+    for_size = FAMILIES["rate"].exponents["N"].mean * np.log(rows.N.to_numpy()) if "N" in rows else 0
+    return rates[0].coordinates(rows)[0] - for_size
 
 
 def _family_of(name: str) -> str | None:

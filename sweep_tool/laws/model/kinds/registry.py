@@ -10,6 +10,7 @@ from sweep_tool.laws.model.kinds.category import Category
 from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
 from sweep_tool.laws.model.kinds.mixture import Mixture
 from sweep_tool.laws.model.kinds.number import Number
+from sweep_tool.laws.model.kinds.offset import Offset
 from sweep_tool.laws.model.kinds.precision import Precision
 from sweep_tool.laws.model.kinds.repetition import Repetition
 from sweep_tool.laws.model.kinds.variable import Variable
@@ -17,7 +18,7 @@ from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import Column
 
 # A column is of the first kind that recognises it. Between them, the last two take any column.
-KINDS: list[type[Variable]] = [Precision, Hyperparameter, Repetition, Mixture, Number, Category]
+KINDS: list[type[Variable]] = [Precision, Hyperparameter, Repetition, Mixture, Offset, Number, Category]
 
 
 def recognise(column: Column, runs: Runs) -> Variable:

@@ -29,6 +29,7 @@ class Effect:
     size: Array | float = 0.0
     tokens: Array | float = 0.0
     level: Array | float = 0.0
+    roughness: Array | float = 0.0  # how far off its shape may be here, as a deviation in log loss
     features: Features = field(default_factory=dict)
 
 

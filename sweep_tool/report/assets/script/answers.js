@@ -41,14 +41,16 @@ function sayPrediction(parent, loss, low, high) {
 function buildForecasts() {
   const made = card("Prediction", "prediction");
   if (!data.target.forecasts.length) element("p", made, "None yet: the law needs more points.");
-  for (const { name, predicted, low, high, observed } of data.target.forecasts) {
+  for (const [index, { name, predicted, low, high, observed }] of data.target.forecasts.entries()) {
     sayPrediction(made, predicted, low, high);
     element("p", made, `for ${name}`);
+    if (data.target.recipes[index].length) element("pre", made, data.target.recipes[index].join("\n"), "recipe");
     if (observed === null) continue;
     const isInside = low <= observed && observed <= high;
     const miss = `${(100 * Math.abs(predicted / observed - 1)).toFixed(1)}% from the prediction`;
     element("p", made, `Observed ${rounded(observed)}: ${isInside ? "inside" : "outside"} the interval, and ${miss}.`, isInside ? "" : "warning");
   }
+  if (data.target.best_bits) element("p", made, `Best bits: ${data.target.best_bits}.`, "quiet");
 }
 
 // With no target, predict the best use of a budget beyond the runs.

@@ -10,10 +10,10 @@ import pandas as pd
 from pandas.io.common import get_handle, infer_compression
 
 from sweep_tool.errors import Origin, SweepError
-from sweep_tool.frames.delimited_table import parse_delimited
-from sweep_tool.frames.json_table import parse_json
 from sweep_tool.laws.table.columns import find
 from sweep_tool.laws.table.numbers import parse_column, table_mark
+from sweep_tool.tables.delimited import parse_delimited
+from sweep_tool.tables.json_rows import parse_json
 from sweep_tool.text import decode
 
 MAX_BYTES = 200 << 20  # once decompressed

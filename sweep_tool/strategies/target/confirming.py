@@ -1,0 +1,40 @@
+"""`target.confirm`: the prediction is recorded, and then the target itself is trained."""
+
+from dataclasses import replace
+from typing import Any
+
+from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.store.files import encode
+from sweep_tool.strategies.prediction import Forecast
+from sweep_tool.strategies.target.goals import Goal
+from sweep_tool.strategies.target.settings import settle
+from sweep_tool.strategies.target.stages import forecasts_of
+from sweep_tool.sweepfile.axes import Cell
+
+
+class Confirmation:
+    def __init__(self, goal: Goal) -> None:
+        self.goal, entry = goal, goal.entry
+        self.is_settled = not any(each.lacks(goal.aim.given) for each in entry.pool.law.other_inputs)
+        first = entry.point(entry.written | entry.lowest_values(goal.aim))
+        self.id = first.run.id  # names its record. What the recipe chooses is at its lowest value in it.
+        self.flops = first.run.flops or 0.0
+        self._cells: dict[str, Cell] = {}
+
+    def cell(self, recorded: Forecast | None) -> Cell | None:
+        """Return the point to train, without its free keys. If the record is damaged, its settings may be unknown."""
+        if recorded is None and not self.is_settled:
+            return None
+        settings: dict[str, Any] = recorded.settings if recorded else {}
+        if (text := encode(settings)) not in self._cells:  # cells are compared by identity, so each is made once
+            entry = self.goal.entry
+            self._cells[text] = entry.plan.sweep.without_free_keys(entry.point(entry.written | settings).cell)
+        return self._cells[text]
+
+
+def forecast_to_record(goal: Goal, fitted: FittedLaw) -> Forecast:
+    """Predict the very run that will be trained, whose recipe is rounded to what a trainer can take."""
+    settled = settle(goal, fitted)
+    (forecast,) = forecasts_of([replace(goal, aim=settled.aim)], fitted)
+    recipe = {name: settled.values.get(name, value) for name, value in settled.before_rounding.items()}
+    return replace(forecast, recipe=recipe, settings=settled.values, is_confirmation=True)

@@ -1,0 +1,254 @@
+"""`target.at`: the big runs to predict, from what the user wrote to what the law reads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from sweep_tool.errors import Problems, SweepError, suggest
+from sweep_tool.language.values import COUNT_KEYS, is_number, parse_counts
+from sweep_tool.laws.answers import recipes
+from sweep_tool.laws.answers.wording import in_bytes, readable
+from sweep_tool.laws.choosing.aim import Aim
+from sweep_tool.laws.model.law import GROUP
+from sweep_tool.laws.options import split_names
+from sweep_tool.laws.result import limits_of
+from sweep_tool.laws.table import columns, compute
+from sweep_tool.laws.table.groups import joint_label
+from sweep_tool.planning.points import Point
+from sweep_tool.strategies.target.candidates import Candidates
+from sweep_tool.sweepfile.axes import SECTIONS, Cell, Reader, parse_key
+from sweep_tool.sweepfile.sweep import COMMAND_LINE
+from sweep_tool.sweepfile.tree import Source
+
+_ROLES = {argument: role for role, argument in compute.ARGUMENT_OF_ROLE.items()}
+_LARGEST = {"N": 1e15, "D": 1e18, "C": 1e35}
+_LIMITS = ("memory", "serve_tokens")
+
+
+@dataclass(frozen=True)
+class Goal:
+    name: str  # for people
+    aim: Aim
+    entry: "Entry" = field(repr=False)
+
+
+def read_goals(candidates: Candidates) -> list[Goal]:
+    """Return a goal for each entry of `at`, and for each precision or recipe that the law does not choose."""
+    sweep = candidates.sweep
+    assert sweep.spec.target
+    goals = []
+    for index, values in enumerate(sweep.spec.target.at):
+        entry = Entry(candidates, values, Source(sweep.file, ("target", "at", index)))
+        if sweep.spec.target.confirm:
+            entry.check_trainable()
+        goals += entry.goals()
+    return goals
+
+
+class Entry:
+    """It may give the law's own inputs, limits, and any of the sweep's keys. Those are planned, to learn the size."""
+
+    def __init__(self, candidates: Candidates, written: dict[str, Any], source: Source) -> None:
+        self.candidates, self.plan, self.pool, self.source = candidates, candidates.plan, candidates.pool, source
+        parameters = {*self.plan.varied, *self.plan.points[0].params}
+        limits = {key: value for key, value in written.items() if key in _LIMITS and key not in parameters}
+        with self._blamed():
+            self.limits = limits_of(limits.get("memory"), limits.get("serve_tokens"))
+        self.written = {key: value for key, value in written.items() if key not in limits}
+        self.values = {key: parse_counts(value) if key in COUNT_KEYS else value for key, value in self.written.items()}
+        self.name = " ".join(f"{key}={self._shown(key, value)}" for key, value in written.items())
+        self.grouping = split_names(self.pool.columns.get(GROUP))
+        self._sizes = {column: role for role, column in self.pool.columns.items() if role in compute.SIZES} | _ROLES
+        known = {*_ROLES, *_LIMITS, *parameters, *self.pool.variable_names}
+        for key, value in self.values.items():
+            origin = (source / key).origin
+            if key not in known and not any(name.startswith(f"{key}.") for name in known):
+                raise origin.error(f"is no parameter of this sweep{suggest(key, known)}")
+            if key in _ROLES and not (is_number(value) and 0 < value <= _LARGEST[_ROLES[key]]):
+                raise origin.error(f"must be one number above 0 and up to {readable(_LARGEST[_ROLES[key]])}, as in 7B")
+            if isinstance(value, list | dict) and key in self.plan.varied:
+                raise origin.error("takes one value; to predict several runs, list them under at")
+        self._check_width()
+
+    def _shown(self, key: str, value: Any) -> str:
+        if key == "memory" and self.limits.memory and is_number(value):
+            return in_bytes(self.limits.memory)
+        if is_number(value) and float(f"{value:.3g}") == float(value):
+            return readable(float(value))
+        return str(value)
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except SweepError as error:
+            raise self.source.origin.error(str(error)) from None
+
+    def _is_read(self, key: str) -> bool:
+        return key in (*self._sizes, *self.grouping, *self.pool.variable_names)
+
+    def _is_any_candidates(self, key: str) -> bool:
+        return key in self.candidates.table and self.values[key] in set(self.candidates.table[key].map(_hashable))
+
+    def _check_width(self) -> None:
+        """Refuse a bit width that the law would ignore. It would pass off the candidates' loss as that width's."""
+        key = columns.find("bits", list(self.values))
+        if key and not self._is_read(key) and not self._is_any_candidates(key):
+            raise (self.source / key).origin.error(
+                f"the law would ignore it; give the grid several values of {key}, and fit a law that reads them"
+            )
+
+    def warnings(self) -> Iterator[str]:
+        """Name what the entry sets, although the prediction cannot allow for it."""
+        pooled = [*self.candidates.pooled_axes(self.pool), *(key.name for key in self.plan.sweep.free)]
+        for key, value in self.values.items():
+            if self._is_read(key) or parse_key(key)[0] in SECTIONS or "seed" in columns.words(key):
+                continue
+            if key in pooled:
+                yield f"the target sets {key}={value}, but is predicted at the best {key}; name it under fit.variables"
+            elif not isinstance(value, list | dict) and not self._is_any_candidates(key) and not self._moves_it(key):
+                yield (
+                    f"the target sets {key}={value}, which no candidate has and the law ignores, so the prediction "
+                    f"does not allow for it; to learn its effect, vary {key} in the grid"
+                )
+
+    def _moves_it(self, key: str) -> bool:
+        """Say whether a key changes any of the law's inputs, as `model` changes the size."""
+        without = {name: value for name, value in self.written.items() if name != key}
+        params = [self.point(self.written).params, self.point(without).params]
+        return len(self.pool.inputs_of(pd.DataFrame(params)).drop_duplicates()) > 1
+
+    def goals(self) -> list[Goal]:
+        law = self.pool.law
+        with self._blamed():
+            given = self._as_written()
+        has_both_sizes = {"N", "D"} <= given.keys()
+        if self._lacking(given) or not (has_both_sizes or all(map(self._is_read, self.values))):
+            given = self._planned() | given
+        if law.cost.flops is None and not self.limits.serve_tokens:
+            given |= compute.third_size(given)
+        if lacking := self._lacking(given):
+            axes = ", ".join(self.open_axes) or " and ".join(lacking)
+            raise self.source.origin.error(
+                f"does not say how large the run is; give n_params and tokens, or flops, or also set {axes}"
+            )
+        aims = [Aim(given, self.limits)]
+        if law.group and GROUP not in given and not law.chooses_group(has_memory=bool(self.limits.memory)):
+            aims = [Aim(given | {GROUP: level}, self.limits) for level in law.group.levels]
+        with self._blamed():
+            for aim in aims:
+                self._check(aim)
+        if len(aims) == 1:
+            return [Goal(self.name, aims[0], self)]
+        return [Goal(f"{self.name} {self.pool.columns[GROUP]}={aim.group}", aim, self) for aim in aims]
+
+    def _check(self, aim: Aim) -> None:
+        self.pool.check_placeable(aim)
+        for role, largest in _LARGEST.items():
+            if aim.given.get(role, 0) > largest:
+                raise SweepError(
+                    f"its {compute.ARGUMENT_OF_ROLE[role]} would be above the limit of {readable(largest)}"
+                )
+        if aim.is_open(self.pool.law):
+            recipes.check(self.pool.law, aim.question, aim.limits)
+
+    def _as_written(self) -> dict[str, Any]:
+        names = self.pool.variable_names
+        asked = {key: value for key, value in self.values.items() if key in names}
+        asked |= {
+            compute.ARGUMENT_OF_ROLE[self._sizes[key]]: self.values[key] for key in self.values if key in self._sizes
+        }
+        given = self.pool.by_key(asked)
+        if self.grouping and self.values.keys() >= set(self.grouping):
+            given[GROUP] = joint_label(self.values[name] for name in self.grouping)
+        return given
+
+    def _lacking(self, given: dict[str, Any]) -> list[str]:
+        """List the inputs that are neither given nor for the law to choose."""
+        law = self.pool.law
+        sizes = {*given, *law.cost.sizes_that_follow(given), *(["N"] if self.limits.memory else [])}
+        lacking = [] if "C" in given else [compute.ARGUMENT_OF_ROLE[role] for role in law.sizes if role not in sizes]
+        if not law.has_named_variables:
+            lacking += [name for each in law.other_inputs if each is not law.group for name in each.lacks(given)]
+        return lacking
+
+    def own_settings(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Leave out what only the law reads, such as `flops`."""
+        parameters = {*self.plan.varied, *self.plan.points[0].params}
+        return {key: value for key, value in values.items() if key in parameters or not self._is_read(key)}
+
+    @property
+    def unchosen_axes(self) -> list[str]:
+        """The axes that it leaves open, and the keys that a strategy chooses for each point."""
+        return [*self.open_axes, *(key.name.lstrip("+") for key in self.plan.sweep.free)]
+
+    def point(self, values: dict[str, Any], rest: Cell | None = None) -> Point:
+        """Plan a point with these values. Its other axes are as in `rest`, or else as in the first candidate."""
+        own = self.own_settings(values)
+        reader = Reader(self.plan.sweep.conf, set(), Problems())
+        settings = tuple(reader.setting(key, value, self.source / key, COMMAND_LINE) for key, value in own.items())
+        named = {setting.key for setting in settings}
+        rest = self.candidates.all[0].cells[0] if rest is None else rest
+        return self.plan.planner.probe(tuple(each for each in rest if each.key not in named) + settings)
+
+    @cached_property
+    def _other_cells(self) -> dict[str, Cell]:
+        """For each axis that the entry leaves out, the first candidate in which it differs from the very first."""
+        first = {setting.name: setting.value for setting in self.candidates.all[0].cells[0]}
+        named = set(map(parse_key, self.values))
+        free = {key.name.lstrip("+") for key in self.plan.sweep.free}
+        wanted = {name for name in self.plan.varied if parse_key(name) not in named} - {"seed", *free}
+        found: dict[str, Cell] = {}
+        for cell in (cell for candidate in self.candidates.all for cell in candidate.cells):
+            for setting in cell:
+                if setting.name in wanted and (setting.name not in first or first[setting.name] != setting.value):
+                    wanted.remove(setting.name)
+                    found[setting.name] = cell
+            if not wanted:
+                break
+        return {name: found[name] for name in self.plan.varied if name in found}
+
+    @property
+    def open_axes(self) -> list[str]:
+        """The axes that it leaves out, and that no recipe chooses."""
+        chosen = list(self.pool.variable_names) if self.pool.law.has_named_variables else []
+        if self.pool.law.chooses_group(has_memory=bool(self.limits.memory)):
+            chosen += self.grouping
+        return [name for name in self._other_cells if name not in chosen]
+
+    def _planned(self) -> dict[str, Any]:
+        """Return the law's inputs that the entry settles, however its other axes are set."""
+        points = [self.point(self.written, rest) for rest in (None, *self._other_cells.values())]
+        with self._blamed():
+            rows = self.pool.inputs_of(pd.DataFrame([point.params for point in points]))
+        settled = {str(key): values.iloc[0] for key, values in rows.items() if values.nunique() == 1}
+        return {key: value for key, value in settled.items() if self.pool.name_of(key) not in self._other_cells}
+
+    def lowest_values(self, aim: Aim) -> dict[str, Any]:
+        """Return a value for each axis that the aim leaves to its recipe, whatever the order of the file's lists."""
+        names = [self.pool.name_of(key) for key in self.pool.keys if key not in (*aim.given, *compute.SIZES)]
+        table = self.candidates.table
+        names = [name for name in names if name in self.plan.varied and name not in self.values]
+        first = table.sort_values(names, kind="stable").index[0] if names else 0
+        return {name: self.candidates.points[first].params[name] for name in names}
+
+    def check_trainable(self) -> None:
+        if self.open_axes:
+            raise self.source.origin.error(
+                f"confirm trains this run, so it must also set {', '.join(self.open_axes)}; to train a recipe whose "
+                "size is chosen, write its sweep file with `sweep fit -o big.yaml`"
+            )
+        derived = {setting.key for setting in self.plan.sweep.fixed if setting.section == "derive"}
+        for key in self.values:
+            if parse_key(key) in derived:
+                raise (self.source / key).origin.error(
+                    "is derived, so setting it would mislabel the run that confirm trains; set what it follows from"
+                )
+
+
+def _hashable(value: Any) -> Any:
+    return repr(value) if isinstance(value, list | dict) else value

@@ -1,0 +1,196 @@
+"""From a recipe to settings that a trainer can take, such as a batch size that is a power of two.
+
+After each value is rounded, the rest are chosen again. So the settings are the best recipe that has those round values.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.errors import SweepError
+from sweep_tool.language.values import is_number, rounded
+from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.answers.wording import readable
+from sweep_tool.laws.choosing.aim import Aim, rows_of
+from sweep_tool.laws.model.inputs import Input, Labelled
+from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
+from sweep_tool.laws.model.kinds.mixture import Mixture
+from sweep_tool.laws.model.kinds.repetition import Repetition
+from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
+from sweep_tool.strategies.target.goals import Goal
+from sweep_tool.strategies.target.stages import recipe_of
+from sweep_tool.sweepfile.axes import parse_key
+
+_FAR = 1.5  # a size that differs from the best by this factor deserves a warning
+_TRIES = np.geomspace(1e-2, 1e5, 281)  # multiples of an axis's largest value, in the search for a size
+
+
+@dataclass(frozen=True)
+class Settled:
+    values: dict[str, Any]  # for the sweep's keys, beyond those that the goal's entry sets
+    aim: Aim  # with nothing left open
+    before_rounding: dict[str, Any]  # the recipe, with its ranges
+    warnings: list[str]
+
+    @property
+    def row(self) -> pd.DataFrame:
+        return pd.DataFrame([self.aim.given])
+
+
+def settle(goal: Goal, fitted: FittedLaw) -> Settled:
+    """Raise SweepError if the sweep has no key by which to set something that the recipe chooses."""
+    settler = _Settler(goal, fitted)
+    for variable in sorted(fitted.law.other_inputs, key=settler.turn_of):
+        if variable.lacks(settler.aim.given) and settler.turn_of(variable) == 0:
+            settler.set_variable(variable)
+    for role in fitted.law.sizes:
+        if role not in goal.aim.given and role != "C":
+            settler.set_size(role)
+    for variable in sorted(fitted.law.other_inputs, key=settler.turn_of):
+        if variable.lacks(settler.aim.given):
+            settler.set_variable(variable)
+    return Settled(settler.values, Aim(settler.best()), recipe_of(goal.aim, fitted), settler.warnings)
+
+
+class _Settler:
+    def __init__(self, goal: Goal, fitted: FittedLaw) -> None:
+        self.entry, self.aim, self.fitted = goal.entry, goal.aim, fitted
+        self.pool, self.table, self.plan = goal.entry.pool, goal.entry.candidates.table, goal.entry.plan
+        self.values: dict[str, Any] = {}
+        self.warnings: list[str] = []
+
+    def best(self) -> dict[str, Any]:
+        (run,) = rows_of([self.aim], self.fitted).to_dict("records")
+        return {str(key): value for key, value in run.items() if key != "loss"}
+
+    def _fix(self, given: dict[str, Any]) -> None:
+        self.aim = replace(self.aim, given=self.aim.given | given)
+
+    def turn_of(self, variable: Input) -> int:
+        """What the size depends on is set before it, in turn 0. The batch is set before the rate that suits it."""
+        if isinstance(variable, Hyperparameter):
+            return 1 + variable.order[1]
+        return 1 if isinstance(variable, Repetition) else 0
+
+    def set_variable(self, variable: Input) -> None:
+        run = self.best()
+        if isinstance(variable, Labelled):
+            names = self.entry.grouping if variable is self.fitted.law.group else [variable.name]
+            self._set(self.entry.candidates.values_at(variable.key, run[variable.key], names))
+            self._fix({variable.key: run[variable.key]})
+            return
+        numbers = {name: values.item() for name, values in variable.numbers(pd.DataFrame([run])).items()}
+        open_names = variable.lacks(self.aim.given)
+        if isinstance(variable, Mixture):
+            values = _rounded_shares({name: numbers[name] for name in open_names})
+        else:
+            values = {name: self._round(variable, name, numbers[name]) for name in open_names}
+        self._set(values)
+        self._fix({variable.keys[name]: float(value) for name, value in values.items()})
+
+    def _set(self, values: dict[str, Any]) -> None:
+        for name in values:
+            if name not in self.plan.varied:
+                raise SweepError(f"the recipe chooses {name}, which follows from other keys; give one of those a value")
+        self.values |= values
+
+    def _round(self, variable: Input, name: str, value: float) -> int | float:
+        """Round a value in the way that the candidates' values are round."""
+        tried = self.table[name].dropna().unique()
+        if isinstance(variable, Repetition):
+            return round(value)
+        if isinstance(variable, Hyperparameter) and variable.scale.kind == "near one":
+            return round(1 - rounded(1 - value, 2), 12)
+        if self.table[name].dtype.kind not in "iu":
+            return float(rounded(value, 2 if isinstance(variable, Hyperparameter) else 3))
+        if not isinstance(variable, Hyperparameter):
+            return int(min(tried, key=lambda each: abs(math.log1p(abs(each)) - math.log1p(abs(value)))))
+        if all(int(each).bit_count() == 1 for each in tried):
+            return 2 ** max(0, round(math.log2(value)))
+        step = math.gcd(*map(int, tried))
+        return step * max(int(min(tried) > 0), round(value / step))
+
+    def set_size(self, role: str) -> None:
+        """Find the value of the one axis that sets N or D. It is the best that the limits and the budget allow."""
+        key, wanted = self._axis_of(role), self.best()[role]
+        sizes = dict(self._sizes_along(key, role, wanted))
+        below = [value for value, size in sizes.items() if size <= wanted * (1 + 1e-9)]
+        above = [value for value in sizes if value not in below]
+        near = [max(below, key=sizes.__getitem__)] if below else []
+        near += [min(above, key=sizes.__getitem__)] if above and (role == "N" or not below) else []
+        losses = {value: loss for value in near if (loss := self._loss_with(role, sizes[value])) is not None}
+        if not losses:
+            raise SweepError(f"no {key} gives {readable(wanted)} {ARGUMENT_OF_ROLE[role]} or fewer; give it a value")
+        value = min(losses, key=losses.__getitem__)
+        if not 1 / _FAR < sizes[value] / wanted < _FAR:
+            self.warnings.append(
+                f"the best {ARGUMENT_OF_ROLE[role]} is {readable(wanted)}, but the nearest {key} is {value}, with "
+                f"{readable(sizes[value])}; the rest of the recipe suits that one"
+            )
+        self.values[key] = value
+        self.aim = self._with_size(role, sizes[value])
+
+    def _with_size(self, role: str, size: float) -> Aim:
+        given = self.aim.given | {role: size}
+        if set(self.fitted.law.cost.sizes_read) <= given.keys():  # which leaves the budget nothing to decide
+            given.pop("C", None)
+            return Aim(given, replace(self.aim.limits, serve_tokens=None))
+        return replace(self.aim, given=given)
+
+    def _loss_with(self, role: str, size: float) -> float | None:
+        try:
+            return self._with_size(role, size).options(self.fitted)[0].run["loss"]
+        except SweepError:  # it breaks a limit
+            return None
+
+    def _size_with(self, role: str, values: dict[str, Any]) -> float:
+        params = self.entry.point(self.entry.written | self.values | values).params
+        name = self.pool.columns[role]
+        return float(params[name] if name in params else self.pool.inputs_of(pd.DataFrame([params]))[role].item())
+
+    def _axis_of(self, role: str) -> str:
+        keys = []
+        for key in self.entry.open_axes:
+            if key not in self.values and key in self.table:
+                one, other = self.table[key].drop_duplicates().head(2).tolist()
+                if self._size_with(role, {key: one}) != self._size_with(role, {key: other}):
+                    keys.append(key)
+        if len(keys) != 1:
+            names = f"{' and '.join(keys)} together set" if keys else "no axis sets"
+            raise SweepError(
+                f"{names} {ARGUMENT_OF_ROLE[role]}, so sweep cannot tell how to make it "
+                f"{readable(self.best()[role])}; fix the run's size with the sweep's own keys, as in --given model=7B"
+            )
+        return keys[0]
+
+    def _sizes_along(self, key: str, role: str, wanted: float) -> Iterator[tuple[Any, float]]:
+        """Yield values that the axis might take, each with the size that it gives."""
+        conf, tried = self.plan.sweep.conf, self.table[key].drop_duplicates().tolist()
+        values: list[Any] = tried
+        if key == self.pool.columns[role]:
+            unit = 10 ** (math.floor(math.log10(wanted)) - 2)
+            values = [rounded(math.floor(wanted / unit + 1e-6) * unit, 3)]
+        elif conf.is_group(folder := "/".join(parse_key(key))) and not all(map(is_number, tried)):
+            values = conf.options(folder)
+        elif all(isinstance(each, int) for each in tried):
+            step = math.gcd(*tried)
+            values = sorted({step * max(1, round(max(tried) * factor / step)) for factor in _TRIES})
+        elif all(map(is_number, tried)):
+            values = [rounded(max(tried) * factor, 3) for factor in _TRIES]
+        for value in values:
+            try:
+                yield value, self._size_with(role, {key: value})
+            except SweepError:  # such as a file of conf/ that lacks what the sweep needs
+                continue
+
+
+def _rounded_shares(shares: dict[str, float]) -> dict[str, float]:
+    """Round to three decimals, and let the largest keep the sum as it was."""
+    found = {name: round(share, 3) for name, share in shares.items()}
+    largest = max(found, key=found.__getitem__)
+    found[largest] = round(found[largest] + sum(shares.values()) - sum(found.values()), 6)
+    return found
