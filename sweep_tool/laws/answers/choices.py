@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws.answers.recipes import Option, drawn_runs
-from sweep_tool.laws.estimate import middle_95
+from sweep_tool.laws.answers.answers import Limits
+from sweep_tool.laws.answers.recipes import Option, Space, drawn_runs
+from sweep_tool.laws.estimate import Params, middle_95
 from sweep_tool.laws.model.inputs import Input, Labelled
 from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
 from sweep_tool.laws.table.columns import first_few
@@ -44,8 +45,10 @@ def choices_of(options: Sequence[Option], asked: Sequence[str], intervals: Inter
     runs = drawn_runs(best, draws)
     found = list(_sizes(best, runs, asked))
     for variable in law.other_inputs:
-        if not isinstance(variable, Labelled):
-            found += _numbers(variable, best, _with_drift(variable, best, runs), asked)
+        if isinstance(variable, Hyperparameter) and variable.key not in asked:
+            found += _numbers(variable, best, _drawn_alone(variable, best, draws), asked)
+        elif not isinstance(variable, Labelled):
+            found += _numbers(variable, best, runs, asked)
         elif variable.key not in asked:
             found.append(_level(variable, options, intervals))
     return found
@@ -60,14 +63,17 @@ def _sizes(best: Option, runs: pd.DataFrame, asked: Sequence[str]) -> Iterator[C
         yield _around(ARGUMENT_OF_ROLE[role], best.run[role], low, high)
 
 
-def _with_drift(variable: Input, best: Option, runs: pd.DataFrame) -> pd.DataFrame:
-    """Scatter a hyperparameter's drawn values further. That its best value follows a power law is only nearly true."""
-    if not isinstance(variable, Hyperparameter):
-        return runs
-    decades = distance.in_size(best.space.law, pd.DataFrame([best.run]), best.space.tried).item()
-    moves = np.hypot(_LEAST_SCATTER, _SCATTER_PER_DECADE * decades) * np.random.default_rng(0).standard_normal(
-        len(runs)
-    )
+def _drawn_alone(variable: Hyperparameter, best: Option, draws: Params) -> pd.DataFrame:
+    """Return a hyperparameter's best value under each draw, for the rest of the recipe as it stands.
+
+    The values are scattered further, since it is only nearly true that the best one follows a power law.
+    """
+    law, tried = best.space.law, best.space.tried
+    rest = {key: np.array([[value]]) for key, value in best.run.items() if key not in (variable.key, "loss")}
+    runs = pd.DataFrame(Space(law, tried, rest, Limits()).best(draws))
+    decades = distance.in_size(law, pd.DataFrame([best.run]), tried).item()
+    scatter = np.hypot(_LEAST_SCATTER, _SCATTER_PER_DECADE * decades)
+    moves = scatter * np.random.default_rng(0).standard_normal(len(runs))
     return runs.assign(**{variable.key: variable.scale.inverse(variable.coordinates(runs)[0] + moves)})
 
 
