@@ -19,6 +19,7 @@ _FIRST_NOISE = 0.007  # in log loss, at weight 1, until the residuals are known
 _LEAST_NOISE = 0.004
 _SHARE_OF_RESIDUALS = 0.7  # that counts as noise
 _MOST_OF_RESIDUALS = 2.0  # times their deviation; no run of a law with variables is taken to be noisier
+_LARGE_NOISE = 0.012
 _REFITS = 3
 _FEWEST_SPARE = 3  # runs beyond the number of parameters, from which the residuals alone tell the noise
 
@@ -107,12 +108,19 @@ def _noise(optimum: Optimum) -> Array:
         roughness = problem.law.roughness(optimum.params, problem.rows)
         typical = np.sqrt(np.average(squares, weights=1 / (1 / weights + (roughness / _LEAST_NOISE) ** 2)))
         noise = np.hypot(_LEAST_NOISE, _SHARE_OF_RESIDUALS * typical) / np.sqrt(weights)
-        if problem.law.has_named_variables and spare >= _FEWEST_SPARE:
-            # If the law suits even the runs of high loss, they are worth more than their weights say.
-            noise = np.minimum(noise, np.hypot(_LEAST_NOISE, _MOST_OF_RESIDUALS * np.sqrt(squares.sum() / spare)))
+        if problem.law.has_named_variables:
+            noise = _for_variables(noise, squares, spare)
         return np.hypot(noise, roughness)
     least = 1e-6 if spare >= _FEWEST_SPARE else _LEAST_NOISE
     return np.full(len(squares), np.hypot(least, np.sqrt(squares.sum() / max(spare, 1))))
+
+
+def _for_variables(noise: Array, squares: Array, spare: int) -> Array:
+    """Give the runs of high loss more say, since the effects of variables show in them."""
+    if spare >= _FEWEST_SPARE:  # if the law suits them too, they are worth more than their weights say
+        noise = np.minimum(noise, np.hypot(_LEAST_NOISE, _MOST_OF_RESIDUALS * np.sqrt(squares.sum() / spare)))
+    # Huber's loss already weakens a large residual. With a large noise as well, the run would lose to any prior.
+    return np.minimum(noise, np.sqrt(noise * _LARGE_NOISE))
 
 
 def _weights(law: Law, rows: pd.DataFrame, fitted: Array) -> Array:

@@ -13,7 +13,7 @@ import pandas as pd
 from sweep_tool.laws.estimate import Array, Params, Rows
 from sweep_tool.laws.model.inputs import Widths
 from sweep_tool.laws.model.kinds.category import LabelledVariable
-from sweep_tool.laws.model.kinds.variable import Effect, Features, Influences
+from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Features, Influences
 from sweep_tool.laws.model.law import Normal, Parameter
 from sweep_tool.laws.table import columns, groups
 from sweep_tool.laws.table.runs import Runs
@@ -23,7 +23,9 @@ _WORDS = {"bits", "bit", "wbits", "bitwidth", "precision", "dtype", "format"}
 _LOSS_PER_ROUNDING_STEP = 6.0  # the log efficiency is usually about minus this times 2^-bits
 _LEAST_DEVIATION = 0.1  # of the prior on a step, beyond the step's usual size
 _FREE_DEVIATION = 1.5  # of the prior on a step that has no order to keep
-_ON_FLOOR = Normal(0.0, 0.04)  # how much each unit of lost log efficiency also raises the log loss, at any size
+_ON_FLOOR = Normal(0.03, 0.03)  # how much each unit of lost log efficiency also raises the log loss, at any size
+# The exponent of that in the tokens. Longer runs lose more to rounding (Kumar et al. 2024, Chen et al. 2025).
+_WITH_TOKENS = Normal(0.15, 0.15)
 _FEWEST_PAIRS = 3
 _SMALLEST_INVERSION = 0.002  # in log loss
 _INFLUENCE = 0.3
@@ -92,6 +94,8 @@ class Precision(Widths, LabelledVariable):
 
     def parameters(self, earlier: Influences) -> list[Parameter]:
         found = [Parameter(f"h.{self.name}", 0.0, 1.0, _ON_FLOOR)]
+        if "D" in earlier:
+            found.append(Parameter.near(f"h.{self.name}*D", *_WITH_TOKENS))
         for level in self.levels:
             name = f"step.{self.tag(level)}"
             if self._is_ordered(level) and level not in self.inverted:
@@ -134,4 +138,6 @@ class Precision(Widths, LabelledVariable):
                 size = size + np.log(params[f"eff.{self.tag(level)}"]) * (share * (labels == label))
         coarseness = np.nan_to_num(np.log2(16 / self.bits(rows))) / 2  # 0 at 16 bits, and 1 at 4
         on_floor = params.get(f"h.{self.name}", 0.0)  # fits saved by earlier releases have none
+        if (name := f"h.{self.name}*D") in params:
+            on_floor = on_floor * np.exp(params[name] * SIZE_UNIT * earlier["D"])
         return Effect(size=size, level=-on_floor * size, features={self.name: coarseness})
