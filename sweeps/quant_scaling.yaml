@@ -1,13 +1,13 @@
-# Predict a 4-bit Llama from a few smaller ones, and then train it to check. Minutes on two cores.
+# Choose a 4-bit Llama's rate and predict its loss from smaller ones, then train it to check. Minutes on two cores.
 trainer: torch_llama
-params: {data: stdlib, batch_size: 16, seq_len: 32, lr: 0.04}
+params: {data: stdlib, batch_size: 16, seq_len: 32}
 
 grid:
   model: [3k, 7k, 13k, 28k]
   tokens: [205k, 410k, 820k, 1640k]
   bits: [4, 8, 16]
-
-tune: {lr: {factor: 3, predict: true}}
+  lr: {start: 0.008, factor: 2, n: 5}
+fit: {variables: [bits, lr]}
 target:
   at: {model: 50k, tokens: 3M, bits: 4}
   parallel: 2

@@ -32,7 +32,7 @@ def status(
       sweep status sweeps/quant_scaling.yaml --where 'state == "failed"'
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.status.opening import Others, Query, open_results
+    from sweep_tool.status.opening import Others, Query, open_status
 
     if file is None:
         if where or watch:
@@ -40,7 +40,7 @@ def status(
         summaries.print_sweeps(as_json=as_json)
         return
     query = Query(file, overrides, where, Others.ALL if everything else Others.UNDER_WAY)
-    view = _watched(query, quiet=as_json) if watch else open_results(query)
+    view = _watched(query, quiet=as_json) if watch else open_status(query)
     if as_json:
         printing.emit(summaries.status_json(view))
     else:

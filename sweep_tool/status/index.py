@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sweep_tool.planning.plan import Plan
+from sweep_tool.planning.run import Run
 from sweep_tool.status.labels import label_of
 from sweep_tool.store.files import NOT_FOUND, Damaged, encode, read_record, replace
 from sweep_tool.store.finished import IndexedStore
@@ -35,6 +36,9 @@ class Points:
     labels: list[dict[str, Any]]  # the fields of each distinct label
     label_numbers: list[int]  # for each point
 
+    def suit_the_environment(self) -> bool:
+        return self.variables == _variables(self.variables)
+
 
 @dataclass
 class Others:
@@ -44,8 +48,20 @@ class Others:
     params: dict[str, dict[str, Any]]
 
 
-Part = TypeVar("Part", Points, Others)
-_SUFFIXES = {Points: ".points.json", Others: ".others.json"}
+@dataclass
+class Chosen:
+    """What a sweep with a target has chosen and predicts. This holds only until one of its runs changes state."""
+
+    key: str
+    points: dict[str, Any]  # the fields of `Points`, for its rows
+    states: dict[str, str]  # of the runs that it rests on
+    traits: dict[str, Any]
+    notes: list[str]
+    prediction: dict[str, Any]
+
+
+Part = TypeVar("Part", Points, Others, Chosen)
+_SUFFIXES = {Points: ".points.json", Others: ".others.json", Chosen: ".chosen.json"}
 
 
 def _stamp(path: Path) -> tuple[Any, ...]:
@@ -71,13 +87,13 @@ def _conf_stamps(conf: Path) -> Iterator[Any]:
         yield from (_stamp(Path(parent, name)) for name in sorted(names) if name.endswith(".yaml"))
 
 
-def _labels(plan: Plan) -> tuple[list[dict[str, Any]], list[int]]:
-    """Return the distinct labels of a plan's points, and the number of each point's among them."""
+def _labels(runs: Iterable[Run]) -> tuple[list[dict[str, Any]], list[int]]:
+    """Return the distinct labels of some runs, and the number of each run's among them."""
     distinct: list[dict[str, Any]] = []
     numbers: dict[str, int] = {}
     of_points = []
-    for point in plan.points:
-        fields = vars(label_of(point.run))
+    for run in runs:
+        fields = vars(label_of(run))
         number = numbers.setdefault(repr(fields), len(numbers))
         if number == len(distinct):
             distinct.append(fields)
@@ -89,6 +105,15 @@ def _variables(names: Iterable[str]) -> dict[str, str]:
     return {name: short_hash(os.environ.get(name), length=32) for name in names}
 
 
+def reads_other_files(plan: Plan) -> bool:
+    files = plan.planner.files
+    return bool(files.texts or files.matches or files.digests)
+
+
+def stamps_of_code(patterns: Iterable[str]) -> list[tuple[Any, ...]]:
+    return [_stamp(path) for pattern in patterns for path in sorted(_PACKAGE.glob(pattern))]
+
+
 class Index:
     """Create it before planning, so that what is saved is never older than its key."""
 
@@ -96,38 +121,40 @@ class Index:
         self.store = store
         self.stem = store.path / "index" / short_hash(sweep.path, sweep.overrides)
         conf = [list(_conf_stamps(folder)) for folder in sweep.conf.folders]
-        code = [_stamp(path) for pattern in PLANNING_CODE for path in sorted(_PACKAGE.glob(pattern))]
+        code = stamps_of_code(PLANNING_CODE)
         self.points_key = short_hash(sweep.file.text, sweep.overrides, sweep.name, conf, code, length=32)
 
     def points(self) -> Points | None:
-        points = self._load(Points, self.points_key)
-        return points if points and points.variables == _variables(points.variables) else None
+        points = self.load(Points, self.points_key)
+        return points if points and points.suit_the_environment() else None
 
     def keep_points(self, plan: Plan) -> Points | None:
         """Save a plan's points. Return None instead if they are few, or depend on results or on other files."""
-        files = plan.planner.files
-        if len(plan.points) < MIN_POINTS or plan.sweep.is_steered or files.texts or files.matches or files.digests:
+        if len(plan.points) < MIN_POINTS or plan.sweep.is_steered or reads_other_files(plan):
             return None
-        ids, params = [point.run.id for point in plan.points], [point.params for point in plan.points]
-        points = Points(self.points_key, _variables(files.variables), plan.varied, ids, params, *_labels(plan))
-        self._save(points)
+        points = self.as_points(plan, [point.run for point in plan.points], [point.params for point in plan.points])
+        self.save(points)
         return points
+
+    def as_points(self, plan: Plan, runs: list[Run], params: list[dict[str, Any]]) -> Points:
+        variables, ids = _variables(plan.planner.files.variables), [run.id for run in runs]
+        return Points(self.points_key, variables, plan.varied, ids, params, *_labels(runs))
 
     def others(self, points: Points, find: Callable[[], dict[str, dict[str, Any]]]) -> dict[str, dict[str, Any]]:
         key = short_hash(points.key, points.variables, self.store.key, length=32)
-        known = self._load(Others, key)
+        known = self.load(Others, key)
         if known is None:
             known = Others(key, find())
-            self._save(known)
+            self.save(known)
         return known.params
 
-    def _load(self, kind: type[Part], key: str) -> Part | None:
+    def load(self, kind: type[Part], key: str) -> Part | None:
         with suppress(Damaged, OSError):  # it is only a cache
             record = read_record(kind, self.stem.with_suffix(_SUFFIXES[kind]))
             return record if record and record.key == key else None
         return None
 
-    def _save(self, record: Points | Others) -> None:
+    def save(self, record: Points | Others | Chosen) -> None:
         with suppress(OSError):
             self.stem.parent.mkdir(exist_ok=True)
             replace(self.stem.with_suffix(_SUFFIXES[type(record)]), encode(record))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, suggest
+from sweep_tool.status import last_look
 from sweep_tool.status.index import Index, Points
 from sweep_tool.status.labels import Label
 from sweep_tool.status.rows import PlannedRow, Row
@@ -55,6 +56,25 @@ def open_results(query: Query) -> View:
     view = View(sweep=sweep, store=store, get_plan=get_plan, varied=points.varied)
     _fill_from_index(view, points)
     _complete(view, query, index.others(points, lambda: _other_runs(view)))
+    return view
+
+
+def open_status(query: Query) -> View:
+    """Open a sweep to show its state. What a large sweep with a target predicts is kept until a run changes state."""
+    sweep, problems = _load(query)
+    if problems.found or not last_look.is_possible(sweep):
+        return open_results(query)
+    store = IndexedStore(store_path(sweep.root), sweep.name)
+    index = Index(sweep, store)
+    kept = last_look.LastLook(index)
+    planned = cache(lambda: _planned(query, design_of(sweep, problems), store, looks_ahead=False))
+    view = kept.view(sweep, planned)
+    if view is None:
+        if not query.where:
+            kept.keep(planned())
+        return planned()
+    _fill_from_index(view, kept.points)
+    _complete(view, query, index.others(kept.points, lambda: _other_runs(view)))
     return view
 
 

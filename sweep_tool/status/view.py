@@ -205,6 +205,7 @@ class PlannedView(View):
     design: Design
     choices: list[Choice] = field(default_factory=list)  # that its rows rest on, and that are not recorded yet
     groups: list[str] | None = None  # the walks, studies or branches that `--where` left
+    last_history: StoredHistory = field(init=False)  # on which its rows rest
 
     @property
     def plan(self) -> Plan:
@@ -224,7 +225,8 @@ class PlannedView(View):
 
     def expand(self, request: Request) -> None:
         """Set the rows to what the strategy wants now."""
-        expansion = self.design.strategy.expand(request, self.history())
+        self.last_history = self.history()
+        expansion = self.design.strategy.expand(request, self.last_history)
         statuses = self.survey.statuses(member.run.id for member in expansion.members)
         rows = [PlannedRow.from_member(member, statuses[member.run.id]) for member in expansion.members]
         self.rows = [row for row in rows if not row.run.sweep]

@@ -118,6 +118,10 @@ class StoredHistory:
             self._records[run.id] = _NOT_STARTED if is_absent else self._read(run)
         return self._records[run.id]
 
+    def started(self) -> dict[str, RunRecord]:
+        """Return the records that have been read so far, of those runs that have begun."""
+        return {id: record for id, record in self._records.items() if record.attempts or record.ending}
+
     def outcome(self, run: Run) -> Outcome:
         record = self.read(run)
         state = state_of(record, run.metric).state

@@ -9,7 +9,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Array, Params
 from sweep_tool.laws.model.law import GROUP, Law, stretch_of
 from sweep_tool.laws.needs import FEWEST_WITH_PRIOR
-from sweep_tool.laws.options import Objective
+from sweep_tool.laws.options import KNOWN, Objective
 from sweep_tool.laws.solver.descent import Solutions, solve, total
 from sweep_tool.laws.solver.problem import Problem
 
@@ -126,8 +126,10 @@ def _for_variables(noise: Array, squares: Array, spare: int) -> Array:
 def _weights(law: Law, rows: pd.DataFrame, fitted: Array) -> Array:
     """Weigh by the fitted loss. By the observed loss, one run that is too low would outweigh all the others.
 
-    Each group is weighed against its own lowest loss, or else a poor precision would have no say in its own law.
+    Each group is weighed against its own lowest loss, or else a poor precision would have no say in its own law. The
+    same goes for a sweep's own runs beside known ones.
     """
-    lowest = rows.assign(loss=fitted).groupby(GROUP).loss.transform("min").to_numpy() if GROUP in rows else fitted.min()
+    kinds = [name for name in (GROUP, KNOWN) if name in rows]
+    lowest = rows.assign(loss=fitted).groupby(kinds).loss.transform("min").to_numpy() if kinds else fitted.min()
     weights = (lowest / fitted) ** (_WEIGHT_POWER / stretch_of(fitted))
     return np.maximum(weights, _LEAST_WEIGHT) if law.has_named_variables else weights

@@ -233,7 +233,7 @@ class Look:
             warnings=self._warnings,
             known=partial(self.candidates.known.runs, self.history),
             forecasts=cache(self._forecasts),
-            best_bits=lambda: _best_bits(self._full_fit, self.chooser.goals[0]),
+            best_bits=cache(lambda: _best_bits(self._full_fit, self.chooser.goals[0])),
             prospect=cache(self._prospect),
             stages=partial(stages, self.chooser.goals, self.progress),
         )

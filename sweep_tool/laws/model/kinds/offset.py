@@ -13,7 +13,7 @@ from sweep_tool.laws.model.kinds.variable import Effect, Features, Influences, V
 from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.table.compute import SIZES
 
-_DEVIATION = 0.02  # of the prior on an offset, in log loss
+_DEVIATION = 0.05  # of the prior on an offset, in log loss
 _DEVIATION_OF_TREND = 0.002  # of that on its slope in N or D
 
 
