@@ -8,7 +8,7 @@ from pathlib import Path
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from surfaces import benchmark_surfaces, other_surfaces, scores
+from surfaces import benchmark_surfaces, further_surfaces, other_surfaces, scores
 
 TABLES = Path(os.environ.get("SWEEP_TEST_DATA", Path(__file__).parents[2] / "shared")) / "tables"
 
@@ -21,8 +21,8 @@ def report(title, surfaces, law, *, each=False):
         worst = found.coverage.idxmin()
         print(
             f"{law}, {len(found)} {title}, {f'{gap}x gap' if gap else 'whole pool'}: error {found.error.mean():.2%}, "
-            f"half-width {found.half_width.mean():.1%}, coverage {found.coverage.mean():.0%} "
-            f"(worst: {worst}, {found.coverage[worst]:.0%}); {seconds:.2f} s a fit"
+            f"bias {found.bias.mean():+.2%}, half-width {found.half_width.mean():.1%}, "
+            f"coverage {found.coverage.mean():.1%} (worst: {worst}, {found.coverage[worst]:.0%}); {seconds:.2f} s a fit"
         )
         if each:
             print(found.to_string(float_format="{:.2%}".format))
@@ -35,6 +35,7 @@ def main():
     for law in ("auto", "chinchilla", "tied", "outer"):
         report("surfaces", benchmark_surfaces(TABLES), law, each=law == "auto")
         report("other surfaces", other_surfaces(TABLES), law)
+        report("further surfaces", further_surfaces(TABLES), law)
 
 
 if __name__ == "__main__":

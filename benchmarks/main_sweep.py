@@ -1,9 +1,10 @@
-"""Run the main sweep with three seeds, score each prediction, and draw the README's figure.
+"""Run the main sweep with ten seeds, score each prediction and each chosen rate, and draw the README's figure.
 
-Give a folder to keep the three stores and the figure in. Without one, they are thrown away.
+Give a folder to keep the stores and the figure in. Without one, they are thrown away.
 """
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -11,56 +12,69 @@ import tempfile
 import time
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 import sweep_tool
 
 SWEEP = Path(__file__).parents[1] / "sweeps/quant_scaling.yaml"
-COLOURS = {4: "tab:blue", 8: "tab:orange", 16: "tab:green"}
+SEEDS = range(20, 30)
+TARGET = ["~target", "~budget", "name=rates", "model=50k", "tokens=3M", "bits=4"]
 
 
-def draw(axes, runs, law, target):
-    flops = 6.0 * runs.n_params * runs.tokens
-    for bits, colour in COLOURS.items():
-        axes.scatter(flops[runs.bits == bits], runs.val_loss[runs.bits == bits], 18, colour, label=f"{bits}-bit runs")
-    at = 6 * target["n_params"] * target["tokens"]
-    line = law.allocate(np.geomspace(flops.min(), 1.4 * at, 20), bits=4)
-    axes.plot(line.flops, line.loss, color=COLOURS[4], linewidth=1, label="4-bit law, at the best size")
-    errors = [[target["predicted"] - target["low"]], [target["high"] - target["predicted"]]]
-    axes.errorbar(at, target["predicted"], errors, fmt="_", color="tab:red", capsize=4, label="predicted, 95%")
-    axes.scatter(at, target["observed"], 30, "k", marker="x", zorder=3, label="then trained")
-    axes.set(xscale="log", xlabel="Compute of one run (FLOPs)")
+def loss_at_nearby_rates(seed, rate):
+    """Train the target at the rates on either side of the chosen one, on the grid's ladder. Return the lower loss."""
+    place = math.log2(rate / 0.008)
+    rates = [0.008 * 2**step for step in (math.ceil(place) - 1, math.floor(place) + 1)]
+    return sweep_tool.launch(SWEEP, [*TARGET, f"seed={seed}", f"lr={rates[0]},{rates[1]}"]).val_loss.min()
+
+
+def scores(seed):
+    began = time.perf_counter()
+    runs = sweep_tool.launch(SWEEP, [f"seed={seed}"])
+    seconds = time.perf_counter() - began
+    command = [sys.executable, "-m", "sweep_tool", "fit", SWEEP, f"seed={seed}", "--json"]
+    law = json.loads(subprocess.check_output(command))
+    (target,) = law["confirmations"]
+    efficiency, observed, rate = law["params"]["eff"], target["observed"], target["recipe"]["lr"]
+    found = {name: target[name] for name in ("predicted", "low", "high", "observed")}
+    found |= {
+        "error": abs(target["predicted"] / observed - 1),
+        "inside": target["low"] <= observed <= target["high"],
+        "bits_in_order": efficiency["4"] <= efficiency["8"] <= efficiency["16"],
+        "lr": rate,
+        "above_best_rate": max(0, observed / loss_at_nearby_rates(seed, rate) - 1),
+        "runs": len(runs) - 1,
+        "warnings": len(law["warnings"]),
+        "seconds": seconds,
+    }
+    print(f"seed {seed}: " + ", ".join(f"{name} {value:.4g}" for name, value in found.items()), flush=True)
+    return found
+
+
+def draw(found, path):
+    figure = Figure((8, 3), layout="constrained")
+    axes = figure.subplots()
+    errors = [found.predicted - found.low, found.high - found.predicted]
+    axes.errorbar(found.index, found.predicted, errors, fmt="o", capsize=4, label="predicted, with its 95% interval")
+    axes.scatter(found.index, found.observed, 40, "k", marker="x", zorder=3, label="then trained, at the chosen rate")
+    axes.set(xlabel="Seed", ylabel="The target's validation loss", xticks=found.index)
     axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    figure.savefig(path, dpi=130)
 
 
 def main(folder):
-    figure = Figure((11, 3.4), layout="constrained")
-    panels = figure.subplots(1, 3, sharey=True)
-    for seed, axes in enumerate(panels):
+    rows = {}
+    for seed in SEEDS:
         os.environ["SWEEP_STORE"] = str(folder / f"s{seed}")
-        began = time.perf_counter()
-        runs = sweep_tool.launch(SWEEP, [f"seed={seed}"])
-        seconds = time.perf_counter() - began
-        law = sweep_tool.fit(runs, "auto")
-        (target,) = confirmations(seed)
-        fitted = runs[runs.best & ~runs.confirmation]
-        ratio = target["n_params"] * target["tokens"] / (1.0 * fitted.n_params * fitted.tokens).max()
-        print(
-            f"seed {seed}: predicted {target['predicted']:.3f} ({target['low']:.3f} to {target['high']:.3f}), observed "
-            f"{target['observed']:.3f}, error {abs(target['predicted'] / target['observed'] - 1):.1%}; {len(fitted)} "
-            f"points in {len(runs) - 1} runs, {ratio:.1f}x beyond them; {len(law.warnings)} warnings; {seconds:.0f} s"
-        )
-        draw(axes, fitted, law, target)
-        axes.set_title(f"Seed {seed}: predicted {target['predicted']:.3f}, observed {target['observed']:.3f}", size=10)
-    panels[0].set_ylabel("Validation loss")
-    panels[-1].legend(frameon=False, fontsize=8)
-    figure.savefig(folder / "prediction.png", dpi=130)
-
-
-def confirmations(seed):
-    command = [sys.executable, "-m", "sweep_tool", "fit", SWEEP, f"seed={seed}", "--json"]
-    return json.loads(subprocess.check_output(command))["confirmations"]
+        rows[seed] = scores(seed)
+    found = pd.DataFrame(rows).T.astype(float)
+    print(
+        f"{found.inside.sum():.0f} of {len(found)} inside; mean error {found.error.mean():.2%}; bits in order on "
+        f"{found.bits_in_order.sum():.0f}; at most {found.above_best_rate.max():.2%} above the best rate's loss"
+    )
+    draw(found, folder / "prediction.png")
 
 
 if __name__ == "__main__":

@@ -1,24 +1,19 @@
-"""Replay published surfaces through the real launcher with `target`, and score its prediction of the largest runs."""
+"""Replay published surfaces with `target`, and score its prediction of the largest runs."""
 
 import itertools
-import json
 import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-import numpy as np
 import pandas as pd
-from memory import Memory
-from replay import quest_runs, through_the_launcher, write_target_sweep
+from replay import in_memory, quest_runs, write_target_sweep
 from surfaces import benchmark_surfaces, large, other_surfaces, score, split
 
 import sweep_tool
-from sweep_tool.strategies.registry import load_design
 
 TABLES = Path(os.environ.get("SWEEP_TEST_DATA", Path(__file__).parents[2] / "shared")) / "tables"
 SHARES = (0.01, 0.03, 0.1)
@@ -31,7 +26,7 @@ FORMULA = {
 
 def chosen(pool, targets, share, **options):
     with tempfile.TemporaryDirectory() as folder:
-        rows, predicted = through_the_launcher(write_target_sweep(folder, pool, targets, share, **options), targets)
+        rows, predicted = in_memory(write_target_sweep(folder, pool, targets, share, **options))
     return score(predicted, targets.loss) | {"runs": len(rows)}
 
 
@@ -67,36 +62,7 @@ def report(title, surfaces, method, share, **options):
     )
 
 
-def time_a_choice():
-    """Time the looks at 10,000 candidates that end in a pick, against planning those candidates."""
-    sizes, budgets = np.geomspace(1e7, 1e9, 100).round(), np.geomspace(1e8, 1e11, 100).round()
-    sweep = {
-        "trainer": {"command": ["train"]},
-        "grid": {"n_params": sizes.tolist(), "tokens": budgets.tolist()},
-        "target": {"at": [{"n_params": 7e9, "tokens": 1e12}]},
-        "budget": {"flops": 1e21},
-        "metric": "loss",
-    }
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "many.yaml").write_text(json.dumps(sweep))
-        began = time.perf_counter()
-        design = load_design(Path(folder, "many.yaml"))
-        planning = time.perf_counter() - began
-    history = Memory(lambda args: 1.7 + 400 / args["n_params"] ** 0.34 + 410 / args["tokens"] ** 0.28)
-    seconds = []
-    for _ in range(10):
-        began = time.perf_counter()
-        expansion = design.strategy.expand(design.request(looks_ahead=True), history)
-        seconds.append(time.perf_counter() - began)
-        history.choices.update(expansion.choices)
-        for member in expansion.members:
-            history.queued[member.run.id] = member
-            history.losses[member.run.id] = history.loss_of(member.run.trainer.args)
-    print(f"a pick among 10,000: {max(seconds):.2f} s at most, {max(seconds) / planning:.2f}x the time to plan them")
-
-
 def main():
-    time_a_choice()
     if not TABLES.exists():
         print("skipped: $SWEEP_TEST_DATA has no tables")
         return

@@ -1,6 +1,6 @@
-# Choose a 4-bit Llama's rate and predict its loss from smaller ones, then train it to check. Minutes on two cores.
+# Tune and predict a 4-bit Llama from smaller ones, then train it to check.
 trainer: torch_llama
-params: {data: stdlib, batch_size: 16, seq_len: 32}
+params: {data: stdlib, batch_size: 16, seq_len: 32, model.n_heads: 4}
 
 grid:
   model: [3k, 7k, 13k, 28k]

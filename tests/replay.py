@@ -1,13 +1,11 @@
 """Sweeps whose runs look up a published loss instead of training, and a stand-in for the launcher that is quicker."""
 
 import json
-import warnings
 from pathlib import Path
 
 import pandas as pd
 from memory import Memory, drive
 
-import sweep_tool
 from sweep_tool.strategies.registry import load_design
 
 TRAINER = """
@@ -39,15 +37,8 @@ def write_target_sweep(folder, pool, targets, share, *, parallel=1, **sections):
     return Path(folder, "replay.yaml")
 
 
-def through_the_launcher(file, targets):
-    """Return the rows that were trained, and the prediction of the targets."""
-    with warnings.catch_warnings(action="ignore"):
-        rows = sweep_tool.launch(file)
-        return rows, sweep_tool.fit(file).predict(targets.N, targets.D, targets.get("bits"))
-
-
 def in_memory(file):
-    """Do the same without a store or a process. One run finishes at a time, in the order of starting."""
+    """Return the rows that were trained, and the prediction of the targets. There is no store and no process."""
     losses = json.loads(file.with_name("losses.json").read_text())
     _, last = drive(load_design(file), Memory(lambda args: losses[args["key"]]), at_once=1)
     predicted = pd.DataFrame(forecast.as_json() for forecast in last.prediction.forecasts())

@@ -41,6 +41,10 @@ def other_surfaces(tables):
     return {name: surface for name, surface in found.items() if name not in benchmark}
 
 
+def further_surfaces(tables):
+    return {path.stem: _surface(pd.read_csv(path)) for path in sorted(tables.glob("surfaces/*.csv"))}
+
+
 def split(surface, gap=None):
     """Return the pool and the targets, the tenth with most compute. `gap` keeps the pool that much cheaper."""
     is_target = surface.C.quantile(0.9) <= surface.C

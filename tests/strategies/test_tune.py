@@ -37,6 +37,22 @@ def test_diverged_is_worse_failed_blocks_and_max_runs_ends():
     assert over(list(range(9)), start=7, max_runs=4).open_ends == [(0, "max_runs")]
 
 
+def test_a_rate_that_diverges_is_left_without_walking_the_inner_keys():
+    def loss(at):
+        return math.inf if at[0] > 0 else (at[0] + 1) ** 2 + (at[1] - 2) ** 2
+
+    found = walk([12, 12], lambda _: Start(0), loss)
+    assert found.best == (-1, 2) and sum(at[0] == 1 for at in found.trials) == 3
+
+
+def test_whole_values_are_never_rounded(project):
+    project.write(
+        "sweep.yaml", "trainer: {command: [train]}\ntune: {batch_size: {start: 4096, factor: 2}}\nmetric: loss"
+    )
+    _, last = drive(load_design(project.file), Memory(lambda args: 3 + math.log(args["batch_size"] / 33000) ** 2))
+    assert [each.run.trainer.args["batch_size"] for each in last.members if each.params["best"]] == [32768]
+
+
 def test_the_start_follows_the_law_of_earlier_winners():
     examples = [Example(Features((math.log(size), 0), ()), index) for size, index in [(1e6, 4), (4e6, 3), (16e6, 2)]]
     assert guess_start(examples, Features((math.log(256e6), 0), ())) == 0
