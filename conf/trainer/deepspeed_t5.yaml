@@ -29,6 +29,7 @@ env:
 metrics:
   dicts: true
   every: {loss: 40, eval_loss: 60}
+  last_step: {eval_loss: 60}
   rename: {train_loss: mean_loss}
 steps: 80
 resume: false

@@ -49,4 +49,5 @@ resume:
   if_exists: ${run.dir}/latest_checkpointed_iteration.txt   # written after the checkpoint is whole
   args: {load: "${run.dir}"}
 finished: 'validation loss at iteration \d+ on validation set'
+diverged: '(?:Error|Unexpected result).*found (?:NaN|Inf) in local'   # it raises before it logs such a loss
 stop: {grace: 5m}

@@ -1,18 +1,37 @@
 """The version of all the code that an attempt runs."""
 
+import hashlib
 import os
+from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 
 from sweep_tool.attempt.mentions import Mentions
 from sweep_tool.store.launches import Manifest
 from sweep_tool.store.names import short_hash
+from sweep_tool.store.snapshot import Frozen
 from sweep_tool.store.sources import version_of_script, version_of_tree
 
 _TRAINERS = Path(__file__).parents[1] / "trainers"
 
 
-def code_version(mentions: Mentions, manifest: Manifest) -> str:
-    """Combine the snapshot's version with that of the code outside it, as that is now.
+def code_version(manifest: Manifest, outside: list[str]) -> str:
+    return short_hash(manifest.code, outside, length=12) if outside else manifest.code
+
+
+def programs_used(snapshot: Frozen, opened: Collection[str] | None, outside: list[str]) -> dict[str, str]:
+    """Hash each program that may have run. If it is known what was `opened`, other Python files cannot have."""
+    names = (name for name in snapshot.programs if opened is None or name in opened or not name.endswith(".py"))
+    return {name: _digest(snapshot.path / name) for name in names} | {"": short_hash(outside, length=12)}
+
+
+@cache  # a snapshot's programs never change
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if os.access(path, os.R_OK) else ""
+
+
+def outside_versions(mentions: Mentions, manifest: Manifest) -> list[str]:
+    """Return the versions of the code outside the snapshot, as that is now.
 
     That code is behind the project's links, in the command's scripts and PYTHONPATH, and in a built-in trainer.
     """
@@ -35,5 +54,4 @@ def code_version(mentions: Mentions, manifest: Manifest) -> str:
             trees += [folder for folder in folders if not folder.is_relative_to(snapshot.top)]
     if mentions.is_built_in and not (snapshot.path / "sweep_tool").is_dir():  # in sweep's own checkout, it is copied
         trees.append(_TRAINERS)
-    outside = sorted({*map(version_of_tree, set(trees)), *map(version_of_script, set(scripts))})
-    return short_hash(manifest.code, outside, length=12) if outside else manifest.code
+    return sorted({*map(version_of_tree, set(trees)), *map(version_of_script, set(scripts))})

@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
+from sweep_tool.attempt import opened_files
 from sweep_tool.attempt.freezing import Freezer
 from sweep_tool.attempt.grant import Grant
-from sweep_tool.capture.paths import WANDB_HOOK, WANDB_LOG, Placeholders
+from sweep_tool.attempt.mentions import is_built_in
+from sweep_tool.capture.paths import HOOK, WANDB_LOG, Placeholders
 from sweep_tool.language.values import fill, parse_duration
 from sweep_tool.planning.command import uses_launcher
 from sweep_tool.planning.run import Run, processes_per_node
@@ -36,8 +38,9 @@ def environment(run: Run, attempt: Attempt, values: Placeholders, freezer: Freez
         **grant.env,
         **_for_launcher(run, values),
         **_for_wandb(run, attempt, values),
+        **_for_hook(run, attempt, node),
         **own,
-        "PYTHONPATH": _module_path(run, own.get("PYTHONPATH"), freezer.snapshot),
+        "PYTHONPATH": _module_path(own.get("PYTHONPATH"), freezer.snapshot),
     }
 
 
@@ -67,6 +70,14 @@ def _for_wandb(run: Run, attempt: Attempt, values: Placeholders) -> dict[str, st
     return env
 
 
+def _for_hook(run: Run, attempt: Attempt, node: int) -> dict[str, str]:
+    env = {"SWEEP_RETURNED": run.trainer.metrics.returned} if run.trainer.metrics.returned else {}
+    if not is_built_in(run):  # whose args say everything
+        env["SWEEP_OPENED"] = str(attempt.file(opened_files.LOG, node))
+        env["SWEEP_OPENED_SUFFIXES"] = " ".join(opened_files.SUFFIXES)
+    return env
+
+
 def _own_variables(run: Run, values: Placeholders, freezer: Freezer) -> dict[str, str]:
     """Fill in the trainer's `env`. Search paths into the project lead to its snapshot, which is the launched code."""
 
@@ -80,10 +91,8 @@ def _own_variables(run: Run, values: Placeholders, freezer: Freezer) -> dict[str
     return own
 
 
-def _module_path(run: Run, own: str | None, snapshot: Path) -> str:
-    folders = []
-    if run.trainer.metrics.wandb:
-        folders.append(str(WANDB_HOOK))
+def _module_path(own: str | None, snapshot: Path) -> str:
+    folders = [str(HOOK)]
     if own:
         folders.append(own)
     # The snapshot comes ahead of an editable install of the project, which would otherwise supply today's code.

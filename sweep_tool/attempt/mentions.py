@@ -1,6 +1,7 @@
 """The texts by which a run may name files: its command, args and variables, and the script that it runs."""
 
 import os
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,14 @@ from sweep_tool.store.sources import MAX_FILE, PROGRAMS
 BUILT_IN = "sweep_tool.trainers."
 
 
+def without_comments(text: str) -> str:
+    return re.sub(r"(?m)(^|\s)#.*", "", text)
+
+
+def is_built_in(run: Run) -> bool:
+    return any(word.startswith(BUILT_IN) for word in run.trainer.command)
+
+
 class Mention(NamedTuple):
     key: str  # the flag, arg or variable that it is the value of, if any
     text: str
@@ -29,7 +38,7 @@ class Mentions:
         self.root = Path(values["root"])
         self.freezer = Freezer(run, values, snapshot.path)
         self.command = [self.freezer.word(fill(word, values)) for word in run.trainer.command]
-        self.is_built_in = any(word.startswith(BUILT_IN) for word in self.command)
+        self.is_built_in = is_built_in(run)
 
     @cached_property
     def all(self) -> list[Mention]:
@@ -58,9 +67,10 @@ class Mentions:
         return [self.snapshot.path / name for name in names if os.path.isfile(self.snapshot.path / name)]
 
     @cached_property
-    def script_text(self) -> str:
+    def script_texts(self) -> dict[Path, str]:
+        """The text of each script, without comments."""
         readable = [path for path in self.scripts if os.access(path, os.R_OK) and path.stat().st_size <= MAX_FILE]
-        return "\n".join(path.read_text(errors="replace") for path in readable)
+        return {path: without_comments(path.read_text(errors="replace")) for path in readable}
 
     def name_of(self, path: Path) -> str | None:
         """Name a path relative to the project if it lies there. Return None for the store's own files."""

@@ -65,7 +65,7 @@ def follow(store: Store, path: Path, node: int, lease: float) -> None:
     """Run this node's part of each attempt that the orders at `path` name, until they dismiss it."""
     served = ""
     while not (orders := _read_orders(path)).dismissed:
-        spec = ProcessSpec(**orders.specs[node]) if orders.specs else None
+        spec = ProcessSpec(**orders.specs[node]) if node < len(orders.specs) else None
         if spec and spec.marker != served:
             served = spec.marker
             code = _run(store, path, orders.worker, spec, lease)

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from sweep_tool.capture.output import without_colour
+from sweep_tool.attempt import crashes
 from sweep_tool.errors import suggest
-from sweep_tool.language.secrets import redact
-from sweep_tool.store.files import NOT_FOUND, files_under, modified, tail
+from sweep_tool.store.files import NOT_FOUND, files_under, modified
 from sweep_tool.store.metrics import LastValues, last_values
 from sweep_tool.store.records import Claim, Ending, State, Step, StopNote
 from sweep_tool.store.runs import Attempt
@@ -21,9 +20,7 @@ from sweep_tool.store.state import divergence
 MAX_LOSSES = 3  # attempts in a row that may be killed without progress, before the run fails
 OUT_OF_MEMORY = "out of memory"  # begins the reason
 
-_OUT_OF_MEMORY = re.compile(r"out of memory|OutOfMemoryError|\bMemoryError|RESOURCE_EXHAUSTED|oom[-_]kill", re.I)
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
-_ERROR_LINE = re.compile(r"\b\w*(error|exception)\b:", re.I)
 _LOG = re.compile(r"\.(log|txt|out|err|csv|jsonl|wandb)$|tfevents")
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
@@ -34,19 +31,12 @@ class Exit:
 
     code: int
     node: int = 0  # where that code came from
+    nodes: int = 1
     metric: str | None = None  # that it had to report
     finished: bool = True  # the trainer's `finished` sign is met, or it has none
     diverged: bool = False  # its `diverged` sign is met
     killed_for_memory: bool = False
     last_step: float | None = None  # that it should reach, where nothing else shows that it has finished
-
-
-def last_error(attempt: Attempt, node: int = 0) -> str:
-    """Find the line of a trainer's output that most likely says what went wrong."""
-    stderr, stdout = (tail(attempt.file(name, node)).splitlines() for name in ("stderr.log", "stdout.log"))
-    named = [line for line in stdout + stderr if _ERROR_LINE.search(line) and "ChildFailedError" not in line]
-    lines = named or [line for line in stdout + stderr if line.strip()]
-    return re.sub(r"^\[rank\d+\]: ", "", redact(without_colour(lines[-1]))).strip()[:300] if lines else ""
 
 
 def judge(attempt: Attempt, seen: Exit, last: LastValues) -> StopNote:
@@ -56,7 +46,7 @@ def judge(attempt: Attempt, seen: Exit, last: LastValues) -> StopNote:
     if seen.diverged:
         return StopNote(State.DIVERGED, "the trainer's sign of divergence appeared")
     if seen.code:
-        return _judge_crash(seen, last_error(attempt, seen.node))
+        return _judge_crash(seen, crashes.cause_of_crash(attempt, seen.node, seen.nodes))
     if not seen.finished:
         return StopNote(State.FAILED, "exit code 0, but the trainer's `finished` sign never appeared")
     if seen.metric:
@@ -75,7 +65,7 @@ def judge(attempt: Attempt, seen: Exit, last: LastValues) -> StopNote:
 
 
 def _judge_crash(seen: Exit, error: str) -> StopNote:
-    if seen.killed_for_memory or _OUT_OF_MEMORY.search(error):
+    if seen.killed_for_memory or crashes.OUT_OF_MEMORY.search(error):
         return StopNote(State.FAILED, f"{OUT_OF_MEMORY}: {error}".removesuffix(": "))
     if _DISK_FULL.search(error):
         return StopNote(State.INTERRUPTED, f"the disk is full: {error}", is_disk_full=True)

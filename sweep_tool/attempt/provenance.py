@@ -6,9 +6,11 @@ from functools import cache
 
 from sweep_tool.attempt.invocation import placeholder_values
 from sweep_tool.attempt.mentions import Mentions
+from sweep_tool.attempt.opened_files import Opened
 from sweep_tool.attempt.outcome import Conclusion
 from sweep_tool.attempt.settings_files import digest_settings, settings_named
 from sweep_tool.attempt.shared_outputs import outputs_in_snapshot
+from sweep_tool.attempt.witness import with_opened_settings
 from sweep_tool.capture.sources import sources_of
 from sweep_tool.planning.run import Run
 from sweep_tool.planning.unhashed import values_received
@@ -32,7 +34,7 @@ class Provenance:
 
         `receipt` is from the attempt's end. If its worker was lost, the one from its start is used.
         """
-        own = self.store.receipts.remember(receipt) if receipt else self._receipt_of(attempt)
+        own = self.store.receipts.remember(receipt) if receipt else self._of_lost(attempt)
         receipt = self.store.receipts.read(own) if own else None
         claim, before = attempt.read_claim(), attempt.previous_ending()
         trunk = self.store.read(run.parent).ending if run.parent else None
@@ -80,6 +82,19 @@ class Provenance:
                 completed.code = list(dict.fromkeys([*trunk.code, *ending.code]))
         return completed
 
+    def _of_lost(self, attempt: Attempt) -> str | None:
+        """Return the name of the receipt from an attempt's start, with the settings files that it went on to open."""
+        name, launched = self._receipt_of(attempt), self._as_launched(attempt)
+        if not (name and launched and (receipt := self.store.receipts.read(name))):
+            return name
+        opened = Opened(attempt, self._mentions(attempt, *launched))
+        return self.store.receipts.remember(with_opened_settings(receipt, opened, launched[0].manifest.file))
+
+    def _mentions(self, attempt: Attempt, launch: Launch, run: Run) -> Mentions:
+        manifest = launch.manifest
+        values = placeholder_values(run, manifest.sweep, manifest.locations, attempt)
+        return Mentions(run, values, self.store.frozen(manifest.snapshot))
+
     def _receipt_of(self, attempt: Attempt) -> str | None:
         """Return the name of the receipt from an attempt's start, or of one rebuilt from its launch and snapshot."""
         if name := attempt.receipt():
@@ -89,8 +104,8 @@ class Provenance:
             return None
         launch, run = launched
         manifest = launch.manifest
-        snapshot = self.store.frozen(manifest.snapshot)
-        mentions = Mentions(run, placeholder_values(run, manifest.sweep, manifest.locations, attempt), snapshot)
+        mentions = self._mentions(attempt, launch, run)
+        snapshot = mentions.snapshot
         # Only the snapshot's copies are as they were then.
         copies = {
             name: path for name, path in settings_named(mentions, manifest.file).items() if snapshot.holds_copy(path)

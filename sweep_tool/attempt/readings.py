@@ -98,7 +98,7 @@ class Readings:
     def read_logs(self, run: Run, stored: Ending) -> tuple[Path, Ending] | None:
         """Read a run's logs anew, into a temporary folder. Return that with the ending, or None if they are gone."""
         last = self.store.attempt(run.id, stored.attempt)
-        reads_files = run.trainer.metrics.tensorboard or run.trainer.metrics.csv
+        reads_files = run.trainer.metrics.tensorboard or run.trainer.metrics.csv or run.trainer.metrics.history
         if not last.logs() or (reads_files and not last.work.exists()):
             return None
         _, folder = self._folders(run.id, sources_of(run.trainer))

@@ -73,4 +73,4 @@ def outputs_in_snapshot(mentions: Mentions) -> list[str]:
 
 
 def _is_in_script(name: str, mentions: Mentions) -> bool:
-    return bool(re.search(rf"""["'\s](\./)?{re.escape(name)}["'/]""", mentions.script_text))
+    return bool(re.search(rf"""["'\s](\./)?{re.escape(name)}["'/]""", "\n".join(mentions.script_texts.values())))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sweep_tool.attempt.checkpoints import Checkpoints
+from sweep_tool.attempt.crashes import OF_ANOTHER_RANK
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.attempt.guard import Guard
 from sweep_tool.attempt.invocation import placeholder_values, prepare
@@ -81,7 +82,8 @@ class Supervisor:
             task.launch.close(f"{damaged} is damaged; launch again, which mends it")
             return StopNote(State.INTERRUPTED, "the snapshot of its code is damaged")
         mentions = Mentions(task.run, values, snapshot)
-        witness = Witness(mentions, task.code_from, task.attempt)  # first, so that it notices a change after the check
+        # This comes first, so that it notices a change after the check.
+        witness = Witness(mentions, task.code_from, task.attempt, self.store)
         if changed := reads_changed_input(mentions):
             return StopNote(State.FAILED, f"the input {changed} has changed since the launch; launch again")
         receipt = self.store.receipts.remember(witness.at_start)
@@ -198,6 +200,8 @@ class Supervisor:
         note = judge(attempt, seen, last)
         if note.state != State.FAILED or note.reason.startswith(OUT_OF_MEMORY) or attempt.number in last.attempts:
             return None
+        if OF_ANOTHER_RANK.search(note.reason) or "NCCL" in note.reason:  # which is no fault of the checkpoint
+            return None
         assert self.capture
         if not Checkpoints(resume, self.capture.values, attempt).has_fallback():
             return None
@@ -221,6 +225,7 @@ def exit_seen(run: Run, capture: Capture, code: int) -> Exit:
     finished, diverged = run.trainer.finished, run.trainer.diverged
     return Exit(
         code=code,
+        nodes=run.resources.nodes,
         metric=run.metric,
         finished=not finished or capture.shows(finished),
         diverged=bool(diverged and capture.shows(diverged)),

@@ -5,6 +5,7 @@ are made in the same way, for paths such as `../data`. What the trainer creates 
 """
 
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -66,5 +67,11 @@ def _our_links(attempt: Attempt) -> Iterator[str]:
     for folder in attempt.cwd_levels:
         with suppress(*NOT_FOUND):
             for entry in list(os.scandir(folder)):
-                if entry.is_symlink() and "/snapshots/" in os.readlink(entry):
+                if entry.is_symlink() and _is_ours(entry.name, os.readlink(entry), attempt):
                     yield entry.path
+
+
+def _is_ours(name: str, target: str, attempt: Attempt) -> bool:
+    """Say whether a link leads to its namesake in a snapshot. The store may have been moved or copied since."""
+    found = re.fullmatch(rf"(/.*)/snapshots/[0-9a-f]{{16}}/(.+/)?{re.escape(name)}", target)
+    return found is not None and not Path(found[1]).is_relative_to(attempt.run)

@@ -5,11 +5,11 @@ import math
 import re
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sweep_tool.capture.csv_files import CsvFiles
+from sweep_tool.capture.logger_files import LoggerFiles, csv_rows, json_object, json_rows
+from sweep_tool.capture.namesakes import Namesakes
 from sweep_tool.capture.output import Extractor, Lines, renamed
 from sweep_tool.capture.paths import WANDB_LOG, Placeholders, matches
 from sweep_tool.capture.tensorboard import Events
@@ -20,7 +20,8 @@ from sweep_tool.store.summaries import BY_SWEEP, BY_TRAINER
 from sweep_tool.sweepfile.schema import Sign
 
 _TURN = 0.1  # seconds of reading before the worker gets on with its other work
-_EVENTS_EVERY = 5.0
+_FILES_EVERY = 5.0
+_SYNCED_FOLDER = "_tensorboard"  # how the hook reports a folder of events that W&B follows
 
 
 class Capture:
@@ -32,7 +33,14 @@ class Capture:
     def __init__(self, run: Run, attempt: Attempt, values: Placeholders, since: float, until: float = math.inf) -> None:
         self.sources = run.trainer.metrics
         self.values = values
+        self.run, self.attempt, self.since, self.until = run, attempt, since, until
         self.target = attempt.captured
+        self.namesakes = Namesakes()
+        self._begin()
+
+    def _begin(self) -> None:
+        run, attempt, since = self.run, self.attempt, self.since
+        self.namesakes.is_outdated = False
         self.target.unlink(missing_ok=True)
         self.unwritten = [json.dumps({BY_SWEEP: self.sources.summary}) + "\n"] if self.sources.summary else []
         self.unseen = {pattern: re.compile(pattern) for pattern in run.trainer.sign_patterns}
@@ -44,13 +52,11 @@ class Capture:
                 for name in ("stderr.log", "stdout.log"):
                     self.streams.append((Lines(attempt.file(name, node)), Extractor(self.sources, resumed_at)))
         self.wandb_logs = [Lines(attempt.file(WANDB_LOG, node)) for node in nodes] if self.sources.wandb else []
-        self.events: Events | None = None
-        if folder := self.sources.tensorboard:
-            self.events = Events(Path(values["root"], fill(folder, values)), since, until)
-        self.events_due = 0.0
-        self.csv_files = CsvFiles(since)
-        self.csv_due = 0.0
-        self.cwd = attempt.cwd
+        folders = [Path(self.values["root"], fill(each, self.values)) for each in [self.sources.tensorboard] if each]
+        self.events = Events(folders, since, self.until)
+        patterns = {csv_rows: self.sources.csv, json_rows: self.sources.history}
+        self.files = {pattern: LoggerFiles(parse, since) for parse, pattern in patterns.items() if pattern}
+        self.files_due = 0.0
 
     def pump(self, *, final: bool = False) -> bool:
         """Read for a moment, and return True if nothing is left. `final` says that the trainer has ended."""
@@ -66,25 +72,34 @@ class Capture:
                     return False
         for lines in self.wandb_logs:
             while (chunk := lines.read(final=final)) is not None:
-                self._write(self._renamed_row(row) for row in map(_json_row, chunk))
-        if self.events and (final or time.monotonic() > self.events_due):
-            self.events_due = time.monotonic() + _EVENTS_EVERY
-            self._write(renamed(row, self.sources) for row in self.events.read())
-        if self.sources.csv and (final or time.monotonic() > self.csv_due):
-            self._read_csv(self.sources.csv, final=final)
+                self._write(self._from_wandb(row) for row in map(json_object, chunk))
+        if final or time.monotonic() > self.files_due:
+            self._read_files(final=final)
+        if self.namesakes.is_outdated:
+            self._begin()
+            return False
         self._write(())  # in case an earlier write failed
         return True
 
-    def _renamed_row(self, row: dict[str, Any]) -> dict[str, Any]:
+    def _from_wandb(self, row: dict[str, Any]) -> dict[str, Any]:
         if isinstance(row.get(BY_TRAINER), dict):
             return {BY_TRAINER: renamed(row[BY_TRAINER], self.sources)}
+        if isinstance(folder := row.get(_SYNCED_FOLDER), str):
+            self.events.folders.append(Path(folder))
+            return {}
         return renamed(row, self.sources)
 
-    def _read_csv(self, pattern: str, *, final: bool) -> None:
+    def _read_files(self, *, final: bool) -> None:
         began = time.monotonic()
-        rows = self.csv_files.read(matches(pattern, self.values, start=self.cwd), final=final)
-        self._write(renamed(row, self.sources) for row in rows)
-        self.csv_due = began + max(_EVENTS_EVERY, 20 * (time.monotonic() - began))
+        if self.events.folders:
+            self._write(self._named(*each) for each in self.events.read())
+        for pattern, files in self.files.items():
+            paths = matches(pattern, self.values, start=self.attempt.cwd)
+            self._write(self._named(*each) for each in files.read(paths, final=final))
+        self.files_due = began + max(_FILES_EVERY, 20 * (time.monotonic() - began))
+
+    def _named(self, origin: str, row: dict[str, Any]) -> dict[str, Any]:
+        return self.namesakes.told_apart(origin, renamed(row, self.sources))
 
     def finish(self) -> None:
         while not self.pump(final=True):
@@ -106,10 +121,3 @@ def _resumed_at(attempt: Attempt) -> float:
     """Return the step from which a trainer that prints no steps is taken to go on."""
     before = attempt.previous_ending() if attempt.was_resumed() else None
     return before.furthest if before and before.furthest else 0
-
-
-def _json_row(line: str) -> dict[str, Any]:
-    with suppress(ValueError):
-        if isinstance(row := json.loads(line), dict):
-            return row
-    return {}

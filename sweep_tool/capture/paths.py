@@ -10,7 +10,7 @@ from typing import Any
 from sweep_tool.language.values import fill
 
 WANDB_LOG = "wandb.jsonl"  # in an attempt: the trainer's wandb.log calls
-WANDB_HOOK = Path(__file__).with_name("wandb_hook")  # the folder that records them, once on a trainer's PYTHONPATH
+HOOK = Path(__file__).with_name("hook")  # the folder that records them and more, once on a trainer's PYTHONPATH
 
 Placeholders = Mapping[str, Any]  # what each of ${root}, ${run.dir} and the like stands for
 
@@ -23,8 +23,8 @@ def matches(template: str, values: Placeholders, start: Path | None = None) -> l
     escaped = {name: glob.escape(str(value)) for name, value in values.items()}
     folder = glob.escape(str(start)) if start else escaped["root"]
     found = glob.glob(os.path.join(folder, fill(template, escaped)), recursive=True)
-    return sorted(found, key=_natural_order)
+    return sorted(found, key=natural_order)
 
 
-def _natural_order(path: str) -> list[int | str]:
+def natural_order(path: str) -> list[int | str]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]

@@ -19,6 +19,7 @@ def sources_of(trainer: Trainer) -> str:
         tuple(sources.every.items()),
         trainer.diverged.pattern if trainer.diverged else None,
         *(later if any(later) else ()),
+        *([sources.history] if sources.history else ()),
     )
 
 

@@ -28,20 +28,20 @@ def require_tensorboard() -> None:
 
 
 class Events:
-    """Follows the event files in a folder. Attempts share the folder, so `since` and `until` select one by time."""
+    """Follows the event files in some folders. Attempts share those, so `since` and `until` select one by time."""
 
-    def __init__(self, folder: Path, since: float, until: float) -> None:
-        self.folder = folder
+    def __init__(self, folders: list[Path], since: float, until: float) -> None:
+        self.folders = folders
         self.since = since
         self.until = until
         self.offsets: dict[Path, int] = {}
 
-    def read(self) -> Iterator[dict[str, Any]]:
-        """Yield a row of scalars, with its `step`, for each event written since the last call."""
+    def read(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Yield a folder and a row of scalars, with its `step`, for each event written since the last call."""
         from google.protobuf.message import DecodeError
         from tensorboard.compat.proto.event_pb2 import Event
 
-        for path in sorted(self.folder.rglob("*tfevents*")):
+        for path in sorted({path for folder in self.folders for path in folder.rglob("*tfevents*")}):
             prefix = f"{path.parent.name}/" if path.parent.name in _SPLITS else ""
             for record in self._records(path):
                 try:
@@ -51,7 +51,7 @@ class Events:
                 scalars = {prefix + value.tag: _scalar(value) for value in event.summary.value}
                 values = {tag: value for tag, value in scalars.items() if value is not None}
                 if values and self.since <= event.wall_time <= self.until:
-                    yield {"step": event.step, **values}
+                    yield str(path.parent), {"step": event.step, **values}
 
     def _records(self, path: Path) -> Iterator[bytes]:
         """Yield a file's new records. One that is only partly written is left for the next call."""

@@ -1,11 +1,13 @@
 """`sweep metrics FILE LOG`: trying a trainer's patterns on any log."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sweep_tool.capture.csv_files import parse_rows
+from sweep_tool.capture.logger_files import csv_rows, json_rows
+from sweep_tool.capture.namesakes import Namesakes
 from sweep_tool.capture.output import Extractor, Lines, renamed
 from sweep_tool.capture.tensorboard import Events, require_tensorboard
 from sweep_tool.errors import SweepError
@@ -19,16 +21,19 @@ class Caught:
 
 
 def try_on(trainer: Trainer, path: Path) -> Caught:
-    """Read metrics from a log, a CSV file or a folder of TensorBoard events, as a worker would."""
+    """Read metrics from a log, a CSV or JSON file, or a folder of TensorBoard events, as a worker would."""
     sources = trainer.metrics
     if path.is_dir():
         require_tensorboard()
-        return Caught([renamed(row, sources) for row in Events(path, 0, float("inf")).read()], {})
+        events = [(folder, renamed(row, sources)) for folder, row in Events([path.absolute()], 0, math.inf).read()]
+        namesakes = Namesakes()
+        for event in events:  # a first pass finds the names that are shared
+            namesakes.told_apart(*event)
+        return Caught([namesakes.told_apart(*event) for event in events], {})
     if not path.is_file():
         raise SweepError(f"{path}: no such file")
-    if path.suffix.lower() == ".csv":
-        rows = [renamed(row, sources) for row in parse_rows(path.read_bytes(), is_whole=True) if row]
-        return Caught(rows, {})
+    if parse := {".csv": csv_rows, ".json": json_rows}.get(path.suffix.lower()):
+        return Caught([renamed(row, sources) for row in parse(path.read_bytes(), True) if row], {})
     if not (sources.patterns or sources.dicts):
         raise SweepError("this trainer reads nothing from its output; set trainer.metrics.patterns or dicts")
     caught = Caught([], dict.fromkeys([*sources.patterns, *trainer.sign_patterns], 0))

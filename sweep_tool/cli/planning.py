@@ -9,7 +9,7 @@ from sweep_tool.cli.predictions import prediction_json, print_prediction, print_
 from sweep_tool.cli.printing import emit, plural, printable, table
 from sweep_tool.cli.summaries import ID_LENGTH, counts, print_ancestors
 from sweep_tool.launching.changes import differences
-from sweep_tool.launching.cost import Cost
+from sweep_tool.launching.cost import Cost, flops_of_ancestors
 from sweep_tool.launching.preview import Preview
 from sweep_tool.status.columns import varying
 from sweep_tool.status.durations import span
@@ -47,6 +47,7 @@ def print_json(preview: Preview) -> None:
     if preview.view.sweep.parent:
         ancestors = preview.view.ancestors.values()
         fields["parents"] = [_run_json(preview, row) | {"sweep": row.run.sweep} for row in ancestors]
+        fields["flops_of_parents"] = flops_of_ancestors(preview.view)
     if cost.flops_unshared is not None:
         fields["flops_unshared"] = cost.flops_unshared
     if prediction := preview.view.prediction:
@@ -88,3 +89,7 @@ def print_points(preview: Preview) -> None:
     if view.traits.outlook:
         click.echo(f"More follow as results come in, {view.traits.outlook}.")
     print_prospect(view.prediction)
+    for name, flops in flops_of_ancestors(view).items():
+        amount = f"about {flops:.2g} more FLOPs" if flops else "more runs"
+        click.echo(f"This launch also lets {printable(name)} choose and train its own runs: {amount}.")
+        print_prospect(view.of_ancestors.get(name))

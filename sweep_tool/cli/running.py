@@ -75,7 +75,10 @@ def launch(
 @options.sweep_file()
 @options.everything
 @options.as_json
-def cancel(file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool) -> None:
+@click.option("--unwanted", is_flag=True, help="Only the runs of earlier launches that the file no longer has.")
+def cancel(
+    file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool, unwanted: bool
+) -> None:
     """Cancel running and queued runs. Running ones may save a checkpoint first.
 
     Overrides narrow it to the runs that they name, unless you add --all.
@@ -87,7 +90,10 @@ def cancel(file: Path, overrides: tuple[str, ...], where: str | None, everything
     from sweep_tool.cli import printing, summaries
     from sweep_tool.launching import cancel as cancelling
 
-    cancelled = cancelling.cancel(options.query(file, overrides, where, everything=everything))
+    if unwanted and (where or everything):
+        raise click.UsageError("--unwanted cannot be combined with --where or --all")
+    query = options.query(file, overrides, where, everything=everything)
+    cancelled = cancelling.cancel_unwanted(query) if unwanted else cancelling.cancel(query)
     now = summaries.counts(cancelled.view.with_ancestors)
     if as_json:
         printing.emit(summaries.status_json(cancelled.view))

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sweep_tool.launching.superseding import unwanted
 from sweep_tool.status.opening import Others, Query, open_planned
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import PlannedView
@@ -43,6 +44,25 @@ def cancel(query: Query) -> Cancelled:
         else:
             for group in {row.group for row in view.planned}:
                 launch.drop_group(group)
+    _stop(view, rows, launches)
+    view.refresh({row.id for row in rows})
+    for id, status in view.survey.statuses(view.ancestors).items():
+        view.ancestors[id].status = status
+    if names_its_runs and view.left_out:
+        view.notes.append("only the runs that the overrides name were considered; --all includes the sweep's others")
+    return Cancelled(view, len(rows), resume_with)
+
+
+def cancel_unwanted(query: Query) -> Cancelled:
+    """Cancel the runs of earlier launches that the file no longer has."""
+    view = open_planned(replace(query, others=Others.NONE))
+    rows = unwanted(view)
+    view.notes += _wanted_elsewhere(rows, view)
+    _stop(view, rows, [launch for launch in view.survey.launches if view.owner.owns(launch)])
+    return Cancelled(view, len(rows), resume_with=[])
+
+
+def _stop(view: PlannedView, rows: list[Row], launches: list[Launch]) -> None:
     for row in rows:
         last = view.store.attempt(row.id, row.status.record.attempts)
         last.next().cancel()  # even for a running one, which may be interrupted before it sees the request
@@ -56,12 +76,6 @@ def cancel(query: Query) -> Cancelled:
     for launch in launches:
         if not launch.manifest.steered:
             close_if_complete(view.store, launch)
-    view.refresh({row.id for row in rows})
-    for id, status in view.survey.statuses(view.ancestors).items():
-        view.ancestors[id].status = status
-    if names_its_runs and view.left_out:
-        view.notes.append("only the runs that the overrides name were considered; --all includes the sweep's others")
-    return Cancelled(view, len(rows), resume_with)
 
 
 def _ancestors_to_cancel(view: PlannedView) -> list[Row]:

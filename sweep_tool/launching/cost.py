@@ -10,6 +10,8 @@ from sweep_tool.planning.points import flops
 from sweep_tool.status.estimate import Durations
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
+from sweep_tool.store.records import FINISHED
+from sweep_tool.strategies.prediction import Prediction
 
 # Past any of these, a launch from a terminal asks first.
 _MANY_RUNS = 200
@@ -47,10 +49,30 @@ def cost_of(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> Co
 
 
 def _flops_in_all(view: PlannedView) -> float | None:
-    if not (view.prediction and view.prediction.grid_flops):
+    own = _flops_to_come(view.prediction) or 0.0
+    return own + sum(filter(None, flops_of_ancestors(view).values())) or None
+
+
+def _flops_to_come(prediction: Prediction | None) -> float | None:
+    if not (prediction and prediction.grid_flops):
         return None
-    prospect = view.prediction.prospect()
+    prospect = prediction.prospect()
     return prospect.flops + prospect.flops_to_confirm
+
+
+def flops_of_ancestors(view: PlannedView) -> dict[str, float | None]:
+    """Return what each earlier sweep of the chain that chooses its own runs may yet spend, if that can be told."""
+    found: dict[str, float | None] = {}
+    for design in view.design.ancestors:
+        name, traits = design.plan.sweep.name, design.strategy.traits
+        if name in view.of_ancestors:
+            found[name] = _flops_to_come(view.of_ancestors[name])
+        elif design.plan.sweep.free:
+            rows = [row for row in view.ancestors.values() if row.run.sweep == name]
+            cells = {design.plan.sweep.without_free_keys(row.cell): row.flops or 0.0 for row in rows}
+            spent = sum(row.flops or 0.0 for row in rows if row.status.state in FINISHED)
+            found[name] = max(0.0, traits.runs_per_cell * sum(cells.values()) - spent) or None
+    return found
 
 
 def _flops(rows: list[PlannedRow]) -> float | None:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from sweep_tool.errors import Problems, SweepError
+from sweep_tool.executors.executor import Executor
 from sweep_tool.executors.registry import executor_for
 from sweep_tool.launching.built_in import BuiltInRuns
 from sweep_tool.launching.cautions import cautions, reasons_for_no_runs
@@ -13,9 +14,11 @@ from sweep_tool.launching.choosing import to_start
 from sweep_tool.launching.cost import Cost, cost_of, is_costly
 from sweep_tool.launching.rereading import mend_failures
 from sweep_tool.launching.starting import Launched, start
+from sweep_tool.launching.superseding import note_on_unwanted, supersede
 from sweep_tool.launching.twins import twins
 from sweep_tool.launching.watch import watch
 from sweep_tool.status.opening import Query, open_for_launch
+from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.records import FINISHED, State
 
@@ -81,24 +84,19 @@ def launch(
         _record_choices(view)
         view, index = open_for_launch(query)
         rows = to_start(view, retry=retry, limit=limit)
+    checked = executor_for(view.plan, view.store) if rows else None
+    if checked and not _is_agreed(view, checked, rows, listener):
+        return LaunchResult(view=view, was_declined=True)
+    notes = supersede(view, query.file)
+    if notes:  # what those launches had queued no longer counts against the budget
+        view, index = open_for_launch(query)
+        rows = to_start(view, retry=retry, limit=limit)
+    listener.warn(notes + note_on_unwanted(view, query.file))
     if not rows:
         view.notes += reasons_for_no_runs(view)
         return LaunchResult(view=view)
 
-    executor = executor_for(view.plan, view.store)
-    problems = Problems()
-    built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)
-    warnings = (
-        cautions(view, executor, rows) + twins(view, built_in.checked) + check_resources(executor, rows, problems)
-    )
-    built_in.check_data(problems)
-    check_trainers(view, executor, rows, problems)
-    problems.check()
-    listener.warn(warnings)
-    unstarted = [row for row in rows if not row.status.wanted]
-    if is_costly(view, unstarted) and not listener.agrees_to(cost_of(view, executor, unstarted)):
-        return LaunchResult(view=view, was_declined=True)
-
+    executor = checked or executor_for(view.plan, view.store)
     waits = executor.is_attached if wait is None else wait
     launched = start(view, executor, rows, limit, waits=waits)
     index.keep_points(view.plan)
@@ -110,6 +108,20 @@ def launch(
     if reason := launched.launch.closing_reason():
         view.notes.append(reason)
     return LaunchResult(view=view, launched=launched, has_waited=True)
+
+
+def _is_agreed(view: PlannedView, executor: Executor, rows: list[PlannedRow], listener: Listener) -> bool:
+    """Raise SweepError if the runs cannot start. Otherwise warn of what is doubtful, and ask if they are costly."""
+    problems = Problems()
+    built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)
+    warnings = cautions(view, executor, rows) + twins(view, built_in.checked)
+    warnings += check_resources(executor, rows, problems)
+    built_in.check_data(problems)
+    check_trainers(view, executor, rows, problems)
+    problems.check()
+    listener.warn(warnings)
+    unstarted = [row for row in rows if not row.status.wanted]
+    return not is_costly(view, unstarted) or listener.agrees_to(cost_of(view, executor, unstarted))
 
 
 def _record_choices(view: PlannedView) -> None:

@@ -100,6 +100,7 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
     )
     if sweep.is_steered:
         manifest.steered, manifest.groups, manifest.retries = True, view.groups, retries
+        manifest.shapes = _shapes_to_come(view.design)
         launch.publish(manifest)
         Steering(store, launch, view.design).advance()
     else:
@@ -111,6 +112,12 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         launch.add_batch(entries, wanted)
         launch.publish(manifest)
     return launch
+
+
+def _shapes_to_come(design: Design) -> list[str]:
+    chain = [design, *design.ancestors]
+    shapes = {shape_of(point.run.resources) for each in chain for point in each.plan.points}
+    return sorted(shapes.union(*(each.strategy.traits.shapes for each in chain)))
 
 
 def _terms(design: Design) -> Terms:

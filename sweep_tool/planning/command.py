@@ -35,6 +35,9 @@ def command_line(run: Run, args: Mapping[str, Any], values: Mapping[str, Any]) -
     is_given_a_folder = any(word.startswith(f"{_HYDRA_FOLDER}=") for word in (*flags, *run.trainer.command))
     if run.trainer.flags.style == "hydra" and not is_given_a_folder:
         flags.append(f"{_HYDRA_FOLDER}={hydra_values.exactly(values['run.dir'])}")
+    is_given_a_mode = any("hydra.mode=" in word or word == "--multirun" for word in (*flags, *run.trainer.command))
+    if run.trainer.flags.style == "hydra" and not is_given_a_mode:
+        flags.append("++hydra.mode=RUN")  # the app's own configuration may ask for several trainings
     words: list[str] = []
     for word in run.trainer.command:
         if word == _FLAGS:
@@ -86,7 +89,7 @@ def by_flag(args: Mapping[str, Any], flags: Flags) -> dict[str, Any]:
 
 
 def spell(args: Mapping[str, Any], flags: Flags) -> list[str]:
-    """Write args as words, in the trainer's style. A null leaves its flag out."""
+    """Write args as words, in the trainer's style. A null leaves its flag out, unless `flags.nulls` is set."""
     if flags.style == "none":
         return []
     if flags.style == "json":
@@ -96,7 +99,7 @@ def spell(args: Mapping[str, Any], flags: Flags) -> list[str]:
         is_switch = flags.like_wandb and isinstance(value, bool)
         if (key in flags.literal or flags.like_wandb) and not is_switch:
             words += _spell_one(_renamed(key, flags), str(_plain(value)), flags, is_literal=True)
-        elif value is not None:
+        elif value is not None or flags.nulls:
             words += _spell_one(_renamed(key, flags), value, flags)
     return words
 
@@ -128,6 +131,6 @@ def _plain(value: Any) -> Any:
 
 
 def _word(value: Any) -> str:
-    if isinstance(value, list | dict):
+    if value is None or isinstance(value, list | dict):
         return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
     return str(_plain(value))

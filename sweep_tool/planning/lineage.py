@@ -29,8 +29,16 @@ def with_parents(sweep: Sweep, planner: Planner, points: list[Point]) -> Sweep:
     kept = [point for point, keep in zip(points, may_hold, strict=True) if keep]
     if not kept:
         raise origin.error(f"none of the {len(points):,} points of {section.sweep} meets this; loosen it")
+    if sweep.repeats_its_parent:  # whose seeds would all give the same children
+        by_setting = {_without_seed(point): point for point in reversed(kept)}
+        firsts = {point.run.id for point in by_setting.values()}
+        kept = [point for point in kept if point.run.id in firsts]
     axis = [(as_parent(sweep, planner, point, unsettled),) for point in kept]
     return replace(sweep, axes=[list(axis), *sweep.axes])
+
+
+def _without_seed(point: Point) -> str:
+    return repr([(setting.key, setting.value) for setting in point.cell if setting.key != ("seed",)])
 
 
 def as_parent(sweep: Sweep, planner: Planner, point: Point, unsettled: frozenset[str] = frozenset()) -> Parent:

@@ -11,7 +11,7 @@ from sweep_tool.planning.points import FirstValue, Planner, Point
 from sweep_tool.planning.unused_keys import check_each_axis_matters, check_unread
 from sweep_tool.sweepfile.axes import SECTIONS, product, settings_of
 from sweep_tool.sweepfile.lineage import PARENT
-from sweep_tool.sweepfile.sweep import Sweep
+from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep
 
 MAX_FAULT_SECONDS = 0.5  # of CPU time in points that fail; more of them are unlikely to show a new problem
 
@@ -57,8 +57,22 @@ def expand_sweep(
         raise sweep.file.origin("where").error(f"no point is left: {rules}; loosen a rule")
     if sweep.spec.budget and sweep.spec.budget.flops and any(point.run.flops is None for point in points):
         raise sweep.file.origin("budget", "flops").error("needs each run's cost; set n_params and tokens, or flops")
+    warnings += _nulls_left_out(sweep, points[0])
     warnings += [*sweep.warnings, *sweep.conf.warnings, *(parent.warnings if parent else ())]
     return Plan(sweep, planner, points, planner.excluded.copy(), varied, warnings)
+
+
+def _nulls_left_out(sweep: Sweep, first: Point) -> list[str]:
+    """Warn of a null that is swept or given on the command line, and that a Hydra app would never see."""
+    flags = first.run.trainer.flags
+    if flags.nulls or not (flags.style == "hydra" or flags.quote):
+        return []
+    settings = [*settings_of(sweep.axes), *(each for each in sweep.fixed if each.section == COMMAND_LINE)]
+    names = dict.fromkeys(each.name for each in settings if each.value is None and each.key[0] not in SECTIONS)
+    return [
+        f"{name}=null is left out, so the app uses its own default; to pass null, set trainer.flags.nulls: true"
+        for name in names
+    ]
 
 
 def _plan_points(planner: Planner, problems: Problems, *, fully_loaded: bool) -> list[Point]:

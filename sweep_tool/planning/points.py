@@ -127,7 +127,8 @@ class Planner:
         own = values
         if parent := parent_in(cell):
             del values[PARENT]
-            own = {name: value for name, value in values.items() if name not in assembly.inherited}
+            if not self.sweep.repeats_its_parent:
+                own = {name: value for name, value in values.items() if name not in assembly.inherited}
         problems = Problems()
         if not self.locations:
             with problems.collect():
@@ -150,7 +151,7 @@ class Planner:
             resources=resources,
             digests=digests,
             metric=metric.name if metric else None,
-            flops=self._flops(without_inherited_cost(params, assembly.inherited) if parent else params),
+            flops=self._flops(without_inherited_cost(params, assembly.inherited) if own is not values else params),
         )
         return Point(params, run, cell)
 

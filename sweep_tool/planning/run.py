@@ -63,13 +63,13 @@ def recipe(trainer: Trainer, resources: Resources, digests: list[str]) -> dict[s
 
 
 def hashed_args(trainer: Trainer) -> dict[str, Any]:
-    """Return the args by dotted key, without those that are null, volatile or equal to the trainer's default."""
+    """Return the args by dotted key, without those that are left out, volatile or equal to the trainer's default."""
     defaults = flatten(trainer.defaults)
     volatile = frozenset(trainer.volatile)
     under_volatile = tuple(f"{name}." for name in volatile)
     args = {}
     for key, value in flatten(trainer.args or {}).items():
-        if value is None or key in volatile or key.startswith(under_volatile):
+        if (value is None and not trainer.flags.nulls) or key in volatile or key.startswith(under_volatile):
             continue
         value = _canonical(value)
         if key not in defaults or not _same(value, _canonical(defaults[key])):

@@ -10,15 +10,19 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from sweep_tool.attempt.settings_files import digest_settings
+from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.stale_metrics import staleness
 from sweep_tool.store.kinship import Owner
+from sweep_tool.store.metrics import SOURCES
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.receipts import Receipt
 from sweep_tool.store.records import FINISHED, State
 from sweep_tool.store.sources import read_sources
+from sweep_tool.store.store import Store
 
 _REDO = "raise trainer.version to train again"
+_CLOCK_SLACK = 60.0  # seconds by which two nodes may disagree
 _SHOWN = 5  # ids in a note
 
 
@@ -41,6 +45,7 @@ class Examiner:
         self.metric = metric
         self.rows = rows
         self._of_receipt = cache(self._examine_receipt)
+        self._record_of = cache(self.store.read_or_explain)
         self._digest_now = cache(self._read_digest)
 
     def caveats(self, row: Row) -> list[Caveat]:
@@ -66,7 +71,23 @@ class Examiner:
         if label and ending.sources not in (None, label.sources):
             yield Caveat("its metrics were read with other patterns", "mend trainer.metrics so that it reads the logs")
         if row.status.state == State.DONE and (clause := staleness(self.store, row, self.metric)):
-            yield Caveat(clause, f"make the trainer report at its last step, and {_REDO}")
+            remedy = f"make the trainer report at its last step and {_REDO}, or set trainer.metrics.last_step"
+            yield Caveat(clause, remedy)
+        if sources := ending.metrics.get(f"{self.metric}{SOURCES}"):
+            remedy = f"name one as the metric, as in {sources[0].split(', ')[0]}/{self.metric}"
+            yield Caveat(f"each of {sources[0]} reports its own {self.metric}", remedy)
+        if self._has_a_new_parent(row):
+            yield Caveat("its parent has been trained again since", "delete its folder from the store to run it again")
+
+    def _has_a_new_parent(self, row: Row) -> bool:
+        own = row.status.record.ending
+        now = self._record_of(row.params[RUN_ID]).ending if RUN_ID in row.params else None
+        if not (own and now):
+            return False
+        if as_read := parent_as_read(self.store, row):
+            return any(each["ended"] != now.ended for each in as_read)
+        is_recorded = any(each.programs for each in _receipts(self.store, row))  # so it read no parent's folder
+        return not is_recorded and now.ended > own.ended + _CLOCK_SLACK
 
     def _examine_receipt(self, name: str) -> list[Caveat]:
         receipt = self.store.receipts.read(name)
@@ -79,7 +100,7 @@ class Examiner:
         for file in receipt.changed:
             found.append(Caveat(f"{file} changed while it trained", _REDO))
         for file, digest in receipt.settings.items():
-            now = self._digest_now(file)
+            now = self._digest_now(file, digest)
             if now not in (None, digest) and file not in receipt.changed:
                 remedy = f"undo the edit, or list the file under trainer.inputs or {_REDO}"
                 found.append(Caveat(f"{file} has changed since it trained", remedy, detail=now or ""))
@@ -89,9 +110,9 @@ class Examiner:
                 found.append(Caveat(f"other runs saved to {output} too", remedy))
         return found
 
-    def _read_digest(self, file: str) -> str | None:
+    def _read_digest(self, file: str, like: str) -> str | None:
         try:
-            return digest_settings(self.project.root / file)
+            return digest_settings(self.project.root / file, like)
         except PermissionError:  # a teammate's own file
             return None
 
@@ -108,11 +129,21 @@ class Examiner:
         users: Counter[str] = Counter()
         written: set[str] = set()
         for row in one_per_run(self.rows):
-            ending = row.status.record.ending
-            receipts = list(filter(None, map(self.store.receipts.read, ending.receipts or []))) if ending else []
+            receipts = _receipts(self.store, row)
             users.update({output for receipt in receipts for output in receipt.outputs})
             written.update(output for receipt in receipts for output in receipt.written)
         return {output for output in written if users[output] > 1}
+
+
+def _receipts(store: Store, row: Row) -> list[Receipt]:
+    ending = row.status.record.ending
+    return list(filter(None, map(store.receipts.read, ending.receipts or []))) if ending else []
+
+
+def parent_as_read(store: Store, row: Row) -> list[dict[str, Any]]:
+    """Return a child's parent as each of its attempts found it. Earlier releases did not record that."""
+    id = row.params[RUN_ID]
+    return [receipt.parents[id] for receipt in _receipts(store, row) if id in receipt.parents]
 
 
 def _other_values(claimed: dict[str, Any], received: dict[str, Any]) -> Iterator[Caveat]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.planning.run import STORE
+from sweep_tool.status.code_versions import first_equals
 from sweep_tool.status.rows import Row
 from sweep_tool.status.view import View
 
@@ -41,6 +42,8 @@ def result_table(view: View) -> Table:
     renamed = {name: f"params.{name}" for name in _OWN if name in parameters}
     metric_columns: dict[str, tuple[str, str]] = {}  # for each metric, the columns of its value and its step
     parent_columns: dict[str, None] = {}
+    endings = (row.status.record.ending for row in (*view.rows, *view.unselected))
+    versions = first_equals(filter(None, endings), view.store.receipts)
     rows = []
     for row in view.points:
         values = {renamed.get(name, name): value for name, value in row.params.items()} if renamed else dict(row.params)
@@ -55,7 +58,7 @@ def result_table(view: View) -> Table:
         of_parent = view.parent_metrics(row)
         parent_columns.update(dict.fromkeys(of_parent))
         values.update(of_parent)
-        _add_bookkeeping(values, row)
+        _add_bookkeeping(values, row, versions)
         values["caveat"] = view.caveat_text(row)
         rows.append(values)
 
@@ -68,11 +71,12 @@ def result_table(view: View) -> Table:
     return Table(rows, list(dict.fromkeys([*columns, *parent_columns, *_LAST])))
 
 
-def _add_bookkeeping(values: dict[str, Any], row: Row) -> None:
+def _add_bookkeeping(values: dict[str, Any], row: Row, versions: dict[str, str]) -> None:
     status, ending = row.status, row.status.record.ending
     values.update(run_id=row.id, state=status.state.value, reason=status.reason, attempts=status.record.attempts)
     if ending:
-        values.update(seconds=ending.seconds, gpu_hours=ending.gpu_seconds / 3600, code_version="+".join(ending.code))
+        code = "+".join(dict.fromkeys(versions.get(each, each) for each in ending.code) if versions else ending.code)
+        values.update(seconds=ending.seconds, gpu_hours=ending.gpu_seconds / 3600, code_version=code)
 
 
 def varying(view: View) -> list[str]:

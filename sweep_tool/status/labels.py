@@ -14,6 +14,7 @@ class Label:
     steps: float | None  # the step at which the run should end
     sources: str  # how its metrics are read
     may_count_calls: bool  # its steps may be a count of wandb.log calls, not the trainer's own
+    last_steps: dict[str, int]  # of the metrics that its trainer cannot report at the end
 
 
 def label_of(run: Run) -> Label:
@@ -23,4 +24,5 @@ def label_of(run: Run) -> Label:
         steps=trainer.steps,
         sources=sources_of(trainer),
         may_count_calls=trainer.metrics.wandb,
+        last_steps=trainer.metrics.last_step,
     )

@@ -25,7 +25,8 @@ def staleness(store: Store, row: Row, metric: str | None) -> str | None:
     def is_short(step: float) -> bool:
         return last is not None and last - step > max(least_slack, _SLACK * last)
 
-    if metric in steps and is_short(steps[metric]):
+    expected = row.label.last_steps.get(metric or "") if row.label else None
+    if metric in steps and is_short(steps[metric]) and steps[metric] != expected:
         return f"{metric} is from step {steps[metric]:,.0f} of {last:,.0f}"
     if reached is not None and is_short(reached):
         return f"its last report is from step {reached:,.0f} of {last:,.0f}"

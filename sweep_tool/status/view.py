@@ -12,7 +12,7 @@ from sweep_tool.language.selection import select
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
-from sweep_tool.status.caveats import Caveat, Examiner, notes_on
+from sweep_tool.status.caveats import Caveat, Examiner, notes_on, parent_as_read
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.survey import Survey
 from sweep_tool.store.finished import IndexedStore
@@ -48,6 +48,7 @@ class View:
     unselected: list[Row] = field(default_factory=list)  # the rows that `--where` left out
     strategy_notes: list[str] = field(default_factory=list)
     prediction: Prediction | None = None
+    of_ancestors: dict[str, Prediction] = field(default_factory=dict)  # the predictions of earlier sweeps of its chain
     notes: list[str] = field(default_factory=list)
     left_out: int = 0  # other runs launched under its name, which are not among the rows
 
@@ -111,8 +112,11 @@ class View:
         parent, metric = self.ancestors.get(row.params[RUN_ID]), self.sweep.parent.spec.metric
         ending = (parent.status.record if parent else self.store.read_or_explain(row.params[RUN_ID])).ending
         values = {metric.name: None} if metric else {}
-        if ending and ending.state in FINISHED:
-            values |= {name: value for name, (value, _) in ending.metrics.items()}
+        metrics = ending.metrics if ending and ending.state in FINISHED else {}
+        for as_read in parent_as_read(self.store, row)[-1:]:
+            if not ending or ending.ended != as_read["ended"]:  # it has been deleted, or trained again
+                metrics = as_read["metrics"]
+        values |= {name: value for name, (value, _) in metrics.items()}
         columns = {f"{PARENT}.{name}": value for name, value in values.items()}
         return {name: value for name, value in columns.items() if name not in row.params}
 
@@ -238,6 +242,7 @@ class PlannedView(View):
                 row.status = self.survey.status(row.id, record)
         self.strategy_notes = expansion.notes
         self.prediction, self.choices = expansion.prediction, expansion.choices
+        self.of_ancestors = expansion.of_ancestors
 
     def follow(self) -> None:
         """Look again at whatever can have changed. Under a strategy, that includes which rows there are."""

@@ -51,6 +51,7 @@ class Manifest:
     steered: bool = False
     prunes: bool = False  # so it does not resume pruned runs
     keeps_budget: bool = False  # its strategy does, and counts only the runs of such launches
+    shapes: list[str] = field(default_factory=list)  # of the runs that it may come to want
     groups: list[str] | None = None  # the walks, studies or branches that it is narrowed to
     limit: int | None = None
     retries: dict[str, int] = field(default_factory=dict)  # see Want.retry
@@ -238,12 +239,32 @@ class Launch:
     def dropped_groups(self) -> set[str]:
         return {name.removeprefix("group-") for name in names_in(self.path / "dropped") if name.startswith("group-")}
 
+    def supersede(self) -> None:
+        """Let its strategy add no more runs, since a later launch has other settings."""
+        (self.path / "superseded").touch()
+
+    def is_superseded(self) -> bool:
+        return exists(f"{self.path}/superseded")
+
+    def set_gpu_hours(self, hours: float) -> None:
+        replace(self.path / "gpu-hours", str(hours))
+
+    def gpu_hours(self, ancestor: str | None) -> float | None:
+        """Return the cap on its own or an ancestor's runs. A later launch may have changed the former."""
+        with suppress(ValueError):
+            if not ancestor:
+                return float(tail(self.path / "gpu-hours"))
+        return self.manifest.terms(ancestor).gpu_hours
+
     def cap(self, reason: str) -> None:
         """Let runs that have begun go on, and no others start."""
         create_once(self.path / "capped", reason)
 
+    def has_dropped(self, run_id: str) -> bool:
+        return exists(f"{self.path}/dropped/{run_id}")
+
     def still_wants(self, run_id: str, *, has_begun: bool) -> bool:
-        if exists(f"{self.path}/dropped/{run_id}"):
+        if self.has_dropped(run_id):
             return False
         return has_begun or not exists(f"{self.path}/capped")
 

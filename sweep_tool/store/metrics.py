@@ -13,6 +13,7 @@ from sweep_tool.store.runs import CAPTURED, Attempt
 from sweep_tool.store.summaries import is_request, summarised
 
 MAX_LINE = 1 << 20  # longer lines, of metrics or of output, are skipped
+SOURCES = ".sources"  # ends the name of a text that lists the files which each report a metric
 
 
 class Report(NamedTuple):
@@ -21,6 +22,8 @@ class Report(NamedTuple):
 
 
 _NOT_FINITE = {"nan", "+nan", "-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
+_LOSS = re.compile(r"(^|[/_.])loss$")
+_FAR_FROM_ZERO = 0.1
 _BARE_NOT_FINITE = re.compile(r":\s?([-+]?(?:nan|inf|infinity))(?=\s?[,}])", re.I)
 
 
@@ -142,8 +145,19 @@ def last_values(last: Attempt) -> LastValues:
     return LastValues(found, reached, inherited, {number for number, _ in by_file}, find_breakdowns(last, found))
 
 
-def not_finite(reports: Reports) -> Reports:
-    return {name: report for name, report in reports.items() if _is_not_finite(report[0])}
+def broken_down(reports: Reports) -> Reports:
+    """Return the last reports that are NaN or infinite, and the losses of 0 that stand for NaN.
+
+    Hugging Face's Trainer logs a NaN loss as 0, beside a gradient norm that is NaN.
+    """
+    found = {name: report for name, report in reports.items() if _is_not_finite(report[0])}
+    if any("grad" in name or "loss" in name for name in found):
+        found |= _zero_losses(reports)
+    return found
+
+
+def _zero_losses(reports: Reports) -> Reports:
+    return {name: report for name, report in reports.items() if report[0] == 0 and _LOSS.search(name)}
 
 
 def _is_not_finite(value: object) -> bool:
@@ -151,19 +165,29 @@ def _is_not_finite(value: object) -> bool:
 
 
 def find_breakdowns(last: Attempt, reports: Reports) -> Reports:
-    """For each metric that ends as NaN or infinity, find the report from which it never recovered."""
-    found = not_finite(reports)
+    """For each metric that ends as NaN or infinity, find the report from which it never recovered.
+
+    A loss that falls to 0 at once, and stays there, has broken down too. One that overfits gets there slowly.
+    """
+    found = _zero_losses(reports) | broken_down(reports)
     if not found:
         return {}
-    last_finite = dict.fromkeys(found, -math.inf)
+    zeros = _zero_losses(reports)
+    last_sound: dict[str, tuple[float, Any]] = dict.fromkeys(found, (-math.inf, 0))  # a step and its value
     for _, _, step, values in history(last):
         for name in found.keys() & values.keys():
-            if not _is_not_finite(values[name]):
-                last_finite[name] = max(last_finite[name], _order(step))
+            is_sound = not _is_not_finite(values[name]) and not (name in zeros and values[name] == 0)
+            if is_sound and _order(step) >= last_sound[name][0]:
+                last_sound[name] = _order(step), values[name]
     for _, _, step, values in history(last):
         for name in found.keys() & values.keys():
-            if last_finite[name] < _order(step) < _order(found[name][1]):
+            if last_sound[name][0] < _order(step) < _order(found[name][1]):
                 found[name] = [values[name], step]
+    for name in zeros.keys() - broken_down(reports).keys():
+        _, before = last_sound[name]
+        has_stayed = found[name][1] != reports[name][1]
+        if not (has_stayed and isinstance(before, int | float) and before > _FAR_FROM_ZERO):
+            del found[name]
     return found
 
 

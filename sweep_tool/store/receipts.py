@@ -20,10 +20,12 @@ class Receipt:
     project_code: str = ""  # the version of that project's own programs
     code: str = ""  # the version of all the code that it ran
     values: dict[str, Any] = field(default_factory=dict)  # of the args that its id leaves out, given or by default
-    settings: dict[str, str] = field(default_factory=dict)  # the digest of each settings file that it names
+    settings: dict[str, str] = field(default_factory=dict)  # the digest of each settings file that it names or opens
     changed: list[str] = field(default_factory=list)  # inputs and settings files that changed while it trained
     outputs: list[str] = field(default_factory=list)  # output folders that are not its own
     written: list[str] = field(default_factory=list)  # those of them in which something was saved meanwhile
+    programs: dict[str, str] = field(default_factory=dict)  # the digest of each that it may have used
+    parents: dict[str, dict[str, Any]] = field(default_factory=dict)  # `ended` and `metrics` of each run that it read
     found_saved_state: bool = False  # earlier attempts had left files in its own folders
 
 

@@ -58,6 +58,12 @@ class Frozen:
         names = (name for name in self._sizes if name.endswith(tuple(SETTINGS)))
         return [os.path.relpath(self.top / name, self.path) for name in names]
 
+    @cached_property
+    def programs(self) -> list[str]:
+        """The copied programs, likewise."""
+        names = (name for name in self._sizes if os.path.splitext(name)[1].lower() in (*PROGRAMS, ""))
+        return [os.path.relpath(self.top / name, self.path) for name in names]
+
     def holds_copy(self, path: Path) -> bool:
         """Say whether a path leads to a file in the snapshot, and not out of it by a link."""
         return path.resolve().is_relative_to(self.top.resolve())

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from sweep_tool.store.metrics import not_finite
+from sweep_tool.store.metrics import broken_down
 from sweep_tool.store.records import FINISHED, Reports, State
 from sweep_tool.store.runs import RunRecord
 
@@ -25,7 +25,7 @@ def state_of(record: RunRecord, metric: str | None = None) -> Verdict:
     """
     ending = record.ending
     if ending and ending.state in FINISHED:
-        breakdowns = ending.breakdowns or not_finite(ending.metrics)
+        breakdowns = broken_down(ending.metrics) | (ending.breakdowns or {})
         if ending.state == State.DIVERGED or metric in breakdowns:
             return Verdict(State.DIVERGED, divergence(breakdowns, metric) or ending.reason)
         return Verdict(ending.state, ending.reason)
@@ -45,9 +45,8 @@ def divergence(breakdowns: Reports, metric: str | None) -> str | None:
         return None
     first = min(names, key=lambda name: math.inf if breakdowns[name][1] is None else breakdowns[name][1])
     value, step = breakdowns[first]
-    if step is None:
-        return f"{first} is {value}"
-    return f"{first} is {value} at step {step}"
+    text = f"{first} is {value}" if step is None else f"{first} is {value} at step {step}"
+    return f"{text}, which is how some trainers log NaN" if value == 0 else text
 
 
 def should_run(state: State, *, retry: bool, prunes: bool) -> bool:

@@ -60,6 +60,7 @@ class Chain(Wrapper):
         expansion.members[:0] = map(self._as_ancestor, above.members)
         expansion.choices[:0] = (Choice(OF_PARENT + name, text) for name, text in above.choices)
         expansion.notes[:0] = (f"{self.parent_name}: {note}" for note in above.notes)
+        expansion.of_ancestors = above.of_ancestors | ({self.parent_name: above.prediction} if above.prediction else {})
         return expansion
 
     def _for_parent(self, request: Request) -> Request:

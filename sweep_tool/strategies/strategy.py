@@ -80,6 +80,7 @@ class Expansion:
     undecided: dict[Cell, State] = field(default_factory=dict)  # running while the choice goes on; else why it stopped
     to_come: dict[Cell, float] = field(default_factory=dict)  # runs beyond its members that a cell may still need
     prediction: Prediction | None = None
+    of_ancestors: dict[str, Prediction] = field(default_factory=dict)  # the predictions of a chain's earlier sweeps
 
     def outcome(self, seeds: Iterable[Cell], history: History) -> Outcome | None:
         """Return the result of one setting over its seeds, or None if it is excluded."""
@@ -101,6 +102,7 @@ class Traits:
     keeps_budget: bool = False  # it wants only runs that the budget allows, so nothing else need hold them back
     runs_per_cell: int = 1  # the fewest that a cell takes if nothing is predicted
     columns: tuple[str, ...] = ()  # parameters that it adds, and that tell its rows apart
+    shapes: tuple[str, ...] = ()  # the resources, as JSON, of runs that it may add beyond the plan's points
     outlook: str = ""  # how long it will keep adding runs, as the end of a sentence
 
 

@@ -20,10 +20,12 @@ _OUTPUT_FILE = re.compile(r"(^|[-_.])(out|output|save|log|logfile|results?|metri
 _LARGEST_INPUT = 100 << 20  # bytes; an input is read whole at every plan
 _SHORTEST_SECRET = 20  # a shorter value, as of --pad_token, is taken for an ordinary one
 _NUMBER = r"-?[\d.]+(?:[eE][-+]?\d+)?|nan|inf"
+_VALIDATION = "(?:val|valid|validation|eval|evaluation|dev)"
 _PATTERNS = (
     r"(?i)\b(?:step|iter|iteration)\b[ :=]+(?P<step>\d+)",
-    rf"(?i)\b(?:val|valid|validation|eval)[ _/]loss[ :=]+(?P<val_loss>{_NUMBER})",
-    rf"(?i)(?:\btrain[ _/]|(?<![\w/])(?<!val )(?<!test )(?<!valid )(?<!validation ))loss[ :=]+(?P<loss>{_NUMBER})",
+    # A plain "loss" is a validation loss if it follows such a word anywhere in its line, as in fairseq's logs.
+    rf"(?i)\b{_VALIDATION}(?:[_/]|\b(?:(?!train|test).)*?(?<![\w/]))loss[ :=]+(?P<val_loss>{_NUMBER})",
+    rf"(?i)(?:\btrain(?:ing)?[ _/]|^(?:(?!\b(?:{_VALIDATION}|test)\b).)*?(?<![\w/]))loss[ :=]+(?P<loss>{_NUMBER})",
 )
 
 
@@ -46,7 +48,7 @@ def sweep_from(words: list[str]) -> Draft:
         *_inputs_lines(inputs),
         "  metrics:                # guesses: try them on a log with `sweep metrics FILE LOG`",
         "    dicts: true",
-        *(["    csv: ${run.dir}/**/metrics.csv"] if command.hydra else []),
+        *(["    csv: ${run.dir}/**/metrics.csv", "    returned: objective"] if command.hydra else []),
         "    patterns:",
         *(f"      - '{pattern}'" for pattern in _PATTERNS),
         "",
@@ -89,6 +91,7 @@ def _command_lines(command: TypedCommand) -> list[str]:
         *lines,
         "  flags:",
         "    style: hydra          # every parameter becomes an override, and the app writes in the run's folder",
+        "    nulls: true           # a null is passed as null",
         f"    rename: {{{names}}}   # the app's own names",
     ]
 

@@ -1,6 +1,7 @@
 """The section `from`: finding the file of a sweep's parent, and checking that the two can form a chain."""
 
 import os
+import re
 from pathlib import Path
 
 from sweep_tool.errors import Problems, suggest
@@ -34,6 +35,16 @@ def parent_file(section: From, file: YamlFile, chain: list[Path], root: Path) ->
             f"{path} is not in this project ({root}); put both files under one folder that has conf/ or .git"
         )
     return path
+
+
+def repeats_parent(spec: SweepFile, parent: SweepFile, texts: list[str], *, sets_seed: bool) -> bool:
+    """Say whether a child trains its parent's settings again: with its trainer, other seeds, and not its checkpoint.
+
+    `texts` are the child's file and overrides. `sets_seed` says whether one of the latter sets the seed.
+    """
+    has_seeds = sets_seed or any("seed" in section for section in (spec.params, spec.grid, spec.zip, *spec.cases))
+    reads_folder = any(f"{PARENT}.dir" in re.sub(r"(^|\s)#.*", "", text) for text in texts)
+    return has_seeds and spec.trainer in (None, parent.trainer) and not reads_folder
 
 
 def check_child(spec: SweepFile, file: YamlFile, settings: list[Setting], problems: Problems) -> None:

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -11,7 +11,7 @@ from hydra.core.override_parser.types import Glob, Override, QuotedString, Trans
 from hydra.errors import HydraException
 
 from sweep_tool.errors import Origin
-from sweep_tool.language.values import rounded
+from sweep_tool.language.values import flatten, merge_values, rounded
 
 MAX_VALUES = 100_000
 
@@ -44,6 +44,20 @@ def parse_override(text: str, options: Callable[[str], list[str]]) -> Change:
     package = f"@{override.package}" if override.package else ""
     name = f"{plus}{override.key_or_group}{package}"
     return Change(name, [_plain(value, has_exponent=has_exponent) for value in values], origin)
+
+
+def merged(earlier: Change, later: Change) -> Change | None:
+    """Return every combination of two overrides that set different keys of one mapping, or None if they do not."""
+    values = [*earlier.values, *later.values]
+    if not (earlier.values and later.values and all(isinstance(value, dict) for value in values)):
+        return None
+    first, second = ({key for value in change.values for key in flatten(value)} for change in (earlier, later))
+    if first & second:
+        return None
+    if len(earlier.values) * len(later.values) > MAX_VALUES:
+        raise later.origin.error(f"must give between 1 and {MAX_VALUES:,} values")
+    pairs = itertools.product(earlier.values, later.values)
+    return replace(later, values=[merge_values(merge_values({}, one), other) for one, other in pairs])
 
 
 def _values(override: Override, options: Callable[[str], list[str]]) -> Iterable[Any]:

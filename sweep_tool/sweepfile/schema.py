@@ -58,6 +58,7 @@ class Flags(Model):
     quote: bool | None = Field(
         default=None, description="Under key=value, quote for Hydra. Left out: unless the script never mentions Hydra."
     )
+    nulls: bool = Field(default=False, description="Pass an arg that is null as null, and do not leave it out.")
     like_wandb: bool = Field(default=False, description="Spell every name and value as W&B's agent does.")
     literal: Texts = Field(default=[], description="Args that are passed as one word, as Python prints them.")
     booleans: Literal["values", "switches"] = Field(
@@ -117,6 +118,11 @@ class MetricSources(Model):
     )
     tensorboard: str | None = Field(default=None, description="A folder of TensorBoard event files.")
     csv: str | None = Field(default=None, description="A path or glob of a CSV logger's files.")
+    history: str | None = Field(default=None, description="A path or glob of JSON files, such as trainer_state.json.")
+    returned: str | None = Field(default=None, description="A name for what a Hydra app's main function returns.")
+    last_step: dict[str, Count] = Field(
+        default={}, description="For a metric that the trainer cannot report at its end: the step of its last report."
+    )
     summary: dict[str, Summary] = Field(default={}, description="Which of a metric's values is its result.")
     wandb: bool = Field(default=False, description="Record the trainer's wandb.log calls.")
     rename: dict[str, str] = Field(default={}, description="The trainer's name for a metric, or for the step: yours.")

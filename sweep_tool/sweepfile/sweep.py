@@ -14,9 +14,9 @@ from sweep_tool.language.values import Key
 from sweep_tool.laws.design import unknown_law
 from sweep_tool.sweepfile.axes import SECTIONS, Axis, Cell, Reader, Setting, parse_key, settings_of
 from sweep_tool.sweepfile.conf import Conf
-from sweep_tool.sweepfile.lineage import check_child, parent_file
+from sweep_tool.sweepfile.lineage import check_child, parent_file, repeats_parent
 from sweep_tool.sweepfile.options import option_changes, validate_with
-from sweep_tool.sweepfile.overrides import Change, parse_override
+from sweep_tool.sweepfile.overrides import Change, merged, parse_override
 from sweep_tool.sweepfile.project import AsLaunched, find_root
 from sweep_tool.sweepfile.schema import SweepFile
 from sweep_tool.sweepfile.strategy_sections import (
@@ -53,6 +53,7 @@ class Sweep:
     warnings: list[str]
     is_from_wandb: bool
     parent: "Sweep | None" = None  # that its `from` names
+    repeats_its_parent: bool = False  # with other seeds, so its trainer gets what it inherits
 
     @property
     def relative_path(self) -> str:
@@ -136,7 +137,7 @@ def load_sweep(
     root = snapshot.root if snapshot else find_root(path.absolute().parent)
     is_from_wandb = is_wandb_file(file)
     conf = Conf(root, only="executor" if is_from_wandb or file.data.get("conf") is False else None)
-    changes = _parse_overrides(overrides, conf, problems)
+    changes, warnings = _parse_overrides(overrides, conf, problems)
     if is_from_wandb:
         file = load_yaml(path, like_hydra=True, text=file.text)  # W&B too reads YAML 1.1
         file = translate(_with_run_cap(file, changes.pop(("run_cap",), None)), list(changes.values()))
@@ -144,11 +145,15 @@ def load_sweep(
     options = option_changes(file, changes)
     spec = with_default_law(without_keys(validate_with(file, options, problems), set(changes)))
     changes = {key: change for key, change in changes.items() if key not in options}
-    parent = None
+    parent, repeats = None, False
     if spec.parent:
         chain = [*children, path]
         parent_path = path.parent / spec.parent.sweep if snapshot else parent_file(spec.parent, file, chain, root)
         parent = _load_parent(parent_path, spec.parent.overrides, snapshot, chain)
+        repeats = repeats_parent(spec, parent.spec, [file.text, *overrides], sets_seed=("seed",) in changes)
+        if repeats:
+            lacking = [name for name in ("metric", "labels") if name not in file.data]
+            spec = spec.model_copy(update={name: getattr(parent.spec, name) for name in lacking})
         if not file.data.get("executor"):
             spec = spec.model_copy(update={"executor": parent.spec.executor})
     if _restates_executor(changes.get(_EXECUTOR), spec):
@@ -156,6 +161,8 @@ def load_sweep(
 
     reader = Reader(conf, set(changes), problems, keeps_types=is_from_wandb)
     fixed = _read_fixed(file, spec, reader)
+    if parent and repeats:
+        fixed += _inherited_sections(parent, spec, problems)
     axes = _read_axes(file, spec, reader)
     for axis in _read_changes(changes, reader):
         if len(axis) > 1:
@@ -184,15 +191,26 @@ def load_sweep(
         fixed=fixed,
         axes=axes,
         rules=rules,
-        warnings=reader.warnings,
+        warnings=[*warnings, *reader.warnings],
         is_from_wandb=is_from_wandb,
         parent=parent,
+        repeats_its_parent=repeats,
     )
     if parent:
         check_child(spec, file, [*varied, *fixed], problems)
     if any(ancestor.name == sweep.name for ancestor in sweep.ancestors):
         problems.add(file.origin("from").error(f"two sweeps of this chain are called {sweep.name}; set name in one"))
     return sweep
+
+
+def _inherited_sections(parent: Sweep, spec: SweepFile, problems: Problems) -> Cell:
+    """Return the trainer and the resources for a sweep that trains its parent's settings again."""
+    for setting in settings_of(parent.axes):
+        if setting.key[0] == "trainer":
+            problems.add(setting.source.origin.error("is swept, so cannot be inherited; sweep a parameter instead"))
+            break
+    names = ("trainer",) if spec.resources else ("trainer", "resources")
+    return tuple(setting for setting in parent.fixed if setting.key[0] in names)
 
 
 def _load_parent(path: Path, overrides: Sequence[str], snapshot: AsLaunched | None, children: Sequence[Path]) -> Sweep:
@@ -210,14 +228,21 @@ def _read_file(path: Path) -> YamlFile:
     return load_yaml(path)
 
 
-def _parse_overrides(overrides: Sequence[str], conf: Conf, problems: Problems) -> dict[Key, Change]:
-    """Parse the command line's overrides. Of two for the same key, the later wins."""
-    changes = {}
+def _parse_overrides(overrides: Sequence[str], conf: Conf, problems: Problems) -> tuple[dict[Key, Change], list[str]]:
+    """Parse the overrides, with warnings. Two mappings for one key are merged, and otherwise the later wins."""
+    changes: dict[Key, Change] = {}
+    warnings = []
     for text in overrides:
         with problems.collect():
             change = parse_override(text, conf.options)
-            changes[parse_key(change.name)] = change
-    return changes
+            key = parse_key(change.name)
+            earlier = changes.get(key)
+            if earlier and (both := merged(earlier, change)):
+                change = both
+            elif earlier and len(earlier.values) > 1 and earlier.values != change.values:
+                warnings.append(f"{earlier.origin}: is not swept, since {change.origin.key} replaces it; keep one")
+            changes[key] = change
+    return changes, warnings
 
 
 def _with_run_cap(file: YamlFile, change: Change | None) -> YamlFile:

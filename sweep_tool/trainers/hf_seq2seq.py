@@ -195,7 +195,8 @@ def main() -> int:
 
     arguments = _arguments(settings)  # before the model, which ZeRO-3 splits as it loads
     tokenizer = AutoTokenizer.from_pretrained(settings.base_model)
-    model = AutoModelForSeq2SeqLM.from_pretrained(settings.base_model)
+    # Under bf16 too, the weights are kept in fp32. In a checkpoint's own bf16, most updates would round to nothing.
+    model = AutoModelForSeq2SeqLM.from_pretrained(settings.base_model, dtype="float32")
     if settings.beams > 1:
         model.generation_config.update(num_beams=settings.beams, length_penalty=settings.length_penalty)
     train = _tokenized(_load_pairs(settings, settings.train_file, "train"), settings, tokenizer)

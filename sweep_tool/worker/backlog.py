@@ -113,7 +113,7 @@ class Backlog:
         """Claim a run's next attempt. If another worker is quicker, look again, since that attempt may be over."""
         _, launch, want = item
         while (record := self._look(item)) and (run := self._run(launch, want)):
-            cap = launch.manifest.terms(run.sweep).gpu_hours
+            cap = launch.gpu_hours(run.sweep)
             if cap and not record.attempts and self.spending(launch, run.sweep).gpu_hours() >= cap:
                 if run.sweep:  # the other sweeps of the chain have budgets of their own
                     launch.drop(run.id)

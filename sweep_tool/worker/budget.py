@@ -97,10 +97,12 @@ class Spending:
         self, launch: Launch, ancestor: str | None, skip: Container[str]
     ) -> Iterator[tuple[Entry, RunRecord]]:
         wanted, is_open = launch.wanted(), launch.is_open()
+        may_have_dropped = is_open and launch.is_superseded()
         for entry in launch.entries(skip=skip):
             if entry.id in wanted and entry.run and entry.ancestor == ancestor:
                 record = self.store.read_or_explain(entry.id)
-                if record.attempts or is_open or record.is_unreadable:  # it may have spent all that was planned
+                is_queued = is_open and not (may_have_dropped and launch.has_dropped(entry.id))
+                if record.attempts or is_queued or record.is_unreadable:  # it may have spent all that was planned
                     yield entry, record
 
     def affordable(self, budget: Budget, runs: Iterable[Run]) -> set[str]:

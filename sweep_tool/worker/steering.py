@@ -34,7 +34,7 @@ class Steering:
 
     def advance(self) -> bool:
         """Add a batch of the runs that the strategy is ready for. Return True if there were any."""
-        while self.launch.is_open():
+        while self.launch.is_open() and not self.launch.is_superseded():
             members = self._next_batch()
             if not members:
                 return False
@@ -44,6 +44,9 @@ class Steering:
                 for each in members
             }
             if self.launch.add_batch(entries, wanted):  # otherwise another worker was quicker, so look again
+                if self.launch.is_superseded():  # while the strategy was thinking
+                    for id in wanted:
+                        self.launch.drop(id)
                 return True
         return False
 

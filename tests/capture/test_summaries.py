@@ -3,7 +3,7 @@
 import pytest
 
 import sweep_tool
-from sweep_tool.capture.csv_files import CsvFiles
+from sweep_tool.capture.logger_files import LoggerFiles, csv_rows
 
 PRINTS = """
 trainer:
@@ -50,17 +50,17 @@ def test_wandbs_summary_and_define_metric_count(project):
 
 
 def test_a_csv_file_is_followed_through_a_torn_line_and_a_rewrite(tmp_path):
-    path, files = tmp_path / "metrics.csv", CsvFiles(since=0)
+    path, files = tmp_path / "metrics.csv", LoggerFiles(csv_rows, since=0)
 
     def after(text, final=False):
         path.write_text(text)
-        return list(files.read([str(path)], final=final))
+        return [row for _, row in files.read([str(path)], final=final)]
 
     assert after("step,loss\r\n1,3.5\r\n2,2") == [{"step": 1, "loss": 3.5}]
     assert after("loss,step,val\n") == []
     assert after("loss,step,val\n3.5,1,\n2.5,2,\n,2,4\n") == [{"step": 2, "loss": 2.5}, {"step": 2, "val": 4}]
     assert after("loss,step,val\n3.5,1,\n2.5,2,\n,2,4\n1,3,x", final=True) == [{"step": 3, "loss": 1}]
-    assert list(CsvFiles(since=path.stat().st_mtime + 9).read([str(path)], final=True)) == []
+    assert list(LoggerFiles(csv_rows, since=path.stat().st_mtime + 9).read([str(path)], final=True)) == []
 
 
 def test_a_run_reads_its_loggers_file_at_a_relative_path(project):

@@ -1,6 +1,7 @@
 """A Slurm allocation as a worker's site: one run at a time, until the time is used up or Slurm takes it back."""
 
 import logging
+import math
 import os
 import signal
 import socket
@@ -13,7 +14,7 @@ from sweep_tool.attempt.grant import Grant
 from sweep_tool.errors import SweepError
 from sweep_tool.executors.executor import NoRoom
 from sweep_tool.executors.slurm import scheduler
-from sweep_tool.executors.slurm.batch import Allocation, allocation_for, run_seconds
+from sweep_tool.executors.slurm.batch import Allocation, run_seconds
 from sweep_tool.executors.slurm.submission import Jobs
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import Claim, State, StopNote
@@ -83,13 +84,16 @@ class InAllocation:
         return self.settings.max_running is not None and len(others) >= self.settings.max_running
 
     def serves(self, resources: Resources) -> bool:
-        return allocation_for(resources, self.settings) == self.allocation
+        return self.jobs.allocation_for(resources) == self.allocation
 
     def grant(self, resources: Resources) -> Grant | None:
         if self.in_use or (self.used and run_seconds(resources, self.settings) > self.end - time.monotonic()):
             return None
         self.in_use = True
-        env = {} if self.allocation.gpus else {"CUDA_VISIBLE_DEVICES": ""}
+        env, wanted = {}, math.ceil(resources.gpus or 0)
+        if not wanted or wanted < self.allocation.gpus:  # the job may be sized for other runs
+            visible = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(wanted)))
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(visible.split(",")[:wanted])
         return Grant(
             gpus=self.allocation.gpus,
             env=env,
@@ -213,7 +217,7 @@ class InAllocation:
                 return
             if time.monotonic() > deadline:
                 break
-            if not others and scheduler.is_users_only_job():  # then only leaving makes room, for `launch --wait`
+            if not others and scheduler.count_users_jobs() == 1:  # then only leaving makes room, for `launch --wait`
                 self._top_up(leaving=self.job)  # in case the last other job has only just gone
                 return
             time.sleep(_ROOM_EVERY)  # idle jobs that are leaving make room

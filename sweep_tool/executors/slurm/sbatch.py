@@ -34,27 +34,36 @@ def one_line(stderr: str) -> str:
     return "; ".join(filter(None, lines))[:300]
 
 
+def is_submit_limit(refusal: str) -> bool:
+    return is_too_many(refusal) and "submit" in refusal.lower()
+
+
+def trial(script: str, settings: Slurm, *options: str) -> subprocess.CompletedProcess[str] | None:
+    """Ask whether Slurm would take a script. Return None if it does not answer in time."""
+    try:
+        return subprocess.run(
+            ["sbatch", "--test-only", *options],
+            input=script,
+            env=environment(settings),
+            capture_output=True,
+            text=True,
+            timeout=scheduler.TIMEOUT,
+        )
+    except subprocess.TimeoutExpired:
+        return None
+
+
 def try_out(scripts: list[str], settings: Slurm) -> list[str]:
     """Raise SweepError for the scripts that Slurm says it would refuse. Return a warning if it does not answer."""
     refusals = []
     for script in scripts:
-        try:
-            trial = subprocess.run(
-                ["sbatch", "--test-only"],
-                input=script,
-                env=environment(settings),
-                capture_output=True,
-                text=True,
-                timeout=scheduler.TIMEOUT,
-            )
-        except subprocess.TimeoutExpired:
-            trial = None
-        if trial is None or _UNREACHABLE.search(trial.stderr):
+        tried = trial(script, settings)
+        if tried is None or _UNREACHABLE.search(tried.stderr):
             return ["Slurm did not answer, so the requests were not checked against the cluster"]
-        if trial.returncode and not is_too_many(trial.stderr):
+        if tried.returncode and not is_too_many(tried.stderr):
             request = " ".join(dict.fromkeys(_REQUEST.findall(script)))
             refusals.append(
-                f"Slurm would refuse {request}: {one_line(trial.stderr)}; change resources, or conf/executor/slurm.yaml"
+                f"Slurm would refuse {request}: {one_line(tried.stderr)}; change resources, or conf/executor/slurm.yaml"
             )
         if len(refusals) == _MOST_SHOWN:
             break

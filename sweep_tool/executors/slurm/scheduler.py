@@ -12,6 +12,7 @@ TIMEOUT = 30
 ENDED = frozenset(
     {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"}
 )
+_REVOKED = "REVOKED"  # in a federation, the copy of a job that another cluster has started
 
 # Inherited from an allocation or a shell profile, these would change a request or filter an answer.
 _INTERFERING = re.compile(
@@ -85,13 +86,12 @@ def queue(names: Collection[str], owners: Iterable[Whose]) -> list[Job] | None:
         if answer is None:
             return None
         jobs += [Job(*line.split("|", 3)) for line in answer.splitlines() if line.count("|") >= 3]
-    return jobs
+    return [job for job in jobs if job.state != _REVOKED]
 
 
-def is_users_only_job() -> bool:
-    """Say whether the job that calls this is the only one that its user has."""
-    answer = ask("squeue", "-ahr", *Whose(os.getuid()).options, "-o", "%i")
-    return answer is not None and len(answer.split()) == 1
+def count_users_jobs() -> int | None:
+    answer = ask("squeue", "-ahr", *Whose(os.getuid()).options, "-o", "%T")
+    return None if answer is None else sum(state != _REVOKED for state in answer.split())
 
 
 def past_states(jobs: Collection[str], owners: Iterable[Whose]) -> dict[str, str] | None:
@@ -100,7 +100,7 @@ def past_states(jobs: Collection[str], owners: Iterable[Whose]) -> dict[str, str
         answer = ask("sacct", "-nPX", *whose.options, "-j", ",".join(sorted(jobs)), "-o", "JobID,State")
         if answer is None:
             return None
-        states.update(re.findall(r"^([^|\s]+)\|([A-Z_]+)", answer, re.M))
+        states.update(each for each in re.findall(r"^([^|\s]+)\|([A-Z_]+)", answer, re.M) if each[1] != _REVOKED)
     return states
 
 

@@ -6,17 +6,17 @@ import re
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
 from sweep_tool.executors import entry
 from sweep_tool.executors.executor import NoRoom, Staffing
-from sweep_tool.executors.slurm import batch, sbatch, scheduler
+from sweep_tool.executors.slurm import batch, one_job, sbatch, scheduler
 from sweep_tool.executors.slurm.batch import Allocation, allocation_for
 from sweep_tool.store.launches import Launch, Want
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.schema import Slurm
+from sweep_tool.sweepfile.schema import Resources, Slurm
 from sweep_tool.worker.shapes import resources_of
 from sweep_tool.worker.sieve import Sieve, is_waiting
 
@@ -44,21 +44,42 @@ class Jobs:
     store: Store
     sweep: str
     pool: str
+    only: Allocation | None = None  # see one_job.py
 
     @classmethod
     def of(cls, store: Store, launch: Launch) -> "Jobs":
         manifest = launch.manifest
-        return cls(Slurm(**manifest.executor), store, manifest.sweep, manifest.pool)
+        return cls(Slurm(**manifest.executor), store, manifest.sweep, manifest.pool, one_job.recorded(launch))
 
     def name(self, allocation: Allocation) -> str:
         return batch.job_name(self.store, self.sweep, self.pool, allocation)
 
     def allocation(self, shape: str) -> Allocation:
-        return allocation_for(resources_of(shape), self.settings)
+        return self.allocation_for(resources_of(shape))
+
+    def allocation_for(self, resources: Resources) -> Allocation:
+        own = allocation_for(resources, self.settings)
+        return self.only if self.only and one_job.covering([own, self.only]) == self.only else own
 
     def top_up(self, launch: Launch, leaving: str | None = None) -> Staffing:
         """Submit the jobs that the pool lacks. `leaving` is the calling job, if it is about to end."""
         launches = self._launches()
+        only = self.only or next(filter(None, map(one_job.recorded, launches)), None) or self._only_job(launch)
+        if only is None or only == one_job.recorded(launch):
+            return replace(self, only=only)._top_up(launch, launches, leaving)
+        one_job.record(launch, only)
+        staffing = replace(self, only=only)._top_up(launch, launches, leaving)
+        note = f"you may have only one job, so it asks for enough for any of the runs: {only}"
+        return replace(staffing, notes=[note, *staffing.notes])
+
+    def _only_job(self, launch: Launch) -> Allocation | None:
+        allocations = set(map(self.allocation, [*launch.shapes(), *launch.manifest.shapes]))
+        if len(allocations) < 2 or any(launch.jobs.glob("*/*_submitted.pkl")):  # it has had jobs of other sizes
+            return None
+        only = one_job.covering(allocations)
+        return only if one_job.is_the_limit(self.settings, only, launch) else None
+
+    def _top_up(self, launch: Launch, launches: list[Launch], leaving: str | None) -> Staffing:
         jobs = scheduler.queue(self._names(launches), map(whose, launches))
         if jobs is None and any(other.jobs.exists() for other in launches):
             return Staffing(notes=["Slurm did not answer squeue, so no job was submitted; launch again when it does"])

@@ -19,6 +19,7 @@ class Confirmation:
         first = entry.point(entry.written | entry.lowest_values(goal.aim))
         self.id = first.run.id  # names its record. What the recipe chooses is at its lowest value in it.
         self.flops = first.run.flops or 0.0
+        self.resources = first.run.resources
         self._cells: dict[str, Cell] = {}
 
     def cell(self, recorded: Forecast | None) -> Cell | None:

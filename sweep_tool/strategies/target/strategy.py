@@ -22,6 +22,7 @@ class Target(Wrapper):
         return replace(
             inner,
             keeps_budget=True,
+            shapes=tuple(each.resources.model_dump_json() for each in self.chooser.confirmations),
             columns=(*inner.columns, CONFIRMATION) if options.confirm else inner.columns,
             outlook="until the interval is narrow enough" if options.within else "until the budget is spent",
         )

@@ -1,0 +1,1 @@
+"""A folder for a trainer's PYTHONPATH."""
