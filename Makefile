@@ -7,7 +7,7 @@ SLOW := cluster or root or browser or download or release or slow
 # Without cached bytecode, each of the many processes that a sweep starts compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all lint bench gpu-check
+.PHONY: demo test test-slow test-all test-lowest lint bench gpu-check
 
 demo: .venv/.core
 	$(BIN)/sweep launch sweeps/quant_scaling.yaml
@@ -20,6 +20,13 @@ test-slow: .venv/.dev
 
 test-all: .venv/.dev
 	$(PYTEST)
+
+# Each direct dependency at its lower bound. TESTS narrows the run, and PYTHON chooses another Python.
+test-lowest: .venv/.dev
+	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv-lowest
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[jax,hf,eval,wandb]'
+	$(BIN)/uv pip install --quiet --python .venv-lowest pytest pytest-xdist hypothesis jsonschema openpyxl nbclient
+	OPENBLAS_NUM_THREADS=1 .venv-lowest/bin/pytest -n 3 --dist loadgroup -m "not ($(SLOW))" $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""The packaged sweeps, and the notebooks on their results. All but the main one get fewer points, to save time."""
+"""The packaged sweeps, and the notebooks on their results. They get fewer points, to save time."""
 
 import nbformat
 import pytest
@@ -29,18 +29,18 @@ def execute(project, name):
     return {kind for cell in notebook.cells for output in cell.get("outputs", ()) for kind in output.get("data", ())}
 
 
-def test_the_main_sweep(project):
-    shown, runs = launch(project, "quant_scaling")
-    assert set(runs.state) == {"done"}
-    # The picks depend on timing, and the losses on the processor. benchmarks/main_sweep.py holds the strict criteria.
-    assert all("back-test" in line for line in shown.splitlines() if line.startswith(("warning", "note")))
-    fitted, (target,) = runs[runs.best & ~runs.confirmation], runs[runs.confirmation].itertuples()
-    assert fitted.n_params.nunique() >= 4 and fitted.tokens.nunique() >= 4 and set(fitted.bits) == {4, 8, 16}
-    assert target.bits == 4 and target.n_params * target.tokens >= 3 * (fitted.n_params * fitted.tokens).max()
+def test_a_short_version_of_the_main_sweep(project):
+    """test_main_sweep.py replays the whole of it."""
+    shorter = [
+        ("quant_scaling", "1.2e12", "1.5e11"),
+        ("quant_scaling", "model: 50k, tokens: 3M", "model: 28k, tokens: 820k"),
+    ]
+    shown, runs = launch(project, "quant_scaling", shorter)
+    assert set(runs.state) == {"done"} and set(runs.bits) == {4, 8, 16}
+    (target,) = runs[runs.confirmation].itertuples()
     (found,) = sweep_tool.fit("sweeps/quant_scaling.yaml").confirmations
-    assert found["predicted"] == pytest.approx(target.val_loss, rel=0.06)
-    verdict = "inside" if found["low"] < target.val_loss < found["high"] else "outside"
-    assert f"{verdict} the interval" in shown
+    assert (target.bits, target.lr, target.val_loss) == (4, found["recipe"]["lr"], found["observed"])
+    assert found["low"] < target.val_loss < found["high"] and "inside the interval" in shown
     assert {"image/png", "text/html"} <= execute(project, "quantization")
 
 

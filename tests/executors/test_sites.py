@@ -83,3 +83,21 @@ def test_where_other_jobs_fill_the_limit_launch_says_so_or_waits(project, cluste
     cluster(f"scancel {other}")
     assert launch.wait(180) == 0 and project.states() == ["done"] * 2
     assert refused and not any(path.exists() for path in refused)
+
+
+def test_three_shapes_finish_unattended_under_a_limit_of_one_job(project, cluster):
+    cluster.up("--max-submit", "1")
+    project.toy(
+        """
+        zip: {x: [1, 2, 3], resources.cpus: [4, 1, 2], resources.gpus: [0, 2, 1], resources.time: [2m, 3m, 9m]}
+        """
+    )
+    assert "you may have only one job" in project.sweep("launch").stderr
+    until(lambda: project.states() == ["done"] * 3, 180)
+    seen = {event["config"]["x"]: event["env"]["CUDA_VISIBLE_DEVICES"] for event in project.events("start")}
+    assert [len(re.findall(r"\w+", seen[x])) for x in (1, 2, 3)] == [0, 2, 1]
+
+
+def test_a_federations_revoked_copy_is_no_job(cluster):
+    cluster.wrap("squeue", "echo '7|name|RUNNING|None'; echo '7|name|REVOKED|None'")
+    assert [job.state for job in scheduler.queue(["name"], [scheduler.Whose(0)])] == ["RUNNING"]

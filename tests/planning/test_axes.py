@@ -72,3 +72,12 @@ def test_a_label_is_a_column_and_nothing_else(project):
         plan(project, with_args)
     with pytest.raises(sweep_tool.SweepError, match="did you mean 'recipe'"):
         plan(project, ECHO + cases + "labels: [recipy]")
+
+
+def test_a_key_that_is_given_twice(project):
+    project.write("sweep.yaml", "trainer: {command: [echo]}\nparams: {lr: 1}")
+    both = project.look("plan", "+a={x:1},{x:2}", "+a={y:10},{y:20}")
+    found = [(run["params"]["a.x"], run["params"]["a.y"]) for run in both["runs"]]
+    assert found == [(1, 10), (1, 20), (2, 10), (2, 20)] and both["warnings"] == []
+    (warning,) = project.look("plan", "lr=1,2", "lr=3")["warnings"]
+    assert "lr=1,2: is not swept, since lr=3 replaces it" in warning

@@ -265,3 +265,26 @@ def test_a_chain_goes_through_random_kills(anywhere):
     assert losses(project) == [111, 112, 121, 122, 211, 212, 221, 222]
     endings = [json.loads(path.read_text())["state"] for path in project.store.glob("*/attempt-*/end.json")]
     assert Counter(endings)["done"] == len({run for run, _ in starts(project)}) == 2 * 5 + 4 + 8
+
+
+def test_a_child_keeps_the_loss_of_the_parent_that_it_read(project):
+    chain(project, parent=EVERYTHING + "params: {value: 1}", child="grid: {value: [10]}")
+    project.launch()
+    (before,) = project.rows()
+    shutil.rmtree(project.store / before["parent.run_id"])
+    project.write("stage.py", STAGE.replace('run["value"] +', '2 * run["value"] +'))
+    project.launch("value=10,20")
+    found = [(row["parent.loss"], row["caveat"]) for row in project.rows("value=10,20")]
+    assert found == [(1, "its parent has been trained again since"), (2, "")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trainer", ["", EVERYTHING], ids=["inherited", "repeated"])
+def test_a_child_trains_the_best_settings_again_with_new_seeds(project, trainer):
+    chain(project, parent=EVERYTHING + "grid: {value: [1, 2], seed: [0, 1]}\nparams: {flops: 5}\n" + TUNED)
+    project.write("sweep.yaml", f"from: first.yaml\n{trainer}grid: {{seed: [0, 7]}}")
+    project.launch()
+    found = [(row["value"], row["seed"], row["rate"], row["loss"]) for row in project.rows()]
+    assert found == [(1, 0, 4, 1), (1, 7, 4, 1), (2, 0, 4, 2), (2, 7, 4, 2)]
+    runs = [run for run, _ in starts(project)]
+    assert len(runs) == len(set(runs)) == len(project.look("status")["parents"]) + 2

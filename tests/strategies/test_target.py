@@ -172,7 +172,7 @@ def test_a_target_that_names_no_width_is_predicted_at_each(project):
     assert [each.group for each in last.prediction.forecasts()] == ["2", "4", "16"]
     for each in last.prediction.forecasts():
         assert each.low < true_loss({"n_params": 1280e6, "tokens": 32e9, "bits": int(each.group)}) < each.high
-    assert last.prediction.best_bits().startswith("4 if the weights must fit in the target's 320MB: 640M parameters")
+    assert last.prediction.best_bits().endswith("in the target's 320MB: the runs cannot tell 4 from 2")  # 1% apart
 
 
 def test_a_target_in_flops_is_the_best_size_for_them(project):

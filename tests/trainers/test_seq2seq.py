@@ -59,3 +59,20 @@ def test_t5_is_fine_tuned_through_an_interruption(project):
     assert (row["attempts"], row["bleu_step"]) == (2, 10)
     assert row["bleu"] > 20
     assert next(project.store.glob("*/attempt-2/metrics.jsonl")).read_text().startswith(f'{{"step": {stopped + 1},')
+
+
+def test_a_checkpoint_in_bf16_is_trained_in_fp32(project):
+    import torch
+    from safetensors.torch import load_file
+    from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
+
+    base = project.root.parent / "base"
+    config = T5Config(d_model=16, d_ff=16, d_kv=8, num_layers=1, num_heads=2, decoder_start_token_id=0)
+    T5ForConditionalGeneration(config).to(torch.bfloat16).save_pretrained(base)
+    AutoTokenizer.from_pretrained("google-t5/t5-small").save_pretrained(base)
+    project.extra += ["lr=1e-5", "steps=2", f"base_model={base}", "+max_length=8"]
+    project.launch()
+    name = "encoder.block.0.layer.1.DenseReluDense.wo.weight"
+    before = load_file(base / "model.safetensors")[name]
+    after = load_file(next(project.store.glob("*/work/checkpoint-2/model.safetensors")))[name]
+    assert after.dtype == torch.float32 and (after != before.float()).float().mean() > 0.9
