@@ -56,10 +56,11 @@ def _unordered_meaning(data: bytes, suffix: str) -> str:
 
     @cache  # so that an alias is never expanded
     def digest(node: yaml.Node) -> str:
+        value = node.value
         if isinstance(node, yaml.MappingNode):
             value = sorted({digest(key): digest(item) for key, item in node.value}.items())
-        else:
-            value = list(map(digest, node.value)) if isinstance(node, yaml.SequenceNode) else node.value
+        elif isinstance(node, yaml.SequenceNode):
+            value = list(map(digest, node.value))
         is_quoted_number = bool(getattr(node, "style", None)) and bool(re.match(r"[-+.\d]", str(value)))
         return hashlib.sha256(repr((node.tag, value, is_quoted_number)).encode()).hexdigest()
 

@@ -1,7 +1,7 @@
 """What `status` last found of a large sweep with a target. It spares the next call planning and fitting."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from sweep_tool.status.index import MIN_POINTS, Chosen, Index, Points, reads_other_files, stamps_of_code
 from sweep_tool.status.view import PlannedView, View
@@ -66,7 +66,7 @@ class LastLook:
             store=self.store,
             get_plan=lambda: planned().plan,
             varied=self.points.varied,
-            traits=Traits(**saved.traits | {name: tuple(saved.traits[name]) for name in ("columns", "shapes")}),
+            traits=replace(Traits(**saved.traits), columns=tuple(saved.traits["columns"]), shapes=()),
             strategy_notes=saved.notes,
             prediction=prediction,
         )
