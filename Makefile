@@ -24,7 +24,7 @@ test-all: .venv/.dev
 # Each direct dependency at its lower bound. TESTS narrows the run, and PYTHON chooses another Python.
 test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv-lowest
-	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[jax,hf,eval,wandb]'
+	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[jax,hf,eval,wandb,notify]'
 	$(BIN)/uv pip install --quiet --python .venv-lowest pytest pytest-xdist hypothesis jsonschema openpyxl nbclient
 	OPENBLAS_NUM_THREADS=1 .venv-lowest/bin/pytest -n 3 --dist loadgroup -m "not ($(SLOW))" $(TESTS)
 

@@ -128,7 +128,8 @@ class Readings:
             sources=sources_of(run.trainer),
             read_for=self.sweep,
         )
-        if note.state in FINISHED or stored.state not in FINISHED:  # a finished run is never made unfinished
+        # A finished run is never made unfinished, and one that was cut short is never made done.
+        if (note.state in FINISHED or stored.state not in FINISHED) and not stored.was_stopped_as_diverged:
             ending.state, ending.reason = note.state, note.reason or None
         (folder / _ENDING).write_text(encode(ending))
         return folder, ending

@@ -92,6 +92,8 @@ class Supervisor:
         self.witness = witness
         link_working_folder(task.attempt, snapshot, self.store)
         specs = prepare(task.run, task.attempt, values, snapshot.path, task.grant, task.claim.worker)
+        hidden = dict.fromkeys(manifest.secret_variables, "")  # a trainer may print its environment into its log
+        specs = [replace(spec, env=hidden | spec.env) for spec in specs]
         self.capture = Capture(task.run, task.attempt, values, task.claim.started)
         if task.grant.orders:
             self.followers = Followers(task.grant.orders, task.claim.worker, specs)

@@ -1,5 +1,7 @@
 """The commands results, report, sync and export."""
 
+import socket
+from functools import partial
 from pathlib import Path
 
 import click
@@ -78,23 +80,52 @@ def results(
 @options.everything
 @options.as_json
 @click.option("--output", "-o", type=options.PATH, default="report.html", show_default=True)
+@click.option("--serve", is_flag=True, help="Serve the page live on this machine's loopback, until Ctrl-C.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="For --serve. Default: any free one.")
 def report(
-    file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool, output: Path
+    file: Path,
+    overrides: tuple[str, ...],
+    where: str | None,
+    everything: bool,
+    as_json: bool,
+    output: Path,
+    serve: bool,
+    port: int | None,
 ) -> None:
     """Write one HTML page, which opens offline: progress, curves, the law, failures and every run.
 
     \b
     Example:
       sweep report sweeps/quant_scaling.yaml -o report.html
+      sweep report sweeps/quant_scaling.yaml --serve
     """
     from sweep_tool.cli import printing, summaries
     from sweep_tool.report.page import write_page
     from sweep_tool.status.opening import open_results
 
-    view = open_results(options.query(file, overrides, where, everything=everything))
+    query = options.query(file, overrides, where, everything=everything)
+    if serve:
+        from sweep_tool.report import server
+
+        server.serve(query, port or 0, partial(_print_address, as_json=as_json))
+        return
+    if port is not None:
+        raise click.UsageError("--port needs --serve")
+    view = open_results(query)
     write_page(view, output)
     printing.wrote(output, as_json=as_json, what=f"{output.stat().st_size / 1e6:.1f} MB")
     summaries.print_notes(view)
+
+
+def _print_address(port: int, address: str, *, as_json: bool) -> None:
+    from sweep_tool.cli.printing import emit
+
+    tunnel = f"ssh -N -L {port}:127.0.0.1:{port} {socket.gethostname()}"
+    if as_json:
+        emit({"url": address, "ssh": tunnel})
+    else:
+        click.echo(f"Open {address}\nFrom another machine, first run: {tunnel}")
+        click.echo("Whoever has that address can read the report. Ctrl-C stops serving it.")
 
 
 @click.command()

@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import click
 from rich.console import Console, Group, RenderableType
@@ -14,6 +15,7 @@ from rich.text import Text
 
 from sweep_tool.cli.printing import shown
 from sweep_tool.cli.summaries import ID_LENGTH, counts
+from sweep_tool.frames.outlooks import Outlook, Outlooks
 from sweep_tool.status.durations import span
 from sweep_tool.status.estimate import progress, time_left
 from sweep_tool.status.rows import Row, one_per_run
@@ -21,6 +23,7 @@ from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.records import State
 from sweep_tool.strategies.history import TRUNK
 
+_FIRST_FORECAST = 2.0  # seconds
 _STOPPING = "Stopping: the runs have their grace time to save, if they can. Press Ctrl-C again to leave them to it."
 
 
@@ -37,16 +40,32 @@ def display(
         lines = _Lines(view, quiet=quiet)
         yield lambda: lines.print_changes(own_rows(), is_stopped=is_stopped())
         return
-    console = Console()
+    console, forecasts = Console(), _Forecasts(view)
     with Live(console=console, auto_refresh=False, transient=True) as live:
 
         def draw() -> None:
-            parts = [_screen(view, own_rows(), console.height)]
+            parts = [_screen(view, own_rows(), forecasts.now(), console.height)]
             if is_stopped():
                 parts.append(Text(_STOPPING, "yellow"))
             live.update(Group(*parts), refresh=True)
 
         yield draw
+
+
+class _Forecasts:
+    """The running runs' outlooks, renewed only so often that they take a tenth of the time."""
+
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.outlooks = Outlooks()
+        self.latest: dict[str, Outlook] = {}
+        self.due = time.monotonic() + _FIRST_FORECAST
+
+    def now(self) -> dict[str, Outlook]:
+        if (began := time.monotonic()) > self.due:
+            self.latest = {row.id: outlook for row, outlook in self.outlooks.of(self.view)}
+            self.due = began + max(_FIRST_FORECAST, 10 * (time.monotonic() - began))
+        return self.latest
 
 
 def _label(view: View, row: Row) -> str:
@@ -56,7 +75,7 @@ def _label(view: View, row: Row) -> str:
     return " ".join(words)
 
 
-def _screen(view: PlannedView, rows: list[Row], height: int) -> RenderableType:
+def _screen(view: PlannedView, rows: list[Row], outlooks: dict[str, Outlook], height: int) -> RenderableType:
     running = [(row, progress(view, row)) for row in rows if row.status.state == State.RUNNING]
     waiting = [row for row in rows if row.status.wanted and row.status.state != State.RUNNING]
     summary = counts(rows)
@@ -67,11 +86,15 @@ def _screen(view: PlannedView, rows: list[Row], height: int) -> RenderableType:
     head.add_row(Text(shown(view.name), "bold"), ProgressBar(len(rows), ended, width=20), Text.from_ansi(summary))
     body = Table.grid(padding=(0, 2), pad_edge=True)
     for row, reached in running[: max(1, height - 4)]:
-        parts = [f"{reached.how_far:>4}", f"{shown(reached.loss):11}", _label(view, row), shown(row.status.reason)]
+        outlook = replace(outlooks.get(row.id, Outlook(reached=reached)), reached=reached)
+        parts = [f"{reached.how_far:>4}", f"{shown(reached.loss):11}"]
+        if outlook.forecast:
+            parts.append(f"→ {outlook.forecast.value:.4g} {'OFF TRACK' if outlook.why_off else 'on track'}")
+        parts += [outlook.time_text, _label(view, row), shown(row.status.reason)]
         body.add_row(
             Text(row.id[:ID_LENGTH], "dim", no_wrap=True),
             ProgressBar(1, reached.share or 0, width=10),
-            Text("  ".join(filter(None, parts)), no_wrap=True, overflow="ellipsis"),
+            Text("  ".join(filter(None, parts)), "red" if outlook.why_off else "", no_wrap=True, overflow="ellipsis"),
         )
     if waiting and not running:
         body.add_row(Text(shown(waiting[0].status.reason), "dim"))

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from sweep_tool.cli.printing import plural, printable
-from sweep_tool.strategies.prediction import Forecast, Prediction
+from sweep_tool.strategies.prediction import Prediction
 
 
 def prediction_json(prediction: Prediction | None) -> dict[str, Any]:
@@ -35,7 +35,7 @@ def print_prospect(prediction: Prediction | None) -> None:
 def print_prediction(prediction: Prediction | None) -> None:
     if prediction is None:
         return
-    lines = [line for forecast in prediction.forecasts() for line in _about(forecast)]
+    lines = [line for forecast in prediction.forecasts() for line in forecast.lines()]
     lines = lines or [("Predicted", "nothing yet; the law needs more points")]
     if verdict := prediction.best_bits():
         lines.append(("Best bits", verdict))
@@ -44,17 +44,3 @@ def print_prediction(prediction: Prediction | None) -> None:
         spent += f" for {prediction.flops:.2g} FLOPs, {prediction.flops / prediction.grid_flops:.1%} of the full grid's"
     lines.append(("Trained", spent))
     click.echo("\n".join(["", *(f"{title:10} {printable(text)}" for title, text in lines)]))
-
-
-def _about(forecast: Forecast) -> list[tuple[str, str]]:
-    from sweep_tool.laws.answers.wording import of_recipe
-
-    interval = f"95%: {forecast.low:.4g} to {forecast.high:.4g}, ±{forecast.half_width:.1%}"
-    lines = [("Target", forecast.name)]
-    lines += [("" if number else "Recipe", line) for number, line in enumerate(of_recipe(forecast.recipe))]
-    lines.append(("Predicted", f"{forecast.predicted:.4g} ({interval})"))
-    if forecast.observed is not None:
-        side = "inside" if forecast.low <= forecast.observed <= forecast.high else "OUTSIDE"
-        miss = abs(forecast.predicted / forecast.observed - 1)
-        lines.append(("Observed", f"{forecast.observed:.4g}: {side} the interval, and {miss:.1%} from the prediction"))
-    return lines

@@ -9,8 +9,8 @@ import click
 from sweep_tool.capture.output import without_colour
 from sweep_tool.cli.predictions import prediction_json, print_prediction
 from sweep_tool.cli.printing import COLOURS, emit, near, notes, plural, printable, styled, table
+from sweep_tool.frames.outlooks import Outlook, Outlooks
 from sweep_tool.status.columns import Table, objective_column, varying
-from sweep_tool.status.estimate import progress
 from sweep_tool.status.failures import failures, main_log
 from sweep_tool.status.overview import list_sweeps
 from sweep_tool.status.rows import Row, one_per_run
@@ -54,10 +54,14 @@ def print_ancestors(view: View) -> None:
 
 
 def status_json(view: View) -> dict[str, Any]:
-    runs = [_run_json(view, row) for row in one_per_run(view.rows)]
+    of_running = {row.id: outlook.as_json() for row, outlook in Outlooks().of(view)}
+    runs = [_run_json(view, row) | of_running.get(row.id, {}) for row in one_per_run(view.rows)]
     fields = {"name": view.name, "runs": runs, "notes": view.all_notes, **prediction_json(view.prediction)}
     if view.sweep.parent:
-        fields["parents"] = [_run_json(view, row) | {"sweep": row.run.sweep} for row in view.ancestors.values()]
+        fields["parents"] = [
+            _run_json(view, row) | of_running.get(row.id, {}) | {"sweep": row.run.sweep}
+            for row in view.ancestors.values()
+        ]
     return fields
 
 
@@ -71,14 +75,16 @@ def _run_json(view: View, row: Row) -> dict[str, Any]:
     }
 
 
-def _detail(view: View, row: Row) -> str:
+def _detail(view: View, row: Row, outlook: Outlook | None) -> str:
     """Say why a run is in its state. For a running one, say how far it has got."""
     status = row.status
-    if status.state != State.RUNNING:
+    if outlook is None:
         caveat = view.caveat_text(row)
         return "; ".join(filter(None, [status.reason, f"caveat: {caveat}" if caveat else None]))
-    reached = progress(view, row)
-    detail = ", ".join(filter(None, [reached.how_far, reached.loss, status.reason]))
+    reached = outlook.reached
+    forecast = outlook.forecast_text if outlook.forecast else ""
+    track = "OFF TRACK" if outlook.why_off else outlook.track_text
+    detail = ", ".join(filter(None, [reached.how_far, track, reached.loss, forecast, outlook.time_text, status.reason]))
     if status.reason and (log := main_log(view, row)):
         detail += f" ({near(log)})"
     return detail
@@ -87,20 +93,31 @@ def _detail(view: View, row: Row) -> str:
 def print_status(view: View) -> None:
     is_all_current = all(row.is_current for row in view.rows)
     names = [*view.varied, *view.traits.columns] if is_all_current else varying(view)
+    outlooks = {row.id: outlook for row, outlook in Outlooks().of(view)}
     cells = [
         [
             row.id[:ID_LENGTH],
             row.status.state,
             *map(row.params.get, names),
             row.status.record.attempts,
-            _detail(view, row),
+            _detail(view, row, outlooks.get(row.id)),
         ]
         for row in sorted(view.rows, key=lambda row: _URGENCY.get(row.status.state, len(_URGENCY)))
     ]
     table(["run", "state", *names, "attempts", "detail"], cells, keep_last=1)
     print_counts(view)
+    _print_outlooks(outlooks)
     print_failures(view, lines=3)
     print_prediction(view.prediction)
+
+
+def _print_outlooks(outlooks: dict[str, Outlook]) -> None:
+    """Say why runs are off track or have no forecast, which a table has no room for."""
+    for id, outlook in outlooks.items():
+        if outlook.why_off:
+            click.echo(f"{id[:ID_LENGTH]} is {styled('off track', 'red')}: {outlook.why_off}")
+    for reason, count in Counter(each.why_no_forecast for each in outlooks.values() if each.why_no_forecast).items():
+        click.echo(f"No forecast for {plural(count, 'running run')}: {reason}")
 
 
 def print_failures(view: View, lines: int) -> None:

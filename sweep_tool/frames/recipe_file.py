@@ -27,7 +27,7 @@ from sweep_tool.sweepfile.tree import Source
 from sweep_tool.text import write_whole
 
 # The sections that say how one run is trained. The others say which small runs there are.
-_KEPT = ("format", *SECTIONS, "params", "derive", "labels", "conf", "metric", "wandb")
+_KEPT = ("format", *SECTIONS, "params", "derive", "labels", "conf", "metric", "wandb", "notify")
 
 
 def write_recipe_file(path: Path, view: View, fit: Fit, options: Options, question: Mapping[str, Any]) -> list[str]:
@@ -125,6 +125,8 @@ def _as_yaml(sweep: Sweep, values: Mapping[str, Any], expect: str) -> str:
         del new[name]
     data["params"] |= new
     data["expect"] = expect
+    if not sweep.spec.stop.nan:
+        data["stop"] = {"nan": False}
     return yaml.safe_dump(
         {name: value for name, value in data.items() if value != {}}, sort_keys=False, allow_unicode=True
     )

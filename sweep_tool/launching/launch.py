@@ -12,6 +12,7 @@ from sweep_tool.launching.cautions import cautions, reasons_for_no_runs
 from sweep_tool.launching.checks import check_resources, check_trainers
 from sweep_tool.launching.choosing import to_start
 from sweep_tool.launching.cost import Cost, cost_of, is_costly
+from sweep_tool.launching.notify_checks import check_notify
 from sweep_tool.launching.rereading import mend_failures
 from sweep_tool.launching.starting import Launched, start
 from sweep_tool.launching.superseding import note_on_unwanted, supersede
@@ -21,6 +22,7 @@ from sweep_tool.status.opening import Query, open_for_launch
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.records import FINISHED, State
+from sweep_tool.worker.notifier import start_notifier, wait_for
 
 
 class Listener:
@@ -94,6 +96,7 @@ def launch(
     listener.warn(notes + note_on_unwanted(view, query.file))
     if not rows:
         view.notes += reasons_for_no_runs(view)
+        _tell_news(view)
         return LaunchResult(view=view)
 
     executor = checked or executor_for(view.plan, view.store)
@@ -107,7 +110,14 @@ def launch(
         watch(launched, show)
     if reason := launched.launch.closing_reason():
         view.notes.append(reason)
+    _tell_news(view)
     return LaunchResult(view=view, launched=launched, has_waited=True)
+
+
+def _tell_news(view: PlannedView) -> None:
+    """Send whatever `notify` still owes the user, as after a worker's crash."""
+    if view.sweep.spec.notify:
+        wait_for(start_notifier(view.store, view.sweep.path, view.sweep.overrides))
 
 
 def _is_agreed(view: PlannedView, executor: Executor, rows: list[PlannedRow], listener: Listener) -> bool:
@@ -118,6 +128,7 @@ def _is_agreed(view: PlannedView, executor: Executor, rows: list[PlannedRow], li
     warnings += check_resources(executor, rows, problems)
     built_in.check_data(problems)
     check_trainers(view, executor, rows, problems)
+    check_notify(view.sweep, problems)
     problems.check()
     listener.warn(warnings)
     unstarted = [row for row in rows if not row.status.wanted]

@@ -1,11 +1,12 @@
 """Starting a launch: write down what is wanted, and start workers for it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from sweep_tool.attempt.processes import process_id
 from sweep_tool.errors import SweepError
 from sweep_tool.executors.executor import Executor, NoRoom, Staffing
+from sweep_tool.launching.superseding import stop_rules_of
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.kinship import marks_of
@@ -14,6 +15,7 @@ from sweep_tool.store.records import State
 from sweep_tool.store.snapshot import take_snapshot
 from sweep_tool.store.store import FORMAT
 from sweep_tool.strategies.registry import Design
+from sweep_tool.sweepfile.notify_address import copy_without_address, variables_in, without_address
 from sweep_tool.version import __version__
 from sweep_tool.worker.shapes import shape_of
 from sweep_tool.worker.steering import Steering
@@ -61,12 +63,12 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
     store, sweep, planner = view.store, view.sweep, view.plan.planner
     chain = [sweep, *sweep.ancestors]
     read = [*planner.files.digests, *planner.files.texts]
-    snapshot = take_snapshot(sweep.root, store.snapshots, also=read, apart_from=[each.path for each in chain])
+    snapshot = take_snapshot(sweep.root, store.snapshots, read, [each.path for each in chain], copy_without_address)
     for ancestor in sweep.ancestors:
         store.note_descendant(ancestor.name, sweep.name)
     launch = store.new_launch(view.name)
     launch.path.mkdir(parents=True)
-    launch.keep_sweep_files({each.relative_path: each.file.text for each in chain})
+    launch.keep_sweep_files({each.relative_path: without_address(each.file.text) for each in chain})
     retries = {row.id: row.status.record.attempts for row in rows if _is_retry(row)}
     for row in rows:
         if row.status.record.attempts or row.status.record.cancelled:
@@ -95,6 +97,9 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         keeps_budget=terms.keeps_budget,
         ancestors={each.plan.sweep.name: _terms(each)._asdict() for each in view.design.ancestors},
         mirrors=bool(sweep.spec.wandb),
+        notifies=bool(sweep.spec.notify),
+        secret_variables=[name for each in chain if each.spec.notify for name in variables_in(each.spec.notify.url)],
+        stop=asdict(stop_rules_of(sweep)),
         prunes=view.traits.prunes,
         limit=limit,
     )

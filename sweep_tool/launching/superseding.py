@@ -5,11 +5,13 @@ from pathlib import Path
 
 from sweep_tool.status.rows import Row
 from sweep_tool.status.view import PlannedView
-from sweep_tool.store.launches import Launch
+from sweep_tool.store.launches import Launch, StopRules
 from sweep_tool.store.records import State
+from sweep_tool.sweepfile.sweep import Sweep
 from sweep_tool.sweepfile.yaml_file import load_yaml
 
 _CHOOSING = ("target", "tune", "search", "budget")
+_WATCHING = ("stop", "notify")  # which change no choice
 _SHOWN = 5  # ids in a note
 
 
@@ -21,6 +23,8 @@ def supersede(view: PlannedView, file: Path) -> list[str]:
             _stop_choosing(launch, view)
             notes.append(f"{launch.manifest.file} was launched with other settings for this sweep; launch it again")
     for launch in _earlier(view):
+        if launch.stop_rules() != (rules := stop_rules_of(view.sweep)) and _takes_new_rules(launch, view):
+            launch.set_stop_rules(rules)
         if not _is_outdated(launch, view):
             continue
         if not launch.manifest.steered:  # its queued runs stay queued
@@ -34,6 +38,17 @@ def supersede(view: PlannedView, file: Path) -> list[str]:
         else:
             notes.append("an earlier launch had other settings, so it chooses no more runs")
     return list(dict.fromkeys(notes))
+
+
+def stop_rules_of(sweep: Sweep) -> StopRules:
+    """A launch also trains the earlier sweeps of its chain, so a NaN that one of those allows stops no run."""
+    return StopRules(sweep.spec.stop.behind, all(each.spec.stop.nan for each in (sweep, *sweep.ancestors)))
+
+
+def _takes_new_rules(launch: Launch, view: PlannedView) -> bool:
+    """One with other points keeps the rules that its own overrides gave it."""
+    has_own_rules = any(_section_of(override) == "stop" for override in launch.manifest.overrides)
+    return _has_the_same_points(launch, view) or not (has_own_rules or "stop" in map(_section_of, view.sweep.overrides))
 
 
 def _stop_choosing(launch: Launch, view: PlannedView) -> None:
@@ -68,17 +83,22 @@ def _has_other_files(launch: Launch, view: PlannedView) -> bool:
 
 def _sections(text: str) -> dict[str, str]:
     """Return what each section of a sweep file says, without its comments and spacing."""
-    return {name: repr(value) for name, value in load_yaml(Path("sweep.yaml"), text=text).data.items()}
+    data = load_yaml(Path("sweep.yaml"), text=text).data
+    return {name: repr(value) for name, value in data.items() if name not in _WATCHING}
+
+
+def _section_of(override: str) -> str:
+    return override.lstrip("+~").partition("=")[0].partition(".")[0]
 
 
 def _is_about_choosing(override: str) -> bool:
-    return override.lstrip("+~").partition("=")[0].partition(".")[0] in _CHOOSING
+    return _section_of(override) in _CHOOSING
 
 
 def _has_the_same_points(launch: Launch, view: PlannedView) -> bool:
     """Say whether their overrides differ at most in the budget and the like. Other launches add up."""
     earlier, latest = (
-        {each for each in overrides if not _is_about_choosing(each)}
+        {each for each in overrides if _section_of(each) not in (*_CHOOSING, *_WATCHING)}
         for overrides in (launch.manifest.overrides, view.sweep.overrides)
     )
     return earlier == latest

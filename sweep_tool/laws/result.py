@@ -22,6 +22,8 @@ from sweep_tool.laws.answers.questions import tabulate, with_group
 from sweep_tool.laws.estimate import BacktestErrors, Details, Estimate, middle_95
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.options import split_names
+from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.groups import in_order, label
 from sweep_tool.laws.table.numbers import parse_bytes
 from sweep_tool.text import write_whole
@@ -178,6 +180,13 @@ def summary(fit: Fit) -> str:
     if fit.comparison:
         lines += ["", fit.comparison["verdict"]]
     return "\n".join(line.rstrip() for line in lines)
+
+
+def arguments_of(fit: Fit) -> dict[str, str]:
+    """Return the arguments of `predict` that describe a run, each with the column that held it."""
+    found = {ARGUMENT_OF_ROLE[role]: fit.columns[role] for role in ("N", "D") if role in fit.columns}
+    names = [*split_names(fit.columns.get("group")), *(each["name"] for each in fit.variables)]
+    return found | {name: name for name in names}
 
 
 def shown_parameters(fit: Fit) -> dict[str, float]:

@@ -11,12 +11,14 @@ from plotly.offline import get_plotlyjs
 
 from sweep_tool import suffixes
 from sweep_tool.errors import SweepError
+from sweep_tool.frames.outlooks import Outlooks
 from sweep_tool.language.secrets import redact
 from sweep_tool.language.values import map_text
-from sweep_tool.report.content.curves import curves
+from sweep_tool.report.content.curves import FinishedCurves, curves
 from sweep_tool.report.content.effects import effects
 from sweep_tool.report.content.failures import causes
 from sweep_tool.report.content.law import law
+from sweep_tool.report.content.running import running
 from sweep_tool.report.content.settings import gather, means
 from sweep_tool.report.content.spending import spending
 from sweep_tool.report.content.table import run_table
@@ -27,45 +29,73 @@ from sweep_tool.text import strict_json, write_whole
 
 _ASSETS = Path(__file__).with_name("assets")
 # They share one scope. Only the last does anything as it loads, apart from reading the data.
-_BASICS = ("elements", "numbers", "rows", "filter", "address", "colours", "plots")
-_SECTIONS = ("answers", "curves", "settings", "effects", "law", "predictor", "target", "failures", "spending", "table")
-_SCRIPTS = (*_BASICS, *_SECTIONS, "main")
+_BASICS = ("elements", "numbers", "rows", "filter", "address", "colours", "zoom", "plots", "live")
+_ABOUT_RUNS = ("answers", "running", "curves", "settings", "effects", "failures", "spending", "table")
+_SCRIPTS = (*_BASICS, *_ABOUT_RUNS, "law", "predictor", "target", "main")
 
 
-def page_data(view: View) -> dict[str, Any]:
-    results = result_table(view)
-    table = run_table(view, results)
-    settings = gather(view, results, table)
-    return {
-        "name": view.name,
-        "written": time.strftime("%Y-%m-%d %H:%M %Z"),
-        "states": Counter({row.id: row.status.state.value for row in view.points}.values()),
-        "notes": view.all_notes,
-        "suffixes": suffixes.POWERS,
-        "table": table,
-        "sign": settings.sign,
-        "keys": settings.keys,
-        "means": means(settings),
-        "effects": map_text(redact, effects(settings)),
-        "curves": curves(view),
-        "law": law(view),
-        "target": target(view),
-        "causes": map_text(redact, causes(view, settings.keys)),
-        "spending": spending(view),
+class PageData:
+    """Keep one for repeated looks at a sweep. It does not read finished runs again, or fit the same runs twice."""
+
+    def __init__(self) -> None:
+        self.outlooks = Outlooks()
+        self.finished_curves: FinishedCurves = {}
+        self.ended: object = None  # the runs from which `about_ended` was made
+        self.about_ended: dict[str, Any] = {}
+
+    def of(self, view: View) -> dict[str, Any]:
+        results = result_table(view)
+        table = run_table(view, results)
+        settings = gather(view, results, table)
+        ended = [(row.id, row.status.record.ending) for row in view.with_ancestors if row.status.record.ending]
+        if self.ended != (view.sweep.file.text, ended):
+            self.about_ended = {
+                "law": law(view),
+                "target": target(view),
+                "causes": map_text(redact, causes(view, settings.keys)),
+            }
+            self.ended = view.sweep.file.text, ended
+        return {
+            "name": view.name,
+            "written": time.strftime("%Y-%m-%d %H:%M:%S %Z"),
+            "states": Counter({row.id: row.status.state.value for row in view.points}.values()),
+            "notes": view.all_notes,
+            "suffixes": suffixes.POWERS,
+            "table": table,
+            "sign": settings.sign,
+            "keys": settings.keys,
+            "means": means(settings),
+            "effects": map_text(redact, effects(settings)),
+            "curves": curves(view, self.finished_curves),
+            "running": running(view, self.outlooks),
+            "spending": spending(view),
+            **self.about_ended,
+        }
+
+
+def data_text(data: dict[str, Any]) -> str:
+    return strict_json(data, compact=True).replace("<", "\\u003c")  # no text can close its tag
+
+
+def page_text(data: dict[str, Any], *, is_live: bool = False) -> str:
+    scripts = ['"use strict";', *(_asset(f"script/{name}.js") for name in _SCRIPTS)]
+    if is_live:
+        scripts.append("setTimeout(askForNews, ASK_EVERY);")
+    parts = {
+        "title": html.escape(data["name"]),
+        "connect": "'self'" if is_live else "'none'",
+        "style": _asset("page.css"),
+        "data": data_text(data),
+        "plotly": get_plotlyjs(),
+        "script": "\n".join(scripts),
     }
+    return re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _asset("page.html"))
 
 
 def write_page(view: View, path: Path) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise SweepError(f"{path}: the name must end in .html")
-    parts = {
-        "title": html.escape(view.name),
-        "style": _asset("page.css"),
-        "data": strict_json(page_data(view), compact=True).replace("<", "\\u003c"),  # no text can close its tag
-        "plotly": get_plotlyjs(),
-        "script": "\n".join(['"use strict";', *(_asset(f"script/{name}.js") for name in _SCRIPTS)]),
-    }
-    text = re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], _asset("page.html"))
+    text = page_text(PageData().of(view))
     write_whole(path, lambda draft: draft.write_text(text, "utf-8", "replace"))
 
 

@@ -3,6 +3,7 @@
 import bisect
 import math
 import statistics
+import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from sweep_tool.planning.run import Run
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.metrics import latest
-from sweep_tool.store.records import Ending, State
+from sweep_tool.store.records import Ending, State, Step
+from sweep_tool.store.runs import Attempt
 from sweep_tool.store.state import LOSS_NAMES
 
 _START_UP_RANGE = math.log(30)  # past 30 times the work of any finished run, start-up is taken to be negligible
@@ -22,6 +24,7 @@ class Progress:
     step: float | None = None
     share: float | None = None  # of its steps
     loss: str = ""  # with its name
+    seconds_left: float | None = None  # at the pace of this attempt
 
     @property
     def how_far(self) -> str:
@@ -32,17 +35,26 @@ class Progress:
 
 def progress(view: View, row: Row) -> Progress:
     """Read how far a running run has got."""
-    reports = latest(view.store.attempt(row.id, row.status.record.attempts))
+    attempt = view.store.attempt(row.id, row.status.record.attempts)
+    reports = latest(attempt)
     if not reports:
         return Progress()
     step = reports[-1].step
     share = min(1.0, max(0.0, step / row.steps)) if step is not None and row.steps else None
     names = [*LOSS_NAMES, view.metric.name] if view.metric else LOSS_NAMES
-    for name in names:
-        for _, values in reversed(reports):
-            if isinstance(values.get(name), int | float):
-                return Progress(step, share, f"{name} {values[name]:.4f}")
-    return Progress(step, share)
+    found = ((name, values.get(name)) for name in names for _, values in reversed(reports))
+    loss = next((f"{name} {value:.4f}" for name, value in found if isinstance(value, int | float)), "")
+    return Progress(step, share, loss, _seconds_left(attempt, row, reports[0].step, step))
+
+
+def _seconds_left(attempt: Attempt, row: Row, earliest: Step, step: Step) -> float | None:
+    """`earliest` is some step that this attempt has reported. It may have gone back further than the last one got."""
+    claim = row.status.record.claim
+    if not (claim and row.steps and step and step < row.steps):
+        return None
+    before = attempt.previous_ending()
+    start = min((before.furthest or 0) if before else 0, earliest or 0)
+    return max(0.0, time.time() - claim.started) * (row.steps - step) / (step - start) if step > start else None
 
 
 def _log_work(run: Run) -> float:
@@ -101,7 +113,7 @@ def time_left(view: PlannedView, running: list[tuple[Row, Progress]], waiting: l
         total = expected = durations.seconds(row)
         # Early on, a run's own pace is mostly start-up, so the finished runs are the better guide.
         if reached.share and (expected is None or reached.share >= 0.5 or elapsed > expected):
-            total = elapsed / reached.share
+            total = reached.seconds_left / (1 - reached.share) if reached.seconds_left else elapsed / reached.share
             if expected:
                 slowdowns.append(total / expected)
         if total is not None:

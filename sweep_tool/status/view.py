@@ -85,7 +85,9 @@ class View:
     @property
     def concerns(self) -> list[str]:
         """The notes that call for the user's attention."""
-        return [*self.survey.notes, *self.strategy_notes, *self.caveat_notes, *self.notes]
+        unsent = self.store.told(self.name).failures() if self.sweep.spec.notify else []
+        about_messages = [f"a message was not sent: {reason}; a launch tries again" for reason in unsent]
+        return [*self.survey.notes, *self.strategy_notes, *self.caveat_notes, *about_messages, *self.notes]
 
     @property
     def caveat_notes(self) -> list[str]:
@@ -158,6 +160,13 @@ class View:
         if not record.attempts:
             return {}
         return last_values(self.store.last_attempt(row.id, record)).reports
+
+    def result(self, row: Row) -> float | None:
+        """Return the sweep's metric for a run that is done."""
+        if not self.metric or row.status.state != State.DONE:
+            return None
+        value, _ = self.metrics(row).get(self.metric.name, (None, None))
+        return value if isinstance(value, int | float) else None
 
     def points_meeting(self, rules: Sequence[str], origin: Origin) -> list[Row]:
         """Return the points that meet rules over their parameters, state and metrics."""

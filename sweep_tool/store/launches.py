@@ -27,6 +27,14 @@ class Terms(NamedTuple):
     keeps_budget: bool
 
 
+@dataclass(frozen=True)
+class StopRules:
+    """The sweep file's `stop`. The defaults are those of a launch by a release that had none."""
+
+    behind: float | None = None
+    nan: bool = False
+
+
 @dataclass
 class Manifest:
     format: int
@@ -47,9 +55,12 @@ class Manifest:
     devices: list[str] = field(default_factory=list)  # for a local worker
     gpu_hours: float | None = None  # the sweep's budget
     mirrors: bool = False  # its workers copy their runs to W&B
+    notifies: bool = False
+    secret_variables: list[str] = field(default_factory=list)  # that its trainers do not get
+    stop: dict[str, Any] = field(default_factory=dict)  # the fields of its StopRules
+    prunes: bool = False  # so it does not resume pruned runs
     # For a launch whose strategy adds batches:
     steered: bool = False
-    prunes: bool = False  # so it does not resume pruned runs
     keeps_budget: bool = False  # its strategy does, and counts only the runs of such launches
     shapes: list[str] = field(default_factory=list)  # of the runs that it may come to want
     groups: list[str] | None = None  # the walks, studies or branches that it is narrowed to
@@ -255,6 +266,19 @@ class Launch:
             if not ancestor:
                 return float(tail(self.path / "gpu-hours"))
         return self.manifest.terms(ancestor).gpu_hours
+
+    def set_stop_rules(self, rules: StopRules) -> None:
+        replace(self.path / "stop-rules.json", encode(rules))
+
+    def stop_rules(self) -> StopRules:
+        """Return its own rules, or those that a later launch has put in their place."""
+        with suppress(Damaged):
+            if changed := read_record(StopRules, self.path / "stop-rules.json"):
+                return changed
+        return StopRules(**self.manifest.stop)
+
+    def resumes_pruned_runs(self) -> bool:
+        return not self.manifest.prunes and self.stop_rules().behind is None
 
     def cap(self, reason: str) -> None:
         """Let runs that have begun go on, and no others start."""

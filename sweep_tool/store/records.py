@@ -75,3 +75,7 @@ class Ending:
 
     def __post_init__(self) -> None:
         self.state = State(self.state)
+
+    @property
+    def was_stopped_as_diverged(self) -> bool:
+        return self.state == State.DIVERGED and self.exit_code is None and self.reason is not None

@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -93,14 +93,21 @@ class Frozen:
         return None
 
 
-def take_snapshot(root: Path, folder: Path, also: Collection[Path] = (), apart_from: Collection[Path] = ()) -> Snapshot:
+def take_snapshot(
+    root: Path,
+    folder: Path,
+    also: Collection[Path] = (),
+    apart_from: Collection[Path] = (),
+    without_secrets: Callable[[Path, bytes], bytes] = lambda _, content: content,
+) -> Snapshot:
     """Copy the project `root` under `folder`, unless that copy exists.
 
     Small files among `also` count as sources. Others among `apart_from` are linked, so editing them makes no new copy.
     """
     sources = read_sources(root, folder.parent, also)
     linked = set(apart_from) - set(also)
-    contents = {relative: content for relative, content in sources.contents.items() if root / relative not in linked}
+    copied = (relative for relative in sources.contents if root / relative not in linked)
+    contents = {relative: without_secrets(relative, sources.contents[relative]) for relative in copied}
     everything = hashlib.sha256(os.fsencode(root))
     for relative, content in contents.items():
         everything.update(signed(relative, content) + bytes([os.access(root / relative, os.X_OK)]))

@@ -25,6 +25,8 @@ def state_of(record: RunRecord, metric: str | None = None) -> Verdict:
     """
     ending = record.ending
     if ending and ending.state in FINISHED:
+        if ending.was_stopped_as_diverged:
+            return Verdict(ending.state, ending.reason)
         breakdowns = broken_down(ending.metrics) | (ending.breakdowns or {})
         if ending.state == State.DIVERGED or metric in breakdowns:
             return Verdict(State.DIVERGED, divergence(breakdowns, metric) or ending.reason)
@@ -52,7 +54,7 @@ def divergence(breakdowns: Reports, metric: str | None) -> str | None:
 def should_run(state: State, *, retry: bool, prunes: bool) -> bool:
     """Say whether a launch wants a run in this state to go on.
 
-    `retry` is whether the user asked to try this run again, and `prunes` whether its strategy stops runs early.
+    `retry` is whether the user asked to try this run again, and `prunes` whether it stops runs that are behind.
     """
     if state in FINISHED:
         return False

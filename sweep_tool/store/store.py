@@ -20,6 +20,7 @@ from sweep_tool.store.receipts import Receipts
 from sweep_tool.store.records import Claim, Ending, State
 from sweep_tool.store.runs import Attempt, RunRecord, read_run
 from sweep_tool.store.snapshot import Frozen
+from sweep_tool.store.told import Told
 from sweep_tool.store.workers import Workers
 
 FORMAT = 1
@@ -95,6 +96,9 @@ class Store:
 
     def accepted(self, sweep: str) -> Accepted:
         return Accepted(self.sweep_folder(sweep) / "accepted")
+
+    def told(self, sweep: str) -> Told:
+        return Told(self.sweep_folder(sweep) / "told")
 
     def work_folder(self, run_id: str) -> Path:
         return self.attempt(run_id, 1).work

@@ -31,6 +31,20 @@ class Forecast:
     def half_width(self) -> float:
         return (self.high - self.low) / 2 / self.predicted
 
+    def lines(self) -> list[tuple[str, str]]:
+        """Describe it for people. Each line has a title."""
+        from sweep_tool.laws.answers.wording import of_recipe
+
+        interval = f"95%: {self.low:.4g} to {self.high:.4g}, ±{self.half_width:.1%}"
+        lines = [("Target", self.name)]
+        lines += [("" if number else "Recipe", line) for number, line in enumerate(of_recipe(self.recipe))]
+        lines.append(("Predicted", f"{self.predicted:.4g} ({interval})"))
+        if self.observed is not None:
+            side = "inside" if self.low <= self.observed <= self.high else "OUTSIDE"
+            miss = abs(self.predicted / self.observed - 1)
+            lines.append(("Observed", f"{self.observed:.4g}: {side} the interval, and {miss:.1%} from the prediction"))
+        return lines
+
 
 @dataclass(frozen=True, kw_only=True)
 class Prospect:

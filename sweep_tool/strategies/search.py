@@ -72,7 +72,7 @@ class Search(Wrapper):
         inner = self.inner.traits
         return replace(
             inner,
-            prunes=self.options.pruner is not None,
+            prunes=inner.prunes or self.options.pruner is not None,
             columns=(*inner.columns, "trial"),
             runs_per_cell=self.options.trials * inner.runs_per_cell,
             outlook=f"up to {self.options.trials} trials for each point",

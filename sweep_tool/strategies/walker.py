@@ -119,7 +119,7 @@ class Walker:
         if outcome.value is not None:
             metric = self.terrain.sweep.spec.metric
             return -outcome.value if metric and metric.goal == "max" else outcome.value
-        if outcome.state == State.DIVERGED:
+        if outcome.state == State.DIVERGED or (outcome.state == State.PRUNED and self.inner.traits.prunes):
             return math.inf
         if outcome.state in (State.FAILED, State.CANCELLED):
             return Missing.FAILED

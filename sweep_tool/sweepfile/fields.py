@@ -47,6 +47,21 @@ def _regex(text: str) -> str:
     return text
 
 
+def _share(value: Any) -> Any:
+    """Read `1%` as 0.01."""
+    if isinstance(value, str) and (match := re.fullmatch(r"(?P<number>\d*\.?\d+) ?%", value)):
+        return float(match["number"]) / 100
+    if not is_number(value) or value >= 1:
+        raise ValueError("must be a share, as in 2% or 0.02")
+    return value
+
+
+def _not_a_shell_line(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError("must be a list of words, as in [python, train.py]; no shell reads it")
+    return value
+
+
 def listed(value: Any) -> Any:
     """Let one text stand for a list of one, and drop a list's null items."""
     if isinstance(value, list):
@@ -60,10 +75,12 @@ def shorthand(field: str) -> BeforeValidator:
 
 
 Word = Annotated[str, BeforeValidator(_word)]
+Words = Annotated[list[Word], Field(min_length=1), BeforeValidator(_not_a_shell_line)]
 Line = Annotated[Word, AfterValidator(_one_line)]
 Texts = Annotated[list[str], BeforeValidator(listed)]
 Duration = Annotated[str, checked(parse_duration)]
 Regex = Annotated[str, AfterValidator(_regex)]
+Share = Annotated[float, Field(gt=0), BeforeValidator(_share)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 
 

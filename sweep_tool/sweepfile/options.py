@@ -5,12 +5,14 @@ from typing import Any
 from sweep_tool.errors import Origin, Problems, SweepError
 from sweep_tool.language.values import Key
 from sweep_tool.sweepfile.axes import parse_key
+from sweep_tool.sweepfile.notify_address import is_only_a_variable
 from sweep_tool.sweepfile.overrides import Change
 from sweep_tool.sweepfile.schema import FitSection, MixtureAxis, SweepFile
 from sweep_tool.sweepfile.strategy_schema import Budget, Search, Target
 from sweep_tool.sweepfile.strategy_sections import STRATEGY_SECTIONS
 from sweep_tool.sweepfile.tree import find, merge, nest
 from sweep_tool.sweepfile.validation import validate
+from sweep_tool.sweepfile.watching_schema import Notify, StopSection
 from sweep_tool.sweepfile.yaml_file import YamlFile
 
 PARAMETER_SECTIONS = ("params", "grid", "zip", "derive")  # those whose keys are parameters
@@ -21,6 +23,8 @@ _FIELDS = {
     "fit": FitSection.model_fields,
     "search": Search.model_fields,
     "mixture": MixtureAxis.model_fields,
+    "stop": StopSection.model_fields,
+    "notify": Notify.model_fields,
 }
 # Options that may be written as text, each with the field that the text stands for.
 _SHORTHANDS: dict[Key, str] = {
@@ -42,6 +46,9 @@ def option_changes(file: YamlFile, changes: dict[Key, Change]) -> dict[Key, Chan
     if "target" not in file.data and ("target", "at") not in changes:  # many trainers have an argument of that name
         options.discard("target")
     options |= {"from", "mixture"} & file.data.keys()
+    for name in {"stop", "notify"} - parameters:  # a trainer may have such an argument too
+        if name in file.data or any(key[0] == name and _is_field(key) for key in changes):
+            options.add(name)
 
     def is_option(key: Key, change: Change) -> bool:
         """A + marks a new parameter, but Hydra's users also write it before an option that the file lacks."""
@@ -64,6 +71,10 @@ def validate_with(file: YamlFile, options: dict[Key, Change], problems: Problems
         if len(change.values) > 1:
             problems.add(change.origin.error("takes one value"))
         value = change.values[0] if change.values else None
+        url = find(nest(key, value), ("notify", "url")).value
+        if isinstance(url, str) and not is_only_a_variable(url):
+            remedy = "put it in a variable, and write ${oc.env:NAME}"
+            raise Origin("command line").error(f"notify.url is a secret, and overrides are kept in the store; {remedy}")
         data = merge(_spelt_out(data, key), nest(key, value))
 
     def origin(*location: str | int) -> Origin:

@@ -16,12 +16,14 @@ from sweep_tool.sweepfile.fields import (
     Regex,
     Texts,
     Word,
+    Words,
     checked,
     listed,
     shorthand,
     signal_name,
 )
 from sweep_tool.sweepfile.strategy_schema import Budget, From, Search, Target, TunedAxis
+from sweep_tool.sweepfile.watching_schema import Notify, StopSection
 
 FORMAT = 1  # the version of the file format
 
@@ -144,16 +146,8 @@ class Branching(Model):
     requires: list[Condition] = Field(default=[], description="What must hold for a trunk to be shared.")
 
 
-def _not_a_shell_line(value: Any) -> Any:
-    if isinstance(value, str):
-        raise ValueError("must be a list of words, as in [python, train.py]; no shell reads it")
-    return value
-
-
 class Trainer(Model):
-    command: Annotated[list[Word], Field(min_length=1), BeforeValidator(_not_a_shell_line)] = Field(
-        description="The program and its fixed words."
-    )
+    command: Words = Field(description="The program and its fixed words.")
     args: dict[str, Any] | None = Field(default=None, description="What it receives. Left out: every parameter.")
     flags: Annotated[Flags, shorthand("style")] = Field(default=Flags(), description="How args are spelt.")
     launcher: Annotated[Launcher, shorthand("kind")] = Field(
@@ -315,7 +309,9 @@ class SweepFile(Model):
     branch: str | None = Field(default=None, description="Points that differ only in this budget share a trunk.")
     budget: Budget | None = Field(default=None, description="No new run starts past this cap.")
     expect: Line | None = Field(
-        default=None, description="The sweep whose law predicted these runs, relative to this file."
+        default=None, description="Another sweep, whose curves and law say what to expect. Relative to this file."
     )
+    stop: StopSection = Field(default=StopSection(), description="When to stop a run before its end.")
+    notify: Notify | None = Field(default=None, description="Who is told when runs finish, fail or go off track.")
     wandb: Annotated[Mirror, shorthand("project")] | None = Field(default=None, description="Mirror the runs in W&B.")
     fit: Annotated[FitSection, shorthand("law")] | None = Field(default=None, description="Defaults for `sweep fit`.")

@@ -1,13 +1,12 @@
 """The sections tune, search, target, from and budget."""
 
-import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from sweep_tool.language.floats import has_fraction
-from sweep_tool.language.values import is_number, parse_counts
-from sweep_tool.sweepfile.fields import Count, Line, Model, Texts, shorthand
+from sweep_tool.language.values import parse_counts
+from sweep_tool.sweepfile.fields import Count, Line, Model, Share, Texts, shorthand
 
 Number = Annotated[float, BeforeValidator(parse_counts), Field(allow_inf_nan=False)]
 Pair = Annotated[list[Number], Field(min_length=2, max_length=2)]
@@ -78,15 +77,6 @@ class Search(Model):
     seed: int = 0
 
 
-def _share(value: Any) -> Any:
-    """Read `1%` as 0.01."""
-    if isinstance(value, str) and (match := re.fullmatch(r"(?P<number>\d*\.?\d+) ?%", value)):
-        return float(match["number"]) / 100
-    if not is_number(value) or value >= 1:
-        raise ValueError("must be a share, as in 2% or 0.02")
-    return value
-
-
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
@@ -102,9 +92,7 @@ class Target(Model):
     known: Texts = Field(
         default=[], description="Tables or sweep files whose runs are fitted too, relative to this file."
     )
-    within: Annotated[float, Field(gt=0), BeforeValidator(_share)] | None = Field(
-        default=None, description="Stop once every 95% half-width is this small, as in 2%."
-    )
+    within: Share | None = Field(default=None, description="Stop once every 95% half-width is this small, as in 2%.")
     parallel: Count = Field(default=1, description="Points under way at once.")
     confirm: bool = Field(default=False, description="Record the prediction, and then train the target itself.")
 

@@ -56,7 +56,7 @@ def without_keys(spec: SweepFile, replaced: set[Key]) -> SweepFile:
 def check_strategies(spec: SweepFile, file: YamlFile, settings: Sequence[Setting], problems: Problems) -> None:
     """Report strategies that cannot work as written. `settings` is everything else that the sweep sets."""
     used = sections_in(spec)
-    for location, message in (*_clashes(spec), *_faults_of_target(spec)):
+    for location, message in (*_clashes(spec), *_faults_of_target(spec), *_faults_of_stop(spec)):
         problems.add(file.origin(*location).error(message))
     if _compares_runs(spec) and not spec.metric:
         problems.add(file.origin(used[0]).error("needs a metric to compare runs by, as in metric: val_loss"))
@@ -103,6 +103,11 @@ def _faults_of_target(spec: SweepFile) -> Iterator[tuple[Location, str]]:
         yield ("target",), "needs to know when to stop; add a budget, as in budget: {flops: 1e21}, or within: 2%"
     if spec.metric and spec.metric.goal == "max" and not (spec.fit and spec.fit.loss):
         yield ("target",), f"laws describe a loss, and higher {spec.metric.name} is better; name a loss as fit.loss"
+
+
+def _faults_of_stop(spec: SweepFile) -> Iterator[tuple[Location, str]]:
+    if spec.stop.behind and not (spec.metric and spec.metric.goal == "min"):
+        yield ("stop", "behind"), "compares forecasts of a loss, so needs one as the metric, as in metric: val_loss"
 
 
 def _compares_runs(spec: SweepFile) -> bool:

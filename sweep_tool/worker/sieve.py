@@ -7,6 +7,7 @@ ended. That is only a hint: the last worker of a launch still reads every run.
 from functools import cache
 
 from sweep_tool.store.launches import Launch, Want
+from sweep_tool.store.records import State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import should_run, state_of
 from sweep_tool.store.store import Store
@@ -19,7 +20,8 @@ def is_waiting(record: RunRecord, want: Want, launch: Launch) -> bool:
     if record.cancelled or record.claim:
         return False
     retry = record.attempts == want.retry  # one more attempt after the failure that the user saw, and no more
-    if not should_run(state_of(record).state, retry=retry, prunes=launch.manifest.prunes):
+    state = state_of(record).state
+    if not should_run(state, retry=retry, prunes=state == State.PRUNED and not launch.resumes_pruned_runs()):
         return False
     return launch.still_wants(want.id, has_begun=record.attempts > 0)
 

@@ -1,12 +1,13 @@
 """Asking a launch's strategy for more runs. Any worker may do it at any time, so no driver has to stay alive."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from sweep_tool.store.kinship import Owner
 from sweep_tool.store.launches import Entry, Launch, Wish
 from sweep_tool.store.state import should_run, state_of
 from sweep_tool.store.store import Store
-from sweep_tool.strategies.history import UNDER_WAY
+from sweep_tool.strategies.history import UNDER_WAY, History
 from sweep_tool.strategies.registry import Design, load_design
 from sweep_tool.strategies.strategy import Member
 from sweep_tool.sweepfile.project import AsLaunched
@@ -77,7 +78,12 @@ class Steering:
 
     def _should_run(self, run_id: str) -> bool:
         state = state_of(self.store.read(run_id)).state
-        return should_run(state, retry=run_id in self.manifest.retries, prunes=self.manifest.prunes)
+        return should_run(state, retry=run_id in self.manifest.retries, prunes=not self.launch.resumes_pruned_runs())
+
+    def members(self, history: History) -> list[Member]:
+        """Return the sweep's own runs so far, apart from trunks."""
+        expansion = self.design.strategy.expand(replace(self.design.request(), wants_only_runs=True), history)
+        return [each for each in expansion.members if not each.is_trunk and not each.run.sweep]
 
     def losers(self, running: Collection[str]) -> list[str]:
         """Return the ids of those running runs that the strategy wants stopped."""

@@ -22,8 +22,10 @@ from sweep_tool.worker.backlog import Backlog, close_if_complete
 from sweep_tool.worker.early_failure import check_first_runs, note_start
 from sweep_tool.worker.lease import Health, Lease, health
 from sweep_tool.worker.mirroring import Mirroring
+from sweep_tool.worker.notifier import Notifier
 from sweep_tool.worker.signals import Signals
 from sweep_tool.worker.site import Site
+from sweep_tool.worker.stopping.registry import StoppingRules
 
 if TYPE_CHECKING:
     from sweep_tool.worker.steering import Steering
@@ -55,9 +57,10 @@ class Worker:
         self.failures = 0
         self.steering: dict[str, Steering] = {}
         self.mirroring = Mirroring(store.path)
+        self.notifier = Notifier(store)
+        self.stopping_rules = StoppingRules(self._steering)
         self.has_news = True  # a run has ended since the strategies were asked
         self.last_busy = time.monotonic()
-        self.next_pruning = 0.0
         self.next_refresh = 0.0
         self.lease_seconds = parse_duration(settings.lease)
         self.patience = min(self.lease_seconds, _IDLE_PATIENCE)
@@ -85,6 +88,7 @@ class Worker:
                 close_if_complete(self.store, launch, partial(self._advance, launch))
         if not self.stopping:
             self.mirroring.finish()
+            self.notifier.finish(self.backlog.launches.values())
         self.site.leave(self.signals.received, waiting)
 
     def _patiently(self, action: Callable[[], T]) -> T:
@@ -135,8 +139,9 @@ class Worker:
             self.next_refresh = time.monotonic() + _BUSY_REFRESH_EVERY
             self.backlog.refresh()
         self._steer()
-        self._prune()
+        self.stopping_rules.apply(self.active)
         self.mirroring.tick()
+        self.notifier.tick(self.backlog.launches.values())
         self._fill(lease)
         return bool(self.active) or self._stays()
 
@@ -175,18 +180,6 @@ class Worker:
                 log.warning("Cannot work out the strategy's next runs yet: %s", error)
             else:
                 self.has_news = False
-
-    def _prune(self) -> None:
-        """Stop the runs that their strategy has given up on. This takes at most a tenth of the worker's time."""
-        began = time.monotonic()
-        if began <= self.next_pruning:
-            return
-        for launch in {each.task.launch for each in self.active if each.task.launch.manifest.prunes}:
-            running = {each.task.run.id: each for each in self.active if each.task.launch is launch}
-            with suppress(SweepError, OSError):
-                for id in self._steering(launch).losers(running):
-                    running[id].stop(StopNote(State.PRUNED, "worse than other trials at this stage"))
-        self.next_pruning = began + max(0.5, 10 * (time.monotonic() - began))
 
     def _stays(self) -> bool:
         waiting = self.backlog.count_waiting(1)
@@ -246,6 +239,8 @@ class Worker:
             self.store.unmark_active(task.run.id)
         if ending.state == State.INTERRUPTED and conclusion.note.is_disk_full:  # every run would meet it in turn
             task.launch.close(f"{ending.reason}; free some space and launch again")
+        if ending.state in (State.FAILED, State.DIVERGED):
+            self.notifier.note_failure()
         if ending.state in (State.INTERRUPTED, State.PRUNED):
             self.backlog.put_back(task)
         elif ending.state == State.FAILED:

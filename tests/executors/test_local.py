@@ -8,6 +8,7 @@ import pytest
 from conftest import Project, is_running, until
 
 import sweep_tool
+from sweep_tool.capture.paths import HOOK
 from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.worker.lease import Health, health
@@ -261,7 +262,8 @@ def test_a_pythonpath_in_the_project_points_into_the_snapshot(project):
     project.write("lib/module.py", "")
     project.toy("params: {trainer.env.PYTHONPATH: '${root}/lib', show: [PYTHONPATH]}")
     project.launch()
-    folder = project.events("start")[0]["env"]["PYTHONPATH"].split(os.pathsep)[0]
+    hook, folder, *_ = project.events("start")[0]["env"]["PYTHONPATH"].split(os.pathsep)
+    assert hook == str(HOOK)
     assert folder.startswith(str(project.store / "snapshots")) and os.listdir(folder) == ["module.py"]
 
 

@@ -8,7 +8,7 @@ import pytest
 from reports import record
 
 from sweep_tool.report.content import curves
-from sweep_tool.report.page import page_data
+from sweep_tool.report.page import PageData
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.store.store import Store
 
@@ -20,7 +20,7 @@ def data_of(project, sweep=None, loss=None):
         for run in project.look("plan")["runs"]:
             if (value := loss(**run["params"])) is not None:
                 record(Store(project.store), run, [{"step": 1, "loss": value}])
-    return json.loads(json.dumps(page_data(open_results(Query(project.file)))))
+    return json.loads(json.dumps(PageData().of(open_results(Query(project.file)))))
 
 
 def effect(data, name):
@@ -34,7 +34,22 @@ def test_a_value_that_ran_only_where_gains_are_large_does_not_win(project):
         return None if gains[method][size] is None else 3 - size / 2 - gains[method][size]
 
     matched = effect(data_of(project, "grid: {method: [a, b, c], size: [0, 1, 2]}", loss), "method")["matched"]
-    assert (matched["best"], matched["settings"]) == ("c", 1)
+    assert matched["best"] == "c"
+    assert {other["value"]: other["settings"] for other in matched["others"]} == {"a": 3, "b": 1}
+
+
+def test_a_pair_is_compared_where_a_third_value_diverged(project):
+    def loss(lr, size, task):
+        if size == 4:
+            return {0.001: 1.0, 0.003: 1.01, 0.01: math.nan}[lr]
+        return 3 - size / 4 + {0.001: 0.05, 0.003: 0, 0.01: 0.1}[lr]
+
+    data = data_of(project, "grid: {lr: [0.001, 0.003, 0.01], size: [0, 1, 2, 3, 4], task: [1, 2, 3]}", loss)
+    found = effect(data, "lr")
+    low, high = found["matched"]["others"]
+    assert (low["value"], low["loses"], low["settings"], high["settings"]) == (0.001, 12, 15, 12)
+    assert low["reversals"] == [{"name": "size", "value": 4, "settings": 3}]
+    assert found["gaps"] == [{"value": 0.01, "count": 3, "reason": "diverged", "where": {"size": 4}}]
 
 
 def test_recipes_with_rates_of_their_own_are_compared_at_their_best(project):
@@ -61,7 +76,8 @@ def test_a_lucky_seed_does_not_stand_for_a_setting_that_diverges(project):
 def test_keys_that_change_together_are_compared_together(project):
     data = data_of(project, "zip: {width: [1, 2], depth: [3, 4]}\ngrid: {x: [1, 2]}", lambda width, depth, x: x / width)
     found = effect(data, "width")
-    assert (found["together_with"], found["matched"]["best"], found["matched"]["settings"]) == (["depth"], 2, 2)
+    assert (found["together_with"], found["matched"]["best"]) == (["depth"], 2)
+    assert found["matched"]["others"][0]["settings"] == 2
 
 
 def test_a_large_sweeps_curves_are_read_once_and_again_if_a_run_is_redone(project, monkeypatch):

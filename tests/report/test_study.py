@@ -49,7 +49,10 @@ def test_it_opens_with_the_answers_and_the_winner_of_matched_settings(studied, v
     assert "n_params=800M, tokens=32B, lr=0.003, optimizer=adamw" in page.inner_text("#best")
     comparison = page.inner_text("#comparison")
     assert "optimizer=muon wins" in comparison and "24 of 24 matched settings, by 0.03 on average" in comparison
-    assert "muon has 12 diverged and 12 with no result" in comparison
+    assert (
+        "with optimizer=muon, 12 diverged (all at lr=0.03) and 12 ran out of memory (all at n_params=800M)"
+        in comparison
+    )
     assert page.locator("#effects h3").all_inner_texts() == ["n_params", "tokens", "lr", "optimizer"]
     for trace in traces(page, "#effects > :last-child .plot"):
         assert dict(zip(trace["x"], trace["y"], strict=True)) == pytest.approx({0: 0.03, 1: 0}, abs=0.002)
@@ -66,6 +69,113 @@ def test_it_opens_with_the_answers_and_the_winner_of_matched_settings(studied, v
         assert expected in page.inner_text("#predicted")
     page.fill("#size", "1e30")
     assert "too far" in page.inner_text("#predicted")
+
+
+def test_a_budget_in_flops_gets_its_recipe_and_the_link_keeps_it(studied, visit):
+    page = visit(studied.address)
+    page.select_option("#unit", "FLOPs")
+    page.fill("#budget", "3e23")
+    best = sweep_tool.fit(studied.file).allocate(3e23).iloc[0]
+    for shown in (page, visit(page.url)):
+        assert f"{best.loss:.4g} (95%" in shown.inner_text("#predicted")
+        assert f"n_params={best.n_params / 1e9:.3g}B" in shown.inner_text("#predicted")
+
+
+WHERE = [
+    "optimizer == 'muon' and (n_params == 50e6 or n_params == 100e6)",
+    "optimizer == 'muon' and n_params == 50e6 or n_params == 100e6",
+    "not (lr == 0.03 or seed == 1) and tokens >= 2B",
+    "not lr == 0.03 and not (not (seed))",
+    "1e-3 < lr <= 0.003",
+    "0.003 >= lr != 0.001",
+    "'muon' == optimizer",
+    "optimizer == 'MUON'",
+    "optimizer != 'muon'",
+    "optimizer < 'b'",
+    "'mu' in optimizer",
+    "optimizer in ['muon', 'soap']",
+    "n_params not in (50e6, 100e6)",
+    "lr in []",
+    "tokens == 328000",
+    "tokens >= 328k",
+    "tokens < 328k",
+    "tokens > n_params",
+    "loss == None",
+    "loss != None",
+    "loss > 3",
+    "not loss > 3",
+    "loss < 3 or state == 'failed'",
+    "state == 'failed' or loss < 3",
+    "seed == True",
+    "seed == '1'",
+    "((steps == 10000))",
+]
+
+
+def test_the_filter_agrees_with_where_and_says_what_it_cannot_read(studied, visit):
+    page = visit(studied.address)
+    kept = "text => rows.filter(readFilter(text).test).map(row => row.get('run_id'))"
+    for text in WHERE:
+        assert page.evaluate("text => readFilter(text).faults", text) == [], text
+        assert page.evaluate(kept, text) == [row["run_id"] for row in studied.rows("--where", text)], text
+    assert filtered(page, "optimizer=muon and (n_params=50M or n_params=100M)") == 48
+    unreadable = [
+        "(lr > 0",
+        "lr > 0)",
+        "lr > 2 * 0.001",
+        "lr==2*0.001",
+        "abs(lr) > 0",
+        "tokens/steps > 1",
+        "lr > a",
+        "or lr",
+    ]
+    for text in [*unreadable, "lr in [1, 2", "optimizer == 'muon", "lr => 1", "loss is None"]:
+        assert filtered(page, text) == 0 and page.inner_text("#filter-faults"), text
+
+
+def test_the_best_run_follows_the_filter_and_back_undoes_each_choice(studied, visit):
+    page = visit(studied.address)
+    filtered(page, "optimizer=muon")
+    assert "Best run of the 96 shown" in page.inner_text("#best") and "optimizer=muon" in page.inner_text("#best")
+    page.select_option("#colour", "seed")
+    assert [trace["name"] for trace in traces(page, "#settings")] == ["mean over seeds"]
+    page.go_back()
+    until(lambda: page.input_value("#colour") == "optimizer")
+    assert page.input_value("#filter") == "optimizer=muon"
+    page.go_back()
+    until(lambda: page.inner_text("#count") == "192 of 192 points")
+
+
+def drag(page, selector, start, end):
+    page.locator(selector).scroll_into_view_if_needed()
+    box = page.locator(f"{selector} .nsewdrag").bounding_box()
+    page.mouse.move(box["x"] + start[0] * box["width"], box["y"] + start[1] * box["height"])
+    page.mouse.down()
+    page.mouse.move(box["x"] + end[0] * box["width"], box["y"] + end[1] * box["height"], steps=3)
+    page.mouse.up()
+
+
+def test_the_link_keeps_the_zoom_and_legend_and_a_zoom_never_leaves_the_curves_blank(studied, visit):
+    page = visit(studied.address)
+    labels = page.locator("#curves .xtick text").evaluate_all("all => all.map(e => e.getBoundingClientRect())")
+    assert len(labels) > 2 and all(left["right"] + 4 < right["left"] for left, right in pairwise(labels))
+    drag(page, "#curves", (0.8, 0.9), (0.99, 0.99))
+    page.locator("#curves .legendtoggle").nth(1).click()
+    until(lambda: "muon" in page.url)
+    again = visit(page.url)
+    zoom = "document.querySelector('#curves').layout.xaxis.range"
+    assert again.evaluate(zoom) == pytest.approx(page.evaluate(zoom)) and again.evaluate(zoom)[0] > 3
+    assert [trace.get("visible") for trace in traces(again, "#curves")[:2]] == [None, "legendonly"]
+    filtered(again, "tokens=328k")  # whose losses lie above the zoomed area
+    assert again.evaluate(zoom)[0] < 2
+
+
+def test_a_figure_saved_in_dark_mode_is_light(studied, visit):
+    page = visit(studied.address, color_scheme="dark")
+    with page.expect_download() as download:
+        page.get_by_text("Save as SVG").first.click()
+    saved = Path(download.value.path()).read_text()
+    assert "rgb(20, 24, 30)" not in saved and "rgb(255, 255, 255)" in saved and "rgb(28, 36, 48)" in saved
 
 
 def test_failures_and_compute(studied, visit):
@@ -149,8 +259,11 @@ def test_on_a_dark_phone(studied, visit):
     until(lambda: page.evaluate("scrollY") > before + 100, seconds=20)
 
     table = page.locator("#runs-section .scroll")
-    table.evaluate("frame => frame.scrollTo(300, 2000)")
+    table.evaluate("frame => frame.scrollTo(250, 2000)")
     # The page may still glide from the swipe, so both are measured at one moment.
     frame, corner = table.evaluate("frame => [frame, frame.querySelector('th')].map(e => e.getBoundingClientRect())")
     assert table.evaluate("frame => frame.scrollTop") == 2000
-    assert (corner["x"], corner["y"]) == pytest.approx((frame["x"], frame["y"]), abs=1)
+    assert corner["y"] == pytest.approx(frame["y"], abs=1)
+    heads = "frame => ['lr', 'loss'].map(name => [...frame.querySelectorAll('th')].find(e => e.innerText === name))"
+    rate, loss = table.evaluate(f"frame => ({heads})(frame).map(e => e.getBoundingClientRect())")
+    assert frame["left"] <= rate["left"] < rate["right"] <= loss["left"] < loss["right"] <= frame["right"] + 1

@@ -29,20 +29,23 @@ class Curve(NamedTuple):
     broke_at: float | None  # the step from which it was NaN or infinite, if it ended so
 
 
+FinishedCurves = dict[str, dict[str, Any]]  # by a name for the run's result and for how it was thinned
+
+
 @dataclass
 class _Saved:
-    curves: dict[str, dict[str, Any]]  # by a name for the run's result and for how it was thinned
+    curves: FinishedCurves
 
 
-def curves(view: View) -> dict[str, dict[str, Curve]]:
-    """Return the curves of the training loss and of the sweep's metric, by name and then by run."""
+def curves(view: View, known: FinishedCurves) -> dict[str, dict[str, Curve]]:
+    """Return the curves of the training loss and of the sweep's metric, by name and then by run. `known` gains some."""
     names = list(dict.fromkeys([*LOSS_NAMES, view.metric.name if view.metric else "val_loss"]))
     started = [row for row in one_per_run(view.points) if row.status.record.attempts]
     most = max(4, min(_MOST_IN_A_CURVE, MAX_POINTS // max(1, 2 * len(started))))
     file = view.store.path / "index" / f"{short_hash(view.name)}.curves.json"
-    saved = _Saved({})
     with suppress(Damaged, OSError):
-        saved = read_record(_Saved, file) or saved
+        if not known and (saved := read_record(_Saved, file)):
+            known.update(saved.curves)
 
     found: dict[str, dict[str, Curve]] = {name: {} for name in names}
     finished = {}
@@ -51,17 +54,18 @@ def curves(view: View) -> dict[str, dict[str, Curve]]:
         key = ""
         if record.ending and row.status.state in FINISHED:
             key = short_hash(row.id, record.ending.ended, record.ending.sources, names, most, length=20)
-        own = saved.curves.get(key)
+        own = known.get(key)
         if own is None:
             own = _read(view.store.last_attempt(row.id, record), names, most)
         if key:
             finished[key] = own
         for name, curve in own.items():
             found[name][row.id] = curve
-    if len(finished) >= MIN_RUNS and finished.keys() - saved.curves.keys():
+    if len(finished) >= MIN_RUNS and finished.keys() - known.keys():
         with suppress(OSError):  # a store that is someone else's, or full
             file.parent.mkdir(exist_ok=True)
             replace(file, encode(_Saved(finished)))
+    known.update(finished)
     return {name: by_run for name, by_run in found.items() if by_run}
 
 

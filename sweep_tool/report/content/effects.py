@@ -1,4 +1,4 @@
-"""What each parameter does to the metric. Values are compared only where all were run, so gaps favour none."""
+"""What each parameter does to the metric. Each pair of values is compared wherever both finished."""
 
 import math
 import statistics
@@ -11,33 +11,44 @@ from sweep_tool.laws.answers.comparison.paired import paired
 from sweep_tool.report.content.settings import Setting, Settings, find_column
 
 MAX_VALUES = 24  # a parameter with more, as in a random search, is not compared
+_MAX_REVERSALS = 3
 _SCALES = ("n_params", "model.n_params", "tokens", "steps")
 
 Cells = dict[str, dict[str, Setting]]  # by the compared key's value, and then by the rest of the setting
 
 
+class Reversal(TypedDict):
+    """A value of another key at which the loser wins every time."""
+
+    name: str
+    value: Any
+    settings: int
+
+
 class Difference(TypedDict):
     value: Any
+    settings: int  # at which both it and the best value finished
     difference: float  # its mean minus the best value's
     low: float | None
     high: float | None
-    loses: int  # the matched settings at which the best value beats it
+    loses: int  # of those settings
+    reversals: list[Reversal]
 
 
 class Match(TypedDict):
     best: Any
-    settings: int
     others: list[Difference]
-    left_out: list[Any]  # the values that share no setting with the rest
+    left_out: list[Any]  # the values that share no setting with the best
     seed_deviation: float | None  # the typical one, among these settings
 
 
 class Gap(TypedDict):
-    """The settings of one value that no comparison can use."""
+    """Settings of one value that no comparison can use, for one reason."""
 
     value: Any
-    diverged: int
-    unfinished: int
+    count: int
+    reason: str  # as in "3 diverged"
+    where: dict[str, Any]  # what they all have, where the value's other settings differ
 
 
 class Effect(TypedDict):
@@ -83,13 +94,22 @@ def _effect(settings: Settings, name: str) -> Effect:
 
 
 def _gaps(cells: Cells, name: str) -> list[Gap]:
-    gaps = []
+    gaps, tallies = [], set()
     for by_place in cells.values():
-        own = list(by_place.values())
-        unfinished = sum(setting.result is None for setting in own)
-        diverged = sum(setting.mean is None for setting in own) - unfinished
-        gaps.append(Gap(value=own[0].values.get(name), diverged=diverged, unfinished=unfinished))
-    return gaps if len({(gap["diverged"], gap["unfinished"]) for gap in gaps}) > 1 else []
+        by_reason: dict[str, list[Setting]] = defaultdict(list)
+        for setting in by_place.values():
+            if setting.mean is None:
+                by_reason["diverged" if setting.result else setting.setback or "have no result yet"].append(setting)
+        tallies.add(frozenset((reason, len(own)) for reason, own in by_reason.items()))
+        for reason, own in by_reason.items():
+            keys = [key for key in _shared_keys(own) if key not in _shared_keys(list(by_place.values()))]
+            where = {key: own[0].values.get(key) for key in keys}
+            gaps.append(Gap(value=own[0].values.get(name), count=len(own), reason=reason, where=where))
+    return gaps if len(tallies) > 1 else []
+
+
+def _shared_keys(settings: list[Setting]) -> list[str]:
+    return [key for key, label in settings[0].labels.items() if all(each.labels[key] == label for each in settings)]
 
 
 def _place(setting: Setting, keys: list[str]) -> str:
@@ -130,37 +150,49 @@ def _best_cells(settings: Settings, name: str, held: list[str], tuned: list[str]
 
 
 def _match(cells: Cells, name: str, sign: int) -> Match | None:
-    """Compare values at the settings that all share. Until there is one, leave out the value that has the fewest."""
-    finished = {
-        label: {place for place, setting in by_place.items() if setting.mean is not None}
-        for label, by_place in cells.items()
-    }
-    kept = sorted(finished, key=lambda label: -len(finished[label]))
-    while len(kept) > 1 and not set.intersection(*(finished[label] for label in kept)):
-        kept.pop()
-    if len(kept) < 2:
+    """The best value is the one that beats the most others, each at the settings where both finished."""
+    means = pd.DataFrame({label: {place: each.mean for place, each in own.items()} for label, own in cells.items()})
+    scores = sign * means.astype(float)
+    leads = {label: scores.sub(scores[label], axis=0).mean().drop(label).dropna() for label in cells}
+    compared = [label for label, lead in leads.items() if len(lead)]
+    if not compared:
         return None
-    shared = sorted(set.intersection(*(finished[label] for label in kept)))
-    means = pd.DataFrame({label: [cells[label][place].mean for place in shared] for label in cells if label in kept})
-    best = str((sign * means).mean().idxmin())
-    rows = means.melt(var_name="group", value_name="loss", ignore_index=False).reset_index(names="setting")
+    best = max(compared, key=lambda label: ((leads[label] > 0).sum() - (leads[label] < 0).sum(), leads[label].sum()))
+    rows = means.astype(float).melt(var_name="group", value_name="loss", ignore_index=False)
     value_of = {label: setting.values.get(name) for label in cells for setting in cells[label].values()}
-    return Match(
-        best=value_of[best],
-        settings=len(shared),
-        others=[
+    others = []
+    for pair in paired(rows.reset_index(names="setting"), ["setting"], best):
+        margins = (scores[pair["recipe"]] - scores[best]).dropna()
+        others.append(
             Difference(
                 value=value_of[pair["recipe"]],
+                settings=pair["pairs"],
                 difference=pair["difference"],
                 low=pair["low"],
                 high=pair["high"],
-                loses=int((sign * means[pair["recipe"]] > sign * means[best]).sum()),
+                loses=int((margins > 0).sum()),
+                reversals=_reversals([(cells[best][str(place)], margin) for place, margin in margins.items()]),
             )
-            for pair in paired(rows, ["setting"], best)
-        ],
-        left_out=[value for label, value in value_of.items() if label not in kept],
-        seed_deviation=_seed_deviation([cells[label][place] for label in kept for place in shared]),
+        )
+    return Match(
+        best=value_of[best],
+        others=others,
+        left_out=[value for label, value in value_of.items() if label != best and label not in leads[best]],
+        seed_deviation=_seed_deviation([each for own in cells.values() for each in own.values() if each.mean]),
     )
+
+
+def _reversals(margins: list[tuple[Setting, float]]) -> list[Reversal]:
+    """`margins` has each matched setting, with how far the best value is ahead there."""
+    slices: dict[tuple[str, str], list[tuple[Setting, float]]] = defaultdict(list)
+    for setting, margin in margins:
+        for key, label in setting.labels.items():
+            slices[key, label].append((setting, margin))
+    return [
+        Reversal(name=key, value=own[0][0].values.get(key), settings=len(own))
+        for (key, _), own in slices.items()
+        if 1 < len(own) < len(margins) and all(margin < 0 for _, margin in own)
+    ][:_MAX_REVERSALS]
 
 
 def _seed_deviation(settings: list[Setting]) -> float | None:

@@ -24,6 +24,7 @@ _BEYOND = 100  # times the largest run's compute: where the band ends
 _BUDGETS = 14
 _NODES = 49  # along each side of the grid
 _GRID_BELOW, _GRID_ABOVE = 10, 1e4  # how many times beyond the runs the grid reaches
+_RECIPES, _RECIPES_ABOVE = 16, 1e8
 _MAX_VECTOR_RUNS = 1000  # the figure draws more than these as pixels, to keep the page small
 
 
@@ -46,6 +47,7 @@ class Group(TypedDict):
     band: list[dict[str, Any]]  # the law's answer to each of a range of budgets
     ahead: dict[str, Any] | None  # its answer to a budget beyond the runs
     grid: Grid | None
+    recipes: list[dict[str, Any]]  # for budgets that are evenly spaced in their logs; empty if it has none
 
 
 class Law(TypedDict, total=False):
@@ -108,6 +110,7 @@ def _groups(fit: Fit, view: View) -> list[Group]:
                 band=band,
                 ahead=_answer(fit, ahead, in_group),
                 grid=_grid(fit, rows, _held(fit) | in_group),
+                recipes=_recipes(fit, rows, in_group),
             )
         )
     return groups
@@ -131,6 +134,15 @@ def _answer(fit: Fit, budget: float, in_group: dict[str, Any]) -> dict[str, Any]
             if {"loss", "low", "high"} <= set(answer):
                 return answer
     return None
+
+
+def _recipes(fit: Fit, rows: pd.DataFrame, in_group: dict[str, Any]) -> list[dict[str, Any]]:
+    budgets = np.geomspace(rows.C.min(), rows.C.max() * _RECIPES_ABOVE, _RECIPES)
+    with suppress(SweepError):
+        answers = fit.allocate(flops=budgets, **in_group)
+        if {"loss", "low", "high"} <= set(answers):
+            return records_of(answers)
+    return []
 
 
 def _grid(fit: Fit, rows: pd.DataFrame, in_group: dict[str, Any]) -> Grid | None:

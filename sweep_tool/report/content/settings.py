@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+from sweep_tool.attempt.outcome import OUT_OF_MEMORY
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.table import columns
 from sweep_tool.laws.table.seeds import SeedMean, mean_over_seeds
@@ -22,6 +23,7 @@ class Setting:
     labels: dict[str, str]  # each key's value, in a form that can be compared and hashed
     places: list[int]  # of its runs in the table
     result: SeedMean | None  # None until a seed has finished
+    setback: str | None  # what kept it from a result, such as "ran out of memory"
 
     @property
     def mean(self) -> float | None:
@@ -68,6 +70,7 @@ def gather(view: View, results: Table, table: RunTable) -> Settings:
                 labels=dict(zip(keys, labels, strict=True)),
                 places=own,
                 result=_result([rows[place] for place in own], table["metric"]),
+                setback=_setback([rows[place] for place in own]),
             )
             for labels, own in places.items()
         ],
@@ -97,6 +100,13 @@ def _result(rows: list[dict[str, Any]], metric: str | None) -> SeedMean | None:
         elif row["state"] == State.DONE and metric and isinstance(row.get(metric), int | float):
             by_run[row["run_id"]] = row[metric]
     return mean_over_seeds(by_run.values()) if by_run else None
+
+
+def _setback(rows: list[dict[str, Any]]) -> str | None:
+    failed = [row["reason"] or "" for row in rows if row["state"] == State.FAILED]
+    if failed:
+        return "ran out of memory" if any(reason.startswith(OUT_OF_MEMORY) for reason in failed) else "failed"
+    return "were stopped early" if any(row["state"] == State.PRUNED for row in rows) else None
 
 
 def means(settings: Settings) -> list[SettingMean]:

@@ -74,7 +74,7 @@ class Ledger:
 
     @cached_property
     def finished(self) -> list[Cell]:
-        return [cell for cell in self.request.cells if self.state(cell) in FINISHED]
+        return [cell for cell in self.request.cells if self.state(cell) in (*FINISHED, State.PRUNED)]
 
 
 class Progress:
@@ -180,5 +180,5 @@ class Progress:
             observed=sorted(observed),
             under_way=under_way,
             lost=sorted(lost),
-            diverged=sorted(lost - set(self.failed)),
+            diverged=sorted(lost - {*self.failed, *self._picks_in(State.PRUNED)}),
         )

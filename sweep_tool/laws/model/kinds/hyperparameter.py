@@ -76,7 +76,7 @@ class Hyperparameter(NumericVariable):
 
     @classmethod
     def from_column(cls, column: Column, runs: Runs) -> Self | None:
-        family = _family_of(column.name)
+        family = family_of(column.name)
         if family is None or not column.is_numeric:
             return None
         values = runs.rows[column.key].to_numpy(float)
@@ -119,7 +119,7 @@ class Hyperparameter(NumericVariable):
                 prior = family.exponents.get(feature, _USUAL_EXPONENT)
                 found.append(Parameter.near(f"h.{self.name}_cost*{feature}", 0, _DEVIATION_OF_COST_EXPONENT))
             else:
-                prior = family.exponents.get(_family_of(feature) or "", Normal(0, influence))
+                prior = family.exponents.get(family_of(feature) or "", Normal(0, influence))
             found.append(Parameter.near(self._slope_name(feature), *prior))
         return found
 
@@ -163,6 +163,6 @@ def heat_of(inputs: Sequence[Input], rows: pd.DataFrame) -> Array:
     return rates[0].coordinates(rows)[0] - for_size
 
 
-def _family_of(name: str) -> str | None:
+def family_of(name: str) -> str | None:
     text = " ".join(columns.words(name))
     return next((family for family, each in FAMILIES.items() if re.search(each.pattern, text)), None)

@@ -10,10 +10,12 @@ function defaultView() {
     sort: "",
     order: "ascending",
     colour: recipe ?? data.keys[0] ?? "state",
-    curve: Object.keys(data.curves)[0] ?? "",
+    curve: data.running.find((run) => run.expected)?.expected.signal ?? Object.keys(data.curves)[0] ?? "",
     log: "true",
     smoothing: "0",
     against: data.keys.find((name) => name !== recipe) ?? recipe ?? "",
+    plots: "", // see zoom.js
+    ...predictorExample(),
   };
 }
 
@@ -27,8 +29,19 @@ function addressOf(choices) {
   return `#${new URLSearchParams(Object.entries(choices).filter(([key, value]) => value !== defaults[key]))}`;
 }
 
-function writeAddress() {
-  history.replaceState(null, "", addressOf(view));
+// Back undoes each step. Typing on in one field is no new step.
+function writeAddress({ isNewStep = true } = {}) {
+  const address = addressOf(view);
+  if (address === (location.hash || "#")) return;
+  if (isNewStep) history.pushState(null, "", address);
+  else history.replaceState(null, "", address);
+}
+
+let lastTypedIn = null;
+
+function writeTyped(field) {
+  writeAddress({ isNewStep: lastTypedIn?.field !== field || lastTypedIn.before !== location.hash });
+  lastTypedIn = { field, before: location.hash };
 }
 
 // Add a link that narrows the table of runs, and scrolls to it.

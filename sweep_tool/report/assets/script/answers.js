@@ -13,19 +13,26 @@ function bestOf(items, score) {
   return items.reduce((best, item) => (data.sign * score(item) < data.sign * score(best) ? item : best));
 }
 
-function buildBestRun() {
-  const done = rows.filter((row) => row.get("state") === "done" && isNumber(row.get(metric)));
+// This card follows the filter.
+function drawBestRun(chosen) {
+  const made = $("best");
+  const done = chosen.filter((row) => row.get("state") === "done" && isNumber(row.get(metric)));
+  made.replaceChildren();
+  made.hidden = !done.length;
   if (!done.length) return;
   const best = bestOf(done, (row) => row.get(metric));
-  const made = card(`Best run (${data.sign > 0 ? "lowest" : "highest"} ${metric})`, "best");
+  const among = chosen.length < rows.length ? ` of the ${chosen.length} shown` : "";
+  element("h2", made, `Best run${among} (${data.sign > 0 ? "lowest" : "highest"} ${metric})`);
   element("p", made, cellText(best, metric), "figure");
-  const seeds = parameters.filter((name) => name.endsWith("seed"));
+  const seeds = parameters.filter(isSeed);
   const line = element("p", made);
   linkToRun(line, best.get("run_id"));
   line.append(` ${describe(best, [...data.keys, ...seeds])}`);
   if (best.get("caveat")) element("p", made, `Caveat: ${best.get("caveat")}`, "warning");
-  if (!data.means.some((setting) => setting.seeds > 1)) return;
-  const winner = bestOf(data.means, (setting) => setting.mean);
+  const kept = new Set(done);
+  const means = data.means.filter((setting) => setting.places.some((place) => kept.has(rows[place])));
+  if (!means.some((setting) => setting.seeds > 1)) return;
+  const winner = bestOf(means, (setting) => setting.mean);
   const spread = winner.seeds > 1 ? ` ± ${rounded(winner.deviation, 2)}` : "";
   const isSame = winner.places.some((place) => rows[place] === best);
   const where = isSame ? "the same setting" : describe(rows[winner.places[0]], data.keys);
@@ -60,8 +67,7 @@ function buildLookAhead() {
   const { name, ahead } = groups.reduce((best, group) => (group.ahead.loss < best.ahead.loss ? group : best));
   const made = card(`Predicted ${data.law.loss} at ${rounded(ahead.flops, 2)} FLOPs`, "prediction");
   sayPrediction(made, ahead.loss, ahead.low, ahead.high);
-  const chosen = Object.keys(ahead).filter((key) => `${key}_low` in ahead && ahead[key] !== null);
-  const parts = chosen.map((key) => `${key}=${isNumber(ahead[key]) ? abbreviated(Number(ahead[key].toPrecision(3))) : ahead[key]}`);
+  const parts = recipeParts(ahead);
   if (name) parts.push(`${data.law.group_column}=${name}`);
   if (parts.length) element("p", made, `with ${parts.join(", ")}`);
   if (ahead.notes) element("p", made, `Note: ${ahead.notes}.`, "quiet");
@@ -89,7 +95,8 @@ function buildCaveats() {
 }
 
 function buildAnswers() {
-  buildBestRun();
+  $("answers").replaceChildren();
+  card("", "best");
   if (data.target) buildForecasts();
   else buildLookAhead();
   buildComparison();

@@ -2,6 +2,24 @@
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const palette = (name) => colour(name).split(/\s+/);
 
+// Return a figure in the light colours, which suit a paper, whatever the system's mode.
+function inLightColours(figure) {
+  const probe = element("div", document.body, "", "light");
+  const swaps = new Map();
+  for (const name of ["ink", "quiet", "paper", "rule", "ramp", "distinct", ...Object.keys(data.states), "diverged"]) {
+    const light = getComputedStyle(probe).getPropertyValue(`--${name}`).trim().split(/\s+/);
+    palette(name).forEach((now, index) => swaps.set(now, light[index]));
+  }
+  probe.remove();
+  return JSON.parse(JSON.stringify(figure).replace(/(?<=color":")#[0-9a-f]{6}/g, (now) => swaps.get(now) ?? now));
+}
+
+// Return the colour that a parameter's value has in every plot, or undefined if it shares one with other values.
+function colourOf(name, label) {
+  const isIt = (row) => looksLike(name, row.get(name), label);
+  return colourGroups(rows, name).find((group) => group.rows.every(isIt))?.colour;
+}
+
 function groupName(labels, { numeric }) {
   if (labels.length === 1) return labels[0];
   return numeric ? `${labels[0]} to ${labels.at(-1)}` : "others";
@@ -9,8 +27,7 @@ function groupName(labels, { numeric }) {
 
 // Sort rows into a few groups with a colour each, because a trace for each of thousands of runs is slow to draw.
 // Numbers are grouped in ranges. Other values get a group each, except that the last group takes all that remain.
-function colourGroups(chosen) {
-  const name = view.colour;
+function colourGroups(chosen, name = view.colour) {
   const values = distinct(name, rows);
   const numeric = values.every((value) => magnitude(value) !== null || value === null);
   const colours = name === "state" ? values.map(colour) : palette(numeric ? "ramp" : "distinct");

@@ -12,7 +12,7 @@ function smoothed(values, weight) {
 }
 
 function curveOf(id) {
-  const [steps, values, brokeAt] = data.curves[view.curve][id] ?? [[], [], null];
+  const [steps, values, brokeAt] = data.curves[view.curve]?.[id] ?? [[], [], null];
   return { steps, values: smoothed(values, Number(view.smoothing)), brokeAt };
 }
 
@@ -38,15 +38,16 @@ function drawCurves(groups) {
     return { ...trace, ...style, hovertemplate: "%{text}<br>step %{x}: %{y}<extra></extra>" };
   });
   if (breaks.x.length) traces.push({ ...breaks, hovertemplate: "%{text}<br>not finite from step %{x:,}<extra></extra>" });
+  traces.unshift(...expectedTraces(groups)); // behind the real curves
   const isPositive = traces.every((trace) => trace.y.every((value) => value === null || value > 0));
-  const scale = (isLog) => ({ type: isLog ? "log" : "linear", minorloglabels: "complete", nticks: 6 });
+  const scale = (isLog) => ({ type: isLog ? "log" : "linear", minorloglabels: "complete" });
   const isNew = !$("curves").on;
   plot($("curves"), "curves", traces, {
     xaxis: axis("step", scale(view.log === "true")),
     yaxis: axis(view.curve, scale(view.log === "true" && isPositive)),
     legendTitle: view.colour,
     hoverdistance: 40,
-    uirevision: `${view.curve} ${view.log}`, // the zoom is kept for as long as this stays the same
+    axes: `${view.curve} ${view.log}`,
   });
   removeHighlight();
   if (isNew) {

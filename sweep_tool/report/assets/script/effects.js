@@ -13,7 +13,8 @@ const named = (name, value) => `${name}=${shown(name, value) || "none"}`;
 const runnerUp = (match) => bestOf(match.others, (other) => other.difference);
 
 function isClear(match) {
-  return match.others.every(({ difference, low, high }) => {
+  return match.others.every(({ difference, low, high, reversals }) => {
+    if (reversals.length) return false;
     if (low !== null) return low > 0 || high < 0;
     return match.seed_deviation !== null && Math.abs(difference) > 3 * match.seed_deviation; // a single setting
   });
@@ -24,26 +25,36 @@ function headline(name, match) {
 }
 
 function matchSentence({ name }, { match, title, noun }) {
-  const { value, loses, difference, low, high } = runnerUp(match);
+  const { value, loses, settings, difference, low, high } = runnerUp(match);
   const range = low === null ? "" : ` (${interval(...[data.sign * low, data.sign * high].sort((a, b) => a - b), 2)})`;
   const rival = `${shown(name, value) || "none"}${match.others.length > 1 ? ", the next best," : ""}`;
-  const count = `${loses} of ${plural(match.settings, noun)}`;
+  const count = `${loses} of ${plural(settings, noun)}`;
   let text = `${title}, ${shown(name, match.best) || "none"} beats ${rival} at ${count}, by ${rounded(Math.abs(difference), 2)} on average${range}.`;
+  for (const other of match.others) {
+    const places = other.reversals.map((each) => `${each.settings} of ${each.settings} at ${named(each.name, each.value)}`);
+    if (places.length) text += ` But ${shown(name, other.value) || "none"} wins ${places.join(", and ")}.`;
+  }
   if (match.left_out.length) text += ` There is no matched result for ${match.left_out.map((each) => shown(name, each)).join(", ")}.`;
   return text[0].toUpperCase() + text.slice(1);
 }
 
 // Say which values have settings that could not be compared: the winner may be the one that diverges more.
 function sayGaps(parent, { name, gaps }) {
-  const parts = gaps.flatMap(({ value, diverged, unfinished }) => {
-    const counts = [diverged && `${diverged} diverged`, unfinished && `${unfinished} with no result`].filter(Boolean);
-    return counts.length ? [`${shown(name, value) || "none"} has ${counts.join(" and ")}`] : [];
+  const parts = [...Map.groupBy(gaps, ({ value }) => named(name, value))].map(([label, own]) => {
+    const counts = own.map(({ count, reason, where }) => {
+      const shared = Object.entries(where).map(([key, value]) => named(key, value));
+      return `${count} ${reason}${shared.length ? ` (${count > 1 ? "all " : ""}at ${shared.join(", ")})` : ""}`;
+    });
+    return `with ${label}, ${counts.join(" and ")}`;
   });
-  if (parts.length) element("p", parent, `Settings left out: ${parts.join("; ")}.`, "quiet");
+  const hasFailures = gaps.some(({ reason }) => /memory|failed/.test(reason));
+  if (parts.length) element("p", parent, `Settings left out: ${parts.join("; ")}.`, hasFailures ? "warning" : "quiet");
 }
 
 function buildEffects() {
   $("effects-section").hidden = !data.effects.length;
+  $("effects").querySelectorAll(".plot").forEach(Plotly.purge);
+  $("effects").replaceChildren();
   for (const effect of data.effects) {
     const part = element("div", $("effects"));
     const together = effect.together_with.length ? `, together with ${effect.together_with.join(", ")}` : "";
@@ -53,7 +64,7 @@ function buildEffects() {
       element("p", part, "No two of its values have finished at the same setting, so they cannot be compared.", "quiet");
       continue;
     }
-    effect.target = element("div", part, "", "plot");
+    element("div", part, "", "plot");
     for (const each of matches) element("p", part, matchSentence(effect, each));
     sayGaps(part, effect);
     const deviation = matches.at(-1).match.seed_deviation;
@@ -61,7 +72,7 @@ function buildEffects() {
   }
 }
 
-function drawEffect(effect) {
+function drawEffect(effect, target) {
   const { axis: xaxis, place } = parameterAxis(effect.name, distinct(effect.name, rows));
   const traces = matchesOf(effect).map(({ match, title }, index) => {
     const points = [{ value: match.best, difference: 0, low: null, high: null }, ...match.others];
@@ -76,9 +87,12 @@ function drawEffect(effect) {
       hovertemplate: "%{y:.3g}<extra></extra>",
     };
   });
-  plot(effect.target, `effect of ${effect.name}`, traces, { xaxis, yaxis: axis(`${metric} minus the best's`) });
+  plot(target, `effect of ${effect.name}`, traces, { xaxis, yaxis: axis(`${metric} minus the best's`) });
 }
 
 function drawEffects() {
-  data.effects.filter((effect) => effect.target).forEach(drawEffect);
+  data.effects.forEach((effect, index) => {
+    const target = $("effects").children[index].querySelector(".plot");
+    if (target) drawEffect(effect, target);
+  });
 }

@@ -1,6 +1,6 @@
 // Making the page's elements. Users' text goes in only as text nodes.
 const $ = (id) => document.getElementById(id);
-const data = JSON.parse($("data").textContent);
+let data = JSON.parse($("data").textContent);
 
 // Append a new element to `parent`, and return it.
 function element(tag, parent, text, className) {
@@ -10,8 +10,9 @@ function element(tag, parent, text, className) {
   return made;
 }
 
-// Fill a table that never changes. Return its rows, without the head.
+// Fill a table, and return its rows without the head.
 function fillTable(table, titles, lines) {
+  table.replaceChildren();
   const head = element("tr", element("thead", table));
   for (const title of titles) element("th", head, title);
   const body = element("tbody", table);

@@ -36,5 +36,6 @@ function buildCause(cause, number) {
 
 function buildFailures() {
   $("failures-section").hidden = !data.causes.length;
+  $("failures").replaceChildren();
   data.causes.forEach((cause, index) => buildCause(cause, index + 1));
 }

@@ -4,6 +4,7 @@ function buildLaw() {
   const law = data.law;
   $("law-section").hidden = !law;
   $("compute-part").hidden = !law?.groups?.length;
+  $("law").replaceChildren();
   if (!law) return;
   if (law.refusal) {
     $("law-scope").textContent = `No law was fitted: ${law.refusal}`;
@@ -39,7 +40,7 @@ function forecastTraces() {
 function drawCompute() {
   if ($("compute-part").hidden) return;
   const traces = data.law.groups.flatMap((group, index) => {
-    const own = palette("distinct")[index];
+    const own = (columns.includes(data.law.group_column) && colourOf(data.law.group_column, group.name)) || palette("distinct")[index];
     const name = group.name ? plain(`${data.law.group_column}=${group.name}`) : "the law";
     const column = (key) => group.band.map((answer) => answer[key]);
     const runs = { x: group.flops, y: group.losses, mode: "markers", marker: { color: own, size: 5, opacity: 0.7 } };

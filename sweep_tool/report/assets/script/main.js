@@ -1,5 +1,6 @@
 // Builds the page, and redraws what follows the reader's choices.
 const TYPING_PAUSE = 200; // milliseconds
+let typing = null; // a timer, while the filter holds text that has not been applied
 
 function selection() {
   const { test, faults } = readFilter(view.filter);
@@ -14,7 +15,9 @@ function showChoices() {
     if (![...$(id).options].some((option) => option.value === view[id])) view[id] = defaultView()[id];
   }
   if (!Object.hasOwn(data.states, view.state)) view.state = "";
-  for (const id of ["filter", "colour", "curve", "against", "smoothing"]) $(id).value = view[id];
+  if (view.unit !== "FLOPs") view.unit = "tokens";
+  for (const id of ["colour", "curve", "against", "smoothing", "size", "budget", "unit"]) $(id).value = view[id];
+  if (typing === null) $("filter").value = view.filter;
   view.smoothing = $("smoothing").value;
   $("log").checked = view.log === "true";
   for (const button of $("states").children) button.setAttribute("aria-pressed", button.className === view.state);
@@ -30,12 +33,16 @@ function update() {
   $("filter-faults").textContent = faults.join(" ");
   if (!$("curves-section").hidden) drawCurves(groups);
   if (!$("settings-section").hidden) drawSettings(groups);
+  drawBestRun(chosen);
   drawTable(chosen);
 }
 
 function choose(choices) {
+  clearTimeout(typing);
+  typing = null;
   Object.assign(view, { filter: $("filter").value }, choices);
-  writeAddress();
+  if (Object.keys(choices).length) writeAddress();
+  else writeTyped("filter");
   update();
 }
 
@@ -43,12 +50,15 @@ function drawAll() {
   update();
   drawEffects();
   drawCompute();
+  drawPredictor();
   drawNarrowing();
 }
 
 function buildProgress() {
   const total = Object.values(data.states).reduce((sum, count) => sum + count, 0);
   $("written").textContent = `${data.states.done ?? 0} of ${plural(total, "run")} done. Written ${data.written}.`;
+  $("bar").replaceChildren();
+  $("states").replaceChildren();
   const doneFirst = Object.entries(data.states).sort(([a], [b]) => (b === "done") - (a === "done"));
   for (const [state, count] of doneFirst) {
     element("div", $("bar"), "", state).style.flex = count;
@@ -59,27 +69,39 @@ function buildProgress() {
 function buildControls() {
   const options = { colour: [...parameters, "state"], curve: Object.keys(data.curves), against: data.keys };
   for (const [id, names] of Object.entries(options)) {
-    for (const name of names) $(id).add(new Option(name, name));
+    const isSame = JSON.stringify([...$(id).options].map((option) => option.value)) === JSON.stringify(names);
+    if (!isSame) $(id).replaceChildren(...names.map((name) => new Option(name, name)));
   }
   $("curves-section").hidden = !options.curve.length;
   $("settings-section").hidden = !(data.keys.length && data.means.length);
-  let pending;
   $("filter").oninput = () => {
-    clearTimeout(pending);
-    pending = setTimeout(() => choose({}), TYPING_PAUSE);
+    clearTimeout(typing);
+    typing = setTimeout(() => choose({}), TYPING_PAUSE);
   };
   for (const id of ["colour", "curve", "against", "smoothing"]) $(id).onchange = () => choose({ [id]: $(id).value });
   $("log").onchange = () => choose({ log: String($("log").checked) });
   $("cause").onclick = () => choose({ cause: "" });
+  $("predictor").oninput = choosePrediction;
 }
 
-readAddress();
-for (const build of [buildProgress, buildAnswers, buildControls, buildEffects, buildLaw, buildPredictor, buildTarget, buildFailures, buildSpending, buildTable]) {
-  build();
-}
-drawAll();
-matchMedia("(prefers-color-scheme: dark)").onchange = drawAll;
-onhashchange = () => {
+// Build the page from new data. The reader's choices stay, and so do the sections whose data is the same.
+function showData(fresh, before = data) {
+  const hasChanged = (key) => JSON.stringify(before[key]) !== JSON.stringify(fresh[key]);
+  const scrolled = [scrollX, scrollY];
+  data = fresh;
+  readRows();
   readAddress();
-  update();
+  for (const build of [buildProgress, buildAnswers, buildRunning, buildControls, buildTarget, buildSpending, buildTable]) build();
+  for (const [key, build] of Object.entries({ effects: buildEffects, law: buildLaw, causes: buildFailures })) {
+    if (hasChanged(key)) build();
+  }
+  drawAll();
+  if (before.name) scrollTo(...scrolled);
+}
+
+showData(data, {});
+matchMedia("(prefers-color-scheme: dark)").onchange = drawAll;
+onpopstate = () => {
+  readAddress();
+  drawAll();
 };

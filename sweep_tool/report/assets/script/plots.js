@@ -19,13 +19,12 @@ function parameterAxis(name, values) {
   return { axis: axis(name, { type, ...ticks }), place: (value) => value };
 }
 
-function hoverText(row, names = parameters) {
-  const lines = names.slice(0, 8).map((name) => plain(`${name} = ${cellText(row, name).slice(0, 60)}`));
-  return [`<b>${shortId(row.get("run_id"))}</b> ${row.get("state")}`, ...lines].join("<br>");
-}
+const hoverLines = (row, names) => names.slice(0, 8).map((name) => plain(`${name} = ${cellText(row, name).slice(0, 60)}`));
+const hoverText = (row) => [`<b>${shortId(row.get("run_id"))}</b> ${row.get("state")}`, ...hoverLines(row, parameters)].join("<br>");
 
 // Draw or redraw a plot, with a button under it that saves it under `name`.
-function plot(target, name, traces, { legendTitle = "", ...options }) {
+function plot(target, name, traces, settings) {
+  const { legendTitle = "", axes = "", ...options } = settings;
   const isTouched = matchMedia("(pointer: coarse)").matches; // so a swipe must scroll the page, and not zoom
   const layout = {
     margin: { l: 50, r: 12, t: 10, b: 40 },
@@ -38,12 +37,16 @@ function plot(target, name, traces, { legendTitle = "", ...options }) {
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", title: { text: plain(legendTitle), side: "top" } },
     ...options,
   };
-  Plotly.react(target, traces, layout, { responsive: true, displayModeBar: false });
+  const chosen = asChosen(name, axes, traces, layout);
+  Plotly.react(target, chosen.traces, chosen.layout, { responsive: true, displayModeBar: false, doubleClick: "autosize" });
+  if (!target.drawn) followReader(target);
+  target.drawn = { name, axes, again: () => plot(target, name, traces, settings) };
   if (!target.nextElementSibling?.matches(".save")) {
     target.after(element("button", target.parentNode, "Save as SVG", "save"));
   }
   const size = () => ({ width: Math.max(640, target.clientWidth), height: Math.max(400, target.clientHeight) });
-  target.nextElementSibling.onclick = () => Plotly.downloadImage(target, { format: "svg", filename: name, ...size() });
+  const figure = () => inLightColours({ data: target.data, layout: target.layout });
+  target.nextElementSibling.onclick = () => Plotly.downloadImage(figure(), { format: "svg", filename: name, ...size() });
 }
 
 // Return the two traces of a line with a band around it.

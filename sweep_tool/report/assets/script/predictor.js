@@ -22,21 +22,64 @@ function interpolate(grid, size, tokens) {
   return answers.every((answer) => answer > 0 && answer < Infinity) ? answers : null;
 }
 
-function predict(groups) {
+// Return the values that a recipe has chosen, as text.
+function recipeParts(recipe) {
+  const chosen = Object.keys(recipe).filter((key) => `${key}_low` in recipe && recipe[key] !== null);
+  return chosen.map((key) => `${key}=${isNumber(recipe[key]) ? abbreviated(Number(recipe[key].toPrecision(3))) : recipe[key]}`);
+}
+
+// Return the recipe for a budget, from those at the budgets around it. Return null if it lies beyond them.
+function recipeAt(recipes, flops) {
+  const around = nodesAround(flops, [recipes[0].flops, recipes.at(-1).flops], recipes.length);
+  if (!around) return null;
+  const [nearest] = around.reduce((best, node) => (node[1] > best[1] ? node : best));
+  const between = (key) => Math.exp(around.reduce((sum, [node, weight]) => sum + weight * Math.log(recipes[node][key]), 0));
+  const isSmooth = (key) => around.every(([node]) => isNumber(recipes[node][key]) && recipes[node][key] > 0);
+  return Object.fromEntries(Object.entries(recipes[nearest]).map(([key, value]) => [key, isSmooth(key) ? between(key) : value]));
+}
+
+const sayTooFar = (output) => element("p", output, "That is too far from the runs for this page. `sweep fit` has no such limit.", "warning");
+
+function sayRecipes(output, groups, flops) {
+  for (const { name, recipes } of groups) {
+    const recipe = recipeAt(recipes, flops);
+    if (!recipe) return sayTooFar(output);
+    sayPrediction(output, recipe.loss, recipe.low, recipe.high);
+    output.lastChild.append(` with ${[...recipeParts(recipe), ...(name ? [`${data.law.group_column}=${name}`] : [])].join(", ")}`);
+    if (recipe.notes) element("p", output, `Note: ${recipe.notes}.`, "quiet");
+  }
+}
+
+const predictorGroups = () => (data.law?.groups ?? []).filter((group) => group.grid);
+
+function predictorExample() {
+  const example = data.target?.forecasts[0] ?? predictorGroups()[0]?.ahead;
+  const text = (value) => (value ? abbreviated(Math.round(value)) : "");
+  return { size: text(example?.n_params), budget: text(example?.tokens), unit: "tokens" };
+}
+
+function drawPredictor() {
+  const groups = predictorGroups();
+  $("predictor").hidden = !groups.length;
+  if (!groups.length) return;
   const output = $("predicted");
   output.replaceChildren();
-  const [size, budget] = [readNumber($("size").value), readNumber($("budget").value)];
-  if (!(size > 0 && budget > 0)) {
-    element("p", output, "Enter two numbers, such as 7B parameters and 140B tokens.", "quiet");
+  const [size, budget] = [readNumber(view.size), readNumber(view.budget)];
+  if (view.unit === "FLOPs" && !view.size.trim() && budget > 0 && groups.every((group) => group.recipes.length)) {
+    sayRecipes(output, groups, budget);
     return;
   }
-  const tokens = $("unit").value === "tokens" ? budget : budget / (6 * size);
+  if (!(size > 0 && budget > 0)) {
+    element("p", output, "Enter 7B parameters and 140B tokens, say. For the best recipe, enter FLOPs and no size.", "quiet");
+    return;
+  }
+  const tokens = view.unit === "tokens" ? budget : budget / (6 * size);
   element("p", output, `${abbreviated(size)} parameters on ${abbreviated(tokens)} tokens take ${rounded(6 * size * tokens, 2)} FLOPs.`, "quiet");
   if (data.law.held.length) element("p", output, `With ${data.law.held.join(", ")}.`, "quiet");
   for (const { name, grid } of groups) {
     const answer = interpolate(grid, size, tokens);
     if (!answer) {
-      element("p", output, "That is too far from the runs for this page. `sweep fit --predict` has no such limit.", "warning");
+      sayTooFar(output);
       return;
     }
     sayPrediction(output, ...answer);
@@ -44,15 +87,11 @@ function predict(groups) {
   }
 }
 
-function buildPredictor() {
-  const groups = (data.law?.groups ?? []).filter((group) => group.grid);
-  $("predictor").hidden = !groups.length;
-  if (!groups.length) return;
-  const example = data.target?.forecasts[0] ?? groups[0].ahead;
-  if (example?.n_params && example.tokens) {
-    $("size").value = abbreviated(Math.round(example.n_params));
-    $("budget").value = abbreviated(Math.round(example.tokens));
-  }
-  $("predictor").oninput = () => predict(groups);
-  predict(groups);
+// A budget in FLOPs asks for the best recipe, so the size is cleared, unless the reader has entered it.
+function choosePrediction({ target }) {
+  const keepsSize = target.id !== "unit" || target.value !== "FLOPs" || view.size !== predictorExample().size;
+  if (!keepsSize) $("size").value = "";
+  Object.assign(view, { size: $("size").value, budget: $("budget").value, unit: $("unit").value });
+  writeTyped("predictor");
+  drawPredictor();
 }

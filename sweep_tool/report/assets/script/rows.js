@@ -1,10 +1,15 @@
 // The runs as rows, and how their values are printed and ordered.
-const { columns, parameters, metric } = data.table;
-const shownColumns = columns.slice(0, data.table.shown);
-const constants = new Map(Object.entries(data.table.constants));
-const rows = data.table.rows.map((cells) => new Map(columns.map((name, index) => [name, cells[index]])));
-const digitsOfColumn = new Map();
+let columns, parameters, metric, shownColumns, constants, rows, digitsOfColumn;
 
+function readRows() {
+  ({ columns, parameters, metric } = data.table);
+  shownColumns = columns.slice(0, data.table.shown);
+  constants = new Map(Object.entries(data.table.constants));
+  rows = data.table.rows.map((cells) => new Map(columns.map((name, index) => [name, cells[index]])));
+  digitsOfColumn = new Map();
+}
+
+const isSeed = (name) => name.endsWith("seed");
 const shortId = (id) => id.slice(0, 8);
 const valueOf = (row, name) => (row.has(name) ? row.get(name) : constants.get(name) ?? null);
 
@@ -23,7 +28,7 @@ function digitsFor(name) {
 function shown(name, value) {
   if (value === null) return "";
   if (!isNumber(value)) return typeof value === "string" ? value : JSON.stringify(value);
-  return name.endsWith("seed") ? String(value) : abbreviated(value, digitsFor(name));
+  return isSeed(name) ? String(value) : abbreviated(value, digitsFor(name));
 }
 
 const cellText = (row, name) => shown(name, valueOf(row, name));

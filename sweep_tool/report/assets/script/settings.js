@@ -9,7 +9,9 @@ function linesOf(settings, place) {
 }
 
 // A setting is drawn if the filter keeps any of its runs.
-function drawSettings(groups) {
+function drawSettings(byColour) {
+  const overSeeds = { name: "mean over seeds", colour: palette("distinct")[0], rows: byColour.flatMap((group) => group.rows) };
+  const groups = isSeed(view.colour) ? [overSeeds] : byColour;
   const groupOf = new Map(groups.flatMap((group) => group.rows.map((row) => [row, group])));
   const isDrawn = (row) => groupOf.has(row) && row.get("state") === "done";
   const settings = data.means.map((each) => ({ ...each, row: each.places.map((place) => rows[place]).find(isDrawn) })).filter(({ row }) => row);
@@ -21,7 +23,7 @@ function drawSettings(groups) {
       x: each(({ row }) => place(row.get(view.against))),
       y: each(({ mean }) => mean),
       error_y: { array: each(({ deviation }) => deviation), visible: own.some(({ seeds }) => seeds > 1), thickness: 1, width: 2 },
-      text: each(({ row, seeds }) => `${hoverText(row, data.keys)}<br>${plural(seeds, "seed")}`),
+      text: each(({ row, seeds }) => [...hoverLines(row, data.keys), `mean of ${plural(seeds, "seed")}`].join("<br>")),
       name: group.name,
       legendrank: groups.indexOf(group),
       mode: "lines+markers",
@@ -31,5 +33,5 @@ function drawSettings(groups) {
       hovertemplate: "%{text}: %{y}<extra></extra>",
     };
   });
-  plot($("settings"), "results", traces, { xaxis, yaxis: axis(metric), legendTitle: view.colour, uirevision: view.against });
+  plot($("settings"), "results", traces, { xaxis, yaxis: axis(metric), legendTitle: isSeed(view.colour) ? "" : view.colour, axes: view.against });
 }

@@ -1,0 +1,109 @@
+"""The events of a sweep as it stands. Each has a name that stays the same at every look, so that it is told once."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from sweep_tool.errors import SweepError
+from sweep_tool.frames.outlooks import Outlook, Outlooks
+from sweep_tool.launching.choosing import to_start
+from sweep_tool.status.failures import failures
+from sweep_tool.status.rows import Row, one_per_run
+from sweep_tool.status.view import PlannedView, View
+from sweep_tool.store.launches import Launch
+from sweep_tool.store.records import State
+from sweep_tool.worker.early_failure import signature
+
+_MOST_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: str
+    name: str
+    details: Callable[[], dict[str, Any]]  # the fields of its message, with `text`
+
+
+def events_of(view: PlannedView, kinds: list[Any]) -> Iterator[Event]:
+    launches = [each for each in view.owner.launches() if each.is_readable()]
+    notifying = [each for each in launches if each.manifest.notifies]
+    if not notifying:
+        return
+    if "failed" in kinds:
+        yield from _failures(view, since=notifying[0])
+    if "off_track" in kinds:
+        for row, outlook in Outlooks().of(view):
+            if outlook.track == "off":
+                yield Event("off_track", row.id, partial(_about_off_track, view, row, outlook))
+    if "finished" in kinds and _is_over(view, launches):
+        yield Event("finished", notifying[-1].id, partial(_about_the_end, view))
+
+
+def _label(view: View, row: Row) -> str:
+    return " ".join([row.id[:8], *(f"{name}={row.params[name]}" for name in view.varied if name in row.params)])
+
+
+def _failures(view: View, since: Launch) -> Iterator[Event]:
+    """Yield one event for each cause in each launch. Runs that later fail alike are counted when the sweep ends."""
+    groups: dict[str, list[Row]] = defaultdict(list)
+    for rows in (*failures(view), *failures(view, State.DIVERGED)):
+        for row in rows:
+            record = row.status.record
+            claim = view.store.attempt(row.id, record.attempts).read_claim() if record.attempts else None
+            if claim and record.ending and record.ending.ended >= since.began.timestamp():
+                cause = "diverged" if row.status.state == State.DIVERGED else signature(row.status.reason or "")
+                groups[f"{claim.launch} {cause}"].append(row)
+    for name, rows in groups.items():
+        yield Event("failed", name, partial(_about_failure, view, rows))
+
+
+def _about_failure(view: View, rows: list[Row]) -> dict[str, Any]:
+    status = rows[0].status
+    lines = [f"{view.name}: {len(rows)} {'run' if len(rows) == 1 else 'runs'} {status.state}: {status.reason}"]
+    lines += [_label(view, row) for row in rows[:_MOST_LISTED]]
+    lines.append(f"To see why: sweep logs {rows[0].id[:8]}")
+    return {"text": "\n".join(lines), "runs": [row.id for row in rows], "reason": status.reason}
+
+
+def _about_off_track(view: View, row: Row, outlook: Outlook) -> dict[str, Any]:
+    text = f"{view.name}: {_label(view, row)} is off track: {outlook.why_off}. It goes on; {outlook.forecast_text}"
+    return {"text": text, "runs": [row.id], **outlook.as_json()}
+
+
+def _is_over(view: PlannedView, launches: list[Launch]) -> bool:
+    """Say whether the sweep has come to its end, and not because the user stopped it."""
+    rows = view.with_ancestors
+    if launches[-1].is_stopped() or any(row.status.wanted for row in rows):
+        return False
+    endings = [ending for row in rows if (ending := row.status.record.ending)]
+    if not endings or max(endings, key=lambda ending: ending.ended).state == State.CANCELLED:
+        return False
+    may_choose_more = any(each.manifest.steered and each.is_open() and not each.is_superseded() for each in launches)
+    return not (may_choose_more and to_start(view))
+
+
+def _about_the_end(view: PlannedView) -> dict[str, Any]:
+    states = Counter(row.status.state.value for row in one_per_run(view.points) if row.status.state != State.NEW)
+    lines = [f"{view.name} has finished: {', '.join(f'{count} {state}' for state, count in states.items())}"]
+    lines += [f"{len(rows)} failed: {rows[0].status.reason}" for rows in failures(view)[:_MOST_LISTED]]
+    fields: dict[str, Any] = {"states": dict(states)}
+    forecasts = []
+    with suppress(SweepError):
+        forecasts = view.prediction.forecasts() if view.prediction else []
+    if forecasts:
+        fields["targets"] = [forecast.as_json() for forecast in forecasts]
+        lines += [f"{title:10} {text}" for forecast in forecasts for title, text in forecast.lines()]
+    elif view.metric and (best := _best_run(view)):
+        row, value = best
+        fields["best"] = {"id": row.id, "value": value, "params": {name: row.params.get(name) for name in view.varied}}
+        lines.append(f"The best run is {_label(view, row)}, with {view.metric.name}={value:.5g}")
+    return {"text": "\n".join(lines), **fields}
+
+
+def _best_run(view: View) -> tuple[Row, float] | None:
+    results = [(row, value) for row in view.points if (value := view.result(row)) is not None]
+    pick = max if view.metric and view.metric.goal == "max" else min
+    return pick(results, key=lambda pair: pair[1], default=None)

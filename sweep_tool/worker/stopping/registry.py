@@ -1,0 +1,56 @@
+"""The stopping rules, and applying them to a worker's runs."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sweep_tool.attempt.supervisor import Supervisor
+from sweep_tool.errors import SweepError
+from sweep_tool.store.launches import Launch
+from sweep_tool.worker.stopping.behind import Behind
+from sweep_tool.worker.stopping.pruner import Pruner
+from sweep_tool.worker.stopping.rule import Rule
+from sweep_tool.worker.stopping.stays_nan import StaysNan
+
+if TYPE_CHECKING:
+    from sweep_tool.worker.steering import Steering
+
+log = logging.getLogger("submitit")
+
+RULES: list[type[Rule]] = [StaysNan, Pruner, Behind]  # if several stop a run, the first gives the reason
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
+
+
+class StoppingRules:
+    def __init__(self, steering: Callable[[Launch], "Steering"]) -> None:
+        self.steering = steering
+        self.rules: dict[Launch, list[Rule]] = {}
+        self.last_look = 0.0
+        self.duration = 0.0  # of that look
+
+    def apply(self, active: Sequence[Supervisor]) -> None:
+        """Stop the runs that a rule gives up on. This takes at most about a tenth of the worker's time."""
+        began = time.monotonic()
+        running = [each for each in active if each.exited is None and began > each.started + _SHORTEST_PAUSE]
+        if not running:
+            return
+        age = began - max(each.started for each in running)  # a run that has lasted is looked at less often
+        if began < self.last_look + max(10 * self.duration, min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, age / 10))):
+            return
+        is_first_look = any(each.task.launch not in self.rules for each in running)  # which has to load and plan
+        for launch in {each.task.launch for each in running}:
+            try:
+                self._apply_to(launch, {each.task.run.id: each for each in running if each.task.launch is launch})
+            except (SweepError, OSError) as error:
+                log.warning("Cannot apply the stopping rules yet: %s", error)
+        self.last_look, self.duration = began, 0.0 if is_first_look else time.monotonic() - began
+
+    def _apply_to(self, launch: Launch, running: dict[str, Supervisor]) -> None:
+        if launch not in self.rules:
+            self.rules[launch] = [rule(launch, partial(self.steering, launch)) for rule in RULES]
+        settings = launch.stop_rules()
+        for rule in self.rules[launch]:
+            for id, note in rule.losers([each.task for each in running.values()], settings).items():
+                running[id].stop(note)
