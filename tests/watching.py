@@ -5,7 +5,6 @@ import time
 
 from reports import record
 
-from sweep_tool.attempt.processes import process_id
 from sweep_tool.store.records import Claim
 from sweep_tool.store.store import Store
 
@@ -31,8 +30,8 @@ def finish(project, keep=lambda params: True):
 
 
 def set_running(project, run, lines):
-    """This process stands for the run's worker."""
-    store, worker = Store(project.store), f"{process_id()}-0"
+    """Its worker is on another host, and has just given its heartbeat."""
+    store, worker = Store(project.store), "elsewhere-99999999-0"
     attempt = store.attempt(run["id"], 1)
     attempt.claim(Claim(worker, 600, started=time.time() - 600))
     (project.store / "workers").mkdir(exist_ok=True)

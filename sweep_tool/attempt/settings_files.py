@@ -96,6 +96,8 @@ def settings_named(mentions: Mentions, sweep_file: str, *, reads_python: bool = 
     given = list(_given(mentions))
     scripts = {path: text for path, text in mentions.script_texts.items() if reads_python or path.suffix != ".py"}
     waiting = [*given, *_in_scripts(mentions, scripts, given)]
+    if reads_python:
+        waiting += _chosen_by_name(mentions)
     found: dict[str, Path] = {}
     while waiting and len(found) < MAX_SETTINGS:
         path = waiting.pop(0)
@@ -127,6 +129,13 @@ def _given(mentions: Mentions) -> Iterator[Path]:
         yield from (mentions.snapshot.path / path for path in (text, *_PATH.findall(text)))
         if _CONFIG_FLAG.search(key) and not mentions.is_built_in:
             yield from _ending_in(mentions, text)
+
+
+def _chosen_by_name(mentions: Mentions) -> Iterator[Path]:
+    """Yield the files that args choose from a folder of their own name, as `net=big` does `conf/net/big.yaml`."""
+    for key, text in mentions.all:
+        if key and not mentions.is_built_in:
+            yield from _ending_in(mentions, f"{re.split(r'[./]', key)[-1]}/{text}")
 
 
 def _ending_in(mentions: Mentions, tail: str) -> Iterator[Path]:

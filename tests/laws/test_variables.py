@@ -22,6 +22,7 @@ import sweep_tool
 from sweep_tool import Fit, SweepError
 from sweep_tool.laws.estimating import prepare
 from sweep_tool.laws.model.general import GeneralLaw
+from sweep_tool.laws.model.kinds.offset import Offset
 from sweep_tool.laws.model.kinds.registry import KINDS
 from sweep_tool.laws.options import Settings
 from sweep_tool.laws.solver.problem import Problem
@@ -37,7 +38,8 @@ EXAMPLES = {
     "category": (grid(optimizer=["adamw", "muon"]), {"variables": ["optimizer"]}, {"optimizer": "muon"}),
     "mixture": (mixtures_at_each_size(), {"mixture": "w_*"}, {"w_web": 0.5, "w_code": 0.5, "w_books": 0}),
 }
-each_kind = pytest.mark.parametrize("kind", [kind.kind for kind in KINDS])
+# No column is an offset: `target.known` adds it, and tests/strategies/test_known.py tries it.
+each_kind = pytest.mark.parametrize("kind", [kind.kind for kind in KINDS if kind is not Offset])
 
 
 def fit(table, *args, **options):

@@ -67,7 +67,7 @@ def test_every_output_ends_with_one_recipe_and_a_file_trains_it(study):
     recipe = target["recipe"]
     assert recipe["lr_low"] < 10 / recipe["n_params"] ** 0.5 < recipe["lr_high"]
     assert recipe["batch_size_low"] < recipe["tokens"] ** 0.45 < recipe["batch_size_high"]
-    (asked,) = sweep_tool.fit(study.file, overrides=study.extra).allocate(1e20).to_dict("records")
+    (asked,) = study.json("fit", "--flops", "1e20")["allocations"]
     assert [asked[name] for name in ("lr", "lr_high", "loss")] == approx(
         [recipe["lr"], recipe["lr_high"], target["predicted"]], rel=0.02
     )

@@ -25,7 +25,8 @@ _LEAST_DEVIATION = 0.1  # of the prior on a step, beyond the step's usual size
 _FREE_DEVIATION = 1.5  # of the prior on a step that has no order to keep
 _ON_FLOOR = Normal(0.03, 0.03)  # how much each unit of lost log efficiency also raises the log loss, at any size
 # The exponent of that in the tokens. Longer runs lose more to rounding (Kumar et al. 2024, Chen et al. 2025).
-_WITH_TOKENS = Normal(0.15, 0.15)
+# Small runs say little of it, and a loose prior lets their noise decide the large runs.
+_WITH_TOKENS = Normal(0.13, 0.02)
 _FEWEST_PAIRS = 3
 _SMALLEST_INVERSION = 0.002  # in log loss
 _INFLUENCE = 0.3
@@ -93,9 +94,11 @@ class Precision(Widths, LabelledVariable):
         return {self.name: _INFLUENCE}
 
     def parameters(self, earlier: Influences) -> list[Parameter]:
-        found = [Parameter(f"h.{self.name}", 0.0, 1.0, _ON_FLOOR)]
-        if "D" in earlier:
-            found.append(Parameter.near(f"h.{self.name}*D", *_WITH_TOKENS))
+        found = []
+        if not self.inverted:  # where fewer bits do better, rounding is not what sets them apart
+            found.append(Parameter(f"h.{self.name}", 0.0, 1.0, _ON_FLOOR))
+            if "D" in earlier:
+                found.append(Parameter.near(f"h.{self.name}*D", *_WITH_TOKENS))
         for level in self.levels:
             name = f"step.{self.tag(level)}"
             if self._is_ordered(level) and level not in self.inverted:
