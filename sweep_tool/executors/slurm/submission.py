@@ -175,7 +175,7 @@ class Jobs:
         if not (folder / batch.ENTRY).exists():
             with submitit.core.utils.temporary_save_path(folder / batch.ENTRY) as path:
                 submitit.core.utils.DelayedSubmission(entry.work, "slurm", str(folder)).dump(path)
-        _remove_leftovers(folder)
+        _remove_leftovers(launch.jobs)
         executor = submitit.SlurmExecutor(folder)
         name, locations = self.name(allocation), launch.manifest.locations
         executor.update_parameters(**batch.parameters(self.settings, allocation, name, folder, locations, count))
@@ -189,10 +189,10 @@ def _refusal(allocation: Allocation, accepted: int, why: str) -> str:
     return f"Slurm refused the jobs of {allocation}, so their runs will not start: {why}"
 
 
-def _remove_leftovers(folder: Path) -> None:
+def _remove_leftovers(jobs: Path) -> None:
     """Remove the pickles and scripts of submissions that were refused. A wait for room would pile them up for days."""
     with suppress(OSError):
-        for path in folder.iterdir():
+        for path in jobs.glob("*/*"):
             is_draft = _DRAFT.fullmatch(path.name) and not path.is_symlink()  # an accepted script's becomes a link
             if is_draft and path.stat().st_mtime < time.time() - _DRAFT_LIFE:
                 path.unlink()

@@ -28,7 +28,9 @@ def _with_moved_priors(optimum: Optimum, objective: Objective, starts: Array, ge
     """Fit again to runs and priors that are both moved at random. A resample would leave the prior's error out."""
     problem, noise = optimum.problem, optimum.noise
     assert noise is not None
-    if objective.kind == "huber":  # a run far from the law keeps the little weight that the fit gave it
+    if objective.kind == "huber" and not problem.law.favours_low_losses:  # the residuals' own deviation
+        noise = np.maximum(noise, noise**2 / objective.delta)
+    elif objective.kind == "huber":  # a run far from the law keeps the little weight that the fit gave it
         noise = noise * np.sqrt(np.maximum(1, np.abs(optimum.residuals) / objective.delta))
     ranks = problem.loss.argsort().argsort()  # so that the order of the rows changes no draw
     moves = np.minimum(noise, _LARGEST_DRAWN_NOISE) * generator.standard_normal((len(starts), len(noise)))[:, ranks]

@@ -94,12 +94,12 @@ def _most_probable(problem: Problem, objective: Objective, starts: Array) -> Opt
     solutions = problem.solve_with_priors(objective, starts, noise=noise, tolerance=1e-4)
     optimum = Optimum.best_first(problem, solutions, noise)
     for _ in range(_REFITS):
-        noise = _noise(optimum)
+        noise = _noise(optimum, objective)
         optimum = Optimum.best_first(problem, problem.solve_with_priors(objective, optimum.best, noise=noise), noise)
     return optimum
 
 
-def _noise(optimum: Optimum) -> Array:
+def _noise(optimum: Optimum, objective: Objective) -> Array:
     """Return the deviation to assume in each run's log loss."""
     problem, squares = optimum.problem, optimum.residuals**2
     spare = len(squares) - len(problem.names)
@@ -112,7 +112,10 @@ def _noise(optimum: Optimum) -> Array:
             noise = _for_variables(noise, squares, spare)
         return np.hypot(noise, roughness)
     least = 1e-6 if spare >= _FEWEST_SPARE else _LEAST_NOISE
-    return np.full(len(squares), np.hypot(least, np.sqrt(squares.sum() / max(spare, 1))))
+    deviation = np.hypot(least, np.sqrt(squares.sum() / max(spare, 1)))
+    if objective.kind == "huber":  # which has weakened residuals beyond its delta already; see `_for_variables`
+        deviation = min(deviation, np.sqrt(deviation * objective.delta))
+    return np.full(len(squares), deviation)
 
 
 def _for_variables(noise: Array, squares: Array, spare: int) -> Array:

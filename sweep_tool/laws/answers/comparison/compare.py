@@ -5,7 +5,7 @@ from dataclasses import replace
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.comparison import multipliers
 from sweep_tool.laws.answers.comparison.paired import paired
-from sweep_tool.laws.answers.comparison.verdict import IN_COMPUTE, IN_TOKENS, verdict
+from sweep_tool.laws.answers.comparison.verdict import IN_COMPUTE, IN_TOKENS, has_winner, verdict
 from sweep_tool.laws.answers.comparison.views import AtCompute, AtSize, Comparison
 from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.model.law import GROUP
@@ -29,15 +29,19 @@ def compare(law: GeneralLaw, runs: Runs) -> Comparison:
     at_sizes = replace(at_budgets, weights={})
     if "N" in law.sizes:
         at_sizes = multipliers.by_size(law, rows, multipliers.size_classes(rows.N), reference)
-    if len(at_sizes.weights) == count - 1:
+    pairs = paired(rows.assign(**setting), list(setting), reference)
+    shares_sizes = len(at_sizes.weights) == count - 1
+    # Each size has only a few runs, so a gain that the matched runs show may be clear only in compute.
+    pairs_differ = any(each["low"] and each["high"] and each["low"] * each["high"] > 0 for each in pairs)
+    if shares_sizes and (has_winner(at_sizes) or not (pairs_differ and has_winner(at_budgets))):
         sentence = verdict(at_sizes, at_budgets, reference, IN_TOKENS)
-    else:  # some recipe shares no size with the reference
+    else:
         sentence = verdict(at_budgets, at_budgets, reference, IN_COMPUTE)
     return Comparison(
         column=column,
         reference=reference,
         verdict=sentence,
-        paired=paired(rows.assign(**setting), list(setting), reference),
+        paired=pairs,
         by_size=[
             AtSize(recipe=recipe, n_params=size, multiplier=found.value, low=found.low, high=found.high)
             for recipe, size, found in at_sizes.entries()

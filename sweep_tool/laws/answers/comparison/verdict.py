@@ -40,6 +40,11 @@ def verdict(multipliers: Multipliers, by_compute: Multipliers, reference: str, w
     return f"There is no clear winner: to match {rival}, {reference} needs {amounts}."
 
 
+def has_winner(multipliers: Multipliers) -> bool:
+    best = max(map(multipliers.posterior.factor, _levels(multipliers).values()), key=lambda level: level.value)
+    return not best.low <= 1 <= best.high
+
+
 def _levels(multipliers: Multipliers) -> dict[str, Array]:
     """Return the weights of each recipe's mean log multiplier, over the scales that all recipes share if any do."""
     shared = set.intersection(*map(set, multipliers.weights.values()))
