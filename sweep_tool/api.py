@@ -117,6 +117,8 @@ def fit(
     compare: str | Sequence[str] | None = None,
     variables: str | Sequence[str] | None = None,
     mixture: str | Sequence[str] | None = None,
+    score: str | Sequence[str] | None = None,
+    chance: float | None = None,
     cost: str | None = None,
     weight_bytes: str | None = None,
     reference: str | float | None = None,
@@ -136,6 +138,9 @@ def fit(
 
     `variables` names the columns that the law describes beside size and tokens, and `mixture` those that are shares of
     one whole. Both take patterns. `cost` and `weight_bytes` are expressions that replace 6 N D and N bits / 8.
+
+    `score` names benchmark scores to predict through the loss, and `chance` is what guessing scores. In a table with a
+    row for each run and task, `by` names the column of tasks.
     """
     given = Options(
         law=law,
@@ -148,6 +153,8 @@ def fit(
         compare=joined_names(compare),
         variables=joined_names(variables),
         mixture=joined_names(mixture),
+        score=joined_names(score),
+        chance=chance,
         cost=cost,
         weight_bytes=weight_bytes,
         reference=reference,

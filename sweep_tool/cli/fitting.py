@@ -31,10 +31,12 @@ _SWEEP_FILES = (".yaml", ".yml")
 @click.option("--d", metavar="COL", help="The column of tokens.")
 @click.option("--c", metavar="COL", help="The column of FLOPs.")
 @click.option("--loss", metavar="EXPR", help="The column of losses, or an expression over columns.")
-@click.option("--by", metavar="COLS", help="The column of precisions, or several. Default: bits.")
+@click.option("--by", metavar="COLS", help="The column of precisions, or several; or that of a long table's tasks.")
 @click.option("--compare", metavar="COLS", help="Compare the recipes that these columns name.")
 @click.option("--variables", multiple=True, metavar="COLS", help="Columns that the law describes beside N and D.")
 @click.option("--mixture", multiple=True, metavar="COLS", help="Columns that are shares of one whole, as in 'w_*'.")
+@click.option("--score", multiple=True, metavar="COLS", help="Benchmark scores to predict, as in 'eval/*/acc'.")
+@click.option("--chance", type=float, metavar="X", help="What guessing scores, as in 0.25. Default: it is fitted.")
 @click.option("--cost", metavar="EXPR", help="A run's FLOPs, over N, D and the variables. Default: 6*N*D.")
 @click.option("--weight-bytes", metavar="EXPR", help="The memory of its weights. Default: N*bits/8.")
 @click.option(
@@ -74,6 +76,7 @@ def fit(
     given: tuple[str, ...],
     variables: tuple[str, ...],
     mixture: tuple[str, ...],
+    score: tuple[str, ...],
     plot: Path | None,
     output: Path | None,
     **others: Any,
@@ -86,6 +89,7 @@ def fit(
       sweep fit new.yaml old.csv --law auto --flops 1e21
       sweep fit runs.csv --compare optimizer --reference adamw
       sweep fit runs.csv --variables lr,batch_size,bits --flops 1e23 --memory 40G
+      sweep fit runs.csv --score 'eval/*/acc' --predict N=7B,D=2T
     """
     from sweep_tool.cli import printing, summaries
     from sweep_tool.cli.laws import print_fit
@@ -93,6 +97,7 @@ def fit(
     from sweep_tool.cli.questions import Questions, pair
     from sweep_tool.frames.fitting import fit_sources, sweep_options
     from sweep_tool.laws.options import Options
+    from sweep_tool.laws.result import public_fields
     from sweep_tool.status.view import View
 
     files = [file, *(Path(word) for word in overrides if _is_file(word))]
@@ -118,9 +123,9 @@ def fit(
         views.append(view)
         summaries.print_notes(view)
 
-    asked = Options(
-        params=ranges or None, variables=",".join(variables) or None, mixture=",".join(mixture) or None, **others
-    )
+    lists = {"variables": variables, "mixture": mixture, "score": score}
+    joined: dict[str, Any] = {name: ",".join(words) or None for name, words in lists.items()}
+    asked = Options(params=ranges or None, **joined, **others)
     result = fit_sources(queries, where, asked, on_opening=opened)
     is_own_fit = len(queries) == 1 and views and asked == Options() and not where
     prediction = views[0].prediction if is_own_fit else None
@@ -139,8 +144,7 @@ def fit(
     targets = [each.as_json() for each in prediction.forecasts() if not each.is_confirmation] if prediction else []
     _write(result, answers, targets, plot=plot, output=None if wants_sweep_file else output)
     if as_json:
-        public = {name: value for name, value in vars(result).items() if not name.startswith("_")}
-        printing.emit(public | answers | prediction_json(prediction))
+        printing.emit(public_fields(result) | answers | prediction_json(prediction))
         return
     print_fit(result, replies.to_print())
     for verdict in replies.verdicts:

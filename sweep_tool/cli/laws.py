@@ -7,6 +7,7 @@ import click
 
 from sweep_tool.cli import printing
 from sweep_tool.laws.answers.comparison.views import Comparison
+from sweep_tool.laws.answers.scores import Score, is_score_column, scores_in
 from sweep_tool.laws.answers.wording import of_recipe, readable
 from sweep_tool.laws.result import Fit
 
@@ -20,15 +21,24 @@ def print_fit(fit: Fit, answers: Iterable[Rows] = ()) -> None:
     click.echo("\n".join(map(printing.printable, str(fit).split("\n"))))
     if fit.comparison:
         _print_comparison(fit.comparison)
-    for rows in answers:
+    for whole_rows in answers:
+        rows = [{name: value for name, value in row.items() if not is_score_column(name)} for row in whole_rows]
         click.echo()
         if _is_recipe(rows[0]):
             _print_allocations(rows)
         else:
             _print_rows(rows)
+        _print_scores([scores_in(row, fit.scores) for row in whole_rows], rows)
         if resting := sum((row.get("prior_share") or 0) > _MOSTLY for row in rows):
             subject = "this answer rests" if len(rows) == 1 else f"{resting} of these {len(rows)} answers rest"
             click.echo(f"warning: {subject} more on the prior than on the runs; add runs that are more like it")
+
+
+def _print_scores(by_row: list[list[Score]], rows: Rows) -> None:
+    if by_row[0]:
+        click.echo()
+        cells = [[scores[0].task, *map(str, scores)] for scores in zip(*by_row, strict=True)]
+        printing.table(["task", *(f"score at loss {row['loss']:.4g}" for row in rows)], cells)
 
 
 def _print_comparison(comparison: Comparison) -> None:

@@ -21,6 +21,7 @@ from sweep_tool.status.columns import objective_column
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
+from sweep_tool.tables.evaluations import MODEL, by_model, with_evaluations
 from sweep_tool.tables.files import read_table
 
 Source: TypeAlias = Query | pd.DataFrame  # a query names a sweep file, a table or a saved fit
@@ -68,6 +69,7 @@ def _fit_several(
     if queries and not any(_is_sweep(query.file) for query in queries):
         _refuse_overrides(queries[0])
     tables: dict[str, Part] = {}
+    evaluations = []
     left_out: Counter[str] = Counter()
     options, has_defaults = given, False
     for number, source in enumerate(sources, 1):
@@ -90,8 +92,15 @@ def _fit_several(
                 options, has_defaults = own, True
         elif is_saved_fit(source.file):
             raise SweepError(f"{name} is a saved fit, which cannot be fitted again; give the sweep file or table")
+        elif MODEL in (table := read_table(source.file)):
+            evaluations.append(table)
         else:
-            tables[name] = Part(read_table(source.file), given.columns)
+            tables[name] = Part(table, given.columns)
+    if evaluations and not tables:
+        return _fit_frame(by_model(evaluations), where, given)
+    if evaluations:
+        scored = with_evaluations({name: part.table for name, part in tables.items()}, by_model(evaluations))
+        tables = {name: part._replace(table=scored[name]) for name, part in tables.items()}
     if not tables:
         raise SweepError("no run of these sweeps is done, so there is nothing to fit yet")
     joined, options = join(tables, options)
@@ -106,8 +115,9 @@ def fit_sweep(view: View, given: Options) -> Fit:
         raise SweepError(f"no run of {view.name} is done, so there is nothing to fit yet")
     options = sweep_options(view, given)
     if not known.empty:
-        assert options.loss
-        frame = with_known(frame if has_results else frame.head(0), known, options.loss)
+        metric = options.loss or objective_column(view)
+        assert metric
+        frame = with_known(frame if has_results else frame.head(0), known, metric)
     found = _also_left_out(fit(frame, options), left_out)
     forecasts = view.prediction.forecasts() if view.prediction else []
     return replace(found, confirmations=[each.as_json() for each in forecasts if each.is_confirmation])
@@ -151,7 +161,7 @@ def sweep_options(view: View, given: Options) -> Options:
     if options.loss is not None or not view.metric:
         return options
     if view.metric.goal == "max":
-        raise SweepError(f"laws describe a loss, and higher {view.metric.name} is better; name a loss with --loss")
+        return replace(options, score=options.score or objective_column(view))
     return replace(options, loss=objective_column(view))
 
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws import catalogue, estimating
+from sweep_tool.laws import catalogue, estimating, scoring
 from sweep_tool.laws.answers import budget, effects
 from sweep_tool.laws.answers.comparison.compare import compare
+from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.design import unknown_law
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.general import GeneralLaw
@@ -18,7 +19,9 @@ from sweep_tool.laws.result import Fit, Ranked, class_of, make_fit
 from sweep_tool.laws.table import columns, variables
 from sweep_tool.laws.table.compute import SIZES
 from sweep_tool.laws.table.groups import label
+from sweep_tool.laws.table.plausibility import rises_with_compute
 from sweep_tool.laws.table.reading import checked_table, find_columns
+from sweep_tool.laws.table.scores import Scored, read_scores
 from sweep_tool.laws.uncertainty import backtests
 from sweep_tool.laws.uncertainty.intervals import Intervals
 
@@ -26,12 +29,46 @@ from sweep_tool.laws.uncertainty.intervals import Intervals
 def fit(frame: pd.DataFrame, options: Options) -> Fit:
     """Fit a law to the finished runs of a table."""
     table = checked_table(frame)
+    if not options.score:
+        if options.chance is not None:
+            raise SweepError("chance is what guessing scores, so it needs a score")
+        return _checked_direction(_fit_loss(table, options))
+    scored = _scored(table, options)
+    found = _fit_loss(scored.runs, scored.options)
+    scores, warnings = scoring.summaries(scored, _fit_plainly)
+    return replace(found, scores=scores, warnings=[*found.warnings, *warnings])
+
+
+def fit_scores(table: pd.DataFrame, options: Options) -> list[TaskSummary]:
+    """Return what `fit` would say of the scores, for a caller that has the law of the loss already."""
+    scores, _ = scoring.summaries(_scored(checked_table(table), options), _fit_plainly)
+    return scores
+
+
+def _scored(table: pd.DataFrame, options: Options) -> Scored:
+    return read_scores(table, replace(options, law=options.law or catalogue.AUTO, may_lack_sizes=True))
+
+
+def _fit_plainly(table: pd.DataFrame, options: Options) -> Fit:
+    return _fit_law(table, chosen_law(table, options))
+
+
+def _fit_loss(table: pd.DataFrame, options: Options) -> Fit:
     if options.compare:
         return _fit_and_compare(table, options)
     settings = chosen_law(table, options)
     found = _fit_law(table, settings)
     if options.law == catalogue.AUTO and not options.has_variables:
         return _with_ranking(found, table, settings)
+    return found
+
+
+def _checked_direction(found: Fit) -> Fit:
+    """Refuse a built-in law of what must be a score. Its recipes and comparisons would pick the worst runs."""
+    rows, name = pd.DataFrame(found._details["all_rows"]), found.columns.get("loss", "")
+    is_named_as_loss = "loss" in name.lower() or not rows.loss.between(0, 100).all()
+    if found.law != formula.NAME and not is_named_as_loss and rises_with_compute(rows):
+        raise SweepError(f"{name} rises with compute, so it is no loss; if higher is better, use --score {name}")
     return found
 
 
@@ -146,6 +183,7 @@ def _settle(frame: pd.DataFrame, options: Options) -> Settings:
         columns=chosen,
         variables=named,
         mixture=split_names(options.mixture),
+        may_lack_sizes=bool(options.may_lack_sizes),
         cost=options.cost,
         weight_bytes=options.weight_bytes,
         reference=options.reference,

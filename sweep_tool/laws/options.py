@@ -24,6 +24,9 @@ class Options:
     compare: str | None = None  # the columns of recipes
     variables: str | None = None  # the columns that the law describes beside size and tokens
     mixture: str | None = None  # the columns that are shares of one whole
+    score: str | None = None  # the columns of benchmark scores
+    chance: float | None = None  # what guessing scores
+    may_lack_sizes: bool | None = None  # as a table of scores may, whose models all saw the same tokens
     cost: str | None = None  # an expression for a run's FLOPs
     weight_bytes: str | None = None  # an expression for the memory that its weights take
     lr: str | None = None
@@ -75,6 +78,7 @@ class Settings:
     columns: Mapping[str, str] = field(default_factory=dict)  # the columns that the user named, by role
     variables: Sequence[str] = ()  # as the table spells them
     mixture: Sequence[str] = ()
+    may_lack_sizes: bool = False
     cost: str | None = None
     weight_bytes: str | None = None
     reference: object = None  # the precision or recipe whose efficiency is 1; None for the usual one

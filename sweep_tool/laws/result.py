@@ -1,6 +1,7 @@
 """A fitted law: its figures, the questions that it answers, and its saved form."""
 
 import json
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from os import PathLike
@@ -12,13 +13,21 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import catalogue
-from sweep_tool.laws.answers import wording
+from sweep_tool.laws.answers import scores, wording
 from sweep_tool.laws.answers.answers import Answers, Limits
 from sweep_tool.laws.answers.comparison.views import Comparison
 from sweep_tool.laws.answers.effects import VariableSummary
 from sweep_tool.laws.answers.loss import FittedLaw
-from sweep_tool.laws.answers.panels import MultipliersByCompute, MultipliersBySize, PairedDifferences, Panel
+from sweep_tool.laws.answers.panels import (
+    MultipliersByCompute,
+    MultipliersBySize,
+    PairedDifferences,
+    Panel,
+    ScoreByCompute,
+    ScoreByLoss,
+)
 from sweep_tool.laws.answers.questions import tabulate, with_group
+from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.estimate import BacktestErrors, Details, Estimate, middle_95
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.law import Law
@@ -28,7 +37,7 @@ from sweep_tool.laws.table.groups import in_order, label
 from sweep_tool.laws.table.numbers import parse_bytes
 from sweep_tool.text import write_whole
 
-# A fit with variables is saved in a format of its own, so that an earlier release refuses it and does not ignore them.
+# A fit with variables or scores has a format of its own, so that an earlier release refuses it and ignores nothing.
 FORMAT, FORMAT_WITH_VARIABLES = 1, 2
 _COEFFICIENTS = ("f.", "g.", "h.")  # the parameters that mean little one by one, and that a summary leaves out
 _BY_GROUP = ("eff", "token_eff")  # the parameters that have a value for each precision or recipe
@@ -61,6 +70,7 @@ class Fit:
     comparison: Comparison | None = None  # of recipes, if `compare` asked for it
     confirmations: list[dict[str, Any]] = field(default_factory=list)  # of a sweep's `target`, each with its prediction
     variables: list[VariableSummary] = field(default_factory=list)  # if `variables` or `mixture` named any
+    scores: list[TaskSummary] = field(default_factory=list)  # for each task, and last for their mean
 
     def predict(self, n_params: Any = None, tokens: Any = None, bits: Any = None, **columns: Any) -> pd.DataFrame:
         """Predict the `loss` of single runs, between `low` and `high`.
@@ -68,10 +78,12 @@ class Fit:
         Each argument is a number or a sequence. Variables, a formula's columns and `flops` are given as keywords.
         A hyperparameter that is left out is taken at its best, and added to the answer. A precision or a recipe may be
         given under its own columns' names, as in `optimizer="muon"`.
+        A fit with a score adds `score`, `score_low` and `score_high`. Of several tasks, that is their mean.
         The law `hyperparameters` predicts `lr` and `batch_size` instead.
         """
         answers = restore(self)
-        return answers.predict(self._asked(answers, {"n_params": n_params, "tokens": tokens, "bits": bits, **columns}))
+        asked = self._asked(answers, {"n_params": n_params, "tokens": tokens, "bits": bits, **columns})
+        return add_scores(answers.predict(asked), self.scores)
 
     def allocate(
         self,
@@ -104,7 +116,7 @@ class Fit:
         if gpu_hours is not None:
             asked = asked.assign(flops=asked.gpu_hours * _speeds(answers, asked, gpu_flops))
         answer = answers.allocate(asked.drop(columns="gpu_hours", errors="ignore"), limits_of(memory, serve_tokens))
-        return _with_tuning(answers, asked.assign(**answer))
+        return add_scores(_with_tuning(answers, asked.assign(**answer)), self.scores)
 
     def best_bits(
         self,
@@ -130,7 +142,8 @@ class Fit:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write JSON that `Fit.load` reads."""
-        text = json.dumps({"sweep_fit": FORMAT_WITH_VARIABLES if self.variables else FORMAT, **vars(self)})
+        needs_newer_format = self.variables or self.scores
+        text = json.dumps({"sweep_fit": FORMAT_WITH_VARIABLES if needs_newer_format else FORMAT, **vars(self)})
         write_whole(Path(path), lambda draft: draft.write_text(text + "\n"))
 
     @classmethod
@@ -143,12 +156,24 @@ class Fit:
             saved.setdefault("comparison", None)  # the first release had none
             saved.setdefault("confirmations", [])
             saved.setdefault("variables", [])
+            saved.setdefault("scores", [])
             return cls(**{each.name: saved[each.name] for each in fields(cls)})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise SweepError(f"{path} is not a saved fit: {error}") from None
 
     def __str__(self) -> str:
         return "\n".join([summary(self), *(f"warning: {warning}" for warning in self.warnings)])
+
+
+def add_scores(answer: pd.DataFrame, tasks: Sequence[TaskSummary]) -> pd.DataFrame:
+    return scores.with_scores(answer, tasks, lambda saved: restore(Fit(**saved)))
+
+
+def public_fields(fit: Fit) -> dict[str, Any]:
+    def public(fields: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if not name.startswith("_")}
+
+    return public(vars(fit)) | {"scores": list(map(public, fit.scores))}
 
 
 def summary(fit: Fit) -> str:
@@ -164,6 +189,8 @@ def summary(fit: Fit) -> str:
         lines.append(f"  {name:{width}}  {value:<10.4g}{interval}")
     if fit.variables:
         lines += ["", *wording.of_variables(fit.variables)]
+    if fit.scores:
+        lines += ["", *scores.describe(fit.scores)]
     used = ", ".join(f"{role} = {name}" for role, name in fit.columns.items() if role not in ("run", "seed"))
     lines += ["", f"columns    {used}", f"fitted to  {fit.n_runs} runs, objective {fit.objective:.6g}"]
     lines += [f"left out   {count}: {reason}" for reason, count in fit.left_out.items()]
@@ -207,6 +234,10 @@ def panels_of(fit: Fit) -> list[Panel]:
             chosen.append(MultipliersBySize(comparison))
         if len({entry["flops"] for entry in comparison["by_compute"]}) > 1:
             chosen.append(MultipliersByCompute(comparison))
+    if fit.scores:
+        chosen.append(ScoreByLoss())
+        if None not in fit.scores[-1]["_observed"]["flops"]:
+            chosen.append(ScoreByCompute())
     return chosen + restore(fit).panels()
 
 

@@ -17,7 +17,7 @@ from sweep_tool.laws.answers import panels
 from sweep_tool.laws.result import Fit, panels_of
 from sweep_tool.laws.table.compute import third_size
 from sweep_tool.report import typesetting
-from sweep_tool.report.panels import budgets, losses, recipes, tuning, variables
+from sweep_tool.report.panels import budgets, losses, recipes, scores, tuning, variables
 from sweep_tool.text import write_whole
 
 FORMATS = (".png", ".pdf", ".svg")
@@ -44,6 +44,8 @@ _DRAWERS: dict[type[panels.Panel], Callable[[Axes, Fit, Any], None]] = {
     panels.PairedDifferences: recipes.paired,
     panels.MultipliersBySize: recipes.by_size,
     panels.MultipliersByCompute: recipes.by_compute,
+    panels.ScoreByLoss: scores.by_loss,
+    panels.ScoreByCompute: scores.by_compute,
     panels.Residuals: losses.residuals,
     panels.Efficiency: losses.efficiency,
     panels.Profiles: budgets.profiles,

@@ -31,7 +31,7 @@ _ASSETS = Path(__file__).with_name("assets")
 # They share one scope. Only the last does anything as it loads, apart from reading the data.
 _BASICS = ("elements", "numbers", "rows", "filter", "address", "colours", "zoom", "plots", "live")
 _ABOUT_RUNS = ("answers", "running", "curves", "settings", "effects", "failures", "spending", "table")
-_SCRIPTS = (*_BASICS, *_ABOUT_RUNS, "law", "predictor", "target", "main")
+_SCRIPTS = (*_BASICS, *_ABOUT_RUNS, "law", "predictor", "scores", "target", "main")
 
 
 class PageData:

@@ -1,11 +1,13 @@
 """A fit as LaTeX: its formula, and tables of its parameters, its comparison and its answers."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sweep_tool.frames.latex import cell, escaped, number, tabular
 from sweep_tool.laws.answers import wording
+from sweep_tool.laws.answers.scores import Score, is_score_column, scores_in
 from sweep_tool.laws.result import Fit, flattened, shown_parameters
 from sweep_tool.report import typesetting
 from sweep_tool.suffixes import abbreviated
@@ -38,6 +40,8 @@ def write(fit: Fit, path: Path, answers: Iterable[Sequence[Mapping[str, Any]]] =
     for rows in filter(None, tables):
         notes = dict.fromkeys(row["notes"] for row in rows if row.get("notes"))
         parts.append(_table(rows) + "".join(f"\n{escaped(note)}.\n" for note in notes))
+        if scores_in(rows[0], fit.scores):
+            parts.append(_scores(fit, rows))
     write_whole(path, lambda draft: draft.write_text("\n\\medskip\n".join(parts), encoding="utf-8"))
 
 
@@ -56,6 +60,21 @@ def _variables(fit: Fit) -> str:
     return table + "".join(f"\n{escaped(each['note'])}.\n" for each in fit.variables if each["note"])
 
 
+def _scores(fit: Fit, rows: Sequence[Mapping[str, Any]]) -> str:
+    """Lay out a row for each task, and a column for each row of the table above."""
+
+    def text(score: Score) -> str:
+        if score.value is None:
+            return "unpredictable"
+        three_digits = partial(number, digits=3)
+        return f"${three_digits(score.value)}$ {_interval(score.low, score.high, three_digits)}"
+
+    by_task = zip(*(scores_in(row, fit.scores) for row in rows), strict=True)
+    cells = [[escaped(scores[0].task), *map(text, scores)] for scores in by_task]
+    header = [f"score at loss {cell(row['loss'])}" for row in rows]
+    return tabular(["task", *header], cells, "l" + "r" * len(rows))
+
+
 def _interval(low: Any, high: Any, write: Callable[[float], str] = number) -> str:
     if not isinstance(low, int | float) or not isinstance(high, int | float) or not low < high:
         return ""
@@ -71,7 +90,7 @@ def _table(rows: Sequence[Mapping[str, Any]]) -> str:
     """Lay out rows, with each interval beside its value."""
     every_name = dict.fromkeys(name for row in rows for name in row)
     names = [name for name in every_name if name.rpartition("_")[2] not in ("low", "high")]
-    names = [name for name in names if name not in ("prior_share", "notes")]
+    names = [name for name in names if name not in ("prior_share", "notes") and not is_score_column(name)]
 
     def with_interval(row: Mapping[str, Any], name: str) -> str:
         prefix = "" if name in _BOUNDED_BY_LOW_AND_HIGH else f"{name}_"

@@ -21,6 +21,7 @@ class Forecast:
     high: float
     recipe: dict[str, Any] = field(default_factory=dict)  # each chosen value with `_low` and `_high`, and `notes`
     settings: dict[str, Any] = field(default_factory=dict)  # with which a confirmation trains that recipe
+    scores: list[dict[str, Any]] = field(default_factory=list)  # each task's `value`, with its `low` and `high`
     is_confirmation: bool = False  # the figures above were recorded before the target itself was trained
     observed: float | None = None
 
@@ -33,12 +34,15 @@ class Forecast:
 
     def lines(self) -> list[tuple[str, str]]:
         """Describe it for people. Each line has a title."""
+        from sweep_tool.laws.answers.scores import Score
         from sweep_tool.laws.answers.wording import of_recipe
 
         interval = f"95%: {self.low:.4g} to {self.high:.4g}, ±{self.half_width:.1%}"
         lines = [("Target", self.name)]
         lines += [("" if number else "Recipe", line) for number, line in enumerate(of_recipe(self.recipe))]
         lines.append(("Predicted", f"{self.predicted:.4g} ({interval})"))
+        for number, score in enumerate(self.scores):
+            lines.append(("" if number else "Scores", f"{score['task']} {Score(**score)}"))
         if self.observed is not None:
             side = "inside" if self.low <= self.observed <= self.high else "OUTSIDE"
             miss = abs(self.predicted / self.observed - 1)

@@ -241,6 +241,8 @@ class FitSection(Model):
     compare: Columns = Field(default=None, description="The column of recipes to compare, or several.")
     variables: Columns = Field(default=None, description="The columns that the law describes beside size and tokens.")
     mixture: Columns = Field(default=None, description="The columns that are shares of one whole, or a pattern.")
+    score: Columns = Field(default=None, description="Benchmark scores to predict through the loss, or a pattern.")
+    chance: float | None = Field(default=None, ge=0, lt=100, description="What guessing scores. Left out: fitted.")
     cost: str | None = Field(default=None, description="An expression for a run's FLOPs. Left out: 6 * N * D.")
     weight_bytes: str | None = Field(
         default=None, description="An expression for the memory of a run's weights. Left out: N * bits / 8."
@@ -255,7 +257,7 @@ class FitSection(Model):
 
     def options(self) -> Options:
         given = self.model_dump(exclude={"where"})
-        for name in ("by", "compare", "variables", "mixture"):
+        for name in ("by", "compare", "variables", "mixture", "score"):
             given[name] = joined_names(given[name])
         return Options(**given)
 

@@ -75,6 +75,8 @@ def with_default_law(spec: SweepFile) -> SweepFile:
         fit = fit.model_copy(update={"mixture": spec.mixture.of})
     if spec.target and not fit.law:
         fit = fit.model_copy(update={"law": AUTO})
+    if spec.target and spec.metric and spec.metric.goal == "max" and not (fit.loss or fit.score):
+        fit = fit.model_copy(update={"score": spec.metric.name})
     return spec if fit == (spec.fit or FitSection()) else spec.model_copy(update={"fit": fit})
 
 
@@ -101,8 +103,6 @@ def _faults_of_target(spec: SweepFile) -> Iterator[tuple[Location, str]]:
         return
     if not spec.target.within and not (spec.budget and spec.budget.model_dump(exclude_none=True)):
         yield ("target",), "needs to know when to stop; add a budget, as in budget: {flops: 1e21}, or within: 2%"
-    if spec.metric and spec.metric.goal == "max" and not (spec.fit and spec.fit.loss):
-        yield ("target",), f"laws describe a loss, and higher {spec.metric.name} is better; name a loss as fit.loss"
 
 
 def _faults_of_stop(spec: SweepFile) -> Iterator[tuple[Location, str]]:

@@ -8,6 +8,7 @@ import pandas as pd
 from sweep_tool.errors import Origin
 from sweep_tool.language.values import flatten
 from sweep_tool.laws.table.columns import find
+from sweep_tool.tables.evaluations import is_evaluation, row_of
 
 
 def parse_json(text: str, at: Origin) -> pd.DataFrame:
@@ -54,6 +55,8 @@ def _json_lines(text: str, at: Origin) -> dict[int, Any]:
 
 
 def _rows_in_object(document: dict[str, Any], at: Origin) -> list[Any]:
+    if is_evaluation(document):
+        return [row_of(document)]
     lists_of_objects = {key: value for key, value in document.items() if _is_list_of_objects(value)}
     try:
         if "columns" in document and "data" in document:  # a W&B table, or pandas' "split" layout

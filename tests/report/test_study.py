@@ -76,7 +76,7 @@ def test_a_budget_in_flops_gets_its_recipe_and_the_link_keeps_it(studied, visit)
     page.select_option("#unit", "FLOPs")
     page.fill("#budget", "3e23")
     best = sweep_tool.fit(studied.file).allocate(3e23).iloc[0]
-    for shown in (page, visit(page.url)):
+    for shown in (page, visit(page.evaluate("location.href"))):
         assert f"{best.loss:.4g} (95%" in shown.inner_text("#predicted")
         assert f"n_params={best.n_params / 1e9:.3g}B" in shown.inner_text("#predicted")
 
@@ -161,8 +161,8 @@ def test_the_link_keeps_the_zoom_and_legend_and_a_zoom_never_leaves_the_curves_b
     assert len(labels) > 2 and all(left["right"] + 4 < right["left"] for left, right in pairwise(labels))
     drag(page, "#curves", (0.8, 0.9), (0.99, 0.99))
     page.locator("#curves .legendtoggle").nth(1).click()
-    until(lambda: "muon" in page.url)
-    again = visit(page.url)
+    until(lambda: "muon" in page.evaluate("location.href"))
+    again = visit(page.evaluate("location.href"))
     zoom = "document.querySelector('#curves').layout.xaxis.range"
     assert again.evaluate(zoom) == pytest.approx(page.evaluate(zoom)) and again.evaluate(zoom)[0] > 3
     assert [trace.get("visible") for trace in traces(again, "#curves")[:2]] == [None, "legendonly"]

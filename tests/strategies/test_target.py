@@ -281,7 +281,6 @@ def test_plan_says_what_cannot_be_had(study, overrides, warning):
     [
         (["~budget"], "target: needs to know when to stop"),
         (["~metric"], "needs a metric"),
-        (["metric.goal=max"], "higher loss is better"),
         (["target.within=5"], "must be a share, as in 2% or 0.02"),
         (["target.at=[{n_param: 7B}]"], "is no parameter of this sweep; did you mean 'n_params'"),
         (["target.at=[{n_params: big, tokens: 1B}]"], "must be one number above 0"),

@@ -86,6 +86,14 @@ class EffectOfVariable(Panel):
     sizes: dict[str, float]  # the N and D that it is drawn at
 
 
+class ScoreByLoss(Panel):
+    """Each task's score against the loss."""
+
+
+class ScoreByCompute(Panel):
+    """Each task's score against compute."""
+
+
 @dataclass(frozen=True)
 class FittedAgainstObserved(Panel):
     rows: pd.DataFrame

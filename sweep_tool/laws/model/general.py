@@ -59,7 +59,9 @@ class GeneralLaw(Law):
     def read(cls, frame: pd.DataFrame, settings: Settings) -> tuple[Self, Runs]:
         has_group = catalogue.LAWS[settings.law].has_groups
         named = [*settings.variables, *settings.mixture]
-        may_lack_sizes = bool(named) or settings.law == catalogue.AUTO_IF_RECIPES_ARE_COMPARED
+        may_lack_sizes = (
+            bool(named) or settings.may_lack_sizes or settings.law == catalogue.AUTO_IF_RECIPES_ARE_COMPARED
+        )
         needed = [] if may_lack_sizes else ["N", "D"]
         runs = read_runs(
             frame, settings.columns, needed=[*needed, GROUP] if has_group else needed, variables=named, any_sizes=True

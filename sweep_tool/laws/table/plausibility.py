@@ -71,13 +71,16 @@ def _doubts(rows: pd.DataFrame, names: Mapping[str, str]) -> Iterator[str]:
                 f"{names['D']} is only about {ratio:.2g} times {names['N']}, so it may count steps or sequences and "
                 "not tokens, or the two may be swapped; name the columns with --n and --d"
             )
-    if (
-        "C" in rows
-        and rows.C.nunique() > 3
+    if rises_with_compute(rows):
+        yield f"{names['loss']} rises with compute, and the built-in laws fall; if higher is better, use --score"
+
+
+def rises_with_compute(rows: pd.DataFrame) -> bool:
+    """A table without FLOPs is judged by the size that it has."""
+    size = next((rows[role] for role in ("C", "N", "D") if role in rows), None)
+    return (
+        size is not None
+        and size.nunique() > 3
         and rows.loss.nunique() > 1
-        and rows.loss.rank().corr(rows.C.rank()) > _RISING
-    ):
-        yield (
-            f"{names['loss']} rises with compute, and the built-in laws fall; if higher is better, "
-            f"fit an error instead, as in --loss '1 - {names['loss']}'"
-        )
+        and rows.loss.rank().corr(size.rank()) > _RISING
+    )

@@ -13,7 +13,7 @@ from sweep_tool.frames.fitting import fit_sweep
 from sweep_tool.frames.results import records_of
 from sweep_tool.laws.answers.wording import readable
 from sweep_tool.laws.options import Options
-from sweep_tool.laws.result import Fit, restore, summary
+from sweep_tool.laws.result import Fit, public_fields, restore, summary
 from sweep_tool.laws.table.compute import third_size
 from sweep_tool.report.figures import draw
 from sweep_tool.status.view import View
@@ -60,6 +60,7 @@ class Law(TypedDict, total=False):
     group_column: str | None
     groups: list[Group]
     held: list[str]  # what the predictor assumes of each variable
+    scores: list[dict[str, Any]]  # the public fields of each task
     figure: str  # SVG in base 64
 
 
@@ -81,6 +82,7 @@ def law(view: View) -> Law | None:
             *(f"{name}={readable(value)}" for name, value in _held(fit).items()),
             *(f"the best {each['name']}" for each in fit.variables if each["kind"] == "hyperparameter"),
         ],
+        scores=public_fields(fit)["scores"],
         figure=_figure(fit),
     )
 

@@ -11,11 +11,14 @@ from sweep_tool.errors import SweepError
 from sweep_tool.language.selection import select
 from sweep_tool.laws import catalogue
 from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.choosing.pool import FEW_DRAWS, Pool
+from sweep_tool.laws.fitting import fit_scores
 from sweep_tool.laws.model.law import GROUP
 from sweep_tool.laws.options import Options, split_names
 from sweep_tool.laws.table import columns
 from sweep_tool.laws.table.known import with_known
+from sweep_tool.laws.table.scores import loss_beside
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Point
 from sweep_tool.strategies.history import History
@@ -129,8 +132,24 @@ class Candidates:
         return table
 
     def _values(self, member: Member, history: History) -> dict[str, Any]:
-        own = {"state": "done", "run_id": member.run.id, "caveat": "", _METRIC: history.outcome(member.run).value}
-        return history.metrics(member.run) | member.params | own
+        metrics, loss = history.metrics(member.run), history.outcome(member.run).value
+        if self._metric_is_score and loss is not None and self.pool.options.loss == _METRIC:
+            loss = loss_beside(loss, metrics)
+        return metrics | member.params | {"state": "done", "run_id": member.run.id, "caveat": "", _METRIC: loss}
+
+    @property
+    def _metric_is_score(self) -> bool:
+        return self.sweep.spec.metric is not None and self.sweep.spec.metric.goal == "max"
+
+    def scores(self, members: Iterable[Member], history: History) -> list[TaskSummary]:
+        """Fit the links of the sweep's scores, as `sweep fit` does. Return none if the runs cannot determine them."""
+        table, options = self._results(list(members), history), self.pool.options
+        if options.score and len(table):
+            with suppress(SweepError):
+                if self._metric_is_score and options.loss == _METRIC:
+                    table, options = table.drop(columns=_METRIC), replace(options, loss=None)
+                return fit_scores(table, options)
+        return []
 
     def values_at(self, key: str, level: str, names: Iterable[str]) -> dict[str, Any]:
         """Return these parameters of the first candidate with a level of a precision or a category."""

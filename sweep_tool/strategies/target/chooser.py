@@ -24,7 +24,7 @@ from sweep_tool.strategies.target.confirming import Confirmation, forecast_to_re
 from sweep_tool.strategies.target.goals import Goal, read_goals
 from sweep_tool.strategies.target.progress import Ledger, Progress
 from sweep_tool.strategies.target.prospect import foresee
-from sweep_tool.strategies.target.stages import forecasts_of, recipe_of, stages
+from sweep_tool.strategies.target.stages import forecasts_of, recipe_of, stages, with_scores
 from sweep_tool.sweepfile.axes import Cell
 
 _HOPELESS = 3  # times the points that the law needs; if so many cannot be fitted, more will not help
@@ -252,7 +252,11 @@ class Look:
         if goals and (fitted := self._full_fit):
             for goal, forecast in zip(goals, forecasts_of(goals, fitted), strict=True):
                 found.append(replace(forecast, recipe=recipe_of(goal.aim, fitted)))
-        return found
+        tasks = self.candidates.scores(self.progress.results().values(), self.history) if found else []
+        if not tasks:
+            return found
+        goal_of = {goal.name: goal for goal in self.chooser.goals}
+        return [with_scores(each, goal_of.get(each.name), self.candidates.pool, tasks) for each in found]
 
     def _prospect(self) -> Prospect:
         cells = {each: each.cell(self.recorded[each]) for each in self.recorded}

@@ -41,7 +41,8 @@ def forecast_name(run_id: str) -> str:
 
 
 def forecast(run_id: str, predicted: Forecast) -> Choice:
-    return Choice(forecast_name(run_id), encode(asdict(predicted) | {"is_confirmation": True}))
+    fields = {name: value for name, value in asdict(predicted).items() if name != "scores"}  # which follow from it
+    return Choice(forecast_name(run_id), encode(fields | {"is_confirmation": True}))
 
 
 def read_forecast(history: History, run_id: str) -> Forecast | None:

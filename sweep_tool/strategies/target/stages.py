@@ -2,13 +2,18 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.answers.scores import TaskSummary, scores_in
 from sweep_tool.laws.choosing.aim import Aim, rows_of
+from sweep_tool.laws.choosing.pool import Pool
+from sweep_tool.laws.result import add_scores
 from sweep_tool.strategies.prediction import Forecast, Stage
 from sweep_tool.strategies.strategy import Member
 from sweep_tool.strategies.target.goals import Goal
@@ -43,6 +48,15 @@ def recipe_of(aim: Aim, fitted: FittedLaw) -> dict[str, Any]:
     chosen = [name for name in row if f"{name}_low" in row]
     recipe = {name + end: row[name + end] for name in chosen for end in ("", "_low", "_high")}
     return recipe | {"notes": row.get("notes", "")}
+
+
+def with_scores(forecast: Forecast, goal: Goal | None, pool: Pool, tasks: list[TaskSummary]) -> Forecast:
+    given = goal.aim.given if goal else {}
+    run = {name: given[key] for each in pool.law.other_inputs for name, key in each.keys.items() if key in given}
+    run |= forecast.recipe | {"n_params": forecast.n_params, "tokens": forecast.tokens}
+    run |= {"loss": forecast.predicted, "low": forecast.low, "high": forecast.high}
+    (row,) = add_scores(pd.DataFrame([run]), tasks).to_dict("records")
+    return replace(forecast, scores=[score._asdict() for score in scores_in(row, tasks)])
 
 
 def stages(goals: list[Goal], progress: Progress) -> list[Stage]:

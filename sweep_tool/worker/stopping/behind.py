@@ -72,6 +72,7 @@ class Behind(Rule):
     def _studied(self) -> list[str]:
         """The swept keys that say what is trained, or whose every value the law describes."""
         from sweep_tool.laws.model.kinds.hyperparameter import family_of
+        from sweep_tool.laws.model.kinds.precision import names_a_precision
         from sweep_tool.laws.table.columns import obvious
 
         design = self.steering().design
@@ -79,7 +80,8 @@ class Behind(Rule):
         options = spec.fit.options() if spec.fit else Options()
         named = [options.n, options.d, options.by, options.compare, options.variables, options.mixture]
         patterns = [pattern for names in named for pattern in split_names(names)] + ["model"]
-        patterns += [name for role in ("N", "D", "bits") for name in obvious(role, varied)]
+        patterns += [name for role in ("N", "D") for name in obvious(role, varied)]
+        patterns += [name for name in varied if names_a_precision(name)]
         if spec.target or spec.parent:  # every axis is a variable, or a checkpoint
             patterns += ["*"]
         studied = [name for name in varied if any(fnmatch(name, pattern) for pattern in patterns)]

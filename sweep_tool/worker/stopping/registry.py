@@ -7,7 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from sweep_tool.attempt.supervisor import Supervisor
-from sweep_tool.errors import SweepError
 from sweep_tool.store.launches import Launch
 from sweep_tool.worker.stopping.behind import Behind
 from sweep_tool.worker.stopping.pruner import Pruner
@@ -43,8 +42,8 @@ class StoppingRules:
         for launch in {each.task.launch for each in running}:
             try:
                 self._apply_to(launch, {each.task.run.id: each for each in running if each.task.launch is launch})
-            except (SweepError, OSError) as error:
-                log.warning("Cannot apply the stopping rules yet: %s", error)
+            except Exception:  # the worker must outlive any fault of a rule, or its healthy runs would end too
+                log.warning("Cannot apply the stopping rules", exc_info=True)
         self.last_look, self.duration = began, 0.0 if is_first_look else time.monotonic() - began
 
     def _apply_to(self, launch: Launch, running: dict[str, Supervisor]) -> None:

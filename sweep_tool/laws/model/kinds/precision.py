@@ -32,6 +32,10 @@ _SMALLEST_INVERSION = 0.002  # in log loss
 _INFLUENCE = 0.3
 
 
+def names_a_precision(name: str) -> bool:
+    return not _WORDS.isdisjoint(columns.words(name))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Precision(Widths, LabelledVariable):
     kind = "precision"
@@ -41,7 +45,7 @@ class Precision(Widths, LabelledVariable):
 
     @classmethod
     def from_column(cls, column: Column, runs: Runs) -> Self | None:
-        if not _WORDS & set(columns.words(column.name)):
+        if not names_a_precision(column.name):
             return None
         levels = groups.in_order(runs.rows[column.key].map(groups.label))
         widths = {level: bits for level in levels if (bits := groups.bits_in_name(level))}

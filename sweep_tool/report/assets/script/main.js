@@ -91,7 +91,7 @@ function showData(fresh, before = data) {
   data = fresh;
   readRows();
   readAddress();
-  for (const build of [buildProgress, buildAnswers, buildRunning, buildControls, buildTarget, buildSpending, buildTable]) build();
+  for (const build of [buildProgress, buildAnswers, buildRunning, buildControls, buildScores, buildTarget, buildSpending, buildTable]) build();
   for (const [key, build] of Object.entries({ effects: buildEffects, law: buildLaw, causes: buildFailures })) {
     if (hasChanged(key)) build();
   }

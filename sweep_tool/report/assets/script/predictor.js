@@ -24,7 +24,7 @@ function interpolate(grid, size, tokens) {
 
 // Return the values that a recipe has chosen, as text.
 function recipeParts(recipe) {
-  const chosen = Object.keys(recipe).filter((key) => `${key}_low` in recipe && recipe[key] !== null);
+  const chosen = Object.keys(recipe).filter((key) => `${key}_low` in recipe && recipe[key] !== null && !/^score($|\.)/.test(key));
   return chosen.map((key) => `${key}=${isNumber(recipe[key]) ? abbreviated(Number(recipe[key].toPrecision(3))) : recipe[key]}`);
 }
 
@@ -46,6 +46,7 @@ function sayRecipes(output, groups, flops) {
     if (!recipe) return sayTooFar(output);
     sayPrediction(output, recipe.loss, recipe.low, recipe.high);
     output.lastChild.append(` with ${[...recipeParts(recipe), ...(name ? [`${data.law.group_column}=${name}`] : [])].join(", ")}`);
+    if (isNumber(recipe.score)) element("p", output, `Score: ${scoreText({ value: recipe.score, low: recipe.score_low, high: recipe.score_high })}`);
     if (recipe.notes) element("p", output, `Note: ${recipe.notes}.`, "quiet");
   }
 }
@@ -89,8 +90,11 @@ function drawPredictor() {
 
 // A budget in FLOPs asks for the best recipe, so the size is cleared, unless the reader has entered it.
 function choosePrediction({ target }) {
-  const keepsSize = target.id !== "unit" || target.value !== "FLOPs" || view.size !== predictorExample().size;
-  if (!keepsSize) $("size").value = "";
+  const example = predictorExample();
+  if (target.id === "unit" && target.value === "FLOPs" && view.size === example.size) {
+    $("size").value = "";
+    if (view.budget === example.budget && view.size) $("budget").value = rounded(6 * readNumber(view.size) * readNumber(view.budget), 2);
+  }
   Object.assign(view, { size: $("size").value, budget: $("budget").value, unit: $("unit").value });
   writeTyped("predictor");
   drawPredictor();

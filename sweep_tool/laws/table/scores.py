@@ -1,0 +1,211 @@
+"""Benchmark scores in a table: a column for each task, or a row for each run and task."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sweep_tool.errors import SweepError
+from sweep_tool.laws.options import Options, split_names
+from sweep_tool.laws.table import columns, groups, variables
+from sweep_tool.laws.table.derived import with_derived_columns
+from sweep_tool.laws.table.numbers import parse_column, table_mark
+from sweep_tool.laws.table.reading import find_columns
+
+MEAN = "mean"
+FROM_SCORE = "-ln(score)"  # the column that stands for the loss in a table without one
+MAX_TASKS = 500
+
+_NOT_A_SCORE = re.compile(r"(stderr|_step|_std)\b")
+_OWN_LOSS = r"(task_)?(loss|bpb|bits_per_byte|nll)"
+_TASK_COLUMNS = ("task", "benchmark")
+_LOWEST, _HIGHEST = 0.001, 0.999  # of a score that stands for a loss
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    name: str
+    scores: pd.Series  # as fractions, for each run
+    unit: float  # 100 if the table has percentages, and otherwise 1
+    chance: float | None  # as a fraction
+    own_loss: pd.Series | None = None
+    standard_error: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    runs: pd.DataFrame  # a row for each run, without its tasks' columns
+    tasks: list[Task]  # several are followed by their mean
+    options: Options  # for the law of the runs' loss
+
+
+def read_scores(table: pd.DataFrame, options: Options) -> Scored:
+    names = variables.resolve(options.score, list(table.columns), "score")
+    names = [name for name in names if name in split_names(options.score) or not _NOT_A_SCORE.search(name)]
+    if not names:
+        raise SweepError(f"score: only standard errors and steps match '{options.score}'; name the scores themselves")
+    if options.loss in names:
+        raise SweepError(f"{options.loss} is named as both the loss and a score; keep it as the score")
+    table = with_derived_columns(table, {"loss": options.loss} if options.loss else {})
+    by = _task_column(table, options)
+    found = _from_long(table, names, by, options) if by else _from_wide(table, names, options)
+    if not found.tasks:
+        raise SweepError(f"score: no run has a value of {options.score} yet")
+    if len(found.tasks) > MAX_TASKS:
+        raise SweepError(f"score: {len(found.tasks):,} tasks are more than the limit of {MAX_TASKS}; name fewer")
+    if len(found.tasks) > 1:
+        found.tasks.append(_mean_of(found.tasks))
+    return found if _has_loss(found) else _with_scores_as_losses(found)
+
+
+def as_loss(fractions: pd.Series) -> pd.Series:
+    return -np.log(fractions.clip(_LOWEST, _HIGHEST))
+
+
+def loss_beside(score: float, metrics: Mapping[str, Any]) -> float:
+    """Return the loss of one run that is judged by a score: the one among its metrics, or else the score as a loss."""
+    if name := find_columns(list(metrics), {}).get("loss"):
+        return metrics[name]
+    return float(as_loss(pd.Series([score / 100 if score > 1 else score])).item())
+
+
+def _task_column(table: pd.DataFrame, options: Options) -> str | None:
+    """`by` names the tasks of a long table, unless it names precisions."""
+    if options.by and "," not in options.by:
+        name = columns.named(options.by, table.columns)
+        has_widths = all(groups.bits_in_name(groups.label(value)) for value in table[name].dropna().unique())
+        if not (has_widths or columns.find("bits", [name])):
+            return name
+    return next((name for name in table.columns if name.lower() in _TASK_COLUMNS), None)
+
+
+def _numbers(table: pd.DataFrame, name: str) -> pd.Series:
+    cells = table[name].map(lambda cell: cell.strip().removesuffix("%") if isinstance(cell, str) else cell)
+    return parse_column(cells, table_mark(table))
+
+
+def _fractions(table: pd.DataFrame, name: str) -> tuple[pd.Series, float]:
+    values = _numbers(table, name)
+    if not (wrong := values[(values < 0) | (values > 100)]).empty:
+        raise SweepError(
+            f"row {wrong.index[0]}: {name} is {wrong.iloc[0]:g}; a score is a fraction or a percentage, and higher "
+            "is better. For another kind of metric, give an expression that falls with scale as the loss"
+        )
+    unit = 100.0 if values.max() > 1 else 1.0
+    return values / unit, unit
+
+
+def _chance(table: pd.DataFrame, options: Options) -> float | None:
+    chance = options.chance
+    if chance is None and (found := columns.alike("chance", table.columns)):
+        chance = float(_numbers(table, found[0]).median())
+    if chance is None or np.isnan(chance):
+        return None
+    if not 0 <= chance < 100:
+        raise SweepError(f"chance is {chance:g}; it is what guessing scores, such as 0.25")
+    return chance / 100 if chance >= 1 else chance
+
+
+def _own_loss_column(score: str, names: list[str]) -> str | None:
+    """`eval/piqa/acc` may have `eval/piqa/loss` beside it, and `accuracy_last5` may have `task_loss_last5`."""
+    prefix, suffix = "", ""
+    if match := re.fullmatch(r"(.+[/._])(acc|accuracy|score)(_norm)?", score):
+        prefix = match[1]
+    elif match := re.fullmatch(r"(acc|accuracy|score)(_.+)", score):
+        suffix = match[2]
+    is_of_whole_run = prefix.strip("/._").lower() in ("", "eval", "val", "valid", "validation", "test", "train")
+    loss = r"task_(loss|bpb|nll)" if is_of_whole_run else _OWN_LOSS
+    patterns = [re.escape(prefix) + loss + re.escape(each) for each in dict.fromkeys([suffix, ""])]
+    return next((name for pattern in patterns for name in names if re.fullmatch(pattern, name)), None)
+
+
+def _task(table: pd.DataFrame, score: str, name: str, options: Options, unit: float | None = None) -> Task:
+    scores, own_unit = _fractions(table, score)
+    own_loss = None if options.loss else _own_loss_column(score, list(table.columns))
+    unit = unit or own_unit
+    errors = _numbers(table, f"{score}_stderr").dropna() if f"{score}_stderr" in table else []
+    return Task(
+        name=name,
+        scores=scores * own_unit / unit,
+        unit=unit,
+        chance=_chance(table, options),
+        own_loss=_numbers(table, own_loss) if own_loss else None,
+        standard_error=float(np.median(errors)) / unit if len(errors) else 0.0,
+    )
+
+
+def _from_wide(table: pd.DataFrame, names: list[str], options: Options) -> Scored:
+    tasks = [task for name in names if (task := _task(table, name, name, options)).scores.notna().any()]
+    own_losses = [found for name in names if (found := _own_loss_column(name, list(table.columns)))]
+    runs = table.drop(columns=[*names, *(name for name in own_losses if name != options.loss)])
+    return Scored(runs=runs, tasks=tasks, options=replace(options, score=None, chance=None))
+
+
+def _from_long(table: pd.DataFrame, names: list[str], by: str, options: Options) -> Scored:
+    table = table[table[by].notna()]
+    law_options = replace(
+        options, score=None, chance=None, by=None if columns.alike(options.by or "", [by]) else options.by
+    )
+    own_losses = {_own_loss_column(name, list(table.columns)) for name in names} - {options.loss}
+    others = [name for name in table.columns if name not in {*names, by, *own_losses}]
+    roles = dict(find_columns(others, law_options.columns))
+    loss = roles.pop("loss", None)
+    named = [options.variables, options.mixture, options.compare]
+    keys = [*roles.values(), *(name for text in named for name in variables.resolve(text, others, "variables"))]
+    run_of_row = _run_numbers(table, [*keys, *([loss] if loss else [])], by)
+    is_loss_of_task = table[by].nunique() > 1 and run_of_row.is_unique
+    if is_loss_of_task:
+        run_of_row = _run_numbers(table, keys, by)
+
+    by_run = table[others].astype(str).groupby(run_of_row)
+    firsts = run_of_row.drop_duplicates()
+    runs = table.loc[firsts.index, [name for name in others if by_run[name].nunique(dropna=False).max() <= 1]]
+    row_of_run = pd.Series(firsts.index, firsts.to_numpy())
+    tasks = []
+    for score in names:
+        _, unit = _fractions(table, score)
+        for label, rows in table.groupby(table[by].map(groups.label), sort=False):
+            own = rows.set_axis(row_of_run[run_of_row[rows.index]].to_numpy())
+            task = _task(own, score, f"{label}/{score}" if len(names) > 1 else str(label), options, unit)
+            if task.scores.notna().any():
+                tasks.append(replace(task, own_loss=_numbers(own, loss)) if loss and is_loss_of_task else task)
+    if loss and is_loss_of_task:
+        runs = runs.assign(**{loss: pd.concat([task.own_loss for task in tasks], axis=1).mean(axis=1, skipna=False)})
+    return Scored(runs=runs, tasks=tasks, options=law_options)
+
+
+def _run_numbers(table: pd.DataFrame, keys: list[str], by: str) -> pd.Series:
+    """Rows that agree in the keys are of one run. If a task has several such rows, they are repeats, in order."""
+    texts = [table[name].map(str) for name in keys]
+    repeat = table.groupby([*texts, table[by].map(str)]).cumcount()
+    return table.groupby([*texts, repeat], sort=False).ngroup()
+
+
+def _mean_of(tasks: list[Task]) -> Task:
+    """A run that lacks some task has no mean."""
+    chances = [task.chance for task in tasks if task.chance is not None]
+    return Task(
+        name=MEAN,
+        scores=pd.concat([task.scores for task in tasks], axis=1).mean(axis=1, skipna=False),
+        unit=min(task.unit for task in tasks),
+        chance=float(np.mean(chances)) if len(chances) == len(tasks) else None,
+    )
+
+
+def _has_loss(found: Scored) -> bool:
+    return bool(found.options.loss) or "loss" in find_columns(list(found.runs.columns), found.options.columns)
+
+
+def _with_scores_as_losses(found: Scored) -> Scored:
+    """Without a loss of the whole run, use the tasks' own. Without those, the law describes the scores directly."""
+    if several := columns.obvious("loss", list(found.runs.columns)):
+        raise SweepError(f"{columns.first_few(several, limit=6)} could each be the loss; choose with --loss")
+    own = [task.own_loss for task in found.tasks if task.own_loss is not None]
+    if own:
+        name, loss = "task loss", pd.concat(own, axis=1).mean(axis=1, skipna=False)
+    else:
+        name, loss = FROM_SCORE, as_loss(found.tasks[-1].scores)
+    return replace(found, runs=found.runs.assign(**{name: loss}), options=replace(found.options, loss=name))
