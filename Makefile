@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests fill the cores already, so more threads would only spin.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup
 # The markers of the tests that need more than a few minutes and this checkout. pyproject.toml explains each.
-SLOW := cluster or root or browser or download or release or slow
+SLOW := cluster or root or browser or container or download or release or slow
 # Without cached bytecode, each of the many processes that a sweep starts compiles the package again.
 unexport PYTHONDONTWRITEBYTECODE
 

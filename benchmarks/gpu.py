@@ -1,7 +1,7 @@
 """What `make gpu-check` does on one GPU, with no network. --rehearse does the same on the CPU with tiny models.
 
-It runs the main sweep's smallest runs, compares each format with its result on the CPU, stops and resumes a run, and
-measures speed beside transformers' Llama. The aim is 40% utilisation in bf16.
+It runs the main sweep's smallest runs, compares each format with its result on the CPU, stops and resumes a run, tries
+each variant of the trainers, and measures speed beside transformers' Llama. The aim is 40% utilisation in bf16.
 """
 
 import os
@@ -60,6 +60,32 @@ def formats(_folder):
             check(name, unlike < 1e-4 and gap < 0.01, f"{unlike:.3%} of values and {gap:.2%} of loss differ")
         )
     return all(results)
+
+
+def variants(folder):
+    """Train a few steps in each way that has code of its own on a GPU. Each must end near the plain run."""
+    cases = {
+        "plain": {},
+        "compiled at 4 bits": {"compile": True, "bits": 4},
+        "formats in bf16": {"w_format": "nvfp4", "a_format": "mxfp8", "g_format": "mxfp4", "precision": "bf16"},
+        "Muon": {"optimizer": "muon"},
+        "experts": {"experts": 8},
+        "experts, compiled at 8 bits": {"experts": 8, "compile": True, "bits": 8},
+        "JAX": {"trainer": "jax_llama"},
+        "JAX with experts": {"trainer": "jax_llama", "experts": 8},
+    }
+    sweep = {
+        "params": {"model": "28k", "lr": 0.01, "steps": 100, "seq_len": 64, "model.n_heads": 2},
+        "cases": [{"trainer": "torch_llama", "title": title} | changes for title, changes in cases.items()],
+        "labels": ["title"],
+        "executor": {"stop_after_failures": 0},
+        "metric": "val_loss",
+    }
+    (folder / "variants.yaml").write_text(yaml.safe_dump(sweep))
+    runs = sweep_tool.launch(folder / "variants.yaml").set_index("title")
+    gaps = runs.val_loss / runs.val_loss["plain"] - 1
+    details = runs.reason.fillna(gaps.map("{:+.1%} in loss".format))
+    return all([check(title, abs(gaps[title]) < 0.15, details[title]) for title in cases])  # noqa: C419
 
 
 def stop_and_resume(folder):
@@ -124,6 +150,6 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored her
 with tempfile.TemporaryDirectory() as temporary:
     os.environ["SWEEP_STORE"] = f"{temporary}/runs"
     began = time.perf_counter()
-    passed = [each(Path(temporary)) for each in (main_sweep, stop_and_resume, speed, formats)]
+    passed = [each(Path(temporary)) for each in (main_sweep, stop_and_resume, variants, speed, formats)]
     print(f"{time.perf_counter() - began:.0f} s in all")
     sys.exit(not all(passed))

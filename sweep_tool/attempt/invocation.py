@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from sweep_tool.attempt.checkpoints import Checkpoints
+from sweep_tool.attempt.container import contained
 from sweep_tool.attempt.environment import WANDB_CONFIG, environment
 from sweep_tool.attempt.freezing import Freezer
 from sweep_tool.attempt.grant import Grant
@@ -18,6 +19,7 @@ from sweep_tool.language.values import fill, map_text, merge_values, parse_durat
 from sweep_tool.planning.command import by_flag, command_line, filled_args
 from sweep_tool.planning.run import STORE, Run
 from sweep_tool.store.runs import Attempt
+from sweep_tool.sweepfile.schema import Container
 
 
 def placeholder_values(run: Run, sweep: str, locations: dict[str, str], attempt: Attempt) -> Placeholders:
@@ -49,7 +51,13 @@ def _free_port() -> int:
 
 
 def prepare(
-    run: Run, attempt: Attempt, known: Placeholders, snapshot: Path, grant: Grant, worker: str
+    run: Run,
+    attempt: Attempt,
+    known: Placeholders,
+    snapshot: Path,
+    grant: Grant,
+    worker: str,
+    container: Container | None,
 ) -> list[ProcessSpec]:
     """Write the attempt's config.json and command.sh, and describe the process for each node."""
     trainer = run.trainer
@@ -71,8 +79,9 @@ def prepare(
         if trainer.wandb_config:
             config = {key: {"value": value} for key, value in by_flag(args, trainer.flags).items()}
             attempt.file(WANDB_CONFIG, node).write_text(yaml.safe_dump(config))
+        inside = values | {"python": container.python} if container else values
         spec = ProcessSpec(
-            words=[*(fill(word, values) for word in grant.prefix), *map(freezer.word, command_line(run, args, values))],
+            words=list(map(freezer.word, command_line(run, args, inside))),
             env=environment(run, attempt, values, freezer, grant),
             cwd=str(attempt.cwd),
             stdout=str(attempt.file("stdout.log", node)),
@@ -81,6 +90,9 @@ def prepare(
             signal=trainer.stop.signal,
             grace=parse_duration(trainer.stop.grace),
         )
+        if container:
+            spec = contained(spec, container, values, has_gpus=grant.gpus > 0)
+        spec.words[:0] = [fill(word, values) for word in grant.prefix]
         write_script(attempt.file("command.sh", node), spec, snapshot)
         specs.append(spec)
     return specs

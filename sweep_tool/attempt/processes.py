@@ -106,6 +106,12 @@ def _group_of(pid: int) -> int | None:
     return None
 
 
+def parent_of(pid: int) -> int | None:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).ppid()
+    return None
+
+
 def send(pids: Iterable[int], number: int) -> None:
     for pid in pids:
         with suppress(OSError):

@@ -34,6 +34,11 @@ def write_script(path: Path, spec: ProcessSpec, snapshot: Path) -> None:
         file.write(os.fsencode("\n".join(lines)))
 
 
+def variables_that_matter() -> list[str]:
+    """Name the inherited variables that a trainer is likely to need, for a container that passes on no others."""
+    return [name for name in inherited() if _WORTH_RECORDING.fullmatch(name) or SECRET_NAME.search(name)]
+
+
 def _may_record(name: str, value: str) -> bool:
     may_hold_a_password = "@" in value  # as a URL does
     return bool(_WORTH_RECORDING.fullmatch(name)) and not SECRET_NAME.search(name) and not may_hold_a_password

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sweep_tool.attempt.checkpoints import Checkpoints
+from sweep_tool.attempt.container import image_of
 from sweep_tool.attempt.crashes import OF_ANOTHER_RANK
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.attempt.guard import Guard
@@ -27,6 +28,7 @@ from sweep_tool.store.records import FINISHED, Claim, State, StopNote
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.state import CANCELLED_BY_USER
 from sweep_tool.store.store import Store
+from sweep_tool.sweepfile.schema import Container
 
 CANCELLED = StopNote(State.CANCELLED, CANCELLED_BY_USER)
 WORKER_LOST = StopNote(State.INTERRUPTED, "its worker or node was lost", is_loss=True)
@@ -83,7 +85,9 @@ class Supervisor:
             return StopNote(State.INTERRUPTED, "the snapshot of its code is damaged")
         mentions = Mentions(task.run, values, snapshot)
         # This comes first, so that it notices a change after the check.
-        witness = Witness(mentions, task.code_from, task.attempt, self.store)
+        container = Container(**given) if (given := manifest.executor.get("container")) else None
+        image = image_of(container, values) if container else None
+        witness = Witness(mentions, task.code_from, task.attempt, self.store, image)
         if changed := reads_changed_input(mentions):
             return StopNote(State.FAILED, f"the input {changed} has changed since the launch; launch again")
         receipt = self.store.receipts.remember(witness.at_start)
@@ -91,7 +95,7 @@ class Supervisor:
         task.attempt.note_receipt(receipt)
         self.witness = witness
         link_working_folder(task.attempt, snapshot, self.store)
-        specs = prepare(task.run, task.attempt, values, snapshot.path, task.grant, task.claim.worker)
+        specs = prepare(task.run, task.attempt, values, snapshot.path, task.grant, task.claim.worker, container)
         hidden = dict.fromkeys(manifest.secret_variables, "")  # a trainer may print its environment into its log
         specs = [replace(spec, env=hidden | spec.env) for spec in specs]
         self.capture = Capture(task.run, task.attempt, values, task.claim.started)

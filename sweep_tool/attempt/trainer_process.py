@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 
 from sweep_tool.attempt.guard import Guard
-from sweep_tool.attempt.processes import MARKER, Census, send
+from sweep_tool.attempt.processes import MARKER, Census, parent_of, send
 
 LINGER = 5.0  # seconds for what a trainer leaves behind, such as an uploader, when it ends by itself
 CANNOT_START = 127
@@ -23,6 +23,7 @@ class ProcessSpec:
     marker: str
     signal: str  # asks it to stop
     grace: float
+    is_relayed: bool = False  # its top process only stands for the trainer, which another parent has started
 
 
 def inherited() -> dict[str, str]:
@@ -67,8 +68,17 @@ class TrainerProcess:
         """Signal the top process, which passes it on as it sees fit; after the grace time, kill them all."""
         deadline = time.monotonic() + (self.spec.grace if grace is None else grace)
         if self.deadline is None and self.process:
-            self.process.send_signal(signal.Signals[f"SIG{self.spec.signal}"])
+            number = signal.Signals[f"SIG{self.spec.signal}"]
+            if self.spec.is_relayed and (tops := self._started_elsewhere(self.process.pid)):
+                send(tops, number)
+            else:
+                self.process.send_signal(number)
         self.deadline = min(deadline, self.deadline or deadline)
+
+    def _started_elsewhere(self, relay: int) -> list[int]:
+        """List the trainer's processes whose parents are not its own, apart from the relay."""
+        own = set(self.census.find(self.spec.marker))
+        return [pid for pid in own - {relay} if parent_of(pid) not in own]
 
     def poll(self) -> int | None:
         """Return the top process's exit code, once nothing that it started is left."""

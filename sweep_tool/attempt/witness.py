@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.attempt.code_version import code_version, outside_versions, programs_used
+from sweep_tool.attempt.container import digest_image
 from sweep_tool.attempt.mentions import Mentions
 from sweep_tool.attempt.opened_files import Opened
 from sweep_tool.attempt.outcome import saved_files
@@ -31,7 +32,9 @@ from sweep_tool.store.store import Store
 class Witness:
     """Looks at an attempt's files before its trainer starts, and again once that has ended."""
 
-    def __init__(self, mentions: Mentions, manifest: Manifest, attempt: Attempt, store: Store) -> None:
+    def __init__(
+        self, mentions: Mentions, manifest: Manifest, attempt: Attempt, store: Store, image: str | None
+    ) -> None:
         self.mentions, self.manifest, self.attempt = mentions, manifest, attempt
         self.snapshot = mentions.snapshot
         self.outside = outside_versions(mentions, manifest)
@@ -49,6 +52,7 @@ class Witness:
             settings={name: digest for name, path in self.settings.items() if (digest := digest_settings(path))},
             outputs=sorted(self.outputs),
             parents=_parents_read(mentions, store),
+            images={image: digest_image(image)} if image else {},
             found_saved_state=attempt.number > 1 and any(saved_files(attempt)),
         )
 

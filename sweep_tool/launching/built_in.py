@@ -87,7 +87,8 @@ class BuiltInRuns:
 
     def check_data(self, problems: Problems) -> None:
         """Add the token files that are absent here."""
-        every_data = filter(None, (getattr(settings, "data", None) for _, settings in self.checked))
+        every_data = [data for _, settings in self.checked if (data := getattr(settings, "data", None))]
+        every_data += [each.data for _, settings in self.checked for each in getattr(settings, "sources", {}).values()]
         for path in dict.fromkeys(source.path for data in every_data for source in (*data.train, *data.val)):
             if self._is_absent(path):
                 problems.add(SweepError(f"data: there is no file {path}; `sweep data prepare` writes it"))

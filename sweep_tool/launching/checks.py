@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+from sweep_tool.attempt.container import image_of
 from sweep_tool.attempt.environment import search_path
 from sweep_tool.capture.tensorboard import require_tensorboard
 from sweep_tool.errors import Problems, SweepError
@@ -12,7 +13,7 @@ from sweep_tool.language.values import fill, placeholders
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.sources import PROGRAMS
-from sweep_tool.sweepfile.schema import Resources, Trainer
+from sweep_tool.sweepfile.schema import Container, Resources, Trainer
 
 
 def shapes_of(rows: list[PlannedRow]) -> list[Resources]:
@@ -29,6 +30,9 @@ def check_resources(executor: Executor, rows: list[PlannedRow], problems: Proble
 def check_trainers(view: PlannedView, executor: Executor, rows: list[PlannedRow], problems: Problems) -> None:
     """Add to `problems` each program, script or package that the rows' trainers need and that is absent."""
     locations = view.plan.planner.locations
+    if container := executor.settings.container:
+        with problems.collect():
+            _check_image(container, locations)
     trainers = {(*row.run.trainer.command, row.run.trainer.metrics.tensorboard): row.run.trainer for row in rows}
     for trainer in trainers.values():
         with problems.collect():
@@ -42,6 +46,14 @@ def check_trainers(view: PlannedView, executor: Executor, rows: list[PlannedRow]
                 _check_module_path(trainer, locations)
             if trainer.metrics.tensorboard:
                 require_tensorboard()
+
+
+def _check_image(container: Container, locations: dict[str, str]) -> None:
+    image = image_of(container, locations)
+    is_a_name = "://" in image or container.runtime == "docker"
+    is_a_name |= container.runtime == "pyxis" and not image.startswith(("/", ".")) and not image.endswith(".sqsh")
+    if not (is_a_name or os.path.exists(image)):
+        raise SweepError(f"executor.container: there is no image {image}; relative paths start at {locations['root']}")
 
 
 def _check_program(trainer: Trainer, locations: dict[str, str]) -> None:

@@ -81,7 +81,7 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         sweep=view.name,
         file=view.owner.file,
         overrides=list(sweep.overrides),
-        executor=executor.settings.model_dump(),
+        executor=executor.settings.recorded(),
         pool=executor.pool,
         locations=planner.locations,
         snapshot=str(snapshot.path.relative_to(store.path)),

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+from sweep_tool.attempt.container import digest_image
 from sweep_tool.attempt.settings_files import digest_settings
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.status.rows import Row, one_per_run
@@ -46,6 +47,7 @@ class Examiner:
         self.rows = rows
         self._of_receipt = cache(self._examine_receipt)
         self._record_of = cache(self.store.read_or_explain)
+        self._image_now = cache(digest_image)
         self._digest_now = cache(self._read_digest)
 
     def caveats(self, row: Row) -> list[Caveat]:
@@ -104,11 +106,24 @@ class Examiner:
             if now not in (None, digest) and file not in receipt.changed:
                 remedy = f"undo the edit, or list the file under trainer.inputs or {_REDO}"
                 found.append(Caveat(f"{file} has changed since it trained", remedy, detail=now or ""))
+        for image, digest in receipt.images.items():
+            if digest and (present := self._image_now(image)) not in ("", digest):
+                found.append(Caveat(f"the image {image} has changed since it trained", _REDO, detail=present))
+            elif self._latest_images not in ({}, receipt.images) and not (
+                digest and digest in self._latest_images.values()
+            ):
+                found.append(Caveat(f"it was trained in the image {image}, unlike the latest run", _REDO))
         for output in receipt.outputs:
             if output in self._shared_outputs:
                 remedy = "give the trainer ${run.dir} to write in, so that no run continues another's checkpoint"
                 found.append(Caveat(f"other runs saved to {output} too", remedy))
         return found
+
+    @cached_property
+    def _latest_images(self) -> dict[str, str]:
+        ended = {ending.ended: row for row in self.rows if (ending := row.status.record.ending) and ending.receipts}
+        receipts = _receipts(self.store, ended[max(ended)]) if ended else []
+        return receipts[-1].images if receipts else {}
 
     def _read_digest(self, file: str, like: str) -> str | None:
         try:

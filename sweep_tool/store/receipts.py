@@ -26,6 +26,7 @@ class Receipt:
     written: list[str] = field(default_factory=list)  # those of them in which something was saved meanwhile
     programs: dict[str, str] = field(default_factory=dict)  # the digest of each that it may have used
     parents: dict[str, dict[str, Any]] = field(default_factory=dict)  # `ended` and `metrics` of each run that it read
+    images: dict[str, str] = field(default_factory=dict)  # its container's, with a digest if that is a file or folder
     found_saved_state: bool = False  # earlier attempts had left files in its own folders
 
 

@@ -180,6 +180,14 @@ class Trainer(Model):
         return [sign.pattern for sign in (self.finished, self.diverged) if sign and sign.pattern]
 
 
+class Container(Model):
+    image: Line = Field(description="A file or a folder, or a name that the runtime can fetch.")
+    runtime: Literal["apptainer", "pyxis", "docker"] = "apptainer"
+    binds: Texts = Field(default=[], description="Folders to show inside, beside the project, the store and paths.")
+    python: Line = Field(default="python3", description="What ${python} stands for inside.")
+    options: list[Word] = Field(default=[], description="More words for the runtime, before the image.")
+
+
 # What every kind of executor has.
 class _Executor(Model):
     stop_after_failures: int = Field(
@@ -188,6 +196,13 @@ class _Executor(Model):
     lease: Duration = Field(
         default="2m", description="A worker that cannot reach the store for this long ends its trainers."
     )
+    container: Annotated[Container, shorthand("image")] | None = Field(
+        default=None, description="Trainers run inside this image."
+    )
+
+    def recorded(self) -> dict[str, Any]:
+        """Return the settings for a launch and its pool. Earlier releases' workers know no `container`."""
+        return self.model_dump(exclude=None if self.container else {"container"})
 
 
 class Local(_Executor):

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from sweep_tool.errors import SweepError
+from sweep_tool.trainers.gpu_advice import refuse_if_torch_was_given_a_gpu
 from sweep_tool.trainers.llama_eval.trained import Trained, holds_llama
 from sweep_tool.trainers.protocol import (
     Positive,
@@ -16,7 +17,6 @@ from sweep_tool.trainers.protocol import (
     loading_framework,
     read_settings,
     refuse,
-    refuse_if_given_gpu,
     report,
     require,
     run_dir,
@@ -46,7 +46,7 @@ def _evaluate(settings: HarnessSettings, model: str) -> dict[str, Any]:
 
     on_gpu = settings.device == "auto" and torch.cuda.is_available()
     if settings.device == "auto" and not on_gpu:
-        refuse_if_given_gpu(f"torch {torch.__version__}", "a CUDA build")
+        refuse_if_torch_was_given_a_gpu()
     # Listing the harness's own thousands of tasks takes seconds, so it is done only if some are wanted.
     tasks = TaskManager(include_path=settings.include_path, include_defaults=False)
     if not set(settings.tasks) <= set(tasks.all_tasks):

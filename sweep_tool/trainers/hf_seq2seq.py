@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from sweep_tool.trainers.gpu_advice import refuse_if_torch_was_given_a_gpu
 from sweep_tool.trainers.protocol import (
     STOPPED,
     Positive,
@@ -19,7 +20,6 @@ from sweep_tool.trainers.protocol import (
     loading_framework,
     read_settings,
     refuse,
-    refuse_if_given_gpu,
     report,
     require,
     run_dir,
@@ -152,7 +152,7 @@ def _arguments(settings: Settings) -> Any:
     if settings.batch_size % parts:
         refuse(f"batch_size {settings.batch_size} is no multiple of {parts}, the processes times grad_accum")
     if not torch.cuda.is_available():
-        refuse_if_given_gpu(f"torch {torch.__version__}", "a CUDA build")
+        refuse_if_torch_was_given_a_gpu()
     if settings.deepspeed:
         require("deepspeed", "deepspeed")
         _stand_in_for_torchrun()

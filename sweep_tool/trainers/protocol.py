@@ -59,12 +59,6 @@ def loading_framework() -> Iterator[None]:
         gc.enable()
 
 
-def refuse_if_given_gpu(framework: str, remedy: str) -> None:
-    """Refuse a run that holds a GPU, when its framework has found none. Training on the CPU would waste the GPU."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1"):
-        refuse(f"{framework} cannot use this run's GPU; install {remedy}, or set resources.gpus=0")
-
-
 def _normalised(value: Any) -> Any:
     """Drop nulls, so that the defaults apply, and turn whole floats such as 1e4 into integers."""
     if isinstance(value, dict):

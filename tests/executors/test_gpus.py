@@ -31,6 +31,13 @@ def test_a_lock_is_named_by_the_uuid_however_the_gpu_is_named(tool):
     assert lock_names(["0", "GPU-ef", "MIG-1"]) == {"0": "GPU-abcd", "GPU-ef": "GPU-ef01", "MIG-1": "MIG-1"}
 
 
+def test_a_split_card_gives_its_slices_and_cards_are_numbered_as_nvidia_smi_does(tool):
+    listing = "GPU 0: H100 (UUID: GPU-ab)\n  MIG 3g.40gb Device 0: (UUID: MIG-1)\n  MIG 1g.10gb Device 1: (UUID: MIG-2)"
+    tool("nvidia-smi", f'[ "$1" = -L ] && echo "{listing}\nGPU 1: H100 (UUID: GPU-cd)" || echo "0, GPU-ab\n1, GPU-cd"')
+    assert find_gpus() == ["MIG-1", "MIG-2", "1"]
+    assert visibility(["1"]) == {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+
 def test_amds_gpus(tool, monkeypatch):
     tool("rocm-smi", """echo '{"card0": {"Unique ID": "0xaa"}, "card1": {"Unique ID": "0xbb"}, "system": {}}'""")
     assert find_gpus() == ["0", "1"]

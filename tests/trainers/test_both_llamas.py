@@ -79,6 +79,9 @@ def test_jax_matches_quests_vectors(kind):
         ({"optimizer": "muon"}, 2e-3),  # torch orthogonalises in bfloat16
         ({"g_format": "int3", "grad_accum": 2}, 1e-3),
         ({"w_format": "nvfp4", "a_format": "mxfp8", "g_format": "mxfp4", "g_rounding": "nearest"}, 5e-3),
+        ({"experts": 4, "balance_loss": 0.5, "grad_accum": 2}, 1e-4),
+        ({"experts": 3, "top_k": 1, "g_format": "mxfp8", "g_rounding": "unbiased"}, 1e-3),
+        ({"experts": 3, "quantizer": "lsq", "w_bits": 4, "a_bits": 8}, 5e-3),
     ],
     ids=str,
 )

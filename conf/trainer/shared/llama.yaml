@@ -16,6 +16,11 @@ args:
   batch_size: ${batch_size}
   seq_len: ${seq_len}
   seed: ${seed}
+  sources: ${sources}
+  unique_tokens: ${unique_tokens}
+  experts: ${experts}
+  top_k: ${top_k}
+  balance_loss: ${balance_loss}
   bits: ${bits}
   w_bits: ${w_bits}
   a_bits: ${a_bits}
@@ -53,6 +58,11 @@ defaults:
   batch_size: 16
   seq_len: 32
   seed: 0
+  sources: null
+  unique_tokens: null
+  experts: 1
+  top_k: 2
+  balance_loss: 0.01
   bits: 16
   w_bits: null
   a_bits: null

@@ -1,6 +1,7 @@
 """The local executor: one submitit job hosts a worker, which queues the runs over this machine."""
 
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -43,6 +44,7 @@ class LocalExecutor(Executor):
         self.store = store
         self.sweep = sweep
         self.devices: list[str] = []
+        self.has_own_environment = bool(settings.container)
         self.why_no_gpus: str | None = None
         try:
             self.devices = find_gpus()
@@ -51,12 +53,16 @@ class LocalExecutor(Executor):
         # A worker passes its own environment on, so a launch from a different one needs its own worker.
         paths = [os.environ.get(name) for name in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")]
         secrets = sorted(filter(SECRET_NAME.search, os.environ))  # their names only
-        self.pool = short_hash(settings.model_dump(), host_id(), self.devices, sys.executable, paths, secrets)
+        self.pool = short_hash(settings.recorded(), host_id(), self.devices, sys.executable, paths, secrets)
 
     def check(self, shapes: Sequence[Resources]) -> list[str]:
         problems = []
         if any(shape.nodes > 1 for shape in shapes):
             problems.append("resources.nodes: the local executor has one machine; use executor=slurm")
+        if (container := self.settings.container) and container.runtime == "pyxis":
+            problems.append("executor.container: pyxis is a part of Slurm; use executor=slurm, or another runtime")
+        elif container and not shutil.which(container.runtime):
+            problems.append(f"executor.container: {container.runtime} is not on PATH; install it, or choose a runtime")
         needed = max(map(self.gpus_for, shapes))
         if self.why_no_gpus and any(shape.gpus != 0 for shape in shapes):
             problems.append(

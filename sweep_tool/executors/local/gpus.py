@@ -11,6 +11,7 @@ from pathlib import Path
 
 LOCKS = Path("/tmp")  # not $TMPDIR, which differs from user to user
 CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
+_ORDER = "CUDA_DEVICE_ORDER"
 
 
 class GpusUnknown(Exception):
@@ -21,14 +22,18 @@ def find_gpus() -> list[str]:
     """List the GPUs that the environment names or, if it names none, all of them."""
     named = os.environ.get(HIP, os.environ.get(CUDA))
     if named is None:
-        return list(_identities())
+        slices = _mig_slices()
+        return [device for index in _identities() for device in slices.get(index, [index])]
     devices = (device.strip() for device in named.split(","))
     return list(dict.fromkeys(device for device in devices if re.match(r"\d|GPU-|MIG-", device)))
 
 
 def visibility(devices: list[str]) -> dict[str, str]:
     """Return the variables that show a trainer only these GPUs. AMD's runtime reads CUDA's unless its own is set."""
-    return dict.fromkeys([CUDA, HIP] if HIP in os.environ else [CUDA], ",".join(devices))
+    found = dict.fromkeys([CUDA, HIP] if HIP in os.environ else [CUDA], ",".join(devices))
+    if devices and HIP not in os.environ and _ORDER not in os.environ:
+        found[_ORDER] = "PCI_BUS_ID"  # as nvidia-smi numbers them. CUDA would put the fastest first.
+    return found
 
 
 def lock_names(devices: list[str]) -> dict[str, str]:
@@ -54,6 +59,18 @@ def _identities() -> dict[str, str]:
     if shutil.which("rocm-smi"):
         return _amd_identities()
     return {}
+
+
+def _mig_slices() -> dict[str, list[str]]:
+    """Return the UUIDs of the slices of each card that is split. Such a card cannot be used whole."""
+    slices: dict[str, list[str]] = {}
+    card = ""
+    for line in _ask("nvidia-smi", "-L").splitlines() if shutil.which("nvidia-smi") else ():
+        if match := re.match(r"GPU (\d+):", line):
+            card = match[1]
+        elif match := re.search(r"\(UUID: (MIG-[^)]+)\)", line):
+            slices.setdefault(card, []).append(match[1])
+    return slices
 
 
 def _amd_identities() -> dict[str, str]:

@@ -36,8 +36,8 @@ class SlurmExecutor(Executor):
         self.settings = settings = _with_clusters(settings)
         self.store = store
         self.locations = locations
-        self.pool = short_hash(settings.model_dump(), sys.executable)
-        self.has_own_environment = bool(settings.setup or settings.prefix)
+        self.pool = short_hash(settings.recorded(), sys.executable)
+        self.has_own_environment = bool(settings.setup or settings.prefix or settings.container)
         self.jobs = Jobs(settings, store, sweep, self.pool)
 
     def check(self, shapes: Sequence[Resources]) -> list[str]:

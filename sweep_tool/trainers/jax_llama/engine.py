@@ -3,7 +3,7 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -14,12 +14,13 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
+from sweep_tool.trainers.gpu_advice import refuse_if_jax_was_given_a_gpu
 from sweep_tool.trainers.jax_llama.model import Llama, Params
 from sweep_tool.trainers.jax_llama.settings import JaxSettings
 from sweep_tool.trainers.llama import weights
 from sweep_tool.trainers.llama.engine import Batch, Hardware, StepResult
 from sweep_tool.trainers.llama.noise import Noise
-from sweep_tool.trainers.protocol import refuse, refuse_if_given_gpu
+from sweep_tool.trainers.protocol import refuse
 
 
 def _start(settings: JaxSettings) -> None:
@@ -27,13 +28,14 @@ def _start(settings: JaxSettings) -> None:
     if settings.device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # runs may share a GPU
+    os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95")  # its default of 0.75 is also a cap
     if (count := int(os.environ.get("JAX_NUM_PROCESSES", "1"))) > 1:
         jax.config.update("jax_cpu_collectives_implementation", "gloo")
         # Unless told, JAX reads Slurm's variables and keeps one GPU for each process.
         address, rank = os.environ["JAX_COORDINATOR_ADDRESS"], int(os.environ["JAX_PROCESS_ID"])
         jax.distributed.initialize(address, count, rank, cluster_detection_method="deactivate")
     if settings.device == "auto" and jax.default_backend() == "cpu":
-        refuse_if_given_gpu(f"jax {jax.__version__}", "jax[cuda12]")
+        refuse_if_jax_was_given_a_gpu(jax.__version__)
 
 
 def _mesh(settings: JaxSettings) -> Mesh:
@@ -42,6 +44,14 @@ def _mesh(settings: JaxSettings) -> Mesh:
         return Mesh(np.array(jax.devices()).reshape(sizes), ("data", "fsdp", "model"))
     except ValueError:
         refuse(f"the mesh {settings.mesh} does not fit {jax.device_count()} devices")
+
+
+def _attention(settings: JaxSettings, device: Any, precision: str) -> Literal["cudnn"] | None:
+    """Choose cuDNN's fused attention where it applies. JAX's own keeps a matrix for every head."""
+    head = settings.model.width // settings.model.n_heads
+    is_ampere_or_later = "cuda" in device.client.platform_version.lower() and float(device.compute_capability) >= 8
+    suits = precision == "bf16" and head % 8 == 0 and head <= 128 and settings.seq_len % 64 == 0
+    return "cudnn" if suits and is_ampere_or_later else None
 
 
 def _muon(settings: JaxSettings) -> Any:
@@ -62,16 +72,19 @@ def _muon(settings: JaxSettings) -> Any:
 
 def _optimizer(settings: JaxSettings) -> Any:
     """Build the optimizer without a learning rate, which the loop supplies at each step."""
+    described = weights.describe(settings)
+
+    def are_matrices(params: Params) -> dict[str, bool]:
+        return {name: described[name].is_block_matrix for name in params}
+
     scale = (optax.scale_by_lion if settings.optimizer == "lion" else optax.scale_by_adam)(*settings.betas)
     if settings.optimizer == "muon":
         rules = {True: _muon(settings), False: scale}
-        scale = optax.multi_transform(rules, lambda params: {name: weights.decays(name) for name in params})
+        scale = optax.multi_transform(rules, are_matrices)
     return optax.chain(
         optax.clip_by_global_norm(settings.grad_clip) if settings.grad_clip else optax.identity(),
         scale,
-        optax.add_decayed_weights(
-            settings.weight_decay, lambda params: {name: weights.decays(name) for name in params}
-        ),
+        optax.add_decayed_weights(settings.weight_decay, are_matrices),
     )
 
 
@@ -93,13 +106,15 @@ class JaxEngine:
             name=device.device_kind,
             precision=precision,
         )
-        self.model = partial(Llama, settings, dtype=jnp.bfloat16 if precision == "bf16" else jnp.float32)
+        dtype = jnp.bfloat16 if precision == "bf16" else jnp.float32
+        self.model = partial(Llama, settings, dtype=dtype, attention=_attention(settings, device, precision))
         self.replicated = NamedSharding(self.mesh, PartitionSpec())
+        self.described = weights.describe(settings)
         self.params = {
-            name: self._place(weights.initial(settings, name, shape), self._sharding(name, shape))
-            for name, shape in weights.shapes(settings).items()
+            name: self._place(weights.initial(settings.seed, name, weight), self._sharding(name))
+            for name, weight in self.described.items()
         }
-        self.trained = [name for name in self.params if weights.is_trained(settings, name)]
+        self.trained = [name for name, weight in self.described.items() if weight.is_trained]
         self.optimizer = _optimizer(settings)
         trained = {name: self.params[name] for name in self.trained}
         shardings = jax.tree.map(lambda array: array.sharding, self.params)
@@ -117,11 +132,13 @@ class JaxEngine:
         self._losses = jax.jit(self._sequence_losses, out_shardings=self.replicated)
         self._calibrated = jax.jit(self._calibrate, out_shardings=shardings)
 
-    def _sharding(self, name: str, shape: tuple[int, ...]) -> NamedSharding:
+    def _sharding(self, name: str) -> NamedSharding:
         """Split a parameter as Megatron-LM does: a layer's first matrix by output, and its last one by input."""
-        if len(shape) == 1:
+        weight = self.described.get(name)  # a checkpoint may have LSQ steps that this run lacks
+        if not (weight and (weight.is_block_matrix or weight.is_embedding)):
             return self.replicated
-        axes = ("fsdp", "model") if weights.adds_to_residual(name) else ("model", "fsdp")
+        shape = weight.shape
+        axes = ("fsdp", "model") if weight.is_last_of_layer else ("model", "fsdp")
         if any(size % self.mesh.shape[axis] for size, axis in zip(shape, axes, strict=True)):
             refuse(f"{name} of shape {shape} does not split over the mesh {self.settings.mesh}")
         return NamedSharding(self.mesh, PartitionSpec(*axes))
@@ -222,7 +239,7 @@ class JaxEngine:
             shapes = {name: tuple(item.shape) for name, item in manager.item_metadata(step)["weights"].items()}
             usable = weights.loadable_names(self.settings, shapes, folder)
             wanted = {
-                name: jax.ShapeDtypeStruct(shape, jnp.float32, sharding=self._sharding(name, shape))
+                name: jax.ShapeDtypeStruct(shape, jnp.float32, sharding=self._sharding(name))
                 for name, shape in shapes.items()
             }
             leaves, structure = jax.tree.flatten(self.moments)

@@ -1,13 +1,16 @@
 """The model as a function of its named parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from sweep_tool.trainers.jax_llama.experts import Groups, grouped, route
 from sweep_tool.trainers.jax_llama.formats import rounded, with_rounded_gradient
 from sweep_tool.trainers.jax_llama.quantizers import lsq, lsq_first_step, quantize, rotate
 from sweep_tool.trainers.llama.noise import Noise
@@ -22,34 +25,77 @@ class Llama:
     settings: Settings
     params: Params
     dtype: Any  # of the matrix products
+    attention: Literal["cudnn"] | None = None
     calibrating: bool = False  # sets the LSQ steps in `params` on the way
     noise: Noise | None = None
 
-    def _quantized(self, x: Array, layer: str, side: str, bits: int, count: int) -> Array:
+    def _quantized(self, x: Array, side: str, count: int, step: Callable[[Array], Array]) -> Array:
         """Quantize one side of a layer's product: "w" for its weight, or "a" for its activations."""
-        kind, block = self.settings.quantizer, self.settings.model.hadamard_block
-        if format := self.settings.formats[side]:
+        settings = self.settings
+        kind, block = settings.quantizer, settings.model.hadamard_block
+        bits = settings.weight_bits if side == "w" else settings.activation_bits
+        if format := settings.formats[side]:
             return rounded(x, format, is_weight=side == "w")
-        if not self.settings.is_quantized:
+        if not settings.is_quantized:
             return x
         if bits == FULL_PRECISION:  # the half form's rotations cancel only if both sides have one
             return rotate(x, block) if kind == "half_hadamard_trust" else x
-        if kind != "lsq":
-            return quantize(x, kind, bits, block)
+        return lsq(x, step(x), bits, count) if kind == "lsq" else quantize(x, kind, bits, block)
+
+    def _step(self, layer: str, side: str, x: Array) -> Array:
         if self.calibrating:
+            bits = self.settings.weight_bits if side == "w" else self.settings.activation_bits
             self.params[f"{layer}.{side}_step"] = lsq_first_step(x, bits)
-        return lsq(x, self.params[f"{layer}.{side}_step"], bits, count)
+        return self.params[f"{layer}.{side}_step"]
+
+    def _weight(self, layer: str) -> Array:
+        weight = self.params[f"{layer}.weight"]
+        return self._quantized(weight, "w", weight.size, partial(self._step, layer, "w")).astype(self.dtype)
+
+    def _input(self, x: Array, step: Callable[[Array], Array]) -> Array:
+        count = self.settings.batch_size * self.settings.seq_len * x.shape[-1]
+        return self._quantized(x, "a", count, step).astype(self.dtype)
 
     def _linear(self, x: Array, layer: str) -> Array:
-        settings, weight = self.settings, self.params[f"{layer}.weight"]
-        tokens = settings.batch_size * settings.seq_len
-        x = self._quantized(x, layer, "a", settings.activation_bits, count=tokens * x.shape[-1])
-        weight = self._quantized(weight, layer, "w", settings.weight_bits, count=weight.size)
-        y = x.astype(self.dtype) @ weight.astype(self.dtype).T
-        if format := settings.formats["g"]:
+        y = self._input(x, partial(self._step, layer, "a")) @ self._weight(layer).T
+        if format := self.settings.formats["g"]:
             noise = (self.noise.by_token, self.noise.by_channel[layer]) if self.noise else None
             return with_rounded_gradient(format, y, noise)
         return y
+
+    def _grouped_linear(self, x: Array, layers: list[str], groups: Groups) -> Array:
+        """Multiply each group of tokens by its own expert's layer."""
+
+        def by_group(of_layer: Callable[[str], Array]) -> Array:
+            return jnp.stack(list(map(of_layer, layers)))[groups.experts]
+
+        x = self._input(x, lambda _: by_group(lambda layer: self.params[f"{layer}.a_step"])[:, None])
+        y = jnp.einsum("gti,goi->gto", x, by_group(self._weight))
+        if format := self.settings.formats["g"]:
+            noise = None
+            if self.noise:
+                by_channel = by_group(self.noise.by_channel.__getitem__)[:, None]
+                noise = groups.gather(self.noise.by_token.reshape(-1)), by_channel
+            return with_rounded_gradient(format, y, noise)
+        return y
+
+    def _mlp(self, x: Array, name: str) -> Array:
+        gate, up = jnp.split(self._linear(x, f"{name}.gate_up"), 2, -1)
+        return self._linear(jax.nn.silu(gate) * up, f"{name}.down")
+
+    def _experts(self, x: Array, name: str) -> tuple[Array, Array]:
+        gates, chosen, imbalance = route(x, self.params[f"{name}.router"], self.settings.top_k)
+        experts = [f"{name}.experts.{number}" for number in range(self.settings.experts)]
+        if self.calibrating:  # on every token, so that none is calibrated on no token
+            everything = jnp.stack([self._mlp(x, expert) for expert in experts], -2)
+            outputs = jnp.take_along_axis(everything, chosen[..., None], -2)
+        else:
+            groups = grouped(chosen, len(experts))
+            tokens = groups.gather(x.reshape(-1, x.shape[-1]))
+            gate, up = jnp.split(self._grouped_linear(tokens, [f"{each}.gate_up" for each in experts], groups), 2, -1)
+            outputs = self._grouped_linear(jax.nn.silu(gate) * up, [f"{each}.down" for each in experts], groups)
+            outputs = outputs.reshape(-1, x.shape[-1])[groups.places].reshape(*gates.shape, -1)
+        return (outputs * gates[..., None]).sum(-2), imbalance
 
     def _norm(self, x: Array, name: str) -> Array:
         return x * jax.lax.rsqrt(jnp.mean(x**2, -1, keepdims=True) + NORM_EPSILON) * self.params[name]
@@ -60,21 +106,26 @@ class Llama:
         first, second = x[..., ::2], x[..., 1::2]
         return jnp.stack([first * cos - second * sin, first * sin + second * cos], -1).reshape(x.shape).astype(x.dtype)
 
-    def _block(self, x: Array, name: str) -> Array:
+    def _block(self, x: Array, name: str) -> tuple[Array, Array | float]:
+        """Also return how unevenly its experts were used."""
         fused = self._linear(self._norm(x, f"{name}.attn_norm"), f"{name}.qkv")
         query, key, value = jnp.moveaxis(fused.reshape(*x.shape[:2], 3, self.settings.model.n_heads, -1), 2, 0)
-        attended = jax.nn.dot_product_attention(self._rotary(query), self._rotary(key), value, is_causal=True)
+        query, key = self._rotary(query), self._rotary(key)
+        attended = jax.nn.dot_product_attention(query, key, value, is_causal=True, implementation=self.attention)
         x = x + self._linear(attended.reshape(x.shape), f"{name}.proj")
-        gate, up = jnp.split(self._linear(self._norm(x, f"{name}.mlp_norm"), f"{name}.gate_up"), 2, -1)
-        return x + self._linear(jax.nn.silu(gate) * up, f"{name}.down")
+        normed = self._norm(x, f"{name}.mlp_norm")
+        mixed, imbalance = self._experts(normed, name) if self.settings.has_experts else (self._mlp(normed, name), 0.0)
+        return x + mixed, imbalance
 
     def __call__(self, windows: Array) -> tuple[Array, Array]:
         """Return the objective to minimise, and each sequence's cross-entropy."""
         x = self.params["embed"][windows[:, :-1]]
+        penalty: Array | float = 0.0
         for layer in range(self.settings.model.n_layers):
-            x = self._block(x, f"blocks.{layer}")
+            x, imbalance = self._block(x, f"blocks.{layer}")
+            penalty += self.settings.balance_loss * imbalance / self.settings.model.n_layers
         head = self.params.get("head", self.params["embed"])  # with tied embeddings there is no head
         logits = (self._norm(x, "norm").astype(self.dtype) @ head.astype(self.dtype).T).astype(jnp.float32)
         normaliser = jax.nn.logsumexp(logits, -1)
         losses = normaliser - jnp.take_along_axis(logits, windows[:, 1:, None], -1)[..., 0]
-        return losses.mean() + self.settings.z_loss * jnp.mean(normaliser**2), losses.mean(1)
+        return losses.mean() + penalty + self.settings.z_loss * jnp.mean(normaliser**2), losses.mean(1)

@@ -6,14 +6,15 @@ import sysconfig
 import zlib
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import accumulate
+from functools import cache
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sweep_tool.trainers.llama.settings import Data, Source
+from sweep_tool.trainers.llama.settings import Data, Settings, Source
 from sweep_tool.trainers.llama.token_file import TokenFile
 from sweep_tool.trainers.protocol import refuse
 
@@ -29,6 +30,7 @@ _VALIDATION_SEED = 0  # every run is evaluated on the same windows
 _HASHED_WHOLE = 32 << 20  # bytes; larger sources are sampled
 
 
+@cache
 def stdlib_text() -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     """Return the bytes of Python's standard library, for training and for validation, which gets one file in ten."""
     root = Path(sysconfig.get_path("stdlib"))
@@ -44,6 +46,20 @@ def stdlib_text() -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
             else:
                 train += path.read_bytes()
     return np.frombuffer(train, np.uint8), np.frombuffer(val, np.uint8)
+
+
+def _lines_of(text: NDArray[np.uint8], part: str) -> NDArray[np.uint8]:
+    """Keep one kind of line. The kinds differ enough to stand for sources in an example."""
+    if part == "all":
+        return text
+
+    def kind(line: bytes) -> str:
+        if line.startswith(b"#"):
+            return "comments"
+        return "definitions" if line.startswith((b"def ", b"class ", b"import ", b"from ")) else "statements"
+
+    lines = text.tobytes().splitlines(keepends=True)
+    return np.frombuffer(b"".join(line for line in lines if kind(line.lstrip()) == part), np.uint8)
 
 
 def shuffled(index: int, count: int, key: int) -> int:
@@ -83,6 +99,30 @@ class Mix:
         total = sum(map(Fraction, weights))
         shares = [max(1, round(Fraction(weight) / total * 10**9)) for weight in weights]  # integers, to be exact
         self.edges = [0, *accumulate(shares)]  # source i has the share between edges i and i + 1
+        self.in_use = list(self.windows)  # how many of each source's windows are ever drawn
+
+    @property
+    def shares(self) -> list[Fraction]:
+        return [Fraction(high - low, self.edges[-1]) for low, high in pairwise(self.edges)]
+
+    def limit_to(self, tokens: int) -> None:
+        """Use only so many tokens, of each source its share. They are those that an unlimited run would see first."""
+        self.in_use = [max(1, round(share * tokens / self.seq_len)) for share in self.shares]
+        for name, wanted, count in zip(self.names, self.in_use, self.windows, strict=True):
+            if wanted > count:
+                refuse(
+                    f"unique_tokens asks for {wanted * self.seq_len:,} of {name}, which has {count * self.seq_len:,}"
+                )
+
+    def _window(self, source: int, drawn: int) -> int:
+        def key(epoch: int) -> int:
+            return zlib.crc32(f"{self.seed} {source} {epoch}".encode()) * 0x100000001B3
+
+        count, in_use = self.windows[source], self.in_use[source]
+        epoch, position = divmod(drawn, in_use)
+        if epoch and in_use < count:
+            return shuffled(shuffled(position, in_use, key(epoch)), count, key(0))
+        return shuffled(position, count, key(epoch))
 
     def locate(self, index: int) -> tuple[int, int]:
         """Return the source of the window at `index`, and how many windows that source gave before it.
@@ -108,9 +148,7 @@ class Mix:
         windows = []
         for index in indices:
             source, drawn = self.locate(index)
-            epoch, position = divmod(drawn, self.windows[source])
-            key = zlib.crc32(f"{self.seed} {source} {epoch}".encode()) * 0x100000001B3
-            start = shuffled(position, self.windows[source], key) * self.seq_len
+            start = self._window(source, drawn) * self.seq_len
             windows.append((self.sources[source], slice(start, start + self.seq_len + 1)))
         for tokens, window in windows:
             if isinstance(tokens, TokenFile):
@@ -122,7 +160,7 @@ class Mix:
         shares = np.diff(self.edges) / self.edges[-1]
         return {
             name: float(windows * share / count)
-            for name, share, count in zip(self.names, shares, self.windows, strict=True)
+            for name, share, count in zip(self.names, shares, self.in_use, strict=True)
         }
 
 
@@ -156,18 +194,44 @@ def _file_mix(sources: list[Source], data: Data, seq_len: int, seed: int) -> Mix
 
 class Corpus(NamedTuple):
     train: Mix
-    val: Mix
+    val: list[Mix]  # one for each of `sources`, or else just one
     version: str  # a hash of both
 
 
 def open_data(data: Data, seq_len: int, seed: int) -> Corpus:
     """Open the training and validation data. `seed` orders only the training data."""
     if data.kind == "stdlib":
-        train_text, val_text = stdlib_text()
-        names = ["the standard library's text"]
+        train_text, val_text = (_lines_of(text, data.part) for text in stdlib_text())
+        names = [f"the standard library's {'text' if data.part == 'all' else data.part}"]
         train = Mix(names, [train_text], weights=[1], seq_len=seq_len, seed=seed)
         val = Mix(names, [val_text], weights=[1], seq_len=seq_len, seed=_VALIDATION_SEED)
     else:
         train = _file_mix(data.train, data, seq_len, seed)
         val = _file_mix(data.val, data, seq_len, _VALIDATION_SEED)
-    return Corpus(train, val, _fingerprint(train.sources + val.sources))
+    return Corpus(train, [val], _fingerprint(train.sources + val.sources))
+
+
+def open_corpus(settings: Settings) -> Corpus:
+    """Open a run's `data` or its `sources`. The version covers sources of weight 0 too, so all mixtures share it."""
+    seq_len, seed = settings.seq_len, settings.seed
+    if settings.sources:
+        sources = sorted(settings.sources.items())  # the order in which they were written is no part of a run's id
+        parts = {name: open_data(each.data, seq_len, seed) for name, each in sources}
+        used = [
+            (f"{name} ({label})", tokens, Fraction(each.weight) * share)
+            for name, each in sources
+            for label, tokens, share in zip(*_contents(parts[name].train), strict=True)
+            if each.weight
+        ]
+        names, arrays, weights = map(list, zip(*used, strict=True))
+        version = hashlib.sha256(" ".join(part.version for part in parts.values()).encode()).hexdigest()[:12]
+        corpus = Corpus(Mix(names, arrays, weights, seq_len, seed), [part.val[0] for part in parts.values()], version)
+    else:
+        corpus = open_data(settings.data, seq_len, seed)
+    if settings.unique_tokens:
+        corpus.train.limit_to(settings.unique_tokens)
+    return corpus
+
+
+def _contents(mix: Mix) -> tuple[list[str], list[Tokens], list[Fraction]]:
+    return mix.names, mix.sources, mix.shares

@@ -44,6 +44,9 @@ class Format:
     # nv: an E4M3 number, under one float32 for the whole tensor, as in NVIDIA's NVFP4.
     scaling: Literal["absmax", "mx", "nv"] = "absmax"
     group_size: int | None = None  # None for a whole row
+    may_saturate: bool = (
+        True  # as mx and nv prescribe. Otherwise scales are rounded up, so that the largest value fits.
+    )
 
     def stored_bits(self, rows: int, columns: int) -> int:
         """Count the bits of a matrix, with its scales."""

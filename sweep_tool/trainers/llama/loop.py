@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from sweep_tool.trainers.llama.batches import read_batch, training_batches
-from sweep_tool.trainers.llama.data import Mix, open_data
+from sweep_tool.trainers.llama.data import Corpus, Mix, open_corpus
 from sweep_tool.trainers.llama.engine import Engine, Hardware, StepResult
 from sweep_tool.trainers.llama.noise import draw_noise
 from sweep_tool.trainers.llama.schedule import learning_rate
 from sweep_tool.trainers.llama.settings import Settings
 from sweep_tool.trainers.llama.speed import speed_metrics
-from sweep_tool.trainers.llama.weights import bits_per_weight
+from sweep_tool.trainers.llama.weights import bits_per_weight, counts
 from sweep_tool.trainers.protocol import STOPPED, StopRequest, refuse, report, run_dir
 
 CALIBRATION_WINDOWS = 8
@@ -25,7 +25,7 @@ def train(settings: Settings, engine: Engine, stop: StopRequest) -> int:
     hardware = engine.hardware
     if settings.batch_size % (hardware.shards * settings.grad_accum):
         refuse(f"batch_size {settings.batch_size} is no multiple of {hardware.shards} devices x grad_accum")
-    corpus = open_data(settings.data, settings.seq_len, settings.seed)
+    corpus = open_corpus(settings)
     step = _restore_or_start(settings, engine, corpus.train)
     if hardware.rank == 0:
         _introduce(settings, hardware, corpus.train, step)
@@ -57,7 +57,7 @@ def train(settings: Settings, engine: Engine, stop: StopRequest) -> int:
             report_once(step, loss=result.loss, learning_rate=rate, grad_norm=result.grad_norm, **speed)
             timed_since, timed_since_step = time.monotonic(), step
         if evaluates:
-            report_once(step, val_loss=validation_loss(settings, engine, corpus.val))
+            report_once(step, **validation_losses(settings, engine, corpus))
             timed_since, timed_since_step = time.monotonic(), step  # evaluation does not count against the speed
         if saves:
             engine.save(run_dir(), step)
@@ -65,9 +65,11 @@ def train(settings: Settings, engine: Engine, stop: StopRequest) -> int:
         if stopping:
             print(f"rank {hardware.rank} stopped at step {step}")
             return STOPPED
+    sizes = counts(settings)
     report_once(
         step,
-        val_loss=validation_loss(settings, engine, corpus.val),
+        **validation_losses(settings, engine, corpus),
+        **({"n_active": sizes.active, "n_total": sizes.total} if settings.has_experts else {}),
         tokens_seen=step * settings.batch_size * settings.seq_len,
         epochs=max(corpus.train.epochs(step * settings.batch_size).values()),
         bits_per_weight=bits_per_weight(settings),
@@ -104,11 +106,18 @@ def _introduce(settings: Settings, hardware: Hardware, data: Mix, step: int) -> 
         f"in {hardware.precision}; steps {step + 1} to {settings.steps}"
     )
     for name, epochs in data.epochs(settings.steps * settings.batch_size).items():
-        if epochs > 1:
+        if epochs > 1 and not settings.unique_tokens:
             print(f"warning: this budget repeats {name}: {epochs:.3g} epochs", file=sys.stderr)
 
 
-def validation_loss(settings: Settings, engine: Engine, data: Mix) -> float:
+def validation_losses(settings: Settings, engine: Engine, corpus: Corpus) -> dict[str, float]:
+    """Of several sources, `val_loss` is the plain mean. Weighed as in training, it would favour the easiest source."""
+    losses = [_validation_loss(settings, engine, data) for data in corpus.val]
+    by_source = {f"val_loss.{name}": loss for name, loss in zip(sorted(settings.sources), losses, strict=False)}
+    return {"val_loss": sum(losses) / len(losses), **by_source}
+
+
+def _validation_loss(settings: Settings, engine: Engine, data: Mix) -> float:
     """Return the mean loss on `eval_tokens` tokens.
 
     Windows that only fill up the last batch are not counted, so every batch size is judged on the same ones.

@@ -10,6 +10,7 @@ from sweep_tool.trainers.llama.formats import E4M3, Element, Format
 
 Array = Any
 EXPONENT_BITS = 0x7F800000  # of a float32
+_NEARLY_ONE, _NEARLY_TWO = 1 - 1e-5, 2 - 1e-6  # for rounding up
 _TINY = 1e-30  # stands in for the largest magnitude of a group of zeros
 
 
@@ -47,13 +48,16 @@ def in_groups(x: Array, format: Format, arrays: Arrays) -> Array:
 def scales_of(groups: Array, format: Format, arrays: Arrays, *, is_weight: bool) -> Scales:
     element = format.element
     largest = arrays.largest(abs(groups), (-1,)).clip(min=_TINY)
+    if format.scaling == "mx" and not format.may_saturate:
+        return Scales(arrays.power_of_two(largest / element.largest * _NEARLY_TWO))
     if format.scaling == "mx":
         return Scales(arrays.power_of_two(largest) / 2.0 ** math.floor(math.log2(element.largest)))
     if format.scaling == "nv":
         # Each token has an outer scale of its own. One for the batch would let a token see later ones, and would
         # make the result depend on how the batch is split.
         outer = arrays.largest(largest, (-3, -2) if is_weight else (-2,)) / (E4M3.largest * element.largest)
-        inner = to_element((largest / element.largest / outer).clip(min=E4M3.smallest_normal), E4M3, arrays)
+        wanted = (largest / element.largest / outer).clip(min=E4M3.smallest_normal)
+        inner = to_element(wanted, E4M3, arrays, noise=None if format.may_saturate else _NEARLY_ONE)
         return Scales(outer * inner, 1.0 / outer / inner)
     step = largest / element.largest
     return Scales(step, 1.0 / step if element.mantissa_bits is None else None)

@@ -1,10 +1,14 @@
 """The built-in Llama trainers' settings. A default here is part of stored runs' meaning, so it never changes."""
 
 import math
+import re
+from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from sweep_tool.suffixes import scaled
 from sweep_tool.trainers.llama.formats import Format, FormatName, format_named
 from sweep_tool.trainers.protocol import Positive, Strict
 
@@ -49,6 +53,12 @@ class Source(Strict):
     weight: Annotated[float, Field(gt=0)] | None = None  # without weights, sources are mixed by size
 
 
+def _count(value: Any) -> Any:
+    """Read `300B`, which sweep itself leaves as text under this name."""
+    match = re.fullmatch(r"(\d+\.?\d*)([kMBT])", value) if isinstance(value, str) else None
+    return int(scaled(*match.groups())) if match else value
+
+
 def _sources(value: Any) -> Any:
     """Accept one source in place of a list, and a path in place of a source."""
     items = value if isinstance(value, list) else [value]
@@ -61,11 +71,14 @@ class Data(Strict):
     val: Annotated[list[Source], BeforeValidator(_sources)] = Field(default_factory=list)
     dtype: Literal["uint16", "uint32"] = "uint16"
     vocab_size: Positive = 256
+    part: Literal["all", "comments", "definitions", "statements"] = "all"  # which lines of the stdlib text
 
     @model_validator(mode="after")
     def _complete(self) -> "Data":
-        if self.kind == "stdlib" and self.model_fields_set != {"kind"}:
-            raise ValueError("the stdlib text takes no other setting")
+        if self.kind == "stdlib" and not self.model_fields_set <= {"kind", "part"}:
+            raise ValueError("the stdlib text takes no other setting than part")
+        if self.kind == "tokens" and self.part != "all":
+            raise ValueError("part is only for the stdlib text")
         if self.kind == "tokens" and not (self.train and self.val and "vocab_size" in self.model_fields_set):
             raise ValueError("token files need train, val and vocab_size")
         for sources in (self.train, self.val):
@@ -73,6 +86,13 @@ class Data(Strict):
             if any(weighted) and not all(weighted):
                 raise ValueError("give every source a weight, or none")
         return self
+
+
+class Ingredient(Strict):
+    """One of `sources`."""
+
+    data: Annotated[Data, BeforeValidator(lambda value: {"kind": value} if value == "stdlib" else value)]
+    weight: Annotated[float, Field(ge=0)] = 1.0  # at 0 it is only evaluated on
 
 
 class Settings(Strict):
@@ -86,6 +106,12 @@ class Settings(Strict):
     batch_size: Positive = 16  # sequences in a step, over all processes
     seq_len: Positive = 32
     seed: Annotated[int, Field(ge=0)] = 0
+    sources: dict[str, Ingredient] = Field(default_factory=dict)  # in place of `data`
+    unique_tokens: Annotated[Positive | None, BeforeValidator(_count)] = None  # train on only so many, repeating them
+
+    experts: Positive = 1
+    top_k: Positive = 2  # the experts of each token, which together are as wide as the dense MLP
+    balance_loss: Annotated[float, Field(ge=0)] = 0.01
 
     bits: Bits = 16
     w_bits: Bits | None = None
@@ -94,7 +120,7 @@ class Settings(Strict):
     w_format: FormatName = "none"
     a_format: FormatName = "none"
     g_format: FormatName = "none"  # for the gradient of each linear layer's output
-    g_rounding: Literal["stochastic", "nearest"] = "stochastic"
+    g_rounding: Literal["stochastic", "unbiased", "nearest"] = "stochastic"  # unbiased also never saturates
     group_size: Positive | None = None  # elements that share a scale; by default the format's own block, or a row
 
     optimizer: Literal["adamw", "lion", "muon"] = "adamw"  # muon leaves all but the blocks' matrices to AdamW
@@ -122,6 +148,24 @@ class Settings(Strict):
     checkpoint_seconds: Annotated[float, Field(ge=0)] = 600.0
     continue_from: str | None = None  # the folder of a trunk, whose training this run continues
 
+    @model_validator(mode="before")
+    @classmethod
+    def _data_of_first_source(cls, given: Any) -> Any:
+        """With `sources`, `data` only says what vocabulary they share."""
+        with suppress(AttributeError, KeyError, StopIteration, TypeError):
+            first = next(iter(given["sources"].values()))["data"]
+            return given | {"data": {"kind": first} if isinstance(first, str) else first}
+        return given
+
+    @property
+    def has_experts(self) -> bool:
+        return self.experts > 1
+
+    @property
+    def hidden_width(self) -> int:
+        """Of the MLP, or of each expert."""
+        return self.model.mlp_width // self.top_k if self.has_experts else self.model.mlp_width
+
     @property
     def weight_bits(self) -> int:
         return self.w_bits or self.bits
@@ -138,7 +182,10 @@ class Settings(Strict):
     def formats(self) -> dict[str, Format | None]:
         """The format of each side: "w" for weights, "a" for activations and "g" for gradients."""
         names = {"w": self.w_format, "a": self.a_format, "g": self.g_format}
-        return {side: format_named(name, self.group_size) for side, name in names.items()}
+        found = {side: format_named(name, self.group_size) for side, name in names.items()}
+        if found["g"] and self.g_rounding == "unbiased":
+            found["g"] = replace(found["g"], may_saturate=False)
+        return found
 
     def without_effect(self) -> list[str]:
         matters = {
@@ -147,6 +194,8 @@ class Settings(Strict):
             "bits": None in (self.w_bits, self.a_bits),
             "group_size": any(self.formats.values()),
             "g_rounding": self.g_format != "none",
+            "top_k": self.has_experts,
+            "balance_loss": self.has_experts,
             "muon_momentum": self.optimizer == "muon",
         }
         return [name for name, does in matters.items() if not does]
@@ -182,14 +231,24 @@ class Settings(Strict):
     @model_validator(mode="after")
     def _can_be_honoured(self) -> "Settings":
         shape, block = self.model, self.model.hadamard_block
-        if self.n_params is not None and abs(self.n_params / shape.n_params - 1) > _LABEL_TOLERANCE:
+        routers = shape.n_layers * self.experts * shape.width * self.has_experts  # which a label may count or not
+        counts = (shape.n_params, shape.n_params + routers)
+        if self.n_params is not None and all(abs(self.n_params / count - 1) > _LABEL_TOLERANCE for count in counts):
             raise ValueError(f"n_params is {self.n_params:,}, but this model has {shape.n_params:,}; correct the label")
+        if self.has_experts and (self.top_k > self.experts or shape.mlp_width % self.top_k):
+            raise ValueError(f"top_k must be at most {self.experts}, and divide the MLP's width of {shape.mlp_width}")
+        if self.sources and not any(each.weight for each in self.sources.values()):
+            raise ValueError("every one of sources has the weight 0")
+        if len({each.data.vocab_size for each in self.sources.values()}) > 1:
+            raise ValueError("the sources have different vocab_size; prepare them with one tokenizer")
+        if self.unique_tokens is not None and self.unique_tokens < self.seq_len:
+            raise ValueError(f"unique_tokens is less than one sequence of {self.seq_len}")
         is_power_of_two = block.bit_count() == 1
-        divides_widths = shape.width % block == 0 and shape.mlp_width % block == 0
+        divides_widths = shape.width % block == 0 and self.hidden_width % block == 0
         if self.uses_hadamard and not (is_power_of_two and divides_widths):
             raise ValueError(
                 f"model.hadamard_block is {block}; it must be a power of two "
-                f"that divides the widths {shape.width} and {shape.mlp_width}"
+                f"that divides the widths {shape.width} and {self.hidden_width}"
             )
         if self.is_quantized and {self.w_format, self.a_format} != {"none"}:
             raise ValueError(

@@ -1,10 +1,12 @@
 """How fast a run trains, and how much memory it takes."""
 
+import re
 import resource
 import sys
 
 from sweep_tool.trainers.llama.engine import Engine, Hardware
 from sweep_tool.trainers.llama.settings import Settings
+from sweep_tool.trainers.llama.weights import counts
 
 # Dense bf16 TFLOP/s from NVIDIA's data sheets. The first entry found in a device's name applies.
 PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "A100": 312, "L40S": 362}
@@ -29,13 +31,15 @@ def utilisation(settings: Settings, hardware: Hardware, tokens_per_second: float
     """Return the share of the devices' bf16 peak that is reached, or None if their peak is not known."""
     for name, tflops in PEAK_TFLOPS.items():
         if name in hardware.name:
-            return tokens_per_second * _flops_per_token(settings) / (tflops * 1e12 * hardware.devices)
+            mig = re.search(r"MIG (\d)g", hardware.name)  # a slice has so many sevenths of its card
+            peak = tflops * 1e12 * (int(mig[1]) / 7 if mig else 1)
+            return tokens_per_second * _flops_per_token(settings) / (peak * hardware.devices)
     return None
 
 
 def _flops_per_token(settings: Settings) -> int:
     """Count the forward and backward passes, with the head and attention, as in the PaLM paper's appendix B."""
     shape = settings.model
-    matrices = 6 * (shape.n_params + settings.data.vocab_size * shape.width)
+    matrices = 6 * (counts(settings).active + settings.data.vocab_size * shape.width)
     attention = 12 * shape.n_layers * shape.width * settings.seq_len
     return matrices + attention

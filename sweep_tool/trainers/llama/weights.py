@@ -1,8 +1,10 @@
-"""The model's parameters by name, and their first values, which are the same in every framework and world size."""
+"""One description of each of the model's parameters, which both frameworks read."""
 
 import math
 import zlib
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,35 +17,93 @@ NORM_EPSILON = 1e-5
 ROTARY_BASE = 10000.0
 TORCH_CHECKPOINT = "checkpoint.pt"
 JAX_CHECKPOINTS = "checkpoints"
+_NORMAL_DEVIATION = 0.02
 
 
-def shapes(settings: Settings) -> dict[str, tuple[int, ...]]:
-    """Return the shape of every parameter. Matrices are (outputs, inputs)."""
-    width, hidden, vocabulary = settings.model.width, settings.model.mlp_width, settings.data.vocab_size
-    found: dict[str, tuple[int, ...]] = {"embed": (vocabulary, width), "norm": (width,)}
-    if not settings.tie_embeddings:
-        found["head"] = (vocabulary, width)
-    linear = {
-        "qkv": (3 * width, width),
-        "proj": (width, width),
-        "gate_up": (2 * hidden, width),
-        "down": (width, hidden),
+@dataclass(frozen=True, kw_only=True)
+class Weight:
+    shape: tuple[int, ...]  # a matrix is (outputs, inputs)
+    deviation: float | None = None  # of its first values. Without one they are 1.
+    is_trained: bool = True
+    is_block_matrix: bool = False  # only these decay, are quantized, and are left to Muon
+    is_last_of_layer: bool = False  # its product is added to the residual stream
+    is_embedding: bool = False  # or the output head. Counts of parameters leave these out.
+    active_share: float = 1.0  # of the tokens that use it
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def describe(settings: Settings) -> dict[str, Weight]:
+    width, vocabulary, is_normal = settings.model.width, settings.data.vocab_size, settings.model.init == "normal"
+    head = Weight(shape=(vocabulary, width), deviation=_deviation(settings, width), is_embedding=True)
+    found = {
+        "embed": head if is_normal or settings.tie_embeddings else replace(head, deviation=1.0),
+        "norm": Weight(shape=(width,)),
     }
-    block: dict[str, tuple[int, ...]] = {"attn_norm": (width,), "mlp_norm": (width,)}
-    for name, shape in linear.items():
-        block[f"{name}.weight"] = shape
-        if settings.quantizer == "lsq" and settings.weight_bits < FULL_PRECISION:
-            block[f"{name}.w_step"] = (1,)
-        if settings.quantizer == "lsq" and settings.activation_bits < FULL_PRECISION:
-            block[f"{name}.a_step"] = (1,)
+    if not settings.tie_embeddings:
+        found["head"] = head
+    block = _block(settings)
     for layer in range(settings.model.n_layers):
-        found |= {f"blocks.{layer}.{name}": shape for name, shape in block.items()}
+        found |= {f"blocks.{layer}.{name}": weight for name, weight in block.items()}
+    if settings.train_only:
+        return {name: replace(weight, is_trained=weight.is_embedding) for name, weight in found.items()}
     return found
 
 
+def _block(settings: Settings) -> dict[str, Weight]:
+    width, hidden = settings.model.width, settings.hidden_width
+    found = {"attn_norm": Weight(shape=(width,)), "mlp_norm": Weight(shape=(width,))}
+    found |= _linear(settings, "qkv", (3 * width, width)) | _linear(settings, "proj", (width, width), is_last=True)
+    prefixes, share = [""], 1.0
+    if settings.has_experts:
+        found["router"] = Weight(shape=(settings.experts, width), deviation=_NORMAL_DEVIATION)
+        prefixes = [f"experts.{number}." for number in range(settings.experts)]
+        share = settings.top_k / settings.experts
+    for prefix in prefixes:
+        found |= _linear(settings, f"{prefix}gate_up", (2 * hidden, width), share=share)
+        found |= _linear(settings, f"{prefix}down", (width, hidden), share=share, is_last=True)
+    return found
+
+
+def _linear(
+    settings: Settings, name: str, shape: tuple[int, int], *, share: float = 1.0, is_last: bool = False
+) -> dict[str, Weight]:
+    """Describe a layer's matrix, and the LSQ steps that calibration will set."""
+    _outputs, inputs = shape
+    deviation = _deviation(settings, inputs) / (math.sqrt(2 * settings.model.n_layers) if is_last else 1)
+    matrix = Weight(
+        shape=shape, deviation=deviation, is_block_matrix=True, is_last_of_layer=is_last, active_share=share
+    )
+    found = {f"{name}.weight": matrix}
+    for side, bits in (("w", settings.weight_bits), ("a", settings.activation_bits)):
+        if settings.quantizer == "lsq" and bits < FULL_PRECISION:
+            found[f"{name}.{side}_step"] = Weight(shape=(1,), active_share=share)
+    return found
+
+
+def _deviation(settings: Settings, inputs: int) -> float:
+    """fan_in is for narrow models, which learn too slowly from the usual deviation."""
+    return _NORMAL_DEVIATION if settings.model.init == "normal" else 1 / math.sqrt(inputs)
+
+
+class Counts(NamedTuple):
+    """Of parameters, without the embedding and the output head."""
+
+    active: int
+    total: int
+
+
+def counts(settings: Settings) -> Counts:
+    own = [weight for weight in describe(settings).values() if not weight.is_embedding and weight.size > 1]
+    return Counts(round(sum(weight.size * weight.active_share for weight in own)), sum(weight.size for weight in own))
+
+
 def matrices(settings: Settings) -> dict[str, tuple[int, ...]]:
-    """Return the shape of each linear layer of the blocks, by the layer's name. Only these are ever quantized."""
-    return {name.removesuffix(".weight"): shape for name, shape in shapes(settings).items() if decays(name)}
+    """Return the shape of each linear layer of the blocks, by the layer's name."""
+    described = describe(settings).items()
+    return {name.removesuffix(".weight"): weight.shape for name, weight in described if weight.is_block_matrix}
 
 
 def bits_per_weight(settings: Settings, format: Format | None = None) -> float:
@@ -59,46 +119,23 @@ def bits_per_weight(settings: Settings, format: Format | None = None) -> float:
     return total / sum(map(math.prod, matrices(settings).values()))
 
 
-def initial(settings: Settings, name: str, shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """Draw a parameter's first value, which depends only on the settings and the parameter's name."""
-    if len(shape) == 1:  # a gain, or an LSQ step that calibration will set
-        return np.ones(shape, np.float32)
-    _outputs, inputs = shape
-    if settings.model.init == "normal":
-        deviation = 0.02
-    elif name == "embed" and not settings.tie_embeddings:
-        deviation = 1.0
-    else:  # fan_in, for narrow models, which learn too slowly from 0.02
-        deviation = 1 / math.sqrt(inputs)
-    if adds_to_residual(name):
-        deviation /= math.sqrt(2 * settings.model.n_layers)
-    generator = np.random.default_rng([settings.seed, zlib.crc32(name.encode())])
-    return generator.standard_normal(shape, np.float32) * np.float32(deviation)
+def initial(seed: int, name: str, weight: Weight) -> NDArray[np.float32]:
+    """Draw a parameter's first value, which is the same in every framework and world size."""
+    if weight.deviation is None:
+        return np.ones(weight.shape, np.float32)
+    generator = np.random.default_rng([seed, zlib.crc32(name.encode())])
+    return generator.standard_normal(weight.shape, np.float32) * np.float32(weight.deviation)
 
 
 def loadable_names(settings: Settings, saved: dict[str, tuple[int, ...]], folder: Path) -> list[str]:
     """Return the parameters to load from a checkpoint. Refuse one that differs in more than its LSQ steps."""
-    wanted = shapes(settings)
+    wanted = {name: weight.shape for name, weight in describe(settings).items()}
     for name in sorted(wanted.keys() | saved.keys()):
         if wanted.get(name) != saved.get(name) and not name.endswith("_step"):
             refuse(
                 f"the checkpoint in {folder} is of another model: {name} is {saved.get(name)}, not {wanted.get(name)}"
             )
     return [name for name in wanted if name in saved]
-
-
-def adds_to_residual(name: str) -> bool:
-    """Tell whether a parameter is the last matrix of an attention layer or of an MLP."""
-    return name.endswith(("proj.weight", "down.weight"))
-
-
-def decays(name: str) -> bool:
-    """Tell whether weight decay applies to a parameter. It does only to the blocks' matrices."""
-    return name.endswith(".weight")
-
-
-def is_trained(settings: Settings, name: str) -> bool:
-    return settings.train_only is None or name in ("embed", "head")
 
 
 def rotary_angles(settings: Settings) -> NDArray[np.float64]:

@@ -1,4 +1,4 @@
-"""Writing a built-in Llama as a folder that transformers loads as a stock Llama."""
+"""Writing a built-in Llama as a folder that transformers loads as a stock Llama, or as a Mixtral."""
 
 import importlib.util
 import json
@@ -47,14 +47,14 @@ def export(trained: Trained, output: Path, tokenizer_name: str | None = None) ->
 
 
 def _config(settings: Settings, tokenizer: Any) -> Any:
-    from transformers import LlamaConfig
+    from transformers import LlamaConfig, MixtralConfig
 
     shape = settings.model
     fields: dict[str, Any] = {
         "architectures": ["LlamaForCausalLM"],
         "vocab_size": settings.data.vocab_size,
         "hidden_size": shape.width,
-        "intermediate_size": shape.mlp_width,
+        "intermediate_size": settings.hidden_width,
         "num_hidden_layers": shape.n_layers,
         "num_attention_heads": shape.n_heads,
         "max_position_embeddings": settings.seq_len,
@@ -65,7 +65,15 @@ def _config(settings: Settings, tokenizer: Any) -> Any:
         "eos_token_id": tokenizer.eos_token_id,
         "torch_dtype": "float32",
     }
-    return LlamaConfig(**fields)
+    if not settings.has_experts:
+        return LlamaConfig(**fields)
+    fields |= {
+        "architectures": ["MixtralForCausalLM"],
+        "num_key_value_heads": shape.n_heads,
+        "num_local_experts": settings.experts,
+        "num_experts_per_tok": settings.top_k,
+    }
+    return MixtralConfig(**fields)
 
 
 def _weights(trained: Trained) -> dict[str, Any]:
@@ -86,7 +94,6 @@ def _weights(trained: Trained) -> dict[str, Any]:
     for number in range(trained.settings.model.n_layers):
         block = f"blocks.{number}"
         query, key, value = effective[f"{block}.qkv"].chunk(3)
-        gate, up = effective[f"{block}.gate_up"].chunk(2)
         parts = {
             "input_layernorm": model.get_parameter(f"{block}.attn_norm"),
             "self_attn.q_proj": halves_apart(query),
@@ -94,10 +101,16 @@ def _weights(trained: Trained) -> dict[str, Any]:
             "self_attn.v_proj": value,
             "self_attn.o_proj": effective[f"{block}.proj"],
             "post_attention_layernorm": model.get_parameter(f"{block}.mlp_norm"),
-            "mlp.gate_proj": gate,
-            "mlp.up_proj": up,
-            "mlp.down_proj": effective[f"{block}.down"],
         }
+        mlps: dict[str, tuple[str, ...]] = {block: ("mlp.gate_proj", "mlp.up_proj", "mlp.down_proj")}
+        if trained.settings.has_experts:
+            parts["block_sparse_moe.gate"] = model.get_parameter(f"{block}.router")
+            mlps = {
+                f"{block}.experts.{expert}": tuple(f"block_sparse_moe.experts.{expert}.w{each}" for each in (1, 3, 2))
+                for expert in range(trained.settings.experts)
+            }
+        for ours, theirs in mlps.items():
+            parts |= zip(theirs, [*effective[f"{ours}.gate_up"].chunk(2), effective[f"{ours}.down"]], strict=True)
         tensors |= {f"model.layers.{number}.{name}.weight": tensor for name, tensor in parts.items()}
     return {name: tensor.detach().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
 

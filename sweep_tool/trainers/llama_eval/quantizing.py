@@ -7,7 +7,8 @@ from torch import Tensor
 from sweep_tool.trainers.llama.formats import Format
 from sweep_tool.trainers.llama.rounding import Scales, in_groups, scales_of, with_scales
 from sweep_tool.trainers.torch_llama.formats import ARRAYS, rounded
-from sweep_tool.trainers.torch_llama.model import Block, Linear, Llama
+from sweep_tool.trainers.torch_llama.linear import Linear
+from sweep_tool.trainers.torch_llama.model import Block, Llama
 
 _DAMPING = 0.01  # of the Hessian's mean diagonal, as in the paper
 _LAZY_COLUMNS = 128  # whose errors reach the columns after them in one product
@@ -25,9 +26,9 @@ def gptq(model: Llama, format: Format, batches: list[Tensor]) -> None:
     inputs = [F.embedding(batch[:, :-1], model.embed) for batch in batches]
     for block in model.blocks:
         assert isinstance(block, Block)
-        for layer in (block.qkv, block.proj, block.gate_up, block.down):
+        for layer in (each for each in block.modules() if isinstance(each, Linear)):
             layer.weight.copy_(gptq_matrix(layer.weight, _hessian(layer, block, inputs, model.turns), format))
-        inputs = [block(x, model.turns) for x in inputs]
+        inputs = [block(x, model.turns)[0] for x in inputs]
 
 
 def _hessian(layer: Linear, block: Block, inputs: list[Tensor], turns: Tensor) -> Tensor:
@@ -35,7 +36,7 @@ def _hessian(layer: Linear, block: Block, inputs: list[Tensor], turns: Tensor) -
     size = layer.weight.shape[1]
     total = torch.zeros(size, size, dtype=torch.float64, device=layer.weight.device)
 
-    def add(_: object, arguments: tuple[Tensor]) -> None:
+    def add(_: object, arguments: tuple[Tensor, ...]) -> None:
         rows = arguments[0].reshape(-1, size)
         total.add_(rows.T @ rows)
 

@@ -56,7 +56,8 @@ class Trained:
         self._restore(engine)
         return engine
 
-    def in_torch(self) -> "TorchEngine":
+    def in_torch(self, in_jax: Any = None) -> "TorchEngine":
+        """A JAX model is copied from `in_jax`, or else loaded with JAX on the CPU."""
         import numpy as np
         import torch
 
@@ -65,7 +66,7 @@ class Trained:
 
         engine = TorchEngine(TorchSettings(**dict(self.settings)))
         if self.is_from_jax:
-            saved = self.changed(device="cpu").in_jax().params
+            saved = (in_jax or self.changed(device="cpu").in_jax()).params
             engine.model.load_state_dict({name: torch.from_numpy(np.array(value)) for name, value in saved.items()})
         else:
             self._restore(engine)

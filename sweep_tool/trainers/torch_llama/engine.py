@@ -3,21 +3,24 @@
 import ctypes
 import os
 import platform
+import socket
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, TypedDict
 
+import psutil
 import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from sweep_tool.trainers.gpu_advice import refuse_if_torch_was_given_a_gpu
 from sweep_tool.trainers.llama.engine import Batch, Hardware, StepResult
 from sweep_tool.trainers.llama.noise import Noise
 from sweep_tool.trainers.llama.weights import TORCH_CHECKPOINT, loadable_names
-from sweep_tool.trainers.protocol import refuse, refuse_if_given_gpu
+from sweep_tool.trainers.protocol import refuse
 from sweep_tool.trainers.torch_llama.model import Llama
 from sweep_tool.trainers.torch_llama.optimizer import Optimizer
 from sweep_tool.trainers.torch_llama.settings import TorchSettings
@@ -40,7 +43,7 @@ def _device(settings: TorchSettings) -> torch.device:
             refuse(f"{torch.cuda.get_device_name(device)} has no bfloat16; set precision: fp32")
         return device
     if settings.device == "auto":
-        refuse_if_given_gpu(f"torch {torch.__version__}", "a CUDA build")
+        refuse_if_torch_was_given_a_gpu()
     _keep_freed_memory()
     return torch.device("cpu")
 
@@ -50,6 +53,19 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(threshold, 1 << 30)
+
+
+def _choose_network_for_gloo() -> None:
+    """Use the interface that leads to the first node. gloo goes by the host's name, which is often on loopback."""
+    has_one_node = os.environ.get("LOCAL_WORLD_SIZE") == os.environ.get("WORLD_SIZE")
+    if has_one_node or "GLOO_SOCKET_IFNAME" in os.environ:
+        return
+    with suppress(OSError, KeyError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.connect((os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])))  # which sends nothing
+        own, _ = probe.getsockname()
+        for name, addresses in psutil.net_if_addrs().items():
+            if own in [each.address for each in addresses] and not own.startswith("127."):
+                os.environ["GLOO_SOCKET_IFNAME"] = name
 
 
 def _whole(tensor: Tensor) -> Tensor:
@@ -69,6 +85,7 @@ class TorchEngine:
         on_gpu = self.device.type == "cuda"
         self.world = int(os.environ.get("WORLD_SIZE", "1"))
         if self.world > 1:
+            _choose_network_for_gloo()
             dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo")
         self.hardware = Hardware(
             rank=dist.get_rank() if self.world > 1 else 0,
@@ -118,11 +135,17 @@ class TorchEngine:
             model.loss = torch.compile(model.loss)  # type: ignore[method-assign]
         if self.sharded:
             from torch.distributed.device_mesh import init_device_mesh
-            from torch.distributed.fsdp import fully_shard
+            from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
             mesh = init_device_mesh(self.device.type, (self.world,))
-            for part in (*model.blocks, model):
-                fully_shard(part, mesh=mesh)
+            # Gathering in bf16 halves the traffic. Quantizers and routers must see the whole values, though.
+            settings = self.settings
+            reads_whole_values = settings.is_quantized or settings.formats["w"] or settings.has_experts
+            gathered = torch.bfloat16 if self.hardware.precision == "bf16" and not reads_whole_values else None
+            policy = MixedPrecisionPolicy(param_dtype=gathered, reduce_dtype=torch.float32, cast_forward_inputs=False)
+            for block in model.blocks:
+                fully_shard(block, mesh=mesh, mp_policy=policy)
+            fully_shard(model, mesh=mesh)
         elif self.world > 1:
             return nn.parallel.DistributedDataParallel(model, broadcast_buffers=False, gradient_as_bucket_view=True)
         return model
@@ -178,6 +201,8 @@ class TorchEngine:
             if noise:
                 self._hand_out(noise, number)
             skips_sync = number < passes and hasattr(self.network, "no_sync")  # DDP need only sync the last pass
+            if self.sharded:
+                self.network.set_requires_gradient_sync(number == passes)
             with self.network.no_sync() if skips_sync else nullcontext():
                 with self._autocast():
                     objective, losses = self.network(windows)

@@ -7,17 +7,18 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from sweep_tool.trainers.llama.settings import Settings
-from sweep_tool.trainers.llama.weights import decays
+from sweep_tool.trainers.llama.weights import describe
 
 
 class Optimizer:
     def __init__(self, settings: Settings, parameters: dict[str, Tensor]) -> None:
         self.settings = settings
         self.parameters = {name: value for name, value in parameters.items() if value.requires_grad}
+        self.matrices = {name for name, weight in describe(settings).items() if weight.is_block_matrix}
         self.moments = {
             f"{name}:{kind}": torch.zeros_like(value)
             for name, value in self.parameters.items()
-            for kind in (("first", "second") if self._rule(decays(name)) == self._adamw else ("first",))
+            for kind in (("first", "second") if self._rule(name in self.matrices) == self._adamw else ("first",))
         }
         self.steps = 0
 
@@ -31,9 +32,9 @@ class Optimizer:
         """Clip, update and clear the gradients, and return their norm before clipping."""
         everything = list(self.parameters.values())
         norm = torch.nn.utils.clip_grad_norm_(everything, self.settings.grad_clip or float("inf"), foreach=True)
-        if decayed := [name for name in self.parameters if decays(name)]:
+        if decayed := [name for name in self.parameters if name in self.matrices]:
             self._rule(is_block_matrix=True)(decayed, lr, self.settings.weight_decay)
-        if others := [name for name in self.parameters if not decays(name)]:
+        if others := [name for name in self.parameters if name not in self.matrices]:
             self._rule(is_block_matrix=False)(others, lr, 0.0)
         for parameter in everything:
             parameter.grad = None

@@ -1,0 +1,55 @@
+"""A mixture of experts in place of a block's MLP. Every token gets all of its `top_k` experts, and no others."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sweep_tool.trainers.torch_llama.linear import Linear
+from sweep_tool.trainers.torch_llama.settings import TorchSettings
+
+
+class Expert(nn.Module):
+    def __init__(self, settings: TorchSettings) -> None:
+        super().__init__()
+        self.gate_up = Linear(settings)
+        self.down = Linear(settings)
+
+    def forward(self, x: Tensor, places: Tensor | None = None) -> Tensor:
+        gate, up = self.gate_up(x, places).chunk(2, -1)
+        return self.down(F.silu(gate) * up, places)
+
+
+def through_experts(x: Tensor, router: Tensor, experts: nn.ModuleList, top_k: int) -> tuple[Tensor, Tensor]:
+    """Return the experts' weighted outputs, and how unevenly they were used: 1 if evenly.
+
+    That is measured within each sequence, so it does not depend on how a batch is split among passes and processes.
+    """
+    with torch.autocast(x.device.type, enabled=False):  # in bf16, many tokens would tie
+        shares = F.linear(x.float(), router.float()).softmax(-1)
+    gates, chosen = shares.topk(top_k)
+    total = gates.sum(-1, keepdim=True)
+    gates = gates / (total if top_k > 1 else total.detach())  # a single gate is 1, but still teaches the router
+    loads = torch.zeros_like(shares).scatter_(-1, chosen, 1 / top_k).mean(1)
+    imbalance = len(experts) * (loads * shares.mean(1)).sum(-1).mean()
+    outputs = _outputs(x.flatten(0, 1), chosen.flatten(), experts, top_k)
+    return (outputs.view(*gates.shape, -1) * gates[..., None]).sum(-2), imbalance
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]  # its shapes change from step to step
+def _outputs(tokens: Tensor, chosen: Tensor, experts: nn.ModuleList, top_k: int) -> Tensor:
+    """Return a row for each choice of each token."""
+    if any(layer.calibrating for layer in experts.modules() if isinstance(layer, Linear)):
+        everything = torch.stack([expert(tokens) for expert in experts], 1)  # so that none is calibrated on no token
+        return everything[torch.arange(len(chosen), device=chosen.device) // top_k, chosen]
+    order = chosen.argsort(stable=True)
+    counts = chosen.bincount(minlength=len(experts)).tolist()
+    places = order // top_k
+    parts = []
+    for expert, own, own_places in zip(
+        experts, tokens.index_select(0, places).split(counts), places.split(counts), strict=True
+    ):
+        if len(own):
+            parts.append(expert(own, own_places))
+        else:  # its gradient must be zero and not absent, since all processes average it
+            parts.append(expert(torch.zeros_like(tokens[:1]), places[:1])[:0])
+    return torch.cat(parts).index_select(0, order.argsort())
