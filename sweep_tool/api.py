@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,8 +18,9 @@ from sweep_tool.launching.preview import preview
 from sweep_tool.launching.starting import Launched
 from sweep_tool.laws.options import Options, joined_names
 from sweep_tool.laws.result import Fit
+from sweep_tool.status.looking import refreshed
 from sweep_tool.status.opening import Others, Query, open_planned, open_results
-from sweep_tool.strategies.search import only_study
+from sweep_tool.strategies.search.strategy import only_study
 
 if TYPE_CHECKING:
     import optuna
@@ -48,7 +50,7 @@ class _Warner(launching.Listener):
         _warn(warnings)
 
     def started(self, launched: Launched) -> None:
-        _warn(launched.staffing.notes)
+        _warn(launched.submitted.notes)
 
 
 def plan(path: File, overrides: Sequence[str] = (), *, where: str | None = None) -> pd.DataFrame:
@@ -81,10 +83,9 @@ def launch(
     outcome = launching.launch(query, _Warner(), retry=retry, limit=limit, wait=wait)
     view = outcome.view
     if outcome.launched:
-        view.refresh()
+        view = refreshed(view)
     if outcome.launched and view.sweep.is_steered:  # `where` selects among the rows that it has now
-        view = open_planned(query)
-        view.notes = outcome.view.notes
+        view = replace(open_planned(query), notes=outcome.view.notes)
     _warn(view.concerns)
     return results_frame(view)
 
@@ -184,4 +185,4 @@ def study(path: File, overrides: Sequence[str] = (), *, where: str | None = None
     """Rebuild a search's Optuna study from the store. Each point has its own; `where` or overrides choose one."""
     view = open_planned(_query(path, overrides, where))
     _warn(view.concerns)
-    return only_study(view.design.strategy, view.design.request(view.groups), view.history(), str(path))
+    return only_study(view.design.strategy, view.design.request(view.groups), view.history, str(path))

@@ -1,5 +1,6 @@
 """Text that enters and leaves sweep: reading users' files, encoding JSON, and writing a file in one step."""
 
+import itertools
 import json
 import os
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from pathlib import Path
 from sweep_tool.errors import Origin, SweepError
 
 _DOS_END_OF_FILE = "\x1a"
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 def read_text(path: Path, limit: int, name: str | None = None) -> str:
@@ -61,3 +63,12 @@ def write_whole(path: Path, write: Callable[[Path], object]) -> None:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def span(seconds: float) -> str:
+    """Write a duration in its two largest units, as in 45s, 12m 05s, 3h 20m or 2d 04h."""
+    whole = round(seconds)
+    for (unit, length), (smaller, smaller_length) in itertools.pairwise(_UNITS):
+        if whole >= length:
+            return f"{whole // length}{unit} {whole % length // smaller_length:02}{smaller}"
+    return f"{whole}s"

@@ -9,7 +9,7 @@ from synthetic import true_loss
 from sweep_tool.laws.answers.comparison.compare import compare
 from sweep_tool.laws.estimating import prepare
 from sweep_tool.laws.model.general import GeneralLaw
-from sweep_tool.laws.options import Settings
+from sweep_tool.laws.options import CheckedOptions
 
 
 def _bent(size, tokens):
@@ -28,7 +28,7 @@ CONSTANT_GAINS = {
 
 def comparison_alone(table):
     """Compare without also fitting the law, which takes longer."""
-    settings = Settings(law="regularised-recipes", columns={"bits": "optimizer"}, draws=10)
+    settings = CheckedOptions(law="regularised-recipes", columns={"bits": "optimizer"}, draws=10)
     return compare(*prepare(GeneralLaw, table, settings))
 
 

@@ -3,15 +3,15 @@
 import os
 from pathlib import Path
 
-from sweep_tool.attempt import opened_files
 from sweep_tool.attempt.freezing import Freezer
 from sweep_tool.attempt.grant import Grant
-from sweep_tool.attempt.mentions import is_built_in
-from sweep_tool.capture.paths import HOOK, WANDB_LOG, Placeholders
+from sweep_tool.attempt.named_paths import is_built_in
+from sweep_tool.capture.paths import HOOK, OPENED_LOG, WANDB_LOG, Placeholders
 from sweep_tool.language.values import fill, parse_duration
 from sweep_tool.planning.command import uses_launcher
 from sweep_tool.planning.run import Run, processes_per_node
 from sweep_tool.store.runs import Attempt
+from sweep_tool.store.sources import SETTINGS
 
 WANDB_CONFIG = "wandb-config.yaml"
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS")
@@ -73,8 +73,8 @@ def _for_wandb(run: Run, attempt: Attempt, values: Placeholders) -> dict[str, st
 def _for_hook(run: Run, attempt: Attempt, node: int) -> dict[str, str]:
     env = {"SWEEP_RETURNED": run.trainer.metrics.returned} if run.trainer.metrics.returned else {}
     if not is_built_in(run):  # whose args say everything
-        env["SWEEP_OPENED"] = str(attempt.file(opened_files.LOG, node))
-        env["SWEEP_OPENED_SUFFIXES"] = " ".join(opened_files.SUFFIXES)
+        env["SWEEP_OPENED"] = str(attempt.file(OPENED_LOG, node))
+        env["SWEEP_OPENED_SUFFIXES"] = " ".join([*sorted(SETTINGS), ".py", ".pyc"])
     return env
 
 

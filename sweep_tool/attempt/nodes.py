@@ -11,7 +11,7 @@ from sweep_tool.attempt.guard import Guard
 from sweep_tool.attempt.processes import Census, process_id
 from sweep_tool.attempt.trainer_process import ProcessSpec, TrainerProcess
 from sweep_tool.store import files
-from sweep_tool.store.patience import patiently
+from sweep_tool.store.files import patiently
 from sweep_tool.store.store import Store
 
 

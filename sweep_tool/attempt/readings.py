@@ -15,7 +15,7 @@ from pathlib import Path
 
 from sweep_tool.attempt.invocation import placeholder_values
 from sweep_tool.attempt.outcome import furthest_step, judge
-from sweep_tool.attempt.provenance import Provenance
+from sweep_tool.attempt.provenance.origins import Provenance
 from sweep_tool.attempt.supervisor import exit_seen
 from sweep_tool.capture.capture import Capture
 from sweep_tool.capture.sources import sources_of

@@ -10,13 +10,13 @@ from sweep_tool.attempt.crashes import OF_ANOTHER_RANK
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.attempt.guard import Guard
 from sweep_tool.attempt.invocation import placeholder_values, prepare
-from sweep_tool.attempt.mentions import Mentions
+from sweep_tool.attempt.named_paths import NamedPaths
 from sweep_tool.attempt.nodes import Followers
 from sweep_tool.attempt.outcome import OUT_OF_MEMORY, Conclusion, Exit, conclude, judge, last_activity, memory_kills
 from sweep_tool.attempt.processes import Census, kill_all
-from sweep_tool.attempt.provenance import Provenance
+from sweep_tool.attempt.provenance.origins import Provenance
+from sweep_tool.attempt.provenance.receipt_recorder import ReceiptRecorder, reads_changed_input
 from sweep_tool.attempt.trainer_process import TrainerProcess
-from sweep_tool.attempt.witness import Witness, reads_changed_input
 from sweep_tool.attempt.working_folder import clear_working_folder, link_working_folder
 from sweep_tool.capture.capture import Capture
 from sweep_tool.capture.paths import Placeholders
@@ -62,7 +62,7 @@ class Supervisor:
         self.next_look = self.started + _LOOK_EVERY
         self.memory_kills = memory_kills()
         self.guard = guard
-        self.witness: Witness | None = None
+        self.recorder: ReceiptRecorder | None = None
         self.trainer: TrainerProcess | None = None
         self.followers: Followers | None = None
         self.capture: Capture | None = None
@@ -83,17 +83,17 @@ class Supervisor:
         if damaged := snapshot.damaged_program():
             task.launch.close(f"{damaged} is damaged; launch again, which mends it")
             return StopNote(State.INTERRUPTED, "the snapshot of its code is damaged")
-        mentions = Mentions(task.run, values, snapshot)
+        paths_named = NamedPaths(task.run, values, snapshot)
         # This comes first, so that it notices a change after the check.
         container = Container(**given) if (given := manifest.executor.get("container")) else None
         image = image_of(container, values) if container else None
-        witness = Witness(mentions, task.code_from, task.attempt, self.store, image)
-        if changed := reads_changed_input(mentions):
+        recorder = ReceiptRecorder(paths_named, task.code_from, task.attempt, self.store, image)
+        if changed := reads_changed_input(paths_named):
             return StopNote(State.FAILED, f"the input {changed} has changed since the launch; launch again")
-        receipt = self.store.receipts.remember(witness.at_start)
+        receipt = self.store.receipts.remember(recorder.at_start)
         self.store.receipts.save(receipt)
         task.attempt.note_receipt(receipt)
-        self.witness = witness
+        self.recorder = recorder
         link_working_folder(task.attempt, snapshot, self.store)
         specs = prepare(task.run, task.attempt, values, snapshot.path, task.grant, task.claim.worker, container)
         hidden = dict.fromkeys(manifest.secret_variables, "")  # a trainer may print its environment into its log
@@ -154,7 +154,7 @@ class Supervisor:
         )
         if not self.trainer:
             conclusion = conclusion._replace(has_left_nothing=True)
-        receipt = self.witness.at_end() if self.witness else None
+        receipt = self.recorder.at_end() if self.recorder else None
         ending = Provenance(self.store).signed(conclusion, task.run, task.attempt, receipt)
         if ending.state in FINISHED and self.guard.holds():  # a worker that lost its lease may have been replaced
             clear_working_folder(task.attempt)

@@ -154,11 +154,11 @@ def sync(
       sweep sync sweeps/quant_scaling.yaml --project scaling
     """
     from sweep_tool.cli import printing
-    from sweep_tool.report.mirror import Mirror
+    from sweep_tool.report.mirror import WandbMirror
     from sweep_tool.status.opening import open_results
 
     view = open_results(options.query(file, overrides, where, everything=everything))
-    mirror = Mirror(view, project, entity, offline=offline)
+    mirror = WandbMirror(view, project, entity, offline=offline)
     sent = []
     for row, count in mirror.sync():
         sent.append({"id": row.id, "rows": count})

@@ -51,6 +51,7 @@ def status(
 def _watched(query: "Query", *, quiet: bool) -> "View":
     """Show a sweep's progress until none of its runs is going on, and return it as it is then."""
     from sweep_tool.cli.live import display
+    from sweep_tool.status.looking import followed
     from sweep_tool.status.opening import open_planned
 
     view = open_planned(query)
@@ -58,9 +59,9 @@ def _watched(query: "Query", *, quiet: bool) -> "View":
     with display(view, ids, is_stopped=lambda: False, quiet=quiet) as show:
         while any(row.status.served for row in view.with_ancestors):
             ids.update(row.id for row in view.with_ancestors)
-            show()
+            show(view)
             time.sleep(_WATCH_EVERY)
-            view.follow()
+            view = followed(view)
     return view
 
 
@@ -75,15 +76,15 @@ def show(words: tuple[str, ...], as_json: bool) -> None:
       sweep show c41f
     """
     from sweep_tool.cli.printing import emit
-    from sweep_tool.cli.story import print_story
-    from sweep_tool.status.story import describe_run
+    from sweep_tool.cli.run_details import print_details
+    from sweep_tool.status.run_details import describe_run
 
     named = options.find_named_run(words)
-    story = describe_run(named)
+    details = describe_run(named)
     if as_json:
-        emit(asdict(story))
+        emit(asdict(details))
     else:
-        print_story(story)
+        print_details(details)
 
 
 @click.command()

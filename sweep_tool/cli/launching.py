@@ -11,14 +11,15 @@ from sweep_tool.cli import summaries
 from sweep_tool.cli.live import display
 from sweep_tool.cli.planning import cost_text, in_all
 from sweep_tool.cli.predictions import print_prediction
-from sweep_tool.cli.printing import INTERRUPTED, again, emit, notes, printable
+from sweep_tool.cli.printing import INTERRUPTED, again, emit, notes, plural, printable
 from sweep_tool.errors import SweepError
-from sweep_tool.launching.cost import Cost, cost_of
+from sweep_tool.launching.cost import LaunchCost, cost_of
 from sweep_tool.launching.launch import LaunchResult, Listener
 from sweep_tool.launching.starting import Launched
 from sweep_tool.status.columns import result_table
+from sweep_tool.status.looking import refreshed
 from sweep_tool.status.opening import Query
-from sweep_tool.status.view import View
+from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.records import FINISHED, State
 
 
@@ -41,25 +42,32 @@ class Terminal(Listener):
     def warn(self, warnings: list[str]) -> None:
         notes(warnings, "warning")
 
-    def agrees_to(self, cost: Cost) -> bool:
+    def agrees_to(self, cost: LaunchCost) -> bool:
         if self.yes or not (sys.stdin.isatty() and sys.stderr.isatty()):
             return True
         return click.confirm(f"Launch {cost_text(cost)}{in_all(cost)}?", err=True)
 
     def started(self, launched: Launched) -> None:
         view, executor = launched.view, launched.executor
-        notes(launched.staffing.notes)
+        notes(launched.submitted.notes)
         cost = cost_of(view, executor, launched.rows)
-        self.say(f"{printable(view.name)}: {cost_text(cost)}, {executor.describe(launched.staffing)}")
+        jobs = "" if executor.is_attached else f", {plural(launched.submitted.started, 'new job')}"
+        self.say(f"{printable(view.name)}: {cost_text(cost)}, {executor.place}{jobs}")
         if view.traits.outlook:
             self.say(f"More follow as results come in{in_all(cost)}.")
 
     @contextmanager
-    def watching(self, launched: Launched) -> Iterator[Callable[[], None]]:
+    def watching(self, launched: Launched) -> Iterator[Callable[[PlannedView], None]]:
         view = launched.view
+
+        def keep_and_show(latest: PlannedView) -> None:
+            nonlocal view
+            view = latest
+            show(view)
+
         try:
             with display(view, launched.ids, launched.launch.is_stopped, quiet=self.as_json) as show:
-                yield show
+                yield keep_and_show
         except KeyboardInterrupt:
             self.say(f"\n{summaries.counts(view.rows)}")
             if any(row.status.served for row in view.with_ancestors):
@@ -77,7 +85,7 @@ class Terminal(Listener):
             return
         if outcome.launched and not outcome.has_waited:
             self.say(f"Follow it with: {self.command('status')}")
-            notes(view.notes)  # its other notes are from before the launch
+            notes(list(view.notes))  # its other notes are from before the launch
         else:
             if not outcome.launched:
                 self.say("Nothing to launch.")
@@ -89,8 +97,7 @@ class Terminal(Listener):
 
     def _print_json(self, view: View) -> None:
         if self.as_json:
-            view.refresh()
-            emit(summaries.status_json(view))
+            emit(summaries.status_json(refreshed(view)))
 
     def _print_results(self, outcome: LaunchResult) -> None:
         view = outcome.view
@@ -99,7 +106,9 @@ class Terminal(Listener):
             summaries.print_results(view, result_table(view))
         summaries.print_counts(view)
         summaries.print_failures(view, lines=6)
-        has_law = bool(view.sweep.spec.fit) and outcome.is_complete and _print_law(view)
+        has_law = bool(view.sweep.spec.fit) and outcome.is_complete
+        if has_law and (why_not := _print_law(view)):
+            view, has_law = view.with_notes(f"no law was fitted: {why_not}"), False
         summaries.print_notes(view)
         _print_next_steps(self._next_steps(outcome.states, has_law=has_law))
         print_prediction(view.prediction)
@@ -119,8 +128,8 @@ class Terminal(Listener):
         return steps
 
 
-def _print_law(view: View) -> bool:
-    """Fit the sweep's law and print it. Return False, and leave a note, if it cannot be fitted."""
+def _print_law(view: View) -> str | None:
+    """Fit the sweep's law and print it. If it cannot be fitted, return the reason."""
     from sweep_tool.cli.laws import print_fit
     from sweep_tool.frames.fitting import fit_sweep
     from sweep_tool.laws.options import Options
@@ -128,11 +137,10 @@ def _print_law(view: View) -> bool:
     try:
         found = fit_sweep(view, Options())
     except SweepError as error:
-        view.notes.append(f"no law was fitted: {error}")
-        return False
+        return str(error)
     click.echo()
     print_fit(found)
-    return True
+    return None
 
 
 def _print_next_steps(steps: dict[str, str]) -> None:

@@ -16,12 +16,12 @@ from rich.text import Text
 from sweep_tool.cli.printing import shown
 from sweep_tool.cli.summaries import ID_LENGTH, counts
 from sweep_tool.frames.outlooks import Outlook, Outlooks
-from sweep_tool.status.durations import span
 from sweep_tool.status.estimate import progress, time_left
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.records import State
 from sweep_tool.strategies.history import TRUNK
+from sweep_tool.text import span
 
 _FIRST_FORECAST = 2.0  # seconds
 _STOPPING = "Stopping: the runs have their grace time to save, if they can. Press Ctrl-C again to leave them to it."
@@ -30,21 +30,21 @@ _STOPPING = "Stopping: the runs have their grace time to save, if they can. Pres
 @contextmanager
 def display(
     view: PlannedView, ids: set[str], is_stopped: Callable[[], bool], *, quiet: bool
-) -> Iterator[Callable[[], None]]:
-    """Give a function that shows the runs in `ids`, to call after each look. `quiet` keeps standard output free."""
+) -> Iterator[Callable[[PlannedView], None]]:
+    """Give a function that shows the runs in `ids`, to call with each view. `quiet` keeps standard output free."""
 
-    def own_rows() -> list[Row]:
+    def own_rows(view: View) -> list[Row]:
         return one_per_run(row for row in view.with_ancestors if row.id in ids)
 
     if quiet or not sys.stdout.isatty():
         lines = _Lines(view, quiet=quiet)
-        yield lambda: lines.print_changes(own_rows(), is_stopped=is_stopped())
+        yield lambda view: lines.print_changes(view, own_rows(view), is_stopped=is_stopped())
         return
-    console, forecasts = Console(), _Forecasts(view)
+    console, forecasts = Console(), _Forecasts()
     with Live(console=console, auto_refresh=False, transient=True) as live:
 
-        def draw() -> None:
-            parts = [_screen(view, own_rows(), forecasts.now(), console.height)]
+        def draw(view: PlannedView) -> None:
+            parts = [_screen(view, own_rows(view), forecasts.now(view), console.height)]
             if is_stopped():
                 parts.append(Text(_STOPPING, "yellow"))
             live.update(Group(*parts), refresh=True)
@@ -55,15 +55,14 @@ def display(
 class _Forecasts:
     """The running runs' outlooks, renewed only so often that they take a tenth of the time."""
 
-    def __init__(self, view: View) -> None:
-        self.view = view
+    def __init__(self) -> None:
         self.outlooks = Outlooks()
         self.latest: dict[str, Outlook] = {}
         self.due = time.monotonic() + _FIRST_FORECAST
 
-    def now(self) -> dict[str, Outlook]:
+    def now(self, view: View) -> dict[str, Outlook]:
         if (began := time.monotonic()) > self.due:
-            self.latest = {row.id: outlook for row, outlook in self.outlooks.of(self.view)}
+            self.latest = {row.id: outlook for row, outlook in self.outlooks.of(view)}
             self.due = began + max(_FIRST_FORECAST, 10 * (time.monotonic() - began))
         return self.latest
 
@@ -105,12 +104,11 @@ class _Lines:
     """Prints a line whenever a run starts or ends."""
 
     def __init__(self, view: View, *, quiet: bool) -> None:
-        self.view = view
         self.quiet = quiet
         self.said = set(map(_stage, view.with_ancestors))
         self.said_stopping = False
 
-    def print_changes(self, rows: list[Row], *, is_stopped: bool) -> None:
+    def print_changes(self, view: View, rows: list[Row], *, is_stopped: bool) -> None:
         if is_stopped and not self.said_stopping:
             self.said_stopping = True
             click.echo(_STOPPING, err=True)
@@ -118,12 +116,12 @@ class _Lines:
         for row in rows:
             if _stage(row) not in self.said and row.status.state not in (State.NEW, State.QUEUED):
                 self.said.add(_stage(row))
-                click.echo(f"[{ended}/{len(rows)}] {self._describe(row)}", err=self.quiet)
+                click.echo(f"[{ended}/{len(rows)}] {self._describe(view, row)}", err=self.quiet)
 
-    def _describe(self, row: Row) -> str:
-        state, metric = row.status.state, self.view.metric
-        parts = [row.id[:ID_LENGTH], state, _label(self.view, row)]
-        if metric and state == State.DONE and metric.name in (reports := self.view.metrics(row)):
+    def _describe(self, view: View, row: Row) -> str:
+        state, metric = row.status.state, view.metric
+        parts = [row.id[:ID_LENGTH], state, _label(view, row)]
+        if metric and state == State.DONE and metric.name in (reports := view.metrics(row)):
             value, _ = reports[metric.name]
             parts.append(f"{metric.name}={shown(value)}")
         if state != State.FAILED:  # the reasons of failures are listed at the end

@@ -5,18 +5,18 @@ from typing import Any
 
 import click
 
-from sweep_tool.cli.predictions import prediction_json, print_prediction, print_prospect, prospect_json
+from sweep_tool.cli.predictions import budget_forecast_json, prediction_json, print_budget_forecast, print_prediction
 from sweep_tool.cli.printing import emit, plural, printable, table
 from sweep_tool.cli.summaries import ID_LENGTH, counts, print_ancestors
 from sweep_tool.launching.changes import differences
-from sweep_tool.launching.cost import Cost, flops_of_ancestors
+from sweep_tool.launching.cost import LaunchCost, flops_of_ancestors
 from sweep_tool.launching.preview import Preview
 from sweep_tool.status.columns import varying
-from sweep_tool.status.durations import span
 from sweep_tool.status.rows import PlannedRow
+from sweep_tool.text import span
 
 
-def cost_text(cost: Cost) -> str:
+def cost_text(cost: LaunchCost) -> str:
     parts = [plural(cost.runs, "run")]
     if cost.flops and cost.flops_unshared:
         share = cost.flops / cost.flops_unshared
@@ -30,7 +30,7 @@ def cost_text(cost: Cost) -> str:
     return ", ".join(parts)
 
 
-def in_all(cost: Cost) -> str:
+def in_all(cost: LaunchCost) -> str:
     """Return the end of a sentence about what the whole sweep will cost, if that is known."""
     return f", for about {cost.flops_in_all:.2g} FLOPs in all" if cost.flops_in_all else ""
 
@@ -51,7 +51,7 @@ def print_json(preview: Preview) -> None:
     if cost.flops_unshared is not None:
         fields["flops_unshared"] = cost.flops_unshared
     if prediction := preview.view.prediction:
-        fields |= prediction_json(prediction) | {"prospect": prospect_json(prediction)}
+        fields |= prediction_json(prediction) | {"prospect": budget_forecast_json(prediction)}
     emit({**fields, "warnings": preview.warnings})
 
 
@@ -88,8 +88,8 @@ def print_points(preview: Preview) -> None:
     click.echo(f"To run: {cost_text(preview.cost())}")
     if view.traits.outlook:
         click.echo(f"More follow as results come in, {view.traits.outlook}.")
-    print_prospect(view.prediction)
+    print_budget_forecast(view.prediction)
     for name, flops in flops_of_ancestors(view).items():
         amount = f"about {flops:.2g} more FLOPs" if flops else "more runs"
         click.echo(f"This launch also lets {printable(name)} choose and train its own runs: {amount}.")
-        print_prospect(view.of_ancestors.get(name))
+        print_budget_forecast(view.of_ancestors.get(name))

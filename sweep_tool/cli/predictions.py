@@ -12,22 +12,24 @@ def prediction_json(prediction: Prediction | None) -> dict[str, Any]:
     return {"targets": [forecast.as_json() for forecast in prediction.forecasts()]} if prediction else {}
 
 
-def prospect_json(prediction: Prediction) -> dict[str, Any]:
-    return {name: value for name, value in vars(prediction.prospect()).items() if name != "warnings"}
+def budget_forecast_json(prediction: Prediction) -> dict[str, Any]:
+    return {name: value for name, value in vars(prediction.budget_forecast()).items() if name != "warnings"}
 
 
-def print_prospect(prediction: Prediction | None) -> None:
+def print_budget_forecast(prediction: Prediction | None) -> None:
     if prediction is None:
         return
-    prospect = prediction.prospect()
-    text = f"That should come to about {prospect.points} of the {plural(prediction.candidates, 'candidate')}"
+    budget_forecast = prediction.budget_forecast()
+    text = f"That should come to about {budget_forecast.points} of the {plural(prediction.candidates, 'candidate')}"
     if prediction.grid_flops:
-        text += f", for {prospect.flops:.2g} more FLOPs"
-    if prospect.half_width:
-        text += f", and a 95% interval of about ±{prospect.half_width:.1%}"
+        text += f", for {budget_forecast.flops:.2g} more FLOPs"
+    if budget_forecast.half_width:
+        text += f", and a 95% interval of about ±{budget_forecast.half_width:.1%}"
     click.echo(f"{text}.")
-    if prospect.flops_to_confirm:
-        click.echo(f"Confirming the prediction then takes {prospect.flops_to_confirm:.2g} FLOPs, beyond the budget.")
+    if budget_forecast.flops_to_confirm:
+        click.echo(
+            f"Confirming the prediction then takes {budget_forecast.flops_to_confirm:.2g} FLOPs, beyond the budget."
+        )
     if prediction.forecasts():
         print_prediction(prediction)
 

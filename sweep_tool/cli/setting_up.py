@@ -20,9 +20,9 @@ def init(command: tuple[str, ...], output: Path | None) -> None:
       sweep init -- torchrun --nproc_per_node 8 train.py --lr 3e-4 --bf16
     """
     from sweep_tool.cli.printing import again, notes
-    from sweep_tool.sweepfile.from_command import sweep_from
+    from sweep_tool.sweepfile.init.from_command import sweep_from
+    from sweep_tool.sweepfile.init.starter import SITE, starter_files
     from sweep_tool.sweepfile.project import find_root
-    from sweep_tool.sweepfile.starter import SITE, starter_files
 
     files = starter_files()
     if not command:
@@ -75,8 +75,7 @@ def metrics(file: Path, words: tuple[str, ...], reread: bool, as_json: bool) -> 
     from sweep_tool.strategies.registry import make_plan
 
     if reread:
-        view = open_planned(Query(file, words))
-        changed = read_again(view)
+        view, changed = read_again(open_planned(Query(file, words)))
         click.echo(f"Changed {printing.plural(changed, 'record')}. Now: {summaries.counts(view.rows)}.", err=as_json)
         if as_json:
             printing.emit(summaries.status_json(view))

@@ -1,6 +1,7 @@
 """A sweep's state and results, as text and as JSON."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ ID_LENGTH = 8
 _URGENCY = {State.RUNNING: 0, State.FAILED: 1, State.INTERRUPTED: 2, State.QUEUED: 3}
 
 
-def counts(rows: list[Row]) -> str:
+def counts(rows: Sequence[Row]) -> str:
     found = Counter(row.status.state for row in one_per_run(rows))
     parts = [styled(f"{found[state]:,} {state}", COLOURS.get(state)) for state in State if found[state]]
     return ", ".join(parts) or "no runs"
@@ -176,11 +177,11 @@ def print_sweeps(*, as_json: bool) -> None:
     if as_json:
         emit({"sweeps": [vars(sweep) for sweep in sweeps]})
     elif sweeps:
-        cells = [[sweep.name, near(root / sweep.file), sweep.launched, _tally(sweep.states)] for sweep in sweeps]
+        cells = [[sweep.name, near(root / sweep.file), sweep.launched, _counts_of(sweep.states)] for sweep in sweeps]
         table(["sweep", "file", "last launched", "runs"], cells, keep_last=1)
     else:
         click.echo(f"No sweeps in {root}; `sweep init` starts a project.")
 
 
-def _tally(states: Counter[str]) -> str:
+def _counts_of(states: Counter[str]) -> str:
     return ", ".join(f"{states[state]:,} {state}" for state in State if states[state])

@@ -1,16 +1,19 @@
 """What the rest of sweep asks of an executor, so that it never has to ask which kind it has.
 
-An `Executor` serves a launch: it checks the runs and starts workers. A `Lookout` serves a status: it says what has
-become of those workers. Inside a worker, the executor is a `Site` (see `worker/site.py`).
+An executor must do three things: `Executor.submit` starts jobs, `JobMonitor.why_waiting` lists them, and
+`JobMonitor.cancel_spare_jobs` withdraws them. The other methods have defaults. Each job runs `worker_command`, unless
+it needs a `Site` of its own, as Slurm's do in order to requeue themselves (see `worker/site.py`).
 """
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from dataclasses import InitVar, dataclass, field
+from typing import Any, ClassVar
 
 from sweep_tool.errors import SweepError
 from sweep_tool.store.launches import Launch
+from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import Claim
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Resources
@@ -21,14 +24,14 @@ class NoRoom(SweepError):
 
 
 @dataclass(frozen=True)
-class Staffing:
+class Submitted:
     started: int = 0  # workers
     notes: list[str] = field(default_factory=list)
     lacks_room: bool = False  # more were needed, but the user may have no more jobs
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fate:
+class JobState:
     """What a scheduler says of the job that holds an attempt."""
 
     state: str  # in the scheduler's own word
@@ -36,74 +39,70 @@ class Fate:
     was_cancelled: bool
 
 
-class Lookout(ABC):
-    """One look at the workers of a sweep's open launches on one kind of executor. It asks only what it must, once."""
+@dataclass
+class JobMonitor(ABC):
+    """One look at the jobs of a sweep's open launches on one kind of executor. It asks only what it must, once."""
 
-    def __init__(self, store: Store, sweep: str, launches: list[Launch], now: Callable[[], float]) -> None:
-        self.store = store
-        self.sweep = sweep
-        self.launches = launches
-        self.now = now
-        self.notes: list[str] = []  # about questions that went unanswered
+    store: Store
+    sweep: str
+    launches: list[Launch]
+    now: Callable[[], float]
+    earlier: InitVar["JobMonitor | None"] = None  # the look before, whose answers may spare the scheduler a question
+    notes: list[str] = field(default_factory=list)  # about questions that went unanswered
 
-    def follow(self, earlier: Self) -> None:  # noqa: B027
-        """Take over what the look before this one learnt, so that watching a sweep does not burden the scheduler."""
+    def __post_init__(self, earlier: "JobMonitor | None") -> None:  # noqa: B027
+        pass
 
     @abstractmethod
     def why_waiting(self, launch: Launch, shape: str) -> str | None:
-        """Say what a launch's runs of this shape wait for. Return None if no worker will come for them."""
+        """Say what a launch's runs of this shape wait for. Return None if no job is there or coming for them."""
 
-    def fate_of(self, claim: Claim) -> Fate | None:
-        """Return what the scheduler knows of an attempt's job, if it is this executor's and anything is known."""
+    @abstractmethod
+    def cancel_spare_jobs(self, busy: Collection[Launch]) -> None:
+        """Withdraw jobs that have yet to start, unless one of the `busy` launches can use them."""
+
+    def job_of(self, claim: Claim) -> JobState | None:
+        """Return what the scheduler knows of an attempt's job. Without that, its worker's heartbeat decides."""
         return None
-
-    def dismiss_spare_workers(self, busy: Collection[Launch]) -> None:  # noqa: B027
-        """Withdraw workers that have yet to start, unless one of the `busy` launches can use them."""
 
 
 class Executor(ABC):
-    lookout: ClassVar[type[Lookout]]
-    is_attached: ClassVar[bool]
+    monitor: ClassVar[type[JobMonitor]]
+    place: ClassVar[str]  # where the runs go, as in "on this machine"
+    is_attached: ClassVar[bool] = False
     """Whether the runs belong to the launching terminal. If so, a launch waits by default, Ctrl-C stops the runs, and
     a worker that vanishes is replaced. A scheduler's job that vanishes may have been cancelled on purpose."""
 
-    settings: Any  # as its workers need them
-    pool: str  # a worker serves every launch of its sweep that has its pool
-    devices: Sequence[str] = ()  # the GPUs that its worker shares out, if it does that itself
-    has_own_environment = False  # whether programs may exist for its workers that do not exist here
+    devices: Sequence[str] = ()  # the GPUs that its worker shares out, if they are known before it starts
+    is_at_its_site = False  # so a refusal by `check` shows a fault in the sweep, not just in the machine that plans it
 
-    @abstractmethod
     def __init__(self, settings: Any, store: Store, sweep: str, locations: dict[str, str]) -> None:
         """`settings` is this kind's model in `sweepfile/schema.py`."""
+        self.settings, self.store, self.sweep, self.locations = settings, store, sweep, locations
+        self.pool = short_hash(settings.recorded(), sys.executable)  # a worker serves its sweep's launches of its pool
+        self.has_own_environment = bool(settings.container)  # so programs may exist there that do not exist here
 
     @abstractmethod
+    def submit(self, launch: Launch) -> Submitted:
+        """Start the jobs that this pool's open launches lack. It is called again whenever runs wait in vain."""
+
     def check(self, shapes: Sequence[Resources]) -> list[str]:
         """Raise SweepError if runs of these shapes cannot start from here. Return warnings."""
+        return []
 
-    @abstractmethod
-    def has_last_word(self) -> bool:
-        """Say whether a refusal by `check` shows a fault in the sweep, and not just in the machine that plans it."""
-
-    @abstractmethod
     def scripts(self, shapes: Sequence[Resources]) -> list[str]:
-        """Return the batch script for each shape. Raise SweepError if this executor has none."""
+        """Return the batch script for each shape."""
+        raise SweepError("--script: only Slurm has a batch script; add executor=slurm")
 
-    @abstractmethod
     def gpus_for(self, shape: Resources) -> float:
-        """Return how many GPUs a run gets on each node."""
+        """Return how many GPUs a run gets on each node, for estimates."""
+        return shape.gpus or 0
 
-    @abstractmethod
     def at_once(self, shape: Resources, runs: int) -> int:
-        """Return how many of so many runs could train at the same time."""
+        """Return how many of so many runs could train at the same time, for estimates."""
+        return runs
 
-    @abstractmethod
-    def top_up(self, launch: Launch) -> Staffing:
-        """Start the workers that this pool's open launches lack."""
 
-    @abstractmethod
-    def describe(self, staffing: Staffing) -> str:
-        """Say where a launch's runs went, as in "on this machine"."""
-
-    @abstractmethod
-    def pause_after(self, look: float) -> float:
-        """Return the seconds to wait before looking at the runs again, given how long the last look took."""
+def worker_command(launch: Launch) -> list[str]:
+    """Return the command of a worker that shares out the machine on which it starts, and ends when no run is left."""
+    return [sys.executable, "-P", "-m", "sweep_tool.executors.entry", "local", str(launch.path)]

@@ -1,4 +1,4 @@
-"""The executors by kind. Each has a folder of that name, whose `job.py` is its worker's entry point."""
+"""The executors by kind. Each also has a model of its settings in `sweepfile/schema.py`."""
 
 from sweep_tool.executors.executor import Executor
 from sweep_tool.executors.local.executor import LocalExecutor

@@ -8,12 +8,12 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from sweep_tool.errors import SweepError
-from sweep_tool.status.durations import span
 from sweep_tool.status.estimate import Progress, progress
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
+from sweep_tool.text import span
 
 if TYPE_CHECKING:  # these load NumPy and pandas, which a sweep with nothing running does without
     from sweep_tool.laws.answers.curves import FinalLoss

@@ -16,14 +16,14 @@ from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.status.view import View
 from sweep_tool.strategies.registry import make_plan
 from sweep_tool.strategies.target.candidates import Candidates
-from sweep_tool.strategies.target.goals import Entry, Goal, read_goals
+from sweep_tool.strategies.target.goals import Goal, WrittenGoal, read_goals
 from sweep_tool.strategies.target.settings import Settled, settle
 from sweep_tool.sweepfile.axes import SECTIONS, parse_key
 from sweep_tool.sweepfile.options import option_changes
 from sweep_tool.sweepfile.overrides import parse_override
 from sweep_tool.sweepfile.project import find_root
 from sweep_tool.sweepfile.sweep import Sweep
-from sweep_tool.sweepfile.tree import Source
+from sweep_tool.sweepfile.tree import LeafSource
 from sweep_tool.text import write_whole
 
 # The sections that say how one run is trained. The others say which small runs there are.
@@ -57,7 +57,7 @@ def write_recipe_file(path: Path, view: View, fit: Fit, options: Options, questi
 
 def _goal(candidates: Candidates, question: Mapping[str, Any], fitted: FittedLaw) -> Goal:
     if question:
-        goals = Entry(candidates, dict(question), Source(Origin("command line"))).goals()
+        goals = WrittenGoal(candidates, dict(question), LeafSource(Origin("command line"))).goals()
     elif candidates.sweep.spec.target:
         goals = read_goals(candidates)
     else:

@@ -8,14 +8,22 @@ from typing import Any
 
 from sweep_tool.errors import Origin, suggest
 from sweep_tool.language.floats import as_float, as_integers
-from sweep_tool.language.functions import FILE_FUNCTIONS, FUNCTIONS, OPERATORS, DeclaredFloat
-from sweep_tool.language.limits import MAX_BITS, MAX_COST, MAX_LENGTH, size_of
+from sweep_tool.language.functions import (
+    FILE_FUNCTIONS,
+    FUNCTIONS,
+    MAX_BITS,
+    MAX_COST,
+    MAX_LENGTH,
+    OPERATORS,
+    DeclaredFloat,
+    size_of,
+)
 from sweep_tool.language.names import Names, UnknownName
 from sweep_tool.language.values import (
     COUNT_KEYS,
     YAML_WORDS,
-    Choice,
     Key,
+    PickedFile,
     is_exact_integer,
     is_number,
     parse_counts,
@@ -223,7 +231,7 @@ class _Evaluation:
             raise OverflowError
         if node.conversion == ord("r"):
             value = repr(value)
-        elif isinstance(value, Choice) or node.conversion != _NO_CONVERSION:
+        elif isinstance(value, PickedFile) or node.conversion != _NO_CONVERSION:
             value = str(value)
         if is_number(value) and not spec:
             value = _tidy(value)

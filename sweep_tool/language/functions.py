@@ -1,7 +1,4 @@
-"""The functions and operators that expressions have.
-
-Those that could build a huge result are wrapped, to raise OverflowError before they do the work.
-"""
+"""The functions and operators that expressions have, and limits that keep a mistake from using up the machine."""
 
 import ast
 import math
@@ -9,8 +6,28 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from sweep_tool.language.limits import CHARACTERS_PER_COST, MAX_BITS, MAX_COST
 from sweep_tool.language.values import marked_json
+
+MAX_LENGTH = 10_000  # characters of source
+MAX_COST = 200_000  # operations, plus the items that they touch
+MAX_BITS = 1024  # of an integer
+CHARACTERS_PER_COST = 16  # text this long costs as much as one item
+
+
+def size_of(value: Any, limit: int) -> int:
+    """Return the cost of going through a value, counting shared parts each time. Stop once past `limit`."""
+    if isinstance(value, str):
+        return 1 + len(value) // CHARACTERS_PER_COST
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
+        return 1
+    total = 1
+    for item in value:
+        total += size_of(item, limit - total)
+        if total > limit:
+            break
+    return total
 
 
 def _range(*bounds: int) -> list[int]:

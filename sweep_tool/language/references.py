@@ -7,7 +7,7 @@ from typing import Any
 from sweep_tool.errors import Origin
 from sweep_tool.language.names import Names, UnknownName
 from sweep_tool.language.secrets import SECRET_NAME
-from sweep_tool.language.values import YAML_WORDS, Choice, Key, marked_json, parse_number
+from sweep_tool.language.values import YAML_WORDS, Key, PickedFile, marked_json, parse_number
 
 MAX_TEXT = 1 << 20  # characters, once the references are expanded
 MAX_NESTING = 10
@@ -99,7 +99,7 @@ class Template:
             value = part if isinstance(part, str) else self._resolve(part, names)
             if value is None:
                 raise self.origin.error("a reference inside this text is null; give it a value")
-            if isinstance(value, list | dict) and not isinstance(value, Choice):
+            if isinstance(value, list | dict) and not isinstance(value, PickedFile):
                 text += marked_json(value, ensure_ascii=True)
             else:
                 text += str(value)

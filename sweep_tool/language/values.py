@@ -154,7 +154,7 @@ def placeholders(template: str) -> list[str]:
     return _PLACEHOLDER.findall(template)
 
 
-class Choice(dict[str, Any]):
+class PickedFile(dict[str, Any]):
     """The values of a file picked from conf/. It also stands for the file's name, so that `model == '7k'` works."""
 
     name: str

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sweep_tool.launching.superseding import unwanted
+from sweep_tool.status.looking import refreshed
 from sweep_tool.status.opening import Others, Query, open_planned
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import PlannedView
@@ -34,7 +35,7 @@ def cancel(query: Query) -> Cancelled:
     elif launches:
         rows += [row for row in view.planned if row.hold and row.status.state == State.NEW and not row.is_blocked]
     resume_with = _overrides_of(rows, launches, query)
-    view.notes += _wanted_elsewhere(rows, view)
+    view = view.with_notes(*_wanted_elsewhere(rows, view))
     for launch in launches:
         # A strategy would propose other runs in place of the cancelled ones. That is right only for `--where`.
         if not launch.manifest.steered or query.where:
@@ -45,11 +46,13 @@ def cancel(query: Query) -> Cancelled:
             for group in {row.group for row in view.planned}:
                 launch.drop_group(group)
     _stop(view, rows, launches)
-    view.refresh({row.id for row in rows})
-    for id, status in view.survey.statuses(view.ancestors).items():
-        view.ancestors[id].status = status
+    view = refreshed(view, {row.id for row in rows})
+    statuses = view.survey.statuses(view.ancestors)
+    view = replace(view, ancestors={id: replace(row, status=statuses[id]) for id, row in view.ancestors.items()})
     if names_its_runs and view.left_out:
-        view.notes.append("only the runs that the overrides name were considered; --all includes the sweep's others")
+        view = view.with_notes(
+            "only the runs that the overrides name were considered; --all includes the sweep's others"
+        )
     return Cancelled(view, len(rows), resume_with)
 
 
@@ -57,7 +60,7 @@ def cancel_unwanted(query: Query) -> Cancelled:
     """Cancel the runs of earlier launches that the file no longer has."""
     view = open_planned(replace(query, others=Others.NONE))
     rows = unwanted(view)
-    view.notes += _wanted_elsewhere(rows, view)
+    view = view.with_notes(*_wanted_elsewhere(rows, view))
     _stop(view, rows, [launch for launch in view.survey.launches if view.owner.owns(launch)])
     return Cancelled(view, len(rows), resume_with=[])
 
@@ -68,7 +71,7 @@ def _stop(view: PlannedView, rows: list[Row], launches: list[Launch]) -> None:
         last.next().cancel()  # even for a running one, which may be interrupted before it sees the request
         if row.status.record.claim:
             last.cancel()
-    view.survey.dismiss_spare_workers()
+    view.survey.cancel_spare_jobs()
     running = [row.id for row in rows if row.status.state == State.RUNNING]
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline and any(view.store.read(id).claim for id in running):

@@ -2,16 +2,16 @@
 
 from sweep_tool.executors.executor import Executor
 from sweep_tool.language.values import is_number, parse_duration
-from sweep_tool.launching.torchrun import torchrun_limits
+from sweep_tool.launching.torch_version import torchrun_limits
 from sweep_tool.laws.design import faults
 from sweep_tool.laws.options import joined_names
 from sweep_tool.planning.parent import RUN_ID
-from sweep_tool.status.durations import span
 from sweep_tool.status.estimate import Durations
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.files import names_in
 from sweep_tool.store.records import FINISHED, State
+from sweep_tool.text import span
 
 
 def cautions(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> list[str]:
@@ -27,7 +27,7 @@ def cautions(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> l
 
 def reasons_for_no_runs(view: PlannedView) -> list[str]:
     """Return the warnings that matter even if nothing is to start, since they may be why."""
-    return _missing_checkpoints(view) + (view.prediction.prospect().warnings if view.prediction else [])
+    return _missing_checkpoints(view) + (view.prediction.budget_forecast().warnings if view.prediction else [])
 
 
 def _missing_checkpoints(view: PlannedView) -> list[str]:

@@ -22,7 +22,7 @@ _WORK_FOLDER = re.compile(r"([0-9a-f]{16})/work")
 
 
 @dataclass(frozen=True)
-class Item:
+class Removable:
     path: Path
     kind: str
     size: int
@@ -68,7 +68,7 @@ def _unfinished_descendants(view: PlannedView) -> list[dict[str, Any]]:
     return runs
 
 
-def removable(view: PlannedView, *, trunks: bool) -> list[Item]:
+def removable(view: PlannedView, *, trunks: bool) -> list[Removable]:
     """List what can be removed. Trunks let a later budget start part of the way, so they go only on request."""
     in_use = _in_use(view)
     items = []
@@ -76,13 +76,13 @@ def removable(view: PlannedView, *, trunks: bool) -> list[Item]:
         if row.status.state in FINISHED and row.id not in in_use.runs and (trunks or not row.is_trunk):
             folder = view.store.work_folder(row.id)
             if folder.is_dir() and any(folder.iterdir()):
-                items.append(Item(folder, "checkpoints", _size(folder)))
+                items.append(Removable(folder, "checkpoints", _size(folder)))
     for folder in unused_snapshots(view.store.snapshots, in_use.snapshots):
-        items.append(Item(folder, "snapshot", _size(folder)))
+        items.append(Removable(folder, "snapshot", _size(folder)))
     return items
 
 
-def remove(items: list[Item]) -> None:
+def remove(items: list[Removable]) -> None:
     for item in items:
         doomed = item.path.with_name(f".{item.path.name}.{os.getpid()}.removing")
         item.path.rename(doomed)  # so that nothing ever finds half of it

@@ -20,26 +20,26 @@ _MANY_GPU_HOURS = 24
 
 
 @dataclass(frozen=True)
-class Forecast:
+class TimeEstimate:
     gpu_hours: float
     seconds: float  # from the first start to the last end, with no wait in a queue
     at_once: int
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cost:
+class LaunchCost:
     runs: int
     flops: float | None  # None if some run has no n_params and tokens
     flops_unshared: float | None  # what the same points would cost without trunks; None if the sweep has none
     flops_in_all: float | None  # with the runs that follow these, if the strategy can tell
-    forecast: Forecast | None  # None until runs like all of these have finished
+    forecast: TimeEstimate | None  # None until runs like all of these have finished
 
 
-def cost_of(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> Cost:
+def cost_of(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> LaunchCost:
     unshared = None
     if view.traits.shares_training:
         unshared = sum(flops(row.params) or 0.0 for row in rows if not row.is_trunk)
-    return Cost(
+    return LaunchCost(
         runs=len(rows),
         flops=_flops(rows),
         flops_unshared=unshared,
@@ -56,8 +56,8 @@ def _flops_in_all(view: PlannedView) -> float | None:
 def _flops_to_come(prediction: Prediction | None) -> float | None:
     if not (prediction and prediction.grid_flops):
         return None
-    prospect = prediction.prospect()
-    return prospect.flops + prospect.flops_to_confirm
+    budget_forecast = prediction.budget_forecast()
+    return budget_forecast.flops + budget_forecast.flops_to_confirm
 
 
 def flops_of_ancestors(view: PlannedView) -> dict[str, float | None]:
@@ -82,7 +82,7 @@ def _flops(rows: list[PlannedRow]) -> float | None:
     return sum((row.flops or 0.0 for row in rows), 0.0)
 
 
-def _forecast(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> Forecast | None:
+def _forecast(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> TimeEstimate | None:
     """Play the runs out in order: each starts on the first lane that is free, once its parent has ended."""
     if not rows:
         return None
@@ -98,7 +98,7 @@ def _forecast(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> 
         ends[row.id] = max(heapq.heappop(free_at), ready) + seconds
         heapq.heappush(free_at, ends[row.id])
         gpu_seconds += seconds * shape.nodes * executor.gpus_for(shape)
-    return Forecast(gpu_seconds / 3600, max(free_at), len(free_at))
+    return TimeEstimate(gpu_seconds / 3600, max(free_at), len(free_at))
 
 
 def is_costly(view: PlannedView, rows: list[PlannedRow]) -> bool:

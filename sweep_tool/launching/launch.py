@@ -10,18 +10,20 @@ from sweep_tool.executors.registry import executor_for
 from sweep_tool.launching.built_in import BuiltInRuns
 from sweep_tool.launching.cautions import cautions, reasons_for_no_runs
 from sweep_tool.launching.checks import check_resources, check_trainers
-from sweep_tool.launching.choosing import to_start
-from sweep_tool.launching.cost import Cost, cost_of, is_costly
+from sweep_tool.launching.cost import LaunchCost, cost_of, is_costly
 from sweep_tool.launching.notify_checks import check_notify
 from sweep_tool.launching.rereading import mend_failures
-from sweep_tool.launching.starting import Launched, start
+from sweep_tool.launching.starting import Launched, start, to_start
 from sweep_tool.launching.superseding import note_on_unwanted, supersede
 from sweep_tool.launching.twins import twins
 from sweep_tool.launching.watch import watch
-from sweep_tool.status.opening import Query, open_for_launch
+from sweep_tool.status.index import Index
+from sweep_tool.status.opening import Query, view_ahead
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.records import FINISHED, State
+from sweep_tool.strategies.registry import design_of
+from sweep_tool.sweepfile.sweep import load_sweep
 from sweep_tool.worker.notifier import start_notifier, wait_for
 
 
@@ -31,7 +33,7 @@ class Listener:
     def warn(self, warnings: list[str]) -> None:
         """Hear what is doubtful about the runs, before any starts."""
 
-    def agrees_to(self, cost: Cost) -> bool:
+    def agrees_to(self, cost: LaunchCost) -> bool:
         """Say whether to go ahead with a costly launch."""
         return True
 
@@ -39,9 +41,9 @@ class Listener:
         """Hear that the workers are on their way."""
 
     @contextmanager
-    def watching(self, launched: Launched) -> Iterator[Callable[[], None]]:
-        """Surround the wait for the runs, and give a function to call after each look at them."""
-        yield lambda: None
+    def watching(self, launched: Launched) -> Iterator[Callable[[PlannedView], None]]:
+        """Surround the wait for the runs, and give a function to call with each new view of them."""
+        yield lambda view: None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,26 +80,31 @@ def launch(
     """Start the runs that are not finished. Unless `wait` says, the executor decides whether to wait for them."""
     if limit is not None and limit < 1:
         raise SweepError("limit must be 1 or more")
-    view, index = open_for_launch(query)
-    mend_failures(view)
-    rows = to_start(view, retry=retry, limit=limit)
+    problems = Problems()
+    sweep = load_sweep(query.file, query.overrides, problems)
+    index = Index(sweep)
+    design = design_of(sweep, problems)
+
+    def look() -> tuple[PlannedView, list[PlannedRow]]:
+        view = mend_failures(view_ahead(design, query, may_write=True))
+        rows, notes = to_start(view, retry=retry, limit=limit)
+        return view.with_notes(*notes), rows
+
+    view, rows = look()
     # A choice may lead on to runs although it needs none itself, as when the run that confirms a target is finished.
     if not rows and (view.prediction or view.ancestors) and view.choices:
         _record_choices(view)
-        view, index = open_for_launch(query)
-        rows = to_start(view, retry=retry, limit=limit)
+        view, rows = look()
     checked = executor_for(view.plan, view.store) if rows else None
     if checked and not _is_agreed(view, checked, rows, listener):
         return LaunchResult(view=view, was_declined=True)
     notes = supersede(view, query.file)
     if notes:  # what those launches had queued no longer counts against the budget
-        view, index = open_for_launch(query)
-        rows = to_start(view, retry=retry, limit=limit)
+        view, rows = look()
     listener.warn(notes + note_on_unwanted(view, query.file))
     if not rows:
-        view.notes += reasons_for_no_runs(view)
         _tell_news(view)
-        return LaunchResult(view=view)
+        return LaunchResult(view=view.with_notes(*reasons_for_no_runs(view)))
 
     executor = checked or executor_for(view.plan, view.store)
     waits = executor.is_attached if wait is None else wait
@@ -107,9 +114,9 @@ def launch(
     if not waits:
         return LaunchResult(view=view, launched=launched)
     with listener.watching(launched) as show:
-        watch(launched, show)
+        view = watch(launched, show)
     if reason := launched.launch.closing_reason():
-        view.notes.append(reason)
+        view = view.with_notes(reason)
     _tell_news(view)
     return LaunchResult(view=view, launched=launched, has_waited=True)
 
@@ -138,6 +145,6 @@ def _is_agreed(view: PlannedView, executor: Executor, rows: list[PlannedRow], li
 def _record_choices(view: PlannedView) -> None:
     try:
         view.store.create()
-        view.history().record(view.choices)
+        view.history.record(view.choices)
     except OSError as error:
         raise SweepError(f"cannot write to {view.store.path}: {error}; nothing was started") from None

@@ -9,13 +9,14 @@ from sweep_tool.executors.registry import executor_for
 from sweep_tool.launching.built_in import BuiltInRuns
 from sweep_tool.launching.cautions import cautions
 from sweep_tool.launching.checks import check_resources, check_trainers, shapes_of
-from sweep_tool.launching.choosing import to_start
-from sweep_tool.launching.cost import Cost, cost_of
+from sweep_tool.launching.cost import LaunchCost, cost_of
+from sweep_tool.launching.starting import to_start
 from sweep_tool.launching.twins import twins
 from sweep_tool.planning.command import command_line, filled_args
-from sweep_tool.status.opening import Query, open_for_preview
+from sweep_tool.status.opening import Query, view_ahead
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
+from sweep_tool.strategies.registry import load_design
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Preview:
     to_start: list[PlannedRow]
     warnings: list[str]
 
-    def cost(self) -> Cost:
+    def cost(self) -> LaunchCost:
         return cost_of(self.view, self.executor, self.to_start)
 
     def command(self, row: PlannedRow) -> list[str]:
@@ -43,13 +44,13 @@ def preview(query: Query) -> Preview:
 
     A sweep may be planned on a machine where it cannot run, so what is only absent here is a warning, not an error.
     """
-    view = open_for_preview(query)
+    view = view_ahead(load_design(query.file, query.overrides), query, may_write=False)
     executor = executor_for(view.plan, view.store)
-    rows = to_start(view)
+    rows, notes = to_start(view)
     built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)
     warnings = cautions(view, executor, rows) + twins(view, built_in.checked) + view.caveat_notes
     problems = Problems()
-    if executor.has_last_word():
+    if executor.is_at_its_site:
         warnings += check_resources(executor, rows or view.planned, problems)
         problems.check()
     else:
@@ -59,4 +60,4 @@ def preview(query: Query) -> Preview:
     if view.store.lacks_hard_links():
         problems.add(SweepError(f"{view.store.path} would be on a file system without hard links; set SWEEP_STORE"))
     warnings += [f"cannot launch here: {problem}" for problem in problems.found]
-    return Preview(view, executor, rows, warnings)
+    return Preview(view.with_notes(*notes), executor, rows, warnings)

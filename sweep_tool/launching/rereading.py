@@ -4,13 +4,14 @@ import shutil
 from collections.abc import Container
 from dataclasses import replace
 
+from sweep_tool.status.looking import followed, refreshed
 from sweep_tool.status.rows import PlannedRow, one_per_run
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.records import FINISHED, Ending, State
 
 
-def read_again(view: PlannedView, states: Container[State] = (*FINISHED, State.FAILED)) -> int:
-    """Read the logs of the runs that exited 0 and are in these states. Return how many records changed.
+def read_again(view: PlannedView, states: Container[State] = (*FINISHED, State.FAILED)) -> tuple[PlannedView, int]:
+    """Read the logs of the runs that exited 0 and are in these states. Return the new view, and how many changed.
 
     A run that failed only for want of its metric becomes done. A finished run is never made unfinished.
     """
@@ -18,14 +19,14 @@ def read_again(view: PlannedView, states: Container[State] = (*FINISHED, State.F
     changed = [row for row in rows if _read_again(view, row)]
     if changed:
         view.store.forget()
-        view.refresh({row.id for row in rows})
-        view.follow()
-    return len(changed)
+        view = followed(refreshed(view, {row.id for row in rows}))
+    return view, len(changed)
 
 
-def mend_failures(view: PlannedView) -> None:
+def mend_failures(view: PlannedView) -> PlannedView:
     """Read failed runs' logs before a launch, so that one whose metric is there after all does not train again."""
-    read_again(view, [State.FAILED])
+    mended, _ = read_again(view, [State.FAILED])
+    return mended
 
 
 def _read_again(view: PlannedView, row: PlannedRow) -> bool:

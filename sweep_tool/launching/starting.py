@@ -1,24 +1,49 @@
-"""Starting a launch: write down what is wanted, and start workers for it."""
+"""Starting a launch: choose the runs that it wants, write them down, and start workers for them."""
 
 import os
 from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from sweep_tool.attempt.processes import process_id
 from sweep_tool.errors import SweepError
-from sweep_tool.executors.executor import Executor, NoRoom, Staffing
+from sweep_tool.executors.executor import Executor, NoRoom, Submitted
 from sweep_tool.launching.superseding import stop_rules_of
-from sweep_tool.status.rows import PlannedRow
+from sweep_tool.status.rows import PlannedRow, one_per_run
 from sweep_tool.status.view import PlannedView
-from sweep_tool.store.kinship import marks_of
 from sweep_tool.store.launches import Entry, Launch, Manifest, Terms, Wish
+from sweep_tool.store.ownership import marks_of
 from sweep_tool.store.records import State
 from sweep_tool.store.snapshot import take_snapshot
+from sweep_tool.store.state import should_run
 from sweep_tool.store.store import FORMAT
 from sweep_tool.strategies.registry import Design
 from sweep_tool.sweepfile.notify_address import copy_without_address, variables_in, without_address
 from sweep_tool.version import __version__
-from sweep_tool.worker.shapes import shape_of
+from sweep_tool.worker.budget import REACHED
+from sweep_tool.worker.site import shape_of
 from sweep_tool.worker.steering import Steering
+
+
+class ToStart(NamedTuple):
+    rows: list[PlannedRow]  # one for each run, including those that are running already
+    notes: list[str]  # if the budget holds others back
+
+
+def to_start(view: PlannedView, *, retry: bool = False, limit: int | None = None) -> ToStart:
+    """Return the runs that a launch would want now."""
+    rows = [row for row in one_per_run(view.chain) if _is_wanted(view, row, retry=retry)][:limit]
+    allowed = view.histories.affordable(view.design, [row.run for row in rows])
+    return ToStart([row for row in rows if row.id in allowed], [REACHED] if len(allowed) < len(rows) else [])
+
+
+def _is_wanted(view: PlannedView, row: PlannedRow, *, retry: bool) -> bool:
+    if row.status.record.is_unreadable:  # it may well be done
+        return False
+    if row.is_blocked and row.status.state == State.NEW:
+        return False
+    if row.status.record.cancelled and not retry:  # it may still be running, to save its checkpoint
+        return False
+    return should_run(row.status.state, retry=retry, prunes=view.traits.prunes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +53,7 @@ class Launched:
     launch: Launch
     rows: list[PlannedRow]  # that it wanted at first
     ids: set[str]  # of the runs that it has wanted so far; a strategy adds to them
-    staffing: Staffing
+    submitted: Submitted
 
 
 def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: int | None, *, waits: bool) -> Launched:
@@ -41,7 +66,7 @@ def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: 
     except OSError as error:
         raise SweepError(f"cannot write the launch to {view.store.path}: {error}; nothing was started") from None
     try:
-        staffing = executor.top_up(launch)
+        submitted = executor.submit(launch)
     except KeyboardInterrupt:
         launch.stop()
         raise
@@ -50,13 +75,13 @@ def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: 
             launch.close()
             remedy = "launch again when some have ended, or add --wait, which waits for room"
             raise SweepError(f"{error}, so nothing was started; {remedy}") from None
-        staffing = Staffing(notes=[f"{error}; waiting for room"], lacks_room=True)
+        submitted = Submitted(notes=[f"{error}; waiting for room"], lacks_room=True)
     except (SweepError, OSError) as error:
         launch.close()
         raise SweepError(f"{error}; nothing was started") from None
-    launch.note_staffed()
+    launch.note_submitted()
     ids = {row.id for row in rows}
-    return Launched(view=view, executor=executor, launch=launch, rows=rows, ids=ids, staffing=staffing)
+    return Launched(view=view, executor=executor, launch=launch, rows=rows, ids=ids, submitted=submitted)
 
 
 def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: int | None) -> Launch:

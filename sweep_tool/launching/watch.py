@@ -7,24 +7,31 @@ from functools import partial
 from sweep_tool.errors import SweepError
 from sweep_tool.executors.executor import NoRoom
 from sweep_tool.launching.starting import Launched
+from sweep_tool.status.looking import followed
 from sweep_tool.status.survey import Status
-from sweep_tool.store.patience import patiently
+from sweep_tool.status.view import PlannedView
+from sweep_tool.store.files import patiently
 from sweep_tool.store.records import State
 from sweep_tool.worker.backlog import close_if_complete
 from sweep_tool.worker.steering import Steering
 
 MAX_BARREN_STARTS = 3  # workers in a row that come and go without starting a run
 _ROOM_EVERY = 10.0  # seconds between tries, while other jobs fill the user's limit
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 5.0  # seconds; a look may have been slow only because the file server stalled
+_PAUSE_FOR_JOBS = 3.0
 _PATIENCE = 10.0  # seconds for which to wait out errors of the store
 
 
-def watch(launched: Launched, show: Callable[[], None]) -> None:
-    """Keep the view fresh, and call `show` after each look, until none of the launch's runs is going on.
+Show = Callable[[PlannedView], None]
+
+
+def watch(launched: Launched, show: Show) -> PlannedView:
+    """Show each new view until none of the launch's runs is going on, and return the last.
 
     Ctrl-C stops an attached launch, and is raised again once its runs have saved. A scheduler's jobs carry on.
     """
     try:
-        _Watch(launched).until_over(show)
+        return _Watch(launched).until_over(show)
     except KeyboardInterrupt:
         if launched.executor.is_attached:
             launched.launch.stop()
@@ -43,23 +50,26 @@ class _Watch:
         self.proposed = len(self.launch.wanted())
         self.attempts = -1
         self.barren_starts = 0
-        self.awaits_room = launched.staffing.lacks_room and not launched.staffing.started
+        self.awaits_room = launched.submitted.lacks_room and not launched.submitted.started
         self.next_try = time.monotonic() + _ROOM_EVERY
 
-    def until_over(self, show: Callable[[], None]) -> None:
+    def until_over(self, show: Show) -> PlannedView:
         while True:
             began = time.monotonic()
             if not patiently(partial(self._look, show), _PATIENCE):
-                return
-            time.sleep(self.executor.pause_after(time.monotonic() - began))
+                return self.view
+            if self.executor.is_attached:  # the trainers need this machine's cores
+                time.sleep(min(max(_SHORTEST_PAUSE, 10 * (time.monotonic() - began)), _LONGEST_PAUSE))
+            else:
+                time.sleep(_PAUSE_FOR_JOBS)
 
-    def _look(self, show: Callable[[], None]) -> bool:
+    def _look(self, show: Show) -> bool:
         """Look at the runs, and return whether to go on waiting."""
         was_open = self.launch.is_open()  # read first, so that the look includes its last batch
-        self.view.follow()
+        self.view = followed(self.view)
         if self.launch.manifest.steered:
             self.ids.update(self.launch.wanted(), (row.id for row in self.view.with_ancestors if row.status.wanted))
-        show()
+        show(self.view)
         if self.ids.isdisjoint(self.view.survey.unreadable):
             self.last_full_look = time.monotonic()
         elif time.monotonic() < self.last_full_look + _PATIENCE:  # such a run only seems to have failed
@@ -102,10 +112,10 @@ class _Watch:
     def _top_up(self) -> bool:
         self.awaits_room, self.next_try = False, time.monotonic() + _ROOM_EVERY
         try:
-            self.executor.top_up(self.launch)
+            self.executor.submit(self.launch)
         except NoRoom:
             self.awaits_room = True
         except (SweepError, OSError) as error:
-            self.view.notes.append(str(error))
+            self.view = self.view.with_notes(str(error))
             return False
         return True

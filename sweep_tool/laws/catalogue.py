@@ -7,13 +7,13 @@ import pkgutil
 from dataclasses import dataclass
 from typing import Any
 
-from sweep_tool.laws.needs import AnyPoints, Budgets, Needs, Precisions, SizesAndTokens, TunedPoints
+from sweep_tool.laws.requirements import AnyPoints, Budgets, Needs, Precisions, SizesAndTokens, TunedPoints
 
 _GENERAL = "model.general:GeneralLaw"
 
 
 @dataclass(frozen=True)
-class Entry:
+class NamedLaw:
     location: str  # of its class, as module:Class. That is a `Law`, or an `Answers` if it predicts no loss.
     needs: Needs  # what a sweep must hold for the law to be fitted
     has_groups: bool = False  # whether it tells precisions or recipes apart, and so takes `by` and `reference`
@@ -23,19 +23,21 @@ class Entry:
 
 
 LAWS = {
-    "chinchilla": Entry("model.classical:Chinchilla", SizesAndTokens(parameters=5)),
-    "tied": Entry("model.classical:Tied", SizesAndTokens(parameters=4)),
-    "outer": Entry("model.classical:Outer", SizesAndTokens(parameters=6)),
-    "power": Entry("model.classical:Power", Budgets(parameters=3)),
-    "precision": Entry(
-        "model.classical_precision:Precision", Precisions(parameters=4, parameters_per_precision=1), has_groups=True
+    "chinchilla": NamedLaw("model.classical:Chinchilla", SizesAndTokens(parameters=5)),
+    "tied": NamedLaw("model.classical:Tied", SizesAndTokens(parameters=4)),
+    "outer": NamedLaw("model.classical:Outer", SizesAndTokens(parameters=6)),
+    "power": NamedLaw("model.classical:Power", Budgets(parameters=3)),
+    "precision": NamedLaw(
+        "model.classical_precision:PrecisionLaw", Precisions(parameters=4, parameters_per_precision=1), has_groups=True
     ),
-    "precision-smooth": Entry("model.classical_precision:PrecisionSmooth", Precisions(parameters=7), has_groups=True),
-    "regularised": Entry(_GENERAL, AnyPoints()),
-    "regularised-precision": Entry(_GENERAL, AnyPoints(), has_groups=True),
-    "regularised-recipes": Entry(_GENERAL, AnyPoints(), has_groups=True),
-    "isoflop": Entry("answers.isoflop:IsoFlop", Budgets()),
-    "hyperparameters": Entry("answers.hyperparameters:Hyperparameters", TunedPoints()),
+    "precision-smooth": NamedLaw(
+        "model.classical_precision:PrecisionSmooth", Precisions(parameters=7), has_groups=True
+    ),
+    "regularised": NamedLaw(_GENERAL, AnyPoints()),
+    "regularised-precision": NamedLaw(_GENERAL, AnyPoints(), has_groups=True),
+    "regularised-recipes": NamedLaw(_GENERAL, AnyPoints(), has_groups=True),
+    "isoflop": NamedLaw("answers.isoflop:IsoFlop", Budgets()),
+    "hyperparameters": NamedLaw("answers.hyperparameters:Hyperparameters", TunedPoints()),
 }
 DEFAULT = "chinchilla"
 DEFAULT_IF_PRECISION_VARIES = "precision"

@@ -5,7 +5,7 @@ from typing import TypeGuard
 
 from sweep_tool.errors import suggest
 from sweep_tool.laws import catalogue
-from sweep_tool.laws.needs import Point
+from sweep_tool.laws.requirements import FitPoint
 
 CONFIRMATION = "confirmation"  # the column that marks a run which tests a prediction, and so is never fitted
 
@@ -34,7 +34,7 @@ def faults(
         tokens = params.get(d or "tokens")
         if _is_positive(size) and _is_positive(tokens):
             sized.add(
-                Point(size, tokens, precision=str([params.get(name.strip()) for name in (by or "bits").split(",")]))
+                FitPoint(size, tokens, precision=str([params.get(name.strip()) for name in (by or "bits").split(",")]))
             )
     if not sized:
         return []

@@ -9,7 +9,7 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Estimate
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.options import Objective, Settings
+from sweep_tool.laws.options import CheckedOptions, Objective
 from sweep_tool.laws.solver.draws import draw
 from sweep_tool.laws.solver.optimum import Optimum, optimise
 from sweep_tool.laws.table import points
@@ -18,7 +18,7 @@ from sweep_tool.laws.uncertainty import backtests, checks, intervals, outliers
 from sweep_tool.laws.uncertainty.error_model import ErrorModel, estimate_scales, nudged_params, rows_to_see
 
 
-def prepare(law_class: type[Law], frame: pd.DataFrame, settings: Settings) -> tuple[Law, Runs]:
+def prepare(law_class: type[Law], frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Law, Runs]:
     """Return the law, ready to be fitted, and the runs that stand for each point of the table."""
     law, runs = law_class.read(frame, settings)
     points.keep_winners(runs, law.point_keys(runs.rows))
@@ -26,7 +26,7 @@ def prepare(law_class: type[Law], frame: pd.DataFrame, settings: Settings) -> tu
     return law.settled(runs, settings), runs
 
 
-def estimate(law_class: type[Law], frame: pd.DataFrame, settings: Settings) -> tuple[Law, Estimate]:
+def estimate(law_class: type[Law], frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Law, Estimate]:
     law, runs = prepare(law_class, frame, settings)
     try:
         with np.errstate(all="ignore"):
@@ -37,7 +37,7 @@ def estimate(law_class: type[Law], frame: pd.DataFrame, settings: Settings) -> t
         raise SweepError(f"{error}; but {runs.warning_of_ignored}") from None
 
 
-def _estimate(law: Law, runs: Runs, settings: Settings) -> Estimate:
+def _estimate(law: Law, runs: Runs, settings: CheckedOptions) -> Estimate:
     objective = settings.objective
     optimum, model, odd = _solve_without_outliers(law, runs, objective)
     shares = backtests.DRIFT_SHARES if law.drift.share_of_backtests else (backtests.REPORTED_SHARE,)

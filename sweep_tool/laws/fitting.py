@@ -14,7 +14,7 @@ from sweep_tool.laws.design import unknown_law
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.options import DEFAULT_DRAWS, OBJECTIVES, Objective, Options, Settings, split_names
+from sweep_tool.laws.options import DEFAULT_DRAWS, OBJECTIVES, CheckedOptions, Objective, Options, split_names
 from sweep_tool.laws.result import Fit, Ranked, class_of, make_fit
 from sweep_tool.laws.table import columns, variables
 from sweep_tool.laws.table.compute import SIZES
@@ -72,7 +72,7 @@ def _checked_direction(found: Fit) -> Fit:
     return found
 
 
-def chosen_law(table: pd.DataFrame, options: Options) -> Settings:
+def chosen_law(table: pd.DataFrame, options: Options) -> CheckedOptions:
     """Return the law that is fitted to all of a table's rows under these options, with its settings."""
     if message := unknown_law(options.law or ""):
         raise SweepError(message)
@@ -111,7 +111,7 @@ def _with_variables_found(table: pd.DataFrame, options: Options) -> Options:
     return replace(options, variables=",".join(named) or None, mixture=",".join(shares) or None)
 
 
-def _fit_law(table: pd.DataFrame, settings: Settings) -> Fit:
+def _fit_law(table: pd.DataFrame, settings: CheckedOptions) -> Fit:
     name, law = settings.law if settings.law in catalogue.LAWS else formula.NAME, None
     if issubclass(law_class := class_of(name), Law):
         law, estimate = estimating.estimate(law_class, table, settings)
@@ -155,7 +155,7 @@ def _fit_and_compare(table: pd.DataFrame, options: Options) -> Fit:
     )
 
 
-def _settle(frame: pd.DataFrame, options: Options) -> Settings:
+def _settle(frame: pd.DataFrame, options: Options) -> CheckedOptions:
     """Check the options, and fill in those that were not given."""
     kind = Objective.kind if options.objective is None else options.objective
     law = options.law or _default_law(frame, options)
@@ -178,7 +178,7 @@ def _settle(frame: pd.DataFrame, options: Options) -> Settings:
     named, chosen = split_names(options.variables), options.columns
     if has_groups and not options.by and (precision := _precision_column(frame)) in named:
         chosen["bits"] = precision
-    return Settings(
+    return CheckedOptions(
         law=law,
         columns=chosen,
         variables=named,
@@ -216,7 +216,7 @@ def _auto_law(table: pd.DataFrame, options: Options) -> str:
     return catalogue.AUTO_OVER_SIZE_AND_TOKENS
 
 
-def _with_ranking(found: Fit, table: pd.DataFrame, settings: Settings) -> Fit:
+def _with_ranking(found: Fit, table: pd.DataFrame, settings: CheckedOptions) -> Fit:
     """Add the back-test of the fit's own law, and then those of the laws that could be fitted to the same rows."""
     ranking: list[Ranked] = [{"law": found.law, **found.backtest}] if found.backtest else []
     has_groups = catalogue.LAWS[settings.law].has_groups

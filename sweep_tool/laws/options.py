@@ -71,7 +71,7 @@ class Objective:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class CheckedOptions:
     """The user's options, checked and with their defaults filled in."""
 
     law: str  # a name, or the text of a formula

@@ -14,7 +14,7 @@ from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import Fit
 from sweep_tool.laws.table.columns import first_few
 from sweep_tool.laws.table.reading import read_runs
-from sweep_tool.laws.table.scores import FROM_SCORE, Scored, Task, as_loss
+from sweep_tool.laws.table.scores import FROM_SCORE, Scored, ScoredTask, as_loss
 
 FitLoss = Callable[[pd.DataFrame, Options], Fit]
 
@@ -41,7 +41,7 @@ def summaries(scored: Scored, fit_loss: FitLoss) -> tuple[list[TaskSummary], lis
     return found, warnings
 
 
-def _summary(task: Task, rows: pd.DataFrame, scored: Scored, fit_loss: FitLoss) -> TaskSummary:
+def _summary(task: ScoredTask, rows: pd.DataFrame, scored: Scored, fit_loss: FitLoss) -> TaskSummary:
     is_direct = scored.options.loss == FROM_SCORE
     own_loss = as_loss(task.scores) if is_direct else task.own_loss
     routes = [Route(link=asdict(_link(task, rows.loss, rows.score)), law=None)]
@@ -72,6 +72,6 @@ def _summary(task: Task, rows: pd.DataFrame, scored: Scored, fit_loss: FitLoss) 
     )
 
 
-def _link(task: Task, loss: pd.Series, score: pd.Series) -> Link:
+def _link(task: ScoredTask, loss: pd.Series, score: pd.Series) -> Link:
     # The runs share one test set, so their scores differ by less than its standard error.
     return fit_link(np.asarray(loss, float), np.asarray(score, float), task.chance, task.standard_error / 2)

@@ -3,10 +3,12 @@ from pathlib import Path
 
 from sweep_tool.errors import SweepError
 from sweep_tool.notifying.sending import tell_news
-from sweep_tool.status.opening import Others, Query, open_for_preview
+from sweep_tool.status.opening import Others, Query, view_ahead
+from sweep_tool.strategies.registry import load_design
 
 file, *overrides = sys.argv[1:]
 try:
-    tell_news(open_for_preview(Query(Path(file), tuple(overrides), others=Others.UNDER_WAY)))
+    query = Query(Path(file), tuple(overrides), others=Others.UNDER_WAY)
+    tell_news(view_ahead(load_design(query.file, query.overrides), query, may_write=False))
 except (SweepError, OSError) as error:
     sys.exit(f"warning: could not notify: {error}")

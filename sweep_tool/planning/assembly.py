@@ -9,10 +9,10 @@ from sweep_tool.planning.files import Files
 from sweep_tool.planning.parent import Parent, parent_in
 from sweep_tool.planning.scope import Scope
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, pick_with_package, picked
-from sweep_tool.sweepfile.conf import Composed, Pick
+from sweep_tool.sweepfile.conf import Composed, ConfPick
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.sweep import Sweep
-from sweep_tool.sweepfile.tree import LAZY, Missing, Source, find, merge, nest
+from sweep_tool.sweepfile.tree import LAZY, LeafSource, Missing, find, merge, nest
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,9 +27,9 @@ class Assembly:
 
     def origin(self, *key: Any) -> Origin:
         """Return where the value under a key was written, or else the nearest mapping that should hold it."""
-        layers = [(package, file.data, Source(file)) for package, file in self.composed.files]
+        layers = [(package, file.data, LeafSource(file)) for package, file in self.composed.files]
         layers += [(setting.key, setting.value, setting.source) for setting in self.settings]
-        best = Source(Origin(self.file_name, key=".".join(map(str, key))))
+        best = LeafSource(Origin(self.file_name, key=".".join(map(str, key))))
         best_depth = 0
         for start, value, source in layers:
             if key[: len(start)] != start:
@@ -38,13 +38,13 @@ class Assembly:
             depth = len(key) - len(find(value, below).rest)  # how much of the key this layer has
             could_hold_it = isinstance(value, dict) or depth == len(key)
             if depth >= max(best_depth, 1) and (could_hold_it or best_depth == 0):
-                best = Source(source.file, (*source.location, *below))
+                best = LeafSource(source.file, (*source.location, *below))
                 best_depth = depth
         return best.origin
 
 
 class _Parts(NamedTuple):
-    picks: tuple[Pick, ...]
+    picks: tuple[ConfPick, ...]
     layers: list[Setting]  # the settings that pick no file, lowest precedence first
 
 
@@ -75,14 +75,14 @@ class Assembler:
         ]
 
     def _separate_picks(self, settings: list[Setting]) -> _Parts:
-        picks: dict[str, Pick] = {}
+        picks: dict[str, ConfPick] = {}
         layers: list[Setting] = []
         for setting in settings:
             if setting.group and not isinstance(setting.value, dict):  # it replaces an earlier pick or plain value
                 picks.pop(setting.group, None)
                 layers = [layer for layer in layers if layer.key != setting.key or isinstance(layer.value, dict)]
                 if name := picked(setting, setting.value, self.sweep.conf):
-                    picks[setting.group] = Pick(setting.group, name)
+                    picks[setting.group] = ConfPick(setting.group, name)
                     continue
             layers.append(setting)
         for setting in [layer for layer in layers if layer.group_with_package]:

@@ -12,7 +12,7 @@ from sweep_tool.planning.run import STORE
 from sweep_tool.sweepfile.axes import SECTIONS, parse_key, settings_of
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.sweep import Sweep
-from sweep_tool.sweepfile.tree import Source, find, overlaps
+from sweep_tool.sweepfile.tree import LeafSource, find, overlaps
 
 OF_RESULTS = ("run_id", "state", "best")  # columns that `from.where` may read, beside parameters and the metric
 
@@ -50,7 +50,7 @@ def as_parent(sweep: Sweep, planner: Planner, point: Point, unsettled: frozenset
     return Parent(
         key=parse_key(RUN_ID),
         value=point.run.id,
-        source=Source(sweep.file, ("from",)),
+        source=LeafSource(sweep.file, ("from",)),
         section="from",
         group=None,
         added=False,

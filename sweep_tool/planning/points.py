@@ -26,7 +26,7 @@ from sweep_tool.planning.scope import Scope
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, parse_key
 from sweep_tool.sweepfile.conf import THEIR_TRAINER
 from sweep_tool.sweepfile.lineage import PARENT
-from sweep_tool.sweepfile.schema import EXECUTOR_SETTINGS, Executor, Local, Resources, Trainer
+from sweep_tool.sweepfile.schema import EXECUTOR_SETTINGS, ExecutorSettings, Local, Resources, Trainer
 from sweep_tool.sweepfile.scripts import script_texts
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep
@@ -67,7 +67,7 @@ class Planner:
         self.excluded: Counter[str] = Counter()  # points, by the rule that they broke
         self.passes_all = False  # whether some trainer receives every parameter
         # These two are the same at every point, and are read at the first.
-        self.executor: Executor = Local()
+        self.executor: ExecutorSettings = Local()
         self.locations: dict[str, str] = {}
         self.assembler = Assembler(sweep, self.files, self.reads)
         self._may_use_hydra = cache(self._look_for_hydra)
@@ -218,7 +218,7 @@ class Planner:
             raise origin.error(f"cannot read {error.filename}: {error.strerror}") from None
 
 
-def _read_executor(written: Any, assembly: Assembly) -> Executor:
+def _read_executor(written: Any, assembly: Assembly) -> ExecutorSettings:
     origin = partial(assembly.origin, "executor")
     executor = map_text(to_template, written)
     kind = executor.get("kind", "local") if isinstance(executor, dict) else executor

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from sweep_tool.errors import Problems, SweepError, closest, suggest
-from sweep_tool.language.limits import MAX_COST, size_of
+from sweep_tool.language.functions import MAX_COST, size_of
 from sweep_tool.language.names import UnknownName, UnsetName
-from sweep_tool.language.values import Choice, Key, mark
+from sweep_tool.language.values import Key, PickedFile, mark
 from sweep_tool.planning.files import Files
 from sweep_tool.sweepfile.axes import PLACEHOLDERS, SECTIONS
 from sweep_tool.sweepfile.conf import THEIR_TRAINER
@@ -115,7 +115,7 @@ class Scope:
         if rest:
             return self._fallback(key, node, rest)
         if isinstance(node, dict) and key in self.choices:
-            node = Choice(node)
+            node = PickedFile(node)
             node.name = self.choices[key]
         return node
 

@@ -40,7 +40,7 @@ class _Refused(Exception):
         return _DELETED in str(self)
 
 
-class Mirror:
+class WandbMirror:
     def __init__(self, view: View, project: str | None, entity: str | None, *, offline: bool) -> None:
         try:
             import wandb

@@ -1,14 +1,15 @@
 """The columns of the results, as plain rows: showing them should not have to wait for pandas."""
 
 import itertools
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.planning.run import STORE
-from sweep_tool.status.code_versions import first_equals
 from sweep_tool.status.rows import Row
 from sweep_tool.status.view import View
+from sweep_tool.store.receipts import Receipts
+from sweep_tool.store.records import Ending
 
 _FIRST = ("run_id", "state")
 _LAST = ("reason", "attempts", "seconds", "gpu_hours", "code_version", "caveat")
@@ -89,3 +90,27 @@ def varying(view: View) -> list[str]:
     if view.sweep.parent:  # the parent's own keys say more than its id and its folder do
         others = (name for name in others if name != RUN_ID and _IN_STORE not in str(first.get(name)))
     return swept + [name for name in others if any(row.params.get(name) != first.get(name) for row in view.rows)]
+
+
+def first_equals(endings: Iterable[Ending], receipts: Receipts) -> dict[str, str]:
+    """Map each version to the earliest that agrees with it in every program that both used.
+
+    So adding a script, or editing one that no run opened, makes no new version.
+    """
+    endings = sorted(endings, key=lambda ending: ending.ended)
+    if len({version for ending in endings for version in ending.code}) < 2:
+        return {}
+    used: dict[str, dict[str, str]] = {}
+    for name in dict.fromkeys(name for ending in endings for name in ending.receipts or []):
+        if (receipt := receipts.read(name)) and receipt.programs:
+            used.setdefault(receipt.code, {}).update(receipt.programs)
+    found: dict[str, str] = {}
+    for version, programs in used.items():
+        firsts = (first for first in dict.fromkeys(found.values()) if _agree(programs, used[first]))
+        found[version] = next(firsts, version)
+        used[found[version]].update(programs)
+    return found
+
+
+def _agree(one: dict[str, str], other: dict[str, str]) -> bool:
+    return all(one[name] == other[name] for name in one.keys() & other.keys())

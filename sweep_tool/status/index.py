@@ -5,20 +5,20 @@ It records all that its contents depend on, and can be deleted at any time.
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
 from sweep_tool.status.labels import label_of
-from sweep_tool.store.files import NOT_FOUND, Damaged, encode, read_record, replace
+from sweep_tool.store.cache import MANY, Cache
+from sweep_tool.store.files import NOT_FOUND
 from sweep_tool.store.finished import IndexedStore
 from sweep_tool.store.names import short_hash
+from sweep_tool.sweepfile.project import store_path
 from sweep_tool.sweepfile.sweep import Sweep
 
-MIN_POINTS = 500
 _PACKAGE = Path(__file__).parents[1]
 # The code that decides what the index holds. After an upgrade that changes it, the old index must not be found.
 PLANNING_CODE = ("*.py", "language/*.py", "sweepfile/*.py", "planning/*.py", "status/*.py", "store/records.py")
@@ -41,27 +41,11 @@ class Points:
 
 
 @dataclass
-class Others:
+class OtherParams:
     """The parameters of other runs launched under the name. These hold only until the next launch."""
 
     key: str
     params: dict[str, dict[str, Any]]
-
-
-@dataclass
-class Chosen:
-    """What a sweep with a target has chosen and predicts. This holds only until one of its runs changes state."""
-
-    key: str
-    points: dict[str, Any]  # the fields of `Points`, for its rows
-    states: dict[str, str]  # of the runs that it rests on
-    traits: dict[str, Any]
-    notes: list[str]
-    prediction: dict[str, Any]
-
-
-Part = TypeVar("Part", Points, Others, Chosen)
-_SUFFIXES = {Points: ".points.json", Others: ".others.json", Chosen: ".chosen.json"}
 
 
 def _stamp(path: Path) -> tuple[Any, ...]:
@@ -117,23 +101,25 @@ def stamps_of_code(patterns: Iterable[str]) -> list[tuple[Any, ...]]:
 class Index:
     """Create it before planning, so that what is saved is never older than its key."""
 
-    def __init__(self, sweep: Sweep, store: IndexedStore) -> None:
-        self.store = store
-        self.stem = store.path / "index" / short_hash(sweep.path, sweep.overrides)
+    def __init__(self, sweep: Sweep) -> None:
+        self.store = store = IndexedStore(store_path(sweep.root), sweep.name)
+        self.name = short_hash(sweep.path, sweep.overrides)
+        self._points = Cache(store, f"{self.name}.points", Points)
+        self._others = Cache(store, f"{self.name}.others", OtherParams)
         conf = [list(_conf_stamps(folder)) for folder in sweep.conf.folders]
         code = stamps_of_code(PLANNING_CODE)
         self.points_key = short_hash(sweep.file.text, sweep.overrides, sweep.name, conf, code, length=32)
 
     def points(self) -> Points | None:
-        points = self.load(Points, self.points_key)
+        points = self._points.load(self.points_key)
         return points if points and points.suit_the_environment() else None
 
     def keep_points(self, plan: Plan) -> Points | None:
         """Save a plan's points. Return None instead if they are few, or depend on results or on other files."""
-        if len(plan.points) < MIN_POINTS or plan.sweep.is_steered or reads_other_files(plan):
+        if len(plan.points) < MANY or plan.sweep.is_steered or reads_other_files(plan):
             return None
         points = self.as_points(plan, [point.run for point in plan.points], [point.params for point in plan.points])
-        self.save(points)
+        self._points.save(points)
         return points
 
     def as_points(self, plan: Plan, runs: list[Run], params: list[dict[str, Any]]) -> Points:
@@ -142,19 +128,8 @@ class Index:
 
     def others(self, points: Points, find: Callable[[], dict[str, dict[str, Any]]]) -> dict[str, dict[str, Any]]:
         key = short_hash(points.key, points.variables, self.store.key, length=32)
-        known = self.load(Others, key)
+        known = self._others.load(key)
         if known is None:
-            known = Others(key, find())
-            self.save(known)
+            known = OtherParams(key, find())
+            self._others.save(known)
         return known.params
-
-    def load(self, kind: type[Part], key: str) -> Part | None:
-        with suppress(Damaged, OSError):  # it is only a cache
-            record = read_record(kind, self.stem.with_suffix(_SUFFIXES[kind]))
-            return record if record and record.key == key else None
-        return None
-
-    def save(self, record: Points | Others | Chosen) -> None:
-        with suppress(OSError):
-            self.stem.parent.mkdir(exist_ok=True)
-            replace(self.stem.with_suffix(_SUFFIXES[type(record)]), encode(record))

@@ -1,10 +1,13 @@
 """What `status` last found of a large sweep with a target. It spares the next call planning and fitting."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
-from sweep_tool.status.index import MIN_POINTS, Chosen, Index, Points, reads_other_files, stamps_of_code
+from sweep_tool.status.index import Index, Points, reads_other_files, stamps_of_code
+from sweep_tool.status.looking import from_index
 from sweep_tool.status.view import PlannedView, View
+from sweep_tool.store.cache import MANY, Cache
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
@@ -14,6 +17,18 @@ from sweep_tool.sweepfile.sweep import Sweep
 
 _CHOOSING_CODE = ("strategies/**/*.py", "laws/**/*.py")
 _PLAIN_FIELDS = ("points", "candidates", "flops", "grid_flops", "variables")
+
+
+@dataclass
+class _Saved:
+    """This holds only until one of the sweep's runs changes state."""
+
+    key: str
+    points: dict[str, Any]  # the fields of `Points`, for its rows
+    states: dict[str, str]  # of the runs that it rests on
+    traits: dict[str, Any]
+    notes: list[str]
+    prediction: dict[str, Any]
 
 
 def is_possible(sweep: Sweep) -> bool:
@@ -32,7 +47,8 @@ class LastLook:
         self.index, self.store = index, index.store
         runs, code = sorted(self.store.run_ids()), stamps_of_code(_CHOOSING_CODE)
         self.key = short_hash(index.points_key, self.store.key, runs, code, length=32)
-        self.saved = index.load(Chosen, self.key)
+        self.cache = Cache(self.store, f"{index.name}.chosen", _Saved)
+        self.saved = self.cache.load(self.key)
 
     @property
     def points(self) -> Points:
@@ -40,7 +56,7 @@ class LastLook:
         return Points(**self.saved.points)
 
     def view(self, sweep: Sweep, planned: Callable[[], PlannedView]) -> View | None:
-        """Return a view that still lacks its rows, or None if anything has changed."""
+        """Return the view that was kept, or None if anything has changed."""
         saved = self.saved
         if saved is None or not self.points.suit_the_environment():
             return None
@@ -58,14 +74,11 @@ class LastLook:
             best_bits=lambda: saved.prediction["best_bits"],
             warnings=lambda: anew().warnings(),
             known=lambda: anew().known(),
-            prospect=lambda: anew().prospect(),
+            budget_forecast=lambda: anew().budget_forecast(),
             stages=lambda: anew().stages(),
         )
-        return View(
-            sweep=sweep,
-            store=self.store,
-            get_plan=lambda: planned().plan,
-            varied=self.points.varied,
+        return replace(
+            from_index(sweep, self.store, self.points, lambda: planned().plan),
             traits=replace(Traits(**saved.traits), columns=tuple(saved.traits["columns"]), shapes=()),
             strategy_notes=saved.notes,
             prediction=prediction,
@@ -73,12 +86,12 @@ class LastLook:
 
     def keep(self, view: PlannedView) -> None:
         plan, rows, prediction = view.plan, view.planned, view.prediction
-        is_small = max(len(plan.points), len(rows)) < MIN_POINTS
+        is_small = max(len(plan.points), len(rows)) < MANY
         if is_small or prediction is None or reads_other_files(plan) or view.traits.shares_training:
             return
         said = {name: getattr(prediction, name) for name in _PLAIN_FIELDS}
         said |= {"forecasts": list(map(asdict, prediction.forecasts())), "best_bits": prediction.best_bits()}
         points = self.index.as_points(plan, [row.run for row in rows], [row.params for row in rows])
         points.key = self.key
-        states = {id: _state(record) for id, record in view.last_history.started().items()}
-        self.index.save(Chosen(self.key, vars(points), states, asdict(view.traits), view.strategy_notes, said))
+        states = {id: _state(record) for id, record in view.history.started().items()}
+        self.cache.save(_Saved(self.key, vars(points), states, asdict(view.traits), list(view.strategy_notes), said))

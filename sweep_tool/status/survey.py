@@ -8,17 +8,17 @@ from functools import cache
 from sweep_tool.attempt.outcome import last_activity
 from sweep_tool.attempt.processes import is_alive
 from sweep_tool.attempt.supervisor import WORKER_LOST
-from sweep_tool.executors.executor import Fate
+from sweep_tool.executors.executor import JobMonitor, JobState
 from sweep_tool.executors.registry import EXECUTORS
-from sweep_tool.status.durations import span
 from sweep_tool.store.files import modified, tail
 from sweep_tool.store.launches import Launch, Want
 from sweep_tool.store.records import FINISHED, Claim, State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import Verdict, state_of
 from sweep_tool.store.store import Store
+from sweep_tool.text import span
 from sweep_tool.worker.lease import Health, owner_health
-from sweep_tool.worker.sieve import is_waiting
+from sweep_tool.worker.waiting import is_waiting
 
 NO_WORKER = "no worker is left"
 QUIET = 60.0  # seconds without output before a running run's status mentions it
@@ -39,7 +39,8 @@ class Status:
 class Survey:
     """One look at a sweep. It writes no record, and asks a scheduler only if it needs to."""
 
-    def __init__(self, store: Store, sweep: str, metric: str | None = None) -> None:
+    def __init__(self, store: Store, sweep: str, metric: str | None = None, earlier: "Survey | None" = None) -> None:
+        """What an `earlier` look has only just learnt from a scheduler is not asked again."""
         self.store = store
         self.sweep = sweep
         self.metric = metric
@@ -53,14 +54,12 @@ class Survey:
         for launch in store.launches(sweep):
             if launch.is_open():
                 self._add(launch)
-        self.lookouts = {
-            kind: executor.lookout(store, sweep, self._launches_on(kind), self.now)
+        self.monitors: dict[str, JobMonitor] = {
+            kind: executor.monitor(
+                store, sweep, self._launches_on(kind), self.now, earlier.monitors[kind] if earlier else None
+            )
             for kind, executor in EXECUTORS.items()
         }
-
-    def follow(self, earlier: "Survey") -> None:
-        for kind, lookout in self.lookouts.items():
-            lookout.follow(earlier.lookouts[kind])
 
     def _add(self, launch: Launch) -> None:
         if not launch.is_readable():
@@ -79,7 +78,7 @@ class Survey:
         """What the user should know of the runs that were asked about so far."""
         notes = [f"{path} is damaged" for path in self._damaged]
         notes += [f"{self.store.path / id} shows as failed, because {why}" for id, why in self.unreadable.items()]
-        notes += [note for lookout in self.lookouts.values() for note in lookout.notes]
+        notes += [note for monitor in self.monitors.values() for note in monitor.notes]
         if self._unserved:
             notes.append(_explain_no_worker(self._unserved))
         return notes
@@ -88,8 +87,8 @@ class Survey:
         """Say what a launch's runs of this shape wait for. Return None if no worker will come for them."""
         if (launch.id, shape) not in self._waits:
             why: str | None = "being launched"
-            if launch.is_staffed() or not self._launcher_lives(launch):
-                why = self.lookouts[launch.manifest.executor_kind].why_waiting(launch, shape)
+            if launch.is_submitted() or not self._launcher_lives(launch):
+                why = self.monitors[launch.manifest.executor_kind].why_waiting(launch, shape)
             self._waits[launch.id, shape] = why
         return self._waits[launch.id, shape]
 
@@ -102,12 +101,12 @@ class Survey:
     def has_workers(self, launch: Launch) -> bool:
         return any(self.why_waiting(launch, shape) for shape in launch.shapes())
 
-    def dismiss_spare_workers(self) -> None:
+    def cancel_spare_jobs(self) -> None:
         """Withdraw the workers that have yet to start and that no waiting run needs."""
         statuses = self.statuses(self.wanted)
         waiting = {id for id, status in statuses.items() if status.wanted and status.state != State.RUNNING}
-        for kind, lookout in self.lookouts.items():
-            lookout.dismiss_spare_workers([each for each in self._launches_on(kind) if waiting & each.wanted().keys()])
+        for kind, monitor in self.monitors.items():
+            monitor.cancel_spare_jobs([each for each in self._launches_on(kind) if waiting & each.wanted().keys()])
 
     def statuses(self, ids: Iterable[str]) -> dict[str, Status]:
         ids = list(ids)
@@ -146,16 +145,16 @@ class Survey:
         """Judge an attempt that has no ending, by whether its worker is still there."""
         attempt = self.store.attempt(run_id, record.attempts)
         health = owner_health(self.store, attempt, claim, self.now())
-        fate = self._fate_of(claim)
+        job = self._job_of(claim)
         note = attempt.read_stop_note()
-        if health == Health.GONE or (fate and fate.is_over):
+        if health == Health.GONE or (job and job.is_over):
             if self.store.read(run_id) != record:  # it has ended since the record was read
                 return Verdict(State.RUNNING)
             if note:
                 return Verdict(note.state, note.reason)
-            if record.cancelled or (fate and fate.was_cancelled):
+            if record.cancelled or (job and job.was_cancelled):
                 return Verdict(State.CANCELLED, "cancelled")
-            detail = f" (its job is {fate.state})" if fate else ""
+            detail = f" (its job is {job.state})" if job else ""
             return Verdict(State.INTERRUPTED, WORKER_LOST.reason + detail)
         if note:
             return Verdict(State.RUNNING, f"stopping: {note.reason}")
@@ -166,8 +165,8 @@ class Survey:
             return Verdict(State.RUNNING, f"silent for {span(quiet)} on {claim.host}")
         return Verdict(State.RUNNING)
 
-    def _fate_of(self, claim: Claim) -> Fate | None:
-        return next(filter(None, (lookout.fate_of(claim) for lookout in self.lookouts.values())), None)
+    def _job_of(self, claim: Claim) -> JobState | None:
+        return next(filter(None, (monitor.job_of(claim) for monitor in self.monitors.values())), None)
 
 
 def _explain_no_worker(launch: Launch) -> str:

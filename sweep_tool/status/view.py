@@ -1,12 +1,12 @@
-"""A sweep as the commands see it: its rows, and notes about them. `opening.py` makes these."""
+"""A sweep as the commands see it: its rows, and notes about them. `looking.py` makes and renews these."""
 
-import copy
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
+from sweep_tool.attempt.readings import Readings
 from sweep_tool.errors import Origin
 from sweep_tool.language.selection import select
 from sweep_tool.planning.parent import RUN_ID
@@ -16,14 +16,13 @@ from sweep_tool.status.caveats import Caveat, Examiner, notes_on, parent_as_read
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.survey import Survey
 from sweep_tool.store.finished import IndexedStore
-from sweep_tool.store.kinship import Owner, Project
 from sweep_tool.store.metrics import last_values
+from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import FINISHED, Ending, Reports, State
-from sweep_tool.store.store import Store
 from sweep_tool.strategies.history import StoredHistory
 from sweep_tool.strategies.prediction import Prediction
 from sweep_tool.strategies.registry import Design
-from sweep_tool.strategies.strategy import Choice, Request, Traits
+from sweep_tool.strategies.strategy import Choice, Traits
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.schema import Metric
 from sweep_tool.sweepfile.sweep import Sweep
@@ -32,37 +31,30 @@ from sweep_tool.worker.histories import Histories
 _MAX_EARLIER = 3000  # runs to read for an estimate
 
 
-def owner_of(sweep: Sweep, store: Store) -> Owner:
-    return Owner(Project(sweep.root, store), sweep.name, sweep.relative_path)
-
-
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class View:
     sweep: Sweep
     store: IndexedStore
     get_plan: Callable[[], Plan]  # which may have to plan the sweep first
+    histories: Histories
+    survey: Survey
     varied: list[str]  # the keys that the sweep's axes and strategies set
     traits: Traits = field(default_factory=Traits)
-    rows: list[Row] = field(default_factory=list)
+    rows: Sequence[Row] = ()
     ancestors: dict[str, PlannedRow] = field(default_factory=dict)  # by id: the runs of the sweeps that `from` leads to
-    unselected: list[Row] = field(default_factory=list)  # the rows that `--where` left out
-    strategy_notes: list[str] = field(default_factory=list)
+    unselected: Sequence[Row] = ()  # the rows that `--where` left out
+    strategy_notes: Sequence[str] = ()
     prediction: Prediction | None = None
-    of_ancestors: dict[str, Prediction] = field(default_factory=dict)  # the predictions of earlier sweeps of its chain
-    notes: list[str] = field(default_factory=list)
+    notes: Sequence[str] = ()
     left_out: int = 0  # other runs launched under its name, which are not among the rows
 
-    def __post_init__(self) -> None:
-        self.owner = owner_of(self.sweep, self.store)
-        self._metric_name = self.metric.name if self.metric else None
-        self.histories = Histories(self.sweep, self.owner, lambda: self.get_plan().planner.locations)
-        self.readings = self.histories.readings
-        self.look_again()
+    @property
+    def owner(self) -> Owner:
+        return self.histories.owner
 
-    def look_again(self) -> None:
-        """Forget what was last seen of workers, schedulers and the project's files."""
-        self.survey = Survey(self.store, self.name, self._metric_name)
-        self._examiners: dict[str | None, Examiner] = {}  # by ancestor, and None for the sweep itself
+    @property
+    def readings(self) -> Readings:
+        return self.histories.readings
 
     @property
     def name(self) -> str:
@@ -92,6 +84,11 @@ class View:
     @property
     def caveat_notes(self) -> list[str]:
         return notes_on((row.id, caveat) for row in self.rows for caveat in self.caveats(row))
+
+    @cached_property
+    def _examiners(self) -> dict[str | None, Examiner]:
+        """By ancestor, and None for the sweep itself."""
+        return {}
 
     def caveats(self, row: Row) -> list[Caveat]:
         sweep = row.run.sweep if isinstance(row, PlannedRow) else None
@@ -124,26 +121,6 @@ class View:
 
     def caveat_text(self, row: Row) -> str:
         return "; ".join(caveat.clause for caveat in self.caveats(row))
-
-    def read_as_own(self, rows: Iterable[Row]) -> None:
-        """Give finished rows the metrics of this sweep's own patterns, and the receipts of their runs."""
-        for row in rows:
-            if row.status.state not in FINISHED:
-                continue
-            stored = row.status.record
-            if label := row.label:
-                record = self.readings.as_seen(row.id, stored, label.sources, partial(self._run_of, row))
-            else:
-                record = self.readings.completed(row.id, stored)
-            if record is not stored:
-                row.status = self.survey.status(row.id, record)
-
-    def _run_of(self, row: Row) -> Run:
-        return row.run if isinstance(row, PlannedRow) else self._runs[row.id]
-
-    @cached_property
-    def _runs(self) -> dict[str, Run]:
-        return {point.run.id: point.run for point in self.get_plan().points}
 
     @property
     def all_notes(self) -> list[str]:
@@ -186,39 +163,23 @@ class View:
             "state": row.status.state.value,
         }
 
-    def select(self, rows: list[Row]) -> None:
-        """Keep only these rows."""
+    def with_rows(self, rows: Sequence[Row]) -> Self:
         kept = set(map(id, rows))
-        self.unselected = self.unselected + [row for row in self.rows if id(row) not in kept]
-        self.rows = rows
+        return replace(self, rows=rows, unselected=[*self.unselected, *(r for r in self.rows if id(r) not in kept)])
 
-    def with_rows(self, rows: list[Row]) -> "View":
-        narrowed = copy.copy(self)
-        narrowed.select(rows)
-        return narrowed
-
-    def refresh(self, ids: set[str] | None = None) -> None:
-        """Look again at these runs, or at all."""
-        self.look_again()
-        self._update({row.id for row in self.rows} if ids is None else ids)
-
-    def _update(self, ids: set[str]) -> None:
-        statuses = self.survey.statuses(ids)
-        for row in self.rows:
-            status = statuses.get(row.id, row.status)
-            if not status.state == row.status.state == State.NEW:  # or it would lose the reason that it waits
-                row.status = status
-        self.read_as_own(row for row in self.rows if row.id in statuses)
+    def with_notes(self, *notes: str) -> Self:
+        return replace(self, notes=[*self.notes, *notes]) if notes else self
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class PlannedView(View):
     """A view that knows how each of its current rows would be run."""
 
     design: Design
-    choices: list[Choice] = field(default_factory=list)  # that its rows rest on, and that are not recorded yet
+    history: StoredHistory  # on which its rows rest
+    choices: Sequence[Choice] = ()  # that its rows rest on, and that are not recorded yet
     groups: list[str] | None = None  # the walks, studies or branches that `--where` left
-    last_history: StoredHistory = field(init=False)  # on which its rows rest
+    of_ancestors: dict[str, Prediction] = field(default_factory=dict)  # the predictions of earlier sweeps of its chain
 
     @property
     def plan(self) -> Plan:
@@ -232,36 +193,6 @@ class PlannedView(View):
     def chain(self) -> list[PlannedRow]:
         """The planned rows, after those of the sweep's ancestors."""
         return [*self.ancestors.values(), *self.planned]
-
-    def history(self) -> StoredHistory:
-        return self.histories.look(self.store.read_or_explain)
-
-    def expand(self, request: Request) -> None:
-        """Set the rows to what the strategy wants now."""
-        self.last_history = self.history()
-        expansion = self.design.strategy.expand(request, self.last_history)
-        statuses = self.survey.statuses(member.run.id for member in expansion.members)
-        rows = [PlannedRow.from_member(member, statuses[member.run.id]) for member in expansion.members]
-        self.rows = [row for row in rows if not row.run.sweep]
-        self.read_as_own(self.rows)
-        self.ancestors = {row.id: row for row in rows if row.run.sweep}
-        for row in self.ancestors.values():
-            record = self.histories.of(row.run.sweep).readings.of_run(row.run, row.status.record)
-            if record is not row.status.record:
-                row.status = self.survey.status(row.id, record)
-        self.strategy_notes = expansion.notes
-        self.prediction, self.choices = expansion.prediction, expansion.choices
-        self.of_ancestors = expansion.of_ancestors
-
-    def follow(self) -> None:
-        """Look again at whatever can have changed. Under a strategy, that includes which rows there are."""
-        earlier = self.survey
-        self.look_again()
-        self.survey.follow(earlier)
-        if self.sweep.is_steered:
-            self.expand(self.design.request(self.groups))
-        else:
-            self._update({row.id for row in self.rows if row.status.state not in FINISHED})
 
     @cached_property
     def earlier_runs(self) -> list[tuple[Run, Ending]]:

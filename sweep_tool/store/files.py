@@ -7,13 +7,15 @@ take one failed read of a heartbeat for a dead worker would start a second attem
 import dataclasses
 import json
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 NOT_FOUND = (FileNotFoundError, NotADirectoryError)
+_PAUSE = 0.2
 
 
 class Damaged(Exception):
@@ -117,3 +119,15 @@ def tail(path: Path, size: int = 16_384) -> str:
         file.seek(max(0, os.fstat(file.fileno()).st_size - size))
         return file.read(size).decode(errors="replace")
     return ""
+
+
+def patiently(action: Callable[[], T], seconds: float) -> T:
+    """Call `action` until it raises no OSError, for at most so many seconds. It must be safe to repeat."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return action()
+        except OSError as error:
+            if isinstance(error, BrokenPipeError) or time.monotonic() > deadline:  # a pipe never mends
+                raise
+        time.sleep(_PAUSE)

@@ -8,15 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sweep_tool.store.cache import MANY, Cache
 from sweep_tool.store.choices import Choices
-from sweep_tool.store.files import Damaged, encode, read_record, replace
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import FINISHED, Ending
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.store import Store, UntouchedStore
 
-MIN_RUNS = 500
-_SUFFIX = ".finished.json"
+_SUFFIX = ".finished"
 
 
 @dataclass
@@ -31,15 +30,14 @@ class IndexedStore(Store):
 
     def __init__(self, path: Path, sweep: str) -> None:
         super().__init__(path)
-        self._file = path / "index" / f"{short_hash(sweep)}{_SUFFIX}"
+        self._cache = Cache(self, f"{short_hash(sweep)}{_SUFFIX}", _Saved)
         # Taken before anything is read, so that what is saved is never older than its key.
         launches = [(launch.id, len(launch.batch_names())) for launch in self.all_launches()]
         self.key = short_hash(launches, list(Ending.__annotations__), length=32)
         self.endings: dict[str, Ending] = {}
         self._choices: dict[str, dict[str, str]] = {}
-        with suppress(Damaged, OSError, TypeError, ValueError):
-            saved = read_record(_Saved, self._file)
-            if saved and saved.key == self.key:
+        with suppress(OSError, TypeError, ValueError):
+            if saved := self._cache.load(self.key):
                 present = self.run_ids()
                 self.endings = {id: Ending(*fields) for id, fields in saved.endings.items() if id in present}
                 self._choices = saved.choices
@@ -62,23 +60,22 @@ class IndexedStore(Store):
 
     def unsaved(self) -> dict[str, Ending]:
         """Return the endings that were read from their runs' folders, if there are enough to be worth an index."""
-        return self._fresh if self.may_write and len(self._fresh) + len(self.endings) >= MIN_RUNS else {}
+        return self._fresh if self.may_write and len(self._fresh) + len(self.endings) >= MANY else {}
 
     def save(self, endings: dict[str, Ending]) -> None:
         self.endings |= endings
-        if not self.may_write or len(self.endings) < MIN_RUNS or self._size() == self._saved_size:
+        if not self.may_write or len(self.endings) < MANY or self._size() == self._saved_size:
             return
         fields = {id: list(vars(ending).values()) for id, ending in self.endings.items()}
         with suppress(OSError):
             for name in {name for ending in endings.values() for name in ending.receipts or []}:
                 self.receipts.save(name)  # those of the first release's runs have only just been worked out
-            self._file.parent.mkdir(exist_ok=True)
-            replace(self._file, encode(_Saved(self.key, fields, self._choices)))
+            self._cache.save(_Saved(self.key, fields, self._choices))
 
     def forget(self) -> None:
         """Drop every sweep's index, because some endings have been amended."""
         self.endings, self._fresh = {}, {}
-        for path in self._file.parent.glob(f"*{_SUFFIX}"):
+        for path in self._cache.file.parent.glob(f"*{_SUFFIX}.json"):
             path.unlink(missing_ok=True)
 
 

@@ -50,7 +50,7 @@ class Manifest:
     user: int | None = None  # whose jobs serve it
     commit: str | None = None
     version: str = ""  # of sweep itself
-    project_marks: list[str] = field(default_factory=list)  # see kinship.py
+    project_marks: list[str] = field(default_factory=list)  # see ownership.py
     linked_code: list[str] = field(default_factory=list)  # links in the snapshot that lead to code
     devices: list[str] = field(default_factory=list)  # for a local worker
     gpu_hours: float | None = None  # the sweep's budget
@@ -296,12 +296,12 @@ class Launch:
         """Say whether it may no longer want some run that has not started."""
         return not self.is_open() or not {"dropped", "capped"}.isdisjoint(names_in(self.path))
 
-    def note_staffed(self) -> None:
+    def note_submitted(self) -> None:
         """Record that the launcher has started its workers. Until then, having none is no fault."""
         with suppress(OSError):
             (self.path / "staffed").touch()
 
-    def is_staffed(self) -> bool:
+    def is_submitted(self) -> bool:
         return (self.path / "staffed").exists()
 
     def note_short_of_workers(self) -> None:

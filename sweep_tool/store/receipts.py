@@ -16,7 +16,7 @@ from sweep_tool.store.names import short_hash
 @dataclass(frozen=True, kw_only=True)
 class Receipt:
     root: str  # of the project that launched it
-    project_marks: list[str] = field(default_factory=list)  # see kinship.py
+    project_marks: list[str] = field(default_factory=list)  # see ownership.py
     project_code: str = ""  # the version of that project's own programs
     code: str = ""  # the version of all the code that it ran
     values: dict[str, Any] = field(default_factory=dict)  # of the args that its id leaves out, given or by default

@@ -15,8 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 from sweep_tool.store.files import NOT_FOUND, files_under
-from sweep_tool.store.git import git
-from sweep_tool.store.sources import MAX_ENTRIES, PROGRAMS, SETTINGS, read_sources, signed
+from sweep_tool.store.sources import MAX_ENTRIES, PROGRAMS, SETTINGS, git, read_sources, signed
 
 LEVELS_ABOVE = 2  # how far up a path such as ../data can reach
 RECENT = 600  # seconds for which a launch may be about to name a snapshot

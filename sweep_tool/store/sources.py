@@ -3,12 +3,13 @@
 import hashlib
 import itertools
 import os
+import subprocess
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
-from sweep_tool.store.git import git
 
 PROGRAMS = frozenset(
     ".py .pyx .sh .bash .zsh .c .cc .cpp .h .hpp .cu .cuh .jl .r .lua .js .pl .rb".split()  # noqa: SIM905
@@ -24,6 +25,14 @@ _PEEKS = 50  # subfolders of a linked folder in which to look for code
 _MAX_OUTSIDE = 20_000  # entries to look at in a folder of code outside the project
 
 Entry = os.DirEntry[str]
+
+
+def git(root: Path, *words: str) -> str:
+    """Return what a git command prints, or nothing if it fails."""
+    with suppress(OSError, subprocess.SubprocessError):
+        done = subprocess.run(["git", *words], cwd=root, capture_output=True, check=True, timeout=60)
+        return os.fsdecode(done.stdout)
+    return ""
 
 
 @dataclass

@@ -51,7 +51,7 @@ class Forecast:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Prospect:
+class BudgetForecast:
     """What the rest of the budget should buy."""
 
     points: int  # in all, with those that have been chosen
@@ -81,5 +81,5 @@ class Prediction:
     known: Callable[[], "pd.DataFrame"]  # the runs of `target.known`
     forecasts: Callable[[], list[Forecast]]  # empty until the law can be fitted
     best_bits: Callable[[], str | None]  # in the memory of the first target; None unless the law compares widths
-    prospect: Callable[[], Prospect]
+    budget_forecast: Callable[[], BudgetForecast]
     stages: Callable[[], list[Stage]]  # in the order in which the points were chosen

@@ -8,19 +8,24 @@ from typing import Any
 from sweep_tool.errors import Problems
 from sweep_tool.planning.plan import Plan, expand_sweep
 from sweep_tool.planning.points import Planner
-from sweep_tool.strategies.branch import Branch
+from sweep_tool.strategies.branch.strategy import Branch
 from sweep_tool.strategies.chain import Chain
 from sweep_tool.strategies.grid import Grid
-from sweep_tool.strategies.search import Search
+from sweep_tool.strategies.search.strategy import SearchStrategy
 from sweep_tool.strategies.strategy import Request, Strategy, Wrapper
-from sweep_tool.strategies.target.strategy import Target
-from sweep_tool.strategies.tune import Tune
+from sweep_tool.strategies.target.strategy import TargetStrategy
+from sweep_tool.strategies.tune.strategy import Tune
 from sweep_tool.sweepfile.axes import Cell
 from sweep_tool.sweepfile.project import AsLaunched
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 from sweep_tool.sweepfile.sweep import Sweep, load_sweep
 
-STRATEGIES: dict[str, type[Wrapper]] = {"tune": Tune, "search": Search, "target": Target, "branch": Branch}
+STRATEGIES: dict[str, type[Wrapper]] = {
+    "tune": Tune,
+    "search": SearchStrategy,
+    "target": TargetStrategy,
+    "branch": Branch,
+}
 
 
 @dataclass(frozen=True)

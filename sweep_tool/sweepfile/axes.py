@@ -10,8 +10,8 @@ from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.language.floats import as_float
 from sweep_tool.language.values import MAX_EXACT_INTEGER, Key, is_number
 from sweep_tool.sweepfile.axis_values import axis_values, check_size, mixtures, rounding_hint, with_one_type
-from sweep_tool.sweepfile.conf import Conf, Pick, split_key
-from sweep_tool.sweepfile.tree import LAZY, Source, build
+from sweep_tool.sweepfile.conf import Conf, ConfPick, split_key
+from sweep_tool.sweepfile.tree import LAZY, LeafSource, build
 
 PLACEHOLDERS = ("run", "root", "python")  # reserved for ${run.NAME}, ${root} and ${python}
 SECTIONS = ("trainer", "executor", "resources", "paths")  # beside the parameters, in every point's values
@@ -23,7 +23,7 @@ class Setting:
 
     key: Key
     value: Any  # may hold references and expressions
-    source: Source
+    source: LeafSource
     section: str  # where it was written
     group: str | None  # the folder of conf/ that the key names
     added: bool  # written +key: known to be new
@@ -55,7 +55,7 @@ class Reader:
         self.dropped: set[Key] = set()  # the replaced keys that the file did define
         self.problems = problems
 
-    def setting(self, name: str, value: Any, source: Source, section: str) -> Setting:
+    def setting(self, name: str, value: Any, source: LeafSource, section: str) -> Setting:
         """Check a key, and parse the references or expressions in its value."""
         key = parse_key(name)
         if "" in key:
@@ -87,7 +87,7 @@ class Reader:
         self.dropped |= self.replaced & set(map(parse_key, mapping))
         return {name: value for name, value in mapping.items() if parse_key(name) not in self.replaced}
 
-    def fixed(self, mapping: dict[str, Any], source: Source, section: str) -> Cell:
+    def fixed(self, mapping: dict[str, Any], source: LeafSource, section: str) -> Cell:
         """Read a mapping in which each key has one value."""
         settings = []
         for name, value in self._not_replaced(mapping).items():
@@ -95,7 +95,7 @@ class Reader:
                 settings.append(self.setting(name, value, source / name, section))
         return tuple(settings)
 
-    def axis(self, name: str, values: Any, source: Source, section: str) -> Axis:
+    def axis(self, name: str, values: Any, source: LeafSource, section: str) -> Axis:
         """Read the list or range of one key."""
         settings = []
         seen = set()
@@ -128,7 +128,7 @@ class Reader:
                 "of them; correct it or, to pass both as text, give the key another name"
             )
 
-    def grid(self, mapping: dict[str, Any], source: Source, section: str = "grid") -> list[Axis]:
+    def grid(self, mapping: dict[str, Any], source: LeafSource, section: str = "grid") -> list[Axis]:
         """Read each key as an axis of its own."""
         axes = []
         for name, values in self._not_replaced(mapping).items():
@@ -136,7 +136,7 @@ class Reader:
                 axes.append(self.axis(name, values, source / name, section))
         return axes
 
-    def zip(self, mapping: dict[str, Any], source: Source) -> list[Axis]:
+    def zip(self, mapping: dict[str, Any], source: LeafSource) -> list[Axis]:
         """Read lists that move together as one axis. Return no axis if there are none, or if one has a fault."""
         problems_before = len(self.problems.found)
         columns = self.grid(mapping, source, "zip")
@@ -148,7 +148,7 @@ class Reader:
             return []
         return [[_joined(row) for row in zip(*columns, strict=True)]]
 
-    def mixture(self, names: list[str], count: int, seed: int, source: Source) -> list[Axis]:
+    def mixture(self, names: list[str], count: int, seed: int, source: LeafSource) -> list[Axis]:
         """Read the shares of a mixture as one axis. Return no axis if the command line sets them all."""
         if len(set(map(parse_key, names))) < len(names):
             self.problems.add((source / "of").origin.error("names a key twice; keep one"))
@@ -165,7 +165,7 @@ class Reader:
                 axis.append(tuple(self.setting(name, as_float(share), source, "mixture") for name, share in named))
         return [axis] if axis else []
 
-    def cases(self, cases: list[dict[str, Any]], source: Source) -> list[Axis]:
+    def cases(self, cases: list[dict[str, Any]], source: LeafSource) -> list[Axis]:
         """Read the cases as one axis. Return no axis if there are none."""
         if not cases:
             return []
@@ -176,7 +176,7 @@ class Reader:
                 check_size(len(axis), source.origin)
         return [axis]
 
-    def _case(self, case: dict[str, Any], source: Source) -> Iterator[Cell]:
+    def _case(self, case: dict[str, Any], source: LeafSource) -> Iterator[Cell]:
         grid = case.get("grid", {})
         if not isinstance(grid, dict):
             raise (source / "grid").origin.error("must be a mapping of keys to lists")
@@ -209,7 +209,7 @@ def picked(setting: Setting, value: Any, conf: Conf) -> str | None:
     return None
 
 
-def pick_with_package(setting: Setting, others: Iterable[Pick], conf: Conf) -> Pick | None:
+def pick_with_package(setting: Setting, others: Iterable[ConfPick], conf: Conf) -> ConfPick | None:
     """Return what `folder@package: name` picks, or None if it is an ordinary value.
 
     As in Hydra, it picks only if it has a +, or if another pick's defaults list has that entry. Otherwise the entry may
@@ -220,7 +220,7 @@ def pick_with_package(setting: Setting, others: Iterable[Pick], conf: Conf) -> P
         return None
     folder, _, _ = group.partition("@")
     name = picked(replace(setting, group=folder), setting.value, conf)
-    return Pick(group, name) if name else None
+    return ConfPick(group, name) if name else None
 
 
 def settings_of(axes: list[Axis]) -> list[Setting]:

@@ -27,7 +27,7 @@ from sweep_tool.errors import Origin, SweepError
 from sweep_tool.language.values import Key
 from sweep_tool.sweepfile.project import PACKAGED
 from sweep_tool.sweepfile.schema import Trainer
-from sweep_tool.sweepfile.tree import Source, build, merge, nest
+from sweep_tool.sweepfile.tree import LeafSource, build, merge, nest
 from sweep_tool.sweepfile.yaml_file import YamlFile, load_yaml
 
 _PRIMARY = "_sweep_"  # stands for the config.yaml whose defaults list would name the picked groups
@@ -36,7 +36,7 @@ _UNLISTED = re.compile(r"Could not override '(?P<group>[^'@]+)(@(?P<package>[^']
 THEIR_TRAINER = "trainer_"  # holds what another program's conf/ keeps under `trainer`, which is sweep's own name
 
 
-class Pick(NamedTuple):
+class ConfPick(NamedTuple):
     """A file chosen from a folder of conf/."""
 
     group: str  # as Hydra writes it: `folder/subfolder` or, to put the file under another key, `folder@package`
@@ -128,7 +128,7 @@ class Conf(ConfigRepository):
         """Whether the project itself has this group."""
         return (self.project_folder / group).is_dir()
 
-    def _compose(self, picks: tuple[Pick, ...]) -> Composed:
+    def _compose(self, picks: tuple[ConfPick, ...]) -> Composed:
         """Merge the picked files, and those that their defaults lists bring in."""
         listing = self._list_independent(picks) or self._list_together(picks)
         tree: dict[str, Any] = {}
@@ -148,7 +148,7 @@ class Conf(ConfigRepository):
             tree[THEIR_TRAINER] = theirs
         return Composed(tree, choices, files, has_own_trainer=bool(theirs))
 
-    def _list_independent(self, picks: tuple[Pick, ...]) -> _Listing | None:
+    def _list_independent(self, picks: tuple[ConfPick, ...]) -> _Listing | None:
         """List the picks one after another, which spares asking Hydra again. Return None if they interact."""
         entries: list[_Entry] = []
         choices: dict[str, Any] = {}
@@ -162,18 +162,18 @@ class Conf(ConfigRepository):
             return None
         return _Listing(entries, choices)
 
-    def _list_together(self, picks: tuple[Pick, ...]) -> _Listing:
+    def _list_together(self, picks: tuple[ConfPick, ...]) -> _Listing:
         """Ask Hydra about all the picks. One whose group another pick brings in only overrides that choice."""
         brought = {group for pick in picks for group in self.brings(pick)}
         listed = [pick for pick in picks if pick.group not in brought]
         return self._defaults_list(listed, overrides=picks, adds_unlisted=True)
 
-    def _brings(self, pick: Pick) -> set[str]:
+    def _brings(self, pick: ConfPick) -> set[str]:
         """Return the other groups that a pick's defaults lists choose from, or leave to be chosen."""
         listing = self._alone(pick) or self._alone(pick, skip_missing=True)
         return set(listing.choices) - {pick.group} if listing else set()
 
-    def _list_alone(self, pick: Pick, *, skip_missing: bool = False) -> _Listing | None:
+    def _list_alone(self, pick: ConfPick, *, skip_missing: bool = False) -> _Listing | None:
         """List one pick, or return None if it needs others. A real fault is reported when all are listed together."""
         try:
             return self._defaults_list([pick], overrides=(), skip_missing=skip_missing)
@@ -182,8 +182,8 @@ class Conf(ConfigRepository):
 
     def _defaults_list(
         self,
-        listed: list[Pick],
-        overrides: tuple[Pick, ...],
+        listed: list[ConfPick],
+        overrides: tuple[ConfPick, ...],
         *,
         skip_missing: bool = False,
         adds_unlisted: bool = False,
@@ -212,7 +212,7 @@ class Conf(ConfigRepository):
         ]
         return _Listing(entries, found.overrides.known_choices)
 
-    def _ask_hydra(self, overrides: tuple[Pick, ...], *, skip_missing: bool) -> DefaultsList:
+    def _ask_hydra(self, overrides: tuple[ConfPick, ...], *, skip_missing: bool) -> DefaultsList:
         changes = [
             Override(OverrideType.CHANGE, pick.folder, ValueType.ELEMENT, pick.name, package=pick.package)
             for pick in overrides
@@ -246,7 +246,7 @@ class Conf(ConfigRepository):
 
     def _build_tree(self, entry: _Entry) -> dict[str, Any]:
         file = self._file(entry)
-        return nest(entry.package, build(file.data, entry.package, Source(file)))
+        return nest(entry.package, build(file.data, entry.package, LeafSource(file)))
 
     # What Hydra's defaults-list code asks of a repository.
 

@@ -14,6 +14,7 @@ from sweep_tool.sweepfile.fields import (
     Line,
     Model,
     Regex,
+    Share,
     Texts,
     Word,
     Words,
@@ -23,12 +24,31 @@ from sweep_tool.sweepfile.fields import (
     signal_name,
 )
 from sweep_tool.sweepfile.strategy_schema import Budget, From, Search, Target, TunedAxis
-from sweep_tool.sweepfile.watching_schema import Notify, StopSection
 
 FORMAT = 1  # the version of the file format
 
 
 # These models have comments in place of docstrings, which pydantic would copy into the JSON Schema.
+Event = Literal["finished", "failed", "off_track"]
+
+
+class StopSection(Model):
+    behind: Share | None = Field(
+        default=None, description="Stop a run that will end this far above the best at its size and tokens, as in 1%."
+    )
+    nan: bool = Field(default=True, description="Stop a run whose loss stays NaN.")
+
+
+class Notify(Model):
+    events: Annotated[list[Event], BeforeValidator(listed)] = ["finished", "failed", "off_track"]  # noqa: RUF012
+    command: Words | None = Field(default=None, description="Gets one JSON object on standard input.")
+    url: str | None = Field(default=None, description="An address that Apprise knows, or ${oc.env:NAME}.")
+
+    @model_validator(mode="after")
+    def _has_a_channel(self) -> "Notify":
+        if not (self.command or self.url):
+            raise ValueError("give a command or a url")
+        return self
 
 
 class Resources(Model):
@@ -229,8 +249,8 @@ class Slurm(_Executor):
     )
 
 
-Executor = Local | Slurm
-EXECUTOR_SETTINGS: dict[str, type[Executor]] = {"local": Local, "slurm": Slurm}  # by kind
+ExecutorSettings = Local | Slurm
+EXECUTOR_SETTINGS: dict[str, type[ExecutorSettings]] = {"local": Local, "slurm": Slurm}  # by kind
 
 
 class Metric(Model):

@@ -28,8 +28,8 @@ from sweep_tool.sweepfile.strategy_sections import (
     with_default_law,
     without_keys,
 )
-from sweep_tool.sweepfile.tree import Source
-from sweep_tool.sweepfile.wandb_file import is_wandb_file, translate
+from sweep_tool.sweepfile.tree import LeafSource
+from sweep_tool.sweepfile.wandb.translation import is_wandb_file, translate
 from sweep_tool.sweepfile.yaml_file import YamlFile, load_yaml
 
 COMMAND_LINE = "command line"
@@ -108,7 +108,7 @@ class Sweep:
             floats = {name for name, dimension in self.spec.search.space.items() if dimension.has_fractions}
             values = {name: as_float(value) if name in floats else value for name, value in values.items()}
         return tuple(
-            reader.setting(name, value, Source(self.file, locations.get(name, (section,))), section)
+            reader.setting(name, value, LeafSource(self.file, locations.get(name, (section,))), section)
             for name, value in values.items()
         )
 
@@ -263,7 +263,7 @@ def _kind(executor: dict[str, Any]) -> Any:
 
 def _read_fixed(file: YamlFile, spec: SweepFile, reader: Reader) -> Cell:
     """Read what the file sets at every point. Its SECTIONS, such as `trainer`, have the precedence of `params`."""
-    source = Source(file)
+    source = LeafSource(file)
     settings: list[Setting] = []
     if isinstance(spec.executor, dict) and _EXECUTOR not in reader.replaced:
         with reader.problems.collect():  # the mapping adds to the site's file for its kind, so pick that first
@@ -279,7 +279,7 @@ def _read_axes(file: YamlFile, spec: SweepFile, reader: Reader) -> list[Axis]:
     """Read the axes in the order of the file, which is also the order of the points."""
     axes: list[Axis] = []
     for section in file.data:
-        source = Source(file) / section
+        source = LeafSource(file) / section
         if section == "grid":
             axes += reader.grid(spec.grid, source)
         elif section == "zip":
@@ -297,7 +297,7 @@ def _read_changes(changes: dict[Key, Change], reader: Reader) -> list[Axis]:
     for change in changes.values():
         if change.values:
             with reader.problems.collect():
-                axes.append(reader.axis(change.name, change.values, Source(change.origin), COMMAND_LINE))
+                axes.append(reader.axis(change.name, change.values, LeafSource(change.origin), COMMAND_LINE))
     return axes
 
 

@@ -28,21 +28,21 @@ LAZY = (Template, Expression, Missing)
 
 
 @dataclass(frozen=True)
-class Source:
+class LeafSource:
     """A place in a file, or on the command line. `source / name` is the place of a key below it."""
 
     file: YamlFile | Origin
     location: Location = ()
 
-    def __truediv__(self, part: str | int) -> "Source":
-        return Source(self.file, (*self.location, part))
+    def __truediv__(self, part: str | int) -> "LeafSource":
+        return LeafSource(self.file, (*self.location, part))
 
     @property
     def origin(self) -> Origin:
         return self.file if isinstance(self.file, Origin) else self.file.origin(*self.location)
 
 
-def build(value: Any, key: Key, source: Source, *, derived: bool = False) -> Any:
+def build(value: Any, key: Key, source: LeafSource, *, derived: bool = False) -> Any:
     """Parse the references in a plain value or, if it is `derived`, its expressions."""
     if isinstance(value, dict):
         return {name: build(item, (*key, name), source / name, derived=derived) for name, item in value.items()}

@@ -14,22 +14,21 @@ from sweep_tool.attempt.invocation import placeholder_values
 from sweep_tool.attempt.supervisor import Task, reap
 from sweep_tool.planning.run import Run
 from sweep_tool.store.files import Damaged
-from sweep_tool.store.kinship import Owner
 from sweep_tool.store.launches import Launch, Manifest, Want
+from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import Claim
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.worker.budget import REACHED, Spending
 from sweep_tool.worker.lease import Health, owner_health
-from sweep_tool.worker.shapes import resources_of
-from sweep_tool.worker.sieve import Sieve, is_waiting
-from sweep_tool.worker.site import Site
+from sweep_tool.worker.site import Site, resources_of
+from sweep_tool.worker.waiting import RunListing, is_waiting
 
 log = logging.getLogger("submitit")
 
 
-class Item(NamedTuple):
+class WantedRun(NamedTuple):
     place: int  # in the order of launching
     launch: Launch
     want: Want
@@ -48,10 +47,10 @@ class Backlog:
         self.others: dict[str, Launch] = {}  # the open launches of other pools
         self.launches: dict[str, Launch] = {}
         self.loaded: dict[str, int] = defaultdict(int)  # how many wants of each launch
-        self.queues: dict[str, deque[Item]] = defaultdict(deque)  # by shape
-        self.held: list[tuple[Item, Claim]] = []  # running under some worker
-        self.unreadable: list[Item] = []  # at the last look
-        self.set_aside: list[Item] = []  # that have probably ended; see sieve.py
+        self.queues: dict[str, deque[WantedRun]] = defaultdict(deque)  # by shape
+        self.held: list[tuple[WantedRun, Claim]] = []  # running under some worker
+        self.unreadable: list[WantedRun] = []  # at the last look
+        self.set_aside: list[WantedRun] = []  # that have probably ended; see waiting.py
         self.over: set[str] = set()  # the launches that need no further look
 
     def refresh(self) -> bool:
@@ -80,16 +79,16 @@ class Backlog:
         wanted = launch.wanted()
         if len(wanted) > self.loaded[launch.id]:
             fresh = list(wanted.values())[self.loaded[launch.id] :]
-            sieve = Sieve(self.store, len(fresh))
+            listing = RunListing(self.store, len(fresh))
             for place, want in enumerate(fresh, sum(self.loaded.values())):
                 if self._serves(want.shape):
-                    queue = self.set_aside if sieve.has_probably_ended(want) else self.queues[want.shape]
-                    queue.append(Item(place, launch, want))
+                    queue = self.set_aside if listing.has_probably_ended(want) else self.queues[want.shape]
+                    queue.append(WantedRun(place, launch, want))
             self.loaded[launch.id] = len(wanted)
 
     def put_back(self, task: Task) -> None:
         """Put a run whose attempt was cut short at the head of its queue."""
-        self.queues[task.want.shape].appendleft(Item(place=-1, launch=task.launch, want=task.want))
+        self.queues[task.want.shape].appendleft(WantedRun(place=-1, launch=task.launch, want=task.want))
 
     def claim_next(self, worker: WorkerRecord) -> Task | None:
         """Claim the oldest waiting run that the site has room for."""
@@ -109,7 +108,7 @@ class Backlog:
                     return task
         return None
 
-    def _claim(self, item: Item, worker: WorkerRecord, grant: Grant) -> Task | None:
+    def _claim(self, item: WantedRun, worker: WorkerRecord, grant: Grant) -> Task | None:
         """Claim a run's next attempt. If another worker is quicker, look again, since that attempt may be over."""
         _, launch, want = item
         while (record := self._look(item)) and (run := self._run(launch, want)):
@@ -154,7 +153,7 @@ class Backlog:
             launch.close(f"{launch.path / want.batch} is damaged; launch again")
             return None
 
-    def _look(self, item: Item) -> RunRecord | None:
+    def _look(self, item: WantedRun) -> RunRecord | None:
         """Return the run's record if it is waiting. On the way, end an attempt whose worker is gone."""
         try:
             return self._waiting_record(item)
@@ -163,7 +162,7 @@ class Backlog:
             self.unreadable.append(item)
             return None
 
-    def _waiting_record(self, item: Item) -> RunRecord | None:
+    def _waiting_record(self, item: WantedRun) -> RunRecord | None:
         _, launch, want = item
         if not launch.is_open():
             return None
@@ -192,14 +191,14 @@ class Backlog:
 
     def _count_queued(self, most: int) -> int:
         found: set[str] = set()
-        sieve = Sieve(self.store, min(most, sum(map(len, self.queues.values()))))
+        listing = RunListing(self.store, min(most, sum(map(len, self.queues.values()))))
         for queue in self.queues.values():
             kept = []
             while queue and len(found) < most:
                 item = queue.popleft()
-                if sieve.has_probably_ended(item.want) and item.place >= 0:  # since it was queued here
+                if listing.has_probably_ended(item.want) and item.place >= 0:  # since it was queued here
                     self.set_aside.append(item)
-                elif sieve.is_surely_waiting(item.want, item.launch) or self._look(item):
+                elif listing.is_surely_waiting(item.want, item.launch) or self._look(item):
                     kept.append(item)
                     found.add(item.want.id)
             queue.extendleft(reversed(kept))
@@ -208,9 +207,9 @@ class Backlog:
 
 def is_complete(store: Store, launch: Launch) -> bool:
     """Say whether none of the runs that it has wanted so far is running or waiting."""
-    sieve = Sieve(store, len(launch.wanted()))
+    listing = RunListing(store, len(launch.wanted()))
     newest_first = reversed(launch.wanted().values())
-    likeliest_first = sorted(newest_first, key=sieve.has_probably_ended)
+    likeliest_first = sorted(newest_first, key=listing.has_probably_ended)
     records = ((store.read(want.id), want) for want in likeliest_first)
     return not any(record.claim or is_waiting(record, want, launch) for record, want in records)
 

@@ -2,21 +2,31 @@
 
 import time
 from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 from sweep_tool.attempt.outcome import last_activity
 from sweep_tool.planning.run import Run
-from sweep_tool.store.kinship import Owner
+from sweep_tool.store.cache import Cache
 from sweep_tool.store.launches import Entry, Launch
+from sweep_tool.store.names import short_hash
+from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import FINISHED, Ending, State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
-from sweep_tool.store.tally import Tally
 from sweep_tool.strategies.history import TRUNK, UNDER_WAY, Charge
 from sweep_tool.sweepfile.strategy_schema import Budget
 
 REACHED = "the budget is reached, so no more runs start; raise it to go on"
 _STOPPED_FOR_GOOD = (State.PRUNED, State.DIVERGED, State.FAILED)
+_WORTH_SHARING = 50  # runs
+
+
+@dataclass
+class _GpuSeconds:
+    """Those of a sweep's finished runs, cached so that each job of a large sweep need not read them all."""
+
+    by_run: dict[str, float]
 
 
 class Spending:
@@ -26,10 +36,12 @@ class Spending:
         self.owner = owner
         self.store = owner.project.store
         self._seen: dict[str, Launch] = {}
+        self._cache = Cache(self.store, f"{short_hash(owner.name)}.gpu-time", _GpuSeconds)
+        self._unshared = 0  # finished runs that the cache lacks
 
     @cached_property
-    def _finished(self) -> Tally:
-        return Tally(self.store, self.owner.name)
+    def _finished(self) -> _GpuSeconds:
+        return self._cache.load() or _GpuSeconds({})
 
     def _launches(self) -> list[tuple[Launch, str | None]]:
         """List the launches that may have its runs, each with the `Entry.ancestor` that those have."""
@@ -45,12 +57,14 @@ class Spending:
                 ids.update(launch.wanted())
         started = ids & self.store.run_ids()
         seconds = sum(map(self._gpu_seconds, started))
-        self._finished.share()
+        if self._unshared >= _WORTH_SHARING:  # of workers that save at once the last wins, which loses only time
+            self._cache.save(self._finished)
+            self._unshared = 0
         return seconds / 3600
 
     def _gpu_seconds(self, run_id: str) -> float:
-        if run_id in self._finished.seconds:
-            return self._finished.seconds[run_id]
+        if run_id in self._finished.by_run:
+            return self._finished.by_run[run_id]
         try:
             record = self.store.read(run_id)
         except PermissionError:  # asking again would not help, so what it spent is unknown
@@ -64,7 +78,8 @@ class Spending:
         if record.ending is None:
             return 0.0
         if record.ending.state in FINISHED:
-            self._finished.seconds[run_id] = record.ending.gpu_seconds
+            self._finished.by_run[run_id] = record.ending.gpu_seconds
+            self._unshared += 1
         return record.ending.gpu_seconds
 
     def committed(self) -> dict[str, float]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sweep_tool.language.values import is_number
 from sweep_tool.laws.answers import curves
-from sweep_tool.laws.answers.curves import Example, FinalLoss, Place, Shape, Trace
+from sweep_tool.laws.answers.curves import CurveShape, FinalLoss, FinishedCurve, Place, Trace
 from sweep_tool.store.metrics import history
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.state import LOSS_NAMES
@@ -67,7 +67,7 @@ class CurveForecast:
     final: FinalLoss
     share: float  # of the run, from which it was made
     signal: str  # the metric whose curve it follows
-    shape: Callable[[], Shape | None]  # of the whole run
+    shape: Callable[[], CurveShape | None]  # of the whole run
 
 
 class NoForecast(Exception):
@@ -106,11 +106,11 @@ class Forecaster:
                 return CurveForecast(final=final, share=share, signal=signal, shape=shape)
         raise NoForecast("no finished run has a curve at this stage")
 
-    def _example(self, place: Place, run: Subject, signal: str) -> Example:
+    def _example(self, place: Place, run: Subject, signal: str) -> FinishedCurve:
         if run.id not in self._finished:
             self._finished[run.id] = self._traces(run)
         assert run.final
-        return Example(place, self._finished[run.id][signal], run.final)
+        return FinishedCurve(place, self._finished[run.id][signal], run.final)
 
     def _traces(self, run: Subject) -> dict[str, Trace]:
         found = {}

@@ -7,7 +7,7 @@ from typing import Any
 
 from sweep_tool.attempt.readings import Readings
 from sweep_tool.planning.run import Run
-from sweep_tool.store.kinship import Owner
+from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.strategies.history import StoredHistory

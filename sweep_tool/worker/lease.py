@@ -8,8 +8,7 @@ from functools import partial
 
 from sweep_tool.attempt.guard import Guard
 from sweep_tool.attempt.processes import is_alive, kill_all, process_id
-from sweep_tool.store.files import modified
-from sweep_tool.store.patience import patiently
+from sweep_tool.store.files import modified, patiently
 from sweep_tool.store.records import Claim
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.store import Store

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from sweep_tool.store.kinship import Owner
 from sweep_tool.store.launches import Entry, Launch, Wish
+from sweep_tool.store.ownership import Owner
 from sweep_tool.store.state import should_run, state_of
 from sweep_tool.store.store import Store
 from sweep_tool.strategies.history import UNDER_WAY, History
@@ -13,7 +13,7 @@ from sweep_tool.strategies.strategy import Member
 from sweep_tool.sweepfile.project import AsLaunched
 from sweep_tool.worker.budget import REACHED
 from sweep_tool.worker.histories import Histories
-from sweep_tool.worker.shapes import shape_of
+from sweep_tool.worker.site import shape_of
 
 
 class Steering:

@@ -13,11 +13,11 @@ from sweep_tool.attempt.processes import Census
 from sweep_tool.attempt.supervisor import Supervisor, Task
 from sweep_tool.errors import SweepError
 from sweep_tool.language.values import parse_duration
+from sweep_tool.store.files import patiently
 from sweep_tool.store.launches import Launch, Manifest
-from sweep_tool.store.patience import patiently
 from sweep_tool.store.records import FINISHED, State, StopNote
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.schema import Executor
+from sweep_tool.sweepfile.schema import ExecutorSettings
 from sweep_tool.worker.backlog import Backlog, close_if_complete
 from sweep_tool.worker.early_failure import check_first_runs, note_start
 from sweep_tool.worker.lease import Health, Lease, health
@@ -44,7 +44,7 @@ _ENOUGH = 2000  # waiting runs to count before leaving
 
 
 class Worker:
-    def __init__(self, store: Store, manifest: Manifest, settings: Executor, site: Site) -> None:
+    def __init__(self, store: Store, manifest: Manifest, settings: ExecutorSettings, site: Site) -> None:
         self.store = store
         self.manifest = manifest
         self.settings = settings
@@ -259,4 +259,4 @@ class Worker:
             if found.id not in self.backlog.launches and found.is_open() and found.is_readable():
                 steering = self._steering(found)
                 if steering.advance():
-                    self.site.staff(steering.launch)
+                    self.site.add_workers_for(steering.launch)

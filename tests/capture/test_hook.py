@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from sweep_tool.attempt.settings_files import digest_settings
+from sweep_tool.attempt.provenance.settings_files import digest_settings
 from sweep_tool.capture.hook import _sweep_wandb
 
 PRINTS_LOSS = r"metrics: {patterns: ['loss (?P<loss>\S+)']}"

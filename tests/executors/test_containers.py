@@ -14,7 +14,8 @@ TRAINER = """
 trap 'echo saved > "$SWEEP_RUN_DIR/saved"; exit 143' TERM
 read -r name < /image-name || name=host
 read -r data < data.txt
-printf '{"step": 1, "loss": 2, "image": "%s", "data": "%s", "text": "%s"}\\n' "$name" "$data" "$TEXT" >> "$SWEEP_METRICS"
+report='{"step": 1, "loss": 2, "image": "%s", "data": "%s", "text": "%s"}\\n'
+printf "$report" "$name" "$data" "$TEXT" >> "$SWEEP_METRICS"
 while [ -n "$HOLD" ] && [ ! -e "$SWEEP_RUN_DIR/saved" ]; do sleep 0.1; done
 """
 SWEEP = """

@@ -8,7 +8,6 @@ import signal
 import pytest
 from conftest import EXECUTOR_KINDS, is_running, until
 
-from sweep_tool.executors.executor import Staffing
 from sweep_tool.executors.registry import EXECUTORS, executor_for
 from sweep_tool.store.store import Store
 from sweep_tool.strategies.registry import make_plan
@@ -154,11 +153,10 @@ def test_the_executor_answers_for_itself(project):
     assert executor.pool == again.pool != ""
     assert executor.check([shape]) == []
     assert (executor.gpus_for(shape), executor.at_once(shape, runs=1)) == (0, 1)
-    assert executor.pause_after(0) > 0
-    assert executor.describe(Staffing(started=1)) in project.launch().stdout
+    assert executor.place in project.launch().stdout
     until(lambda: not project.worker_pids())
     store = Store(project.store)
     (launch,) = store.launches("sweep")
-    assert executor.top_up(launch).notes == []
-    until(lambda: executor.lookout(store, "sweep", [launch], store.now).why_waiting(launch, *launch.shapes()) is None)
+    assert executor.submit(launch).notes == []
+    until(lambda: executor.monitor(store, "sweep", [launch], store.now).why_waiting(launch, *launch.shapes()) is None)
     assert len(project.events("start")) == 1

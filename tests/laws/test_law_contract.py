@@ -15,8 +15,8 @@ from sweep_tool.laws.design import faults
 from sweep_tool.laws.estimating import prepare
 from sweep_tool.laws.model.formula import Formula
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.needs import FEWEST_WITH_PRIOR
-from sweep_tool.laws.options import Settings
+from sweep_tool.laws.options import CheckedOptions
+from sweep_tool.laws.requirements import FEWEST_WITH_PRIOR
 from sweep_tool.laws.result import summary
 from sweep_tool.laws.solver.problem import Problem
 from sweep_tool.report import paper, typesetting
@@ -41,7 +41,7 @@ def params_for(law):
 
 def prepared(law):
     """Return a loss law and the rows that it would be fitted to."""
-    settings = Settings(law=law, params=params_for(law), draws=50)
+    settings = CheckedOptions(law=law, params=params_for(law), draws=50)
     curve, chosen = prepare(CLASSES[law], runs(bits=bits_for(law)), settings)
     return curve, chosen.rows
 

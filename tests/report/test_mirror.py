@@ -11,7 +11,7 @@ import pytest
 from conftest import until
 from wandb.proto.wandb_internal_pb2 import Record
 
-from sweep_tool.report.mirror import Mirror
+from sweep_tool.report.mirror import WandbMirror
 from sweep_tool.status.opening import Query, open_results
 
 pytestmark = pytest.mark.slow
@@ -63,7 +63,7 @@ def test_online_a_second_sync_resumes_the_run_and_numbers_its_rows_on(project, m
 
     def sync():
         monkeypatch.delenv("WANDB_MODE", raising=False)
-        mirror = Mirror(open_results(Query(project.file)), "project", None, offline=False)
+        mirror = WandbMirror(open_results(Query(project.file)), "project", None, offline=False)
         real = mirror.wandb.init
         with monkeypatch.context() as patch:
             patch.setattr(

@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from memory import Memory, drive
 
-from sweep_tool.strategies.guessing import Example, Features, guess_start, predict_best
 from sweep_tool.strategies.registry import load_design
-from sweep_tool.strategies.walk import Missing, Start, walk
+from sweep_tool.strategies.tune.guessing import Features, TunedOptimum, guess_start, predict_best
+from sweep_tool.strategies.tune.walk import Start, Untried, walk
 
 
 def over(losses, start, max_runs=99):
     return walk(
-        [max_runs], lambda _: Start(start), lambda at: losses[at[0]] if 0 <= at[0] < len(losses) else Missing.EXCLUDED
+        [max_runs], lambda _: Start(start), lambda at: losses[at[0]] if 0 <= at[0] < len(losses) else Untried.EXCLUDED
     )
 
 
@@ -32,8 +32,8 @@ def test_a_walk_ends_at_a_local_minimum_and_says_if_that_is_an_end(losses, data)
 
 def test_diverged_is_worse_failed_blocks_and_max_runs_ends():
     assert over([3, 1, 2, *[math.inf] * 4], start=5).best == (1,)
-    blocked = over([3, Missing.FAILED, 2, 3, 4], start=3)
-    assert (blocked.outcome, blocked.best, len(blocked.trials)) == (Missing.FAILED, (), 4)
+    blocked = over([3, Untried.FAILED, 2, 3, 4], start=3)
+    assert (blocked.outcome, blocked.best, len(blocked.trials)) == (Untried.FAILED, (), 4)
     assert over(list(range(9)), start=7, max_runs=4).open_ends == [(0, "max_runs")]
 
 
@@ -54,7 +54,9 @@ def test_whole_values_are_never_rounded(project):
 
 
 def test_the_start_follows_the_law_of_earlier_winners():
-    examples = [Example(Features((math.log(size), 0), ()), index) for size, index in [(1e6, 4), (4e6, 3), (16e6, 2)]]
+    examples = [
+        TunedOptimum(Features((math.log(size), 0), ()), index) for size, index in [(1e6, 4), (4e6, 3), (16e6, 2)]
+    ]
     assert guess_start(examples, Features((math.log(256e6), 0), ())) == 0
 
 
@@ -72,7 +74,7 @@ def test_a_winner_without_a_valley_has_no_offset(losses):
 def test_near_ties_do_not_tilt_the_predicted_rate():
     """Both bests lie halfway between the same two steps, and fell to different sides."""
     small, large, huge = (Features((math.log(size), 0), ()) for size in (1e6, 4e6, 256e6))
-    (guess,) = predict_best([Example(small, 2, 0.49), Example(large, 3, -0.49)], [huge], math.log(2))
+    (guess,) = predict_best([TunedOptimum(small, 2, 0.49), TunedOptimum(large, 3, -0.49)], [huge], math.log(2))
     assert guess.at == 3
 
 

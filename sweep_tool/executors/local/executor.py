@@ -4,12 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from sweep_tool.attempt.processes import host_id
 from sweep_tool.errors import SweepError
-from sweep_tool.executors.executor import Executor, Lookout, Staffing
+from sweep_tool.executors.executor import Executor, JobMonitor, Submitted
 from sweep_tool.executors.local import job
 from sweep_tool.executors.local.gpus import GpusUnknown, find_gpus
 from sweep_tool.executors.local.machine import count_cores, gpus_for
@@ -21,10 +21,8 @@ from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Local, Resources
 from sweep_tool.worker.lease import Health, health, living_workers
 
-_LONGEST_PAUSE = 5.0  # seconds; a look may have been slow only because the file server stalled
 
-
-class LocalLookout(Lookout):
+class LocalMonitor(JobMonitor):
     @cached_property
     def _pools_at_work(self) -> set[str]:
         starting = {launch.manifest.pool for launch in self.launches if job.is_starting(launch)}
@@ -34,17 +32,18 @@ class LocalLookout(Lookout):
     def why_waiting(self, launch: Launch, shape: str) -> str | None:
         return "waiting for a free slot" if launch.manifest.pool in self._pools_at_work else None
 
+    def cancel_spare_jobs(self, busy: Collection[Launch]) -> None:
+        pass  # its worker starts at once, and ends by itself
+
 
 class LocalExecutor(Executor):
-    lookout = LocalLookout
+    monitor = LocalMonitor
+    place = "on this machine"
     is_attached = True
 
     def __init__(self, settings: Local, store: Store, sweep: str, locations: dict[str, str]) -> None:
-        self.settings = settings
-        self.store = store
-        self.sweep = sweep
+        super().__init__(settings, store, sweep, locations)
         self.devices: list[str] = []
-        self.has_own_environment = bool(settings.container)
         self.why_no_gpus: str | None = None
         try:
             self.devices = find_gpus()
@@ -81,12 +80,6 @@ class LocalExecutor(Executor):
             return [f"resources.cpus is {cores}, and this machine has {count_cores()}"]
         return []
 
-    def has_last_word(self) -> bool:
-        return False  # a sweep may be planned on a laptop, and launched on a larger machine
-
-    def scripts(self, shapes: Sequence[Resources]) -> list[str]:
-        raise SweepError("--script: only Slurm has a batch script; add executor=slurm")
-
     def gpus_for(self, shape: Resources) -> float:
         return gpus_for(shape, self.devices)
 
@@ -96,13 +89,13 @@ class LocalExecutor(Executor):
             limits.append(int(len(self.devices) // gpus))
         return max(1, min(limits))
 
-    def top_up(self, launch: Launch) -> Staffing:
+    def submit(self, launch: Launch) -> Submitted:
         if job.is_starting(launch):  # asked first: once this is false, the job's worker has registered
-            return Staffing()
+            return Submitted()
         now = self.store.now()
         workers = [record for record in self.store.workers.registered(self.sweep) if record.pool == self.pool]
         if any(health(self.store, worker.id, worker.lease, now) == Health.ALIVE for worker in workers):
-            return Staffing()
+            return Submitted()
         launch.jobs.mkdir(exist_ok=True)
         log_file = launch.jobs / "submit.log"
         with log_file.open("ab") as log:
@@ -111,10 +104,4 @@ class LocalExecutor(Executor):
             done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
         if done.returncode:
             raise SweepError(f"the worker could not be started: {tail(log_file, 500).strip()}")
-        return Staffing(started=1)
-
-    def describe(self, staffing: Staffing) -> str:
-        return "on this machine"
-
-    def pause_after(self, look: float) -> float:
-        return min(max(0.2, 10 * look), _LONGEST_PAUSE)  # the trainers need this machine's cores
+        return Submitted(started=1)

@@ -21,16 +21,20 @@ def is_starting(launch: Launch) -> bool:
 
 def work(path: str) -> None:
     """Serve the launch at `path`, and any other of its pool."""
-    from sweep_tool.executors.local.machine import Machine  # the program that submits starts quicker without these
+    from sweep_tool.executors.local.gpus import find_gpus  # the program that submits starts quicker without these
+    from sweep_tool.executors.local.machine import Machine
     from sweep_tool.store.store import store_of
     from sweep_tool.sweepfile.schema import Local
     from sweep_tool.worker.worker import Worker
 
     launch = Launch(Path(path))
     manifest = launch.manifest
-    settings = Local(**manifest.executor)
+    shared = {name: value for name, value in manifest.executor.items() if name in Local.model_fields}
+    settings = Local.model_validate(shared | {"kind": "local"})  # another kind of executor may run this too
+    devices = manifest.devices if manifest.executor_kind == "local" else find_gpus()
+    launch.jobs.mkdir(exist_ok=True)
     registered = launch.jobs / f"registered-{process_id(os.getppid())}"
-    worker = Worker(store_of(launch), manifest, settings, Machine(settings, manifest.pool, manifest.devices))
+    worker = Worker(store_of(launch), manifest, settings, Machine(settings, manifest.pool, devices))
     worker.serve(on_registering=registered.touch)
 
 

@@ -11,10 +11,10 @@ import psutil
 from sweep_tool.attempt.grant import Grant
 from sweep_tool.executors.local.gpus import lock, lock_names, visibility
 from sweep_tool.language.values import parse_megabytes
-from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import Claim, State, StopNote
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.sweepfile.schema import Local, Resources
+from sweep_tool.worker.site import Site
 
 
 def count_cores() -> int:
@@ -30,9 +30,7 @@ def gpus_for(resources: Resources, devices: list[str]) -> float:
     return min(1, len(devices)) if resources.gpus is None else resources.gpus
 
 
-class Machine:
-    job: str | None = None
-
+class Machine(Site):
     def __init__(self, settings: Local, pool: str, devices: list[str]) -> None:
         self.slots = settings.slots
         self.pool = pool
@@ -45,9 +43,6 @@ class Machine:
 
     def is_spare(self, elders: list[WorkerRecord]) -> bool:
         return any(elder.pool == self.pool for elder in elders)
-
-    def serves(self, resources: Resources) -> bool:
-        return True
 
     def _has_room(self, resources: Resources) -> bool:
         """Say whether a run fits beside those under way. A run that would be alone always does."""
@@ -97,15 +92,3 @@ class Machine:
 
     def waits_for(self, held: list[Claim], waiting: int) -> bool:
         return bool(held or waiting)  # for a GPU that another sweep has, or to take over if another worker dies
-
-    def after_run(self) -> None:
-        pass
-
-    def after_proposals(self) -> None:
-        pass
-
-    def staff(self, launch: Launch) -> None:
-        pass  # a local launch has a worker that waits, and this machine may have no scheduler
-
-    def leave(self, signals: list[int], waiting: int) -> None:
-        pass

@@ -22,6 +22,7 @@ from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
 from sweep_tool.sweepfile.schema import Resources
 from sweep_tool.worker.lease import Health, health
+from sweep_tool.worker.site import Site
 
 log = logging.getLogger("submitit")
 
@@ -46,7 +47,7 @@ def orders_file(folder: Path) -> Path:
     return folder / f"{_job_id()}_{os.environ.get('SLURM_RESTART_COUNT', 0)}_orders.json"
 
 
-class InAllocation:
+class InAllocation(Site):
     def __init__(self, store: Store, launch: Launch, folder: Path) -> None:
         self.store = store
         self.launch = launch
@@ -152,7 +153,7 @@ class InAllocation:
         running = {job.id for job in jobs if job.state == "RUNNING"}
         return any(claim.job and claim.sweep == self.jobs.sweep and claim.job not in running for claim in held)
 
-    def _siblings(self) -> list[scheduler.Job] | None:
+    def _siblings(self) -> list[scheduler.SlurmJob] | None:
         return scheduler.queue([self.jobs.name(self.allocation)], [scheduler.Whose(os.getuid())])
 
     def after_run(self) -> None:
@@ -162,7 +163,7 @@ class InAllocation:
     def after_proposals(self) -> None:
         self._top_up()
 
-    def staff(self, launch: Launch) -> None:
+    def add_workers_for(self, launch: Launch) -> None:
         if launch.manifest.executor_kind == self.settings.kind:  # a local launch has a worker that waits
             self._submit_for(Jobs.of(self.store, launch), launch)
 
@@ -176,8 +177,8 @@ class InAllocation:
     def _submit_for(self, jobs: Jobs, launch: Launch, leaving: str | None = None) -> bool:
         """Submit the jobs that a pool lacks. Return True if none could be, for want of room under the user's limit."""
         try:
-            staffing = jobs.top_up(launch, leaving)
-            return staffing.lacks_room and not staffing.started
+            submitted = jobs.top_up(launch, leaving)
+            return submitted.lacks_room and not submitted.started
         except NoRoom:
             return True
         except (SweepError, OSError, RuntimeError) as error:  # some sites let only login nodes submit

@@ -3,21 +3,18 @@
 import os
 import re
 import shutil
-import sys
 from collections.abc import Sequence
 
 from sweep_tool.errors import SweepError
-from sweep_tool.executors.executor import Executor, Staffing
+from sweep_tool.executors.executor import Executor, Submitted
 from sweep_tool.executors.slurm import batch, sbatch
-from sweep_tool.executors.slurm.lookout import SlurmLookout
+from sweep_tool.executors.slurm.monitor import SlurmMonitor
 from sweep_tool.executors.slurm.submission import Jobs
 from sweep_tool.store.launches import Launch
-from sweep_tool.store.names import short_hash
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Resources, Slurm
 
 _MAX_CHECKS = 50  # each is a call to sbatch
-_LOOK_EVERY = 3.0  # seconds; most looks are only at the store
 
 
 def _with_clusters(settings: Slurm) -> Slurm:
@@ -29,14 +26,13 @@ def _with_clusters(settings: Slurm) -> Slurm:
 
 
 class SlurmExecutor(Executor):
-    lookout = SlurmLookout
-    is_attached = False
+    monitor = SlurmMonitor
+    place = "on Slurm"
 
     def __init__(self, settings: Slurm, store: Store, sweep: str, locations: dict[str, str]) -> None:
-        self.settings = settings = _with_clusters(settings)
-        self.store = store
-        self.locations = locations
-        self.pool = short_hash(settings.recorded(), sys.executable)
+        settings = _with_clusters(settings)
+        super().__init__(settings, store, sweep, locations)
+        self.is_at_its_site = shutil.which("sbatch") is not None
         self.has_own_environment = bool(settings.setup or settings.prefix or settings.container)
         self.jobs = Jobs(settings, store, sweep, self.pool)
 
@@ -61,13 +57,10 @@ class SlurmExecutor(Executor):
             raise SweepError(
                 f"Slurm cannot write logs under {self.store.path}, which holds {unfit.group()!r}; set SWEEP_STORE"
             )
-        if not shutil.which("sbatch"):
+        if not self.is_at_its_site:
             raise SweepError(
                 "executor: sbatch is not on PATH; launch from a cluster's login node, or use executor=local"
             )
-
-    def has_last_word(self) -> bool:
-        return shutil.which("sbatch") is not None
 
     def scripts(self, shapes: Sequence[Resources]) -> list[str]:
         folder = self.store.sweep_folder(self.jobs.sweep) / "LAUNCH" / "jobs"
@@ -76,17 +69,8 @@ class SlurmExecutor(Executor):
             for allocation in dict.fromkeys(batch.allocation_for(shape, self.settings) for shape in shapes)
         ]
 
-    def gpus_for(self, shape: Resources) -> float:
-        return shape.gpus or 0
-
     def at_once(self, shape: Resources, runs: int) -> int:
         return min(runs, self.settings.max_running or runs)
 
-    def top_up(self, launch: Launch) -> Staffing:
+    def submit(self, launch: Launch) -> Submitted:
         return self.jobs.top_up(launch)
-
-    def describe(self, staffing: Staffing) -> str:
-        return "on Slurm, 1 new job" if staffing.started == 1 else f"on Slurm, {staffing.started:,} new jobs"
-
-    def pause_after(self, look: float) -> float:
-        return _LOOK_EVERY

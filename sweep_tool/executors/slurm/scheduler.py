@@ -22,7 +22,7 @@ _KEPT = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
 
 
 @dataclass(frozen=True)
-class Job:
+class SlurmJob:
     id: str
     name: str
     state: str
@@ -77,7 +77,7 @@ class Whose(NamedTuple):
         return [f"--user={self.user}", *([f"--clusters={self.clusters}"] if self.clusters else [])]
 
 
-def queue(names: Collection[str], owners: Iterable[Whose]) -> list[Job] | None:
+def queue(names: Collection[str], owners: Iterable[Whose]) -> list[SlurmJob] | None:
     """List the jobs with these names. A name finds a job even if its launcher died before noting its id."""
     jobs = []
     for whose in set(owners) if names else ():
@@ -85,7 +85,7 @@ def queue(names: Collection[str], owners: Iterable[Whose]) -> list[Job] | None:
         answer = ask("squeue", "-ahr", "-t", "all", *whose.options, named, "-o", "%i|%j|%T|%r")
         if answer is None:
             return None
-        jobs += [Job(*line.split("|", 3)) for line in answer.splitlines() if line.count("|") >= 3]
+        jobs += [SlurmJob(*line.split("|", 3)) for line in answer.splitlines() if line.count("|") >= 3]
     return [job for job in jobs if job.state != _REVOKED]
 
 

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from sweep_tool.errors import SweepError
 from sweep_tool.executors import entry
-from sweep_tool.executors.executor import NoRoom, Staffing
+from sweep_tool.executors.executor import NoRoom, Submitted
 from sweep_tool.executors.slurm import batch, one_job, sbatch, scheduler
 from sweep_tool.executors.slurm.batch import Allocation, allocation_for
 from sweep_tool.store.launches import Launch, Want
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema import Resources, Slurm
-from sweep_tool.worker.shapes import resources_of
-from sweep_tool.worker.sieve import Sieve, is_waiting
+from sweep_tool.worker.site import resources_of
+from sweep_tool.worker.waiting import RunListing, is_waiting
 
 _DRAFT = re.compile(r"[0-9a-f]{32}\.pkl|\.submission_file_[0-9a-f]{32}\.sh")  # submitit's names until sbatch answers
 _DRAFT_LIFE = 3600.0  # seconds; a newer one may belong to a submission that is under way
@@ -61,16 +61,16 @@ class Jobs:
         own = allocation_for(resources, self.settings)
         return self.only if self.only and one_job.covering([own, self.only]) == self.only else own
 
-    def top_up(self, launch: Launch, leaving: str | None = None) -> Staffing:
+    def top_up(self, launch: Launch, leaving: str | None = None) -> Submitted:
         """Submit the jobs that the pool lacks. `leaving` is the calling job, if it is about to end."""
         launches = self._launches()
         only = self.only or next(filter(None, map(one_job.recorded, launches)), None) or self._only_job(launch)
         if only is None or only == one_job.recorded(launch):
             return replace(self, only=only)._top_up(launch, launches, leaving)
         one_job.record(launch, only)
-        staffing = replace(self, only=only)._top_up(launch, launches, leaving)
+        submitted = replace(self, only=only)._top_up(launch, launches, leaving)
         note = f"you may have only one job, so it asks for enough for any of the runs: {only}"
-        return replace(staffing, notes=[note, *staffing.notes])
+        return replace(submitted, notes=[note, *submitted.notes])
 
     def _only_job(self, launch: Launch) -> Allocation | None:
         allocations = set(map(self.allocation, [*launch.shapes(), *launch.manifest.shapes]))
@@ -79,10 +79,10 @@ class Jobs:
         only = one_job.covering(allocations)
         return only if one_job.is_the_limit(self.settings, only, launch) else None
 
-    def _top_up(self, launch: Launch, launches: list[Launch], leaving: str | None) -> Staffing:
+    def _top_up(self, launch: Launch, launches: list[Launch], leaving: str | None) -> Submitted:
         jobs = scheduler.queue(self._names(launches), map(whose, launches))
         if jobs is None and any(other.jobs.exists() for other in launches):
-            return Staffing(notes=["Slurm did not answer squeue, so no job was submitted; launch again when it does"])
+            return Submitted(notes=["Slurm did not answer squeue, so no job was submitted; launch again when it does"])
         live = [job for job in jobs or () if job.is_live and job.state != "COMPLETING" and job.id != leaving]
         present = Counter(job.name for job in live)
         lacking = {
@@ -103,9 +103,9 @@ class Jobs:
         if done.too_many:
             taken = f"Slurm took {accepted} jobs and refused more ({done.too_many})"
             notes.append(f"{taken}; the other runs start as these end")
-        return Staffing(accepted, notes, lacks_room=bool(done.too_many))
+        return Submitted(accepted, notes, lacks_room=bool(done.too_many))
 
-    def live(self) -> list[scheduler.Job]:
+    def live(self) -> list[scheduler.SlurmJob]:
         """List the pool's jobs, of every allocation. If Slurm does not answer, there are taken to be none."""
         launches = self._launches()
         return [job for job in scheduler.queue(self._names(launches), map(whose, launches)) or () if job.is_live]
@@ -120,10 +120,10 @@ class Jobs:
         """Count the jobs of each allocation that the waiting runs, and those running in this sweep's jobs, fill."""
         wanted = {id: (want, launch) for launch in launches for id, want in launch.wanted().items()}
         runs: Counter[str] = Counter()  # by shape
-        sieve = Sieve(self.store, len(wanted))
+        listing = RunListing(self.store, len(wanted))
         for want, launch in wanted.values():
-            if sieve.is_surely_waiting(want, launch) or (
-                not sieve.has_probably_ended(want) and self._needs_job(want, launch)
+            if listing.is_surely_waiting(want, launch) or (
+                not listing.has_probably_ended(want) and self._needs_job(want, launch)
             ):
                 runs[want.shape] += 1
         filled: dict[Allocation, float] = defaultdict(float)

@@ -12,7 +12,7 @@ from sweep_tool.laws.answers.hyperparameters import Hyperparameters
 from sweep_tool.laws.estimate import Estimate
 from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.options import Settings
+from sweep_tool.laws.options import CheckedOptions
 from sweep_tool.laws.table import columns
 from sweep_tool.laws.table.numbers import parse_column, table_mark
 
@@ -30,7 +30,7 @@ def _by_group(estimate: Estimate) -> Iterator[tuple[str, pd.DataFrame]]:
         yield str(group), own
 
 
-def tuning_laws(table: pd.DataFrame, estimate: Estimate, settings: Settings) -> dict[str, Estimate]:
+def tuning_laws(table: pd.DataFrame, estimate: Estimate, settings: CheckedOptions) -> dict[str, Estimate]:
     """Fit the best learning rate and batch size of each group in which they were tuned at enough points."""
     if not {"N", "D", "lr"} <= set(estimate.all_rows):
         return {}

@@ -25,7 +25,7 @@ _ON_EDGE = 0.01  # as a share of the tried range
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenValue:
     name: str
     value: Any
     low: Any
@@ -37,7 +37,7 @@ class Choice:
         return {self.name: self.value, f"{self.name}_low": self.low, f"{self.name}_high": self.high}
 
 
-def choices_of(options: Sequence[Option], asked: Sequence[str], intervals: Intervals) -> list[Choice]:
+def choices_of(options: Sequence[Option], asked: Sequence[str], intervals: Intervals) -> list[ChosenValue]:
     """Describe what the best option chose. `asked` has the keys that the question set."""
     best, law, draws = options[0], intervals.law, intervals.estimate.draws
     if any(each.key != "N" for each in best.space.dimensions):
@@ -54,7 +54,7 @@ def choices_of(options: Sequence[Option], asked: Sequence[str], intervals: Inter
     return found
 
 
-def _sizes(best: Option, runs: pd.DataFrame, asked: Sequence[str]) -> Iterator[Choice]:
+def _sizes(best: Option, runs: pd.DataFrame, asked: Sequence[str]) -> Iterator[ChosenValue]:
     for role in best.space.law.sizes:
         if role in asked:
             continue
@@ -77,11 +77,11 @@ def _drawn_alone(variable: Hyperparameter, best: Option, draws: Params) -> pd.Da
     return runs.assign(**{variable.key: variable.scale.inverse(variable.coordinates(runs)[0] + moves)})
 
 
-def _around(name: str, value: float, low: float, high: float) -> Choice:
-    return Choice(name, value, min(float(low), value), max(float(high), value))
+def _around(name: str, value: float, low: float, high: float) -> ChosenValue:
+    return ChosenValue(name, value, min(float(low), value), max(float(high), value))
 
 
-def _numbers(variable: Input, best: Option, runs: pd.DataFrame, asked: Sequence[str]) -> Iterator[Choice]:
+def _numbers(variable: Input, best: Option, runs: pd.DataFrame, asked: Sequence[str]) -> Iterator[ChosenValue]:
     chosen, tried = pd.DataFrame([best.run]), best.space.tried
     values, drawn = variable.numbers(chosen), variable.numbers(runs)
     searched = {each.key for each in best.space.dimensions}
@@ -91,11 +91,13 @@ def _numbers(variable: Input, best: Option, runs: pd.DataFrame, asked: Sequence[
             continue
         choice = _around(name, value.item(), *middle_95(drawn[name]))
         if key in searched:
-            choice = Choice(name, choice.value, choice.low, choice.high, _doubt(variable, key, choice, best, tried))
+            choice = ChosenValue(
+                name, choice.value, choice.low, choice.high, _doubt(variable, key, choice, best, tried)
+            )
         yield choice
 
 
-def _doubt(variable: Input, key: str, choice: Choice, best: Option, tried: pd.DataFrame) -> str | None:
+def _doubt(variable: Input, key: str, choice: ChosenValue, best: Option, tried: pd.DataFrame) -> str | None:
     """Say if the runs leave a number open, or if it lies at the edge of what was tried or beyond."""
     lowest, highest = tried[key].min(), tried[key].max()
     marks = pd.DataFrame([best.run] * 5).assign(**{key: [lowest, highest, choice.value, choice.low, choice.high]})
@@ -111,7 +113,7 @@ def _doubt(variable: Input, key: str, choice: Choice, best: Option, tried: pd.Da
     return f"{choice.name} is {place} of what was tried, {range_tried}"
 
 
-def _level(variable: Labelled, options: Sequence[Option], intervals: Intervals) -> Choice:
+def _level(variable: Labelled, options: Sequence[Option], intervals: Intervals) -> ChosenValue:
     """The range of a precision or a category spans the levels that the runs do not show to be worse."""
     firsts: dict[str, Option] = {}
     for option in options:
@@ -124,7 +126,9 @@ def _level(variable: Labelled, options: Sequence[Option], intervals: Intervals) 
         note = f"{variable.name} is undecided: the runs cannot tell {chosen} from {first_few(rivals, limit=5)}"
     elif variable.is_edge(chosen):
         note = f"{variable.name} is at the edge of what was tried, so a narrower width may be better still"
-    return Choice(variable.name, as_given(variable, chosen), as_given(variable, low), as_given(variable, high), note)
+    return ChosenValue(
+        variable.name, as_given(variable, chosen), as_given(variable, low), as_given(variable, high), note
+    )
 
 
 def as_given(variable: Labelled, level: str) -> str | float:

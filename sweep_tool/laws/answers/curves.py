@@ -61,7 +61,7 @@ class Place(NamedTuple):
     settings: Array
 
 
-class Example(NamedTuple):
+class FinishedCurve(NamedTuple):
     place: Place
     trace: Trace
     final: float
@@ -76,7 +76,7 @@ class Example(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Shape:
+class CurveShape:
     """The gap that is expected of one run at some shares, with its standard deviation."""
 
     shares: Array
@@ -84,7 +84,7 @@ class Shape:
     deviations: Array
 
 
-def expected_shape(place: Place, examples: Sequence[Example], shares: Array, now: float) -> Shape | None:
+def expected_shape(place: Place, examples: Sequence[FinishedCurve], shares: Array, now: float) -> CurveShape | None:
     """Learn from the examples that have a curve at the share `now`. The answer is NaN where one of those has none."""
     usable = [each for each in examples if np.isfinite(each.gaps(np.array([now]))).all()]
     if not usable:
@@ -102,7 +102,7 @@ def expected_shape(place: Place, examples: Sequence[Example], shares: Array, now
     misfit = (centred * (inverse @ centred)).sum(axis=0)
     scale = np.sqrt((_PRIOR_RUNS * _UNIT**2 + misfit) / (_PRIOR_RUNS + len(usable) - 1))
     expected, deviations = mean + weights @ centred, scale * np.sqrt(max(own - weights @ across, 0.0))
-    return Shape(shares, _SMALL_GAP * np.sinh(expected), _SMALL_GAP * np.cosh(expected) * deviations)
+    return CurveShape(shares, _SMALL_GAP * np.sinh(expected), _SMALL_GAP * np.cosh(expected) * deviations)
 
 
 def _kernel(points: Array, slope: float, bend: float, reach: float) -> Array:
@@ -141,7 +141,7 @@ class FinalLoss:
         return FinalLoss.around(precisions @ logs / precisions.sum(), precisions.sum() ** -0.5 / 2, self.jump)
 
 
-def forecast(place: Place, trace: Trace, examples: Sequence[Example]) -> FinalLoss | None:
+def forecast(place: Place, trace: Trace, examples: Sequence[FinishedCurve]) -> FinalLoss | None:
     """Return where a run will end, or None if it is too early or no example has a curve at this stage."""
     if not len(trace.shares) or trace.shares[-1] < EARLIEST:
         return None

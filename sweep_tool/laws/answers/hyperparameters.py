@@ -13,8 +13,8 @@ from sweep_tool.laws.answers import questions
 from sweep_tool.laws.answers.answers import Answers
 from sweep_tool.laws.answers.panels import LossByRate, Panel, Series, TunedSetting
 from sweep_tool.laws.estimate import Estimate, middle_95
-from sweep_tool.laws.needs import MOVE_TOGETHER
-from sweep_tool.laws.options import Settings
+from sweep_tool.laws.options import CheckedOptions
+from sweep_tool.laws.requirements import MOVE_TOGETHER
 from sweep_tool.laws.solver.regression import Line, fit_line, with_interval
 from sweep_tool.laws.table.ignored import warn_of_ignored_columns
 from sweep_tool.laws.table.points import average_seeds, warn_of_edges
@@ -30,7 +30,7 @@ class Hyperparameters(Answers):
     backtest_subject = "their lr"
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, settings: Settings) -> Estimate:
+    def fit(cls, frame: pd.DataFrame, settings: CheckedOptions) -> Estimate:
         runs = read_runs(frame, settings.columns, needed=("N", "lr"))
         point = [name for name in ("N", "D") if name in runs.rows]
         warn_of_ignored_columns(runs, point)

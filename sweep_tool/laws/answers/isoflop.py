@@ -9,7 +9,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.answers import Answers, Limits
 from sweep_tool.laws.answers.panels import BestForBudget, Panel, Profile, Profiles, Series
 from sweep_tool.laws.estimate import Estimate, Minimum
-from sweep_tool.laws.options import Settings
+from sweep_tool.laws.options import CheckedOptions
 from sweep_tool.laws.solver.regression import fit_line, power_law, with_interval
 from sweep_tool.laws.table.columns import first_few
 from sweep_tool.laws.table.points import keep_best, merge_close
@@ -23,7 +23,7 @@ class IsoFlop(Answers):
     backtest_subject = "N*"
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, settings: Settings) -> Estimate:
+    def fit(cls, frame: pd.DataFrame, settings: CheckedOptions) -> Estimate:
         runs = read_runs(frame, settings.columns, needed=("N", "D", "C"))
         runs.rows = runs.rows.assign(C=merge_close(runs.rows.C, SAME_BUDGET))
         keep_best(runs, ["C", "N"])

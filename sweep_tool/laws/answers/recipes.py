@@ -1,31 +1,38 @@
 """The best value of everything that a question leaves open, within its budget and its limits.
 
-Precisions and categories are tried in every combination. For each, `search.py` finds the numbers. A number's range
+Precisions and categories are tried in every combination. For each, `recipes.py` finds the numbers. A number's range
 comes from searching again with each draw of the parameters.
 """
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.answers import search
+from sweep_tool.laws.answers import recipes
 from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.estimate import Array, Params
-from sweep_tool.laws.model.inputs import Dimension, Labelled
+from sweep_tool.laws.model.inputs import Coordinate, Labelled
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
 
 MAX_COMBINATIONS = 500
 # Sizes are tried from 1e-5 to 1e3 times that at which N equals D.
-_SIZES = Dimension("N", np.log(1e-5), np.log(1e3), steps=401)
+_SIZES = Coordinate("N", np.log(1e-5), np.log(1e3), steps=401)
 _MOVES = np.array([-1.2, -0.5, 0.5, 1.2])
 
 Values = dict[str, Array]  # by key, each with a row for each set of parameters
+Point = Mapping[str, Array]  # a coordinate in each dimension, with a row for each function
+
+_WIDE_ROUNDS = 2  # look over a dimension's whole range; the later rounds look near the best so far
+_MAX_ROUNDS = 30
+_NEARBY = np.linspace(-1, 1, 9)
+_NEARBY_SHARE = 1 / 20  # of the range
+_SETTLED = 1e-4  # a move, as a share of the range
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,11 @@ class Space:
         return {"N", "D"} <= set(self.law.sizes) - set(self.given) and not self.fills_memory
 
     @property
-    def dimensions(self) -> list[Dimension]:
+    def dimensions(self) -> list[Coordinate]:
         others = [each for variable in self.law.other_inputs for each in variable.dimensions(self.tried, self.given)]
         return [_SIZES, *others] if self._searches_size else others
 
-    def run_at(self, point: search.Point) -> Values:
+    def run_at(self, point: recipes.Point) -> Values:
         """Return the law's inputs at a point of the dimensions. Its sizes are NaN if the limits rule it out."""
         law, cost, (memory, served) = self.law, self.law.cost, (self.limits.memory, self.limits.serve_tokens)
         run = dict(self.given)
@@ -71,11 +78,11 @@ class Space:
         left = run["C"] - cost.of_serving({**numbers, "N": size}, served)
         return {"N": size, "C": np.where(left > 0, left, np.nan)}
 
-    def _lowest(self, columns: Params, count: int) -> search.Point:
+    def _lowest(self, columns: Params, count: int) -> recipes.Point:
         with np.errstate(all="ignore"):
-            return search.lowest(lambda at: self.law.function(columns, self.run_at(at)), self.dimensions, count)
+            return recipes.lowest(lambda at: self.law.function(columns, self.run_at(at)), self.dimensions, count)
 
-    def _with_loss(self, columns: Params, point: search.Point, count: int) -> Values:
+    def _with_loss(self, columns: Params, point: recipes.Point, count: int) -> Values:
         with np.errstate(all="ignore"):
             run = self.run_at(point)
             run["loss"] = self.law.function(columns, run)
@@ -189,3 +196,37 @@ def _why_nothing_fits(limits: Limits) -> str:
     if limits.serve_tokens:
         return "serving that many tokens leaves no FLOPs to train; raise the budget, or take a smaller size"
     return "the law gives no finite loss for such a run; check the values that were given"
+
+
+def lowest(function: Callable[[Point], Array], dimensions: Sequence[Coordinate], count: int) -> Point:
+    """`function` takes coordinates that broadcast to (count, tries), and returns values of that shape."""
+    point = {each.key: np.full((count, 1), (each.low + each.high) / 2) for each in dimensions}
+    is_one_fine_grid = len(dimensions) == 1 and dimensions[0].steps > 100
+    for round_number in range(1 if is_one_fine_grid else _MAX_ROUNDS):
+        largest_move = 0.0
+        for key, low, high, steps in (each for each in dimensions if each.high > each.low):
+            if round_number < _WIDE_ROUNDS:
+                tries = np.linspace(low, high, steps)[None]
+            else:
+                reach = (high - low) * min(_NEARBY_SHARE, 4 / steps)
+                tries = np.clip(point[key], low + reach, high - reach) + reach * _NEARBY
+            values = np.broadcast_to(function({**point, key: tries}), (count, tries.shape[1]))
+            best = _refined(np.broadcast_to(tries, values.shape), values, point[key])
+            largest_move = max(largest_move, np.abs(best - point[key]).max() / (high - low))
+            point[key] = best
+        if round_number >= _WIDE_ROUNDS and largest_move < _SETTLED:
+            break
+    return point
+
+
+def _refined(tries: Array, values: Array, before: Array) -> Array:
+    """Return each row's best try, moved to the bottom of a parabola through its neighbours if it has two."""
+    values = np.nan_to_num(values, nan=np.inf, posinf=np.inf)
+    best = values.argmin(axis=1)[:, None]
+    inner = np.clip(best, 1, values.shape[1] - 2)
+    left, middle, right = (np.take_along_axis(values, inner + offset, axis=1) for offset in (-1, 0, 1))
+    with np.errstate(all="ignore"):
+        shift = np.clip((left - right) / (2 * np.maximum(left - 2 * middle + right, 1e-300)), -1, 1)
+    shift = np.where((best == inner) & np.isfinite(left + right), shift, 0.0)
+    found = np.take_along_axis(tries, best, axis=1) + shift * (tries[:, 1:2] - tries[:, :1])
+    return np.where(np.isfinite(values.min(axis=1, keepdims=True)), found, before)

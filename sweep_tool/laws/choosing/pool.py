@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws import catalogue, estimating, needs
+from sweep_tool.laws import catalogue, estimating, requirements
 from sweep_tool.laws.answers import questions
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.choosing.aim import Aim
@@ -19,7 +19,7 @@ from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.model.inputs import Labelled
 from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter, heat_of
 from sweep_tool.laws.model.law import GROUP, Law
-from sweep_tool.laws.options import Objective, Options, Settings
+from sweep_tool.laws.options import CheckedOptions, Objective, Options
 from sweep_tool.laws.result import class_of
 from sweep_tool.laws.solver.optimum import fewest_points
 from sweep_tool.laws.solver.problem import Problem
@@ -27,12 +27,12 @@ from sweep_tool.laws.table import columns
 from sweep_tool.laws.table.derived import with_derived_columns
 from sweep_tool.laws.table.groups import is_number
 from sweep_tool.laws.table.runs import Runs
-from sweep_tool.laws.uncertainty.error_model import Scales, coordinates_of
+from sweep_tool.laws.uncertainty.error_model import ErrorScales, coordinates_of
 
 FEW_DRAWS = 10  # a prediction's interval does not rest on them
 _NO_LOSS_YET = "loss to come"
 _USUAL_LOSS = 2.5
-_USUAL_SCALES = Scales(misfit=0.005, noise=0.004, growth=3.0)  # about those of published tables
+_USUAL_SCALES = ErrorScales(misfit=0.005, noise=0.004, growth=3.0)  # about those of published tables
 _SAME = 0.01  # coordinates that are this near are those of one point
 
 
@@ -165,7 +165,7 @@ class Pool:
 
     @cached_property
     def fewest_to_identify(self) -> int:
-        return max(self.fewest_to_fit, needs.FEWEST_WITH_PRIOR + len(set(self.groups)))
+        return max(self.fewest_to_fit, requirements.FEWEST_WITH_PRIOR + len(set(self.groups)))
 
     def fault_of(self, chosen: list[int]) -> str | None:
         """Say why these points would not identify the law, if they would not."""
@@ -175,7 +175,7 @@ class Pool:
         for key in self.keys:
             if rows[key].nunique() == 1 < self.points[key].nunique():
                 return f"they would all have the same {self.name_of(key)}"
-        return needs.confounding(rows.N.tolist(), rows.D.tolist()) if self.law.sizes == ["N", "D"] else None
+        return requirements.confounding(rows.N.tolist(), rows.D.tolist()) if self.law.sizes == ["N", "D"] else None
 
     def fit(self, results: pd.DataFrame, draws: int) -> FittedLaw:
         """Fit the law to a table of finished runs. Raise SweepError if they cannot determine it."""
@@ -191,7 +191,7 @@ class Pool:
                 return None
             name = catalogue.AUTO_IF_PRECISION_VARIES if self.law.group else catalogue.AUTO_OVER_SIZE_AND_TOKENS
             objective = Objective(delta=GeneralLaw.default_delta)
-            settings = Settings(law=name, columns=settings.columns, objective=objective, draws=FEW_DRAWS)
+            settings = CheckedOptions(law=name, columns=settings.columns, objective=objective, draws=FEW_DRAWS)
         try:
             law, runs = GeneralLaw.read(table, settings)
             problem = Problem(law, runs.rows)

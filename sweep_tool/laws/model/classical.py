@@ -11,7 +11,7 @@ import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Estimate, Params, Rows
 from sweep_tool.laws.model.law import Anchors, Law, Parameter, Plausible, Starts, size_inputs
-from sweep_tool.laws.options import Settings
+from sweep_tool.laws.options import CheckedOptions
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
 
@@ -43,7 +43,7 @@ class SumOfTerms(Law):
     terms: ClassVar[tuple[Term, ...]] = (SIZE_TERM, TOKENS_TERM)
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, settings: Settings) -> tuple[Self, Runs]:
+    def read(cls, frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Self, Runs]:
         roles = [term.input for term in cls.terms]
         return cls(size_inputs(roles)), read_runs(frame, settings.columns, needed=roles)
 

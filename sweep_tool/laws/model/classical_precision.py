@@ -11,7 +11,7 @@ from sweep_tool.laws.estimate import Array, Details, Estimate, Params, Rows
 from sweep_tool.laws.model.classical import SIZE_TERM, TOKENS_TERM, SumOfTerms
 from sweep_tool.laws.model.inputs import Widths
 from sweep_tool.laws.model.law import GROUP, Anchors, Parameter, size_inputs
-from sweep_tool.laws.options import Settings
+from sweep_tool.laws.options import CheckedOptions
 from sweep_tool.laws.table import groups
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
@@ -25,7 +25,7 @@ class WithEfficiency(SumOfTerms):
         super().__init__([*size_inputs("ND"), self.widths])
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, settings: Settings) -> tuple[Self, Runs]:
+    def read(cls, frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Self, Runs]:
         runs = read_runs(frame, settings.columns, needed=("N", "D", GROUP))
         reference = groups.most_precise_or_named(runs, settings.reference)
         groups.warn_unless_widths(runs)
@@ -51,7 +51,7 @@ class WithEfficiency(SumOfTerms):
         return super().refusal(rows)
 
 
-class Precision(WithEfficiency):
+class PrecisionLaw(WithEfficiency):
     """Each precision has an efficiency of its own."""
 
     formula = "E + A / (N * eff)^alpha + B / D^beta"

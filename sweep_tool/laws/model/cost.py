@@ -30,11 +30,11 @@ class Cost:
                     raise SweepError(f"{option} reads {name}, which is no number of this law{suggest(name, known)}")
 
     @cached_property
-    def _flops(self) -> arithmetic.Expression:
+    def _flops(self) -> arithmetic.Arithmetic:
         return arithmetic.parse(self.flops or "6 * N * D")
 
     @cached_property
-    def _weight_bytes(self) -> arithmetic.Expression:
+    def _weight_bytes(self) -> arithmetic.Arithmetic:
         return arithmetic.parse(self.weight_bytes or "N * bits / 8")
 
     @property
@@ -99,5 +99,5 @@ def flops_of_parameters(cost: str, params: Mapping[str, object], *, n: str | Non
 _cost = cache(Cost)
 
 
-def _evaluate(expression: arithmetic.Expression, numbers: Numbers) -> Array:
+def _evaluate(expression: arithmetic.Arithmetic, numbers: Numbers) -> Array:
     return expression.evaluate({name: numbers[_ROLE_OF_NAME.get(name, name)] for name in expression.names})

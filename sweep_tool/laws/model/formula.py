@@ -11,7 +11,7 @@ from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.estimate import Array, Details, Estimate, Params, Rows
 from sweep_tool.laws.model.inputs import Numeric, Scale
 from sweep_tool.laws.model.law import Anchors, Law, Normal, Parameter, Starts, size_inputs
-from sweep_tool.laws.options import Declaration, Settings
+from sweep_tool.laws.options import CheckedOptions, Declaration
 from sweep_tool.laws.table import arithmetic
 from sweep_tool.laws.table.compute import SIZES
 from sweep_tool.laws.table.reading import read_runs
@@ -29,7 +29,7 @@ class Formula(Law):
         self.formula = formula
         self.declared = declared
         self.ranges: dict[str, tuple[float, float]] = {}  # of the parameters to fit
-        self.definitions: dict[str, arithmetic.Expression] = {}  # of the other names, in order
+        self.definitions: dict[str, arithmetic.Arithmetic] = {}  # of the other names, in order
         for name, value in declared.items():
             self._declare(name, value)
         self.result = arithmetic.parse(formula)
@@ -53,7 +53,7 @@ class Formula(Law):
             raise SweepError(f"{name} must be a range [low, high], a number or a formula, not {value!r}")
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, settings: Settings) -> tuple[Self, Runs]:
+    def read(cls, frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Self, Runs]:
         law = cls(settings.law, settings.params)
         sizes = [name for name in law.columns if name in SIZES]
         others = [name for name in law.columns if name not in SIZES]

@@ -25,7 +25,7 @@ from sweep_tool.laws.model.kinds.offset import Offset
 from sweep_tool.laws.model.kinds.precision import Precision
 from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Variable
 from sweep_tool.laws.model.law import GROUP, USUAL_BITS, Anchors, Law, Parameter, Starts, size_inputs, stretch_of
-from sweep_tool.laws.options import KNOWN, Settings
+from sweep_tool.laws.options import KNOWN, CheckedOptions
 from sweep_tool.laws.table import groups, variables
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
@@ -56,7 +56,7 @@ class GeneralLaw(Law):
         self.formula = self._written()
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, settings: Settings) -> tuple[Self, Runs]:
+    def read(cls, frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Self, Runs]:
         has_group = catalogue.LAWS[settings.law].has_groups
         named = [*settings.variables, *settings.mixture]
         may_lack_sizes = (
@@ -91,7 +91,7 @@ class GeneralLaw(Law):
         law.has_named_variables = self.has_named_variables
         return law
 
-    def settled(self, runs: Runs, settings: Settings) -> Self:
+    def settled(self, runs: Runs, settings: CheckedOptions) -> Self:
         named = {*settings.variables, "mixture"}
         identifiable.check(self, [each for each in self.variables if each.name in named], runs)
         own = [each for each in self.other_inputs if isinstance(each, Variable)]
@@ -217,7 +217,7 @@ def _middles(rows: pd.DataFrame) -> dict[str, float]:
     return {role: float(np.log(rows[role]).mean()) for role in roles}
 
 
-def _group_of(runs: Runs, settings: Settings) -> Variable:
+def _group_of(runs: Runs, settings: CheckedOptions) -> Variable:
     """Make the variable that `by` or `compare` names. Unless `variables` names it too, it has a name of its own."""
     column = runs.columns[GROUP]
     if settings.law == catalogue.AUTO_IF_RECIPES_ARE_COMPARED:

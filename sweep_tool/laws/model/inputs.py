@@ -55,7 +55,7 @@ class Scale:
             raise SweepError(f"{name} must be {'0 or more' if self.constant else 'above 0'}")
 
 
-class Dimension(NamedTuple):
+class Coordinate(NamedTuple):
     """A range in which a recipe looks for the best value."""
 
     key: str
@@ -109,7 +109,7 @@ class Input:
         """Return its columns for copies of a run in which one of its names takes each of these values."""
         return {self.keys[name]: values}
 
-    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Dimension]:
+    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Coordinate]:
         """Say where to search for what a question leaves open. `given` has the keys that it sets."""
         return []
 
@@ -125,9 +125,9 @@ class Numeric(Input):
     def coordinates(self, rows: Rows) -> list[Array]:
         return [self.scale.forward(np.asarray(rows[self.key], float))]
 
-    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Dimension]:
+    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Coordinate]:
         (known,) = self.coordinates(tried)
-        return [] if self.key in given else [Dimension(self.key, known.min(), known.max())]
+        return [] if self.key in given else [Coordinate(self.key, known.min(), known.max())]
 
     def values_at(self, point: Mapping[str, Array], given: Mapping[str, Array]) -> dict[str, Array]:
         return {self.key: self.scale.inverse(point[self.key])} if self.key in point else {}

@@ -15,7 +15,7 @@ import pandas as pd
 from sweep_tool.laws.estimate import Array, Details, Drift, Estimate, Params, Rows
 from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.inputs import Input, Labelled, Numeric, Widths
-from sweep_tool.laws.options import Settings
+from sweep_tool.laws.options import CheckedOptions
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
 from sweep_tool.laws.table.runs import Runs
 
@@ -86,7 +86,7 @@ class Law(ABC):
 
     @classmethod
     @abstractmethod
-    def read(cls, frame: pd.DataFrame, settings: Settings) -> tuple[Self, Runs]:
+    def read(cls, frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Self, Runs]:
         """Read the columns that the law needs, and make it."""
 
     @classmethod
@@ -94,7 +94,7 @@ class Law(ABC):
     def restore(cls, name: str, estimate: Estimate) -> Self:
         """Rebuild the law that an estimate came from."""
 
-    def settled(self, runs: Runs, settings: Settings) -> Self:
+    def settled(self, runs: Runs, settings: CheckedOptions) -> Self:
         """Return the law as it is to be fitted, once the runs that stand for each point are known."""
         return self
 

@@ -10,7 +10,7 @@ from sweep_tool.laws.options import Objective
 _CELLS = 250_000  # of Jacobians in one batch, so that it stays in the cache
 
 
-class Model(Protocol):
+class Differentiable(Protocol):
     """A law on fixed rows. Each row of `theta` is one set of parameters, on the scale on which they are solved for."""
 
     low: Array  # the bounds of each column of theta
@@ -41,7 +41,7 @@ class Solutions(NamedTuple):
 
 
 def solve(
-    model: Model,
+    model: Differentiable,
     objective: Objective,
     starts: Array,
     loss: Array,
@@ -61,7 +61,7 @@ def solve(
 
 
 def _descend(
-    model: Model, objective: Objective, starts: Array, loss: Array, weights: Array, tolerance: float
+    model: Differentiable, objective: Objective, starts: Array, loss: Array, weights: Array, tolerance: float
 ) -> Solutions:
     """Step every start until its gains are slight twice in a row, or no step helps however damped."""
     theta = np.clip(starts, model.low, model.high)
@@ -87,7 +87,9 @@ def _descend(
     return Solutions(theta, total(objective, model.values(theta), loss, weights))
 
 
-def _step(model: Model, objective: Objective, theta: Array, loss: Array, weights: Array, damping: Array) -> Array:
+def _step(
+    model: Differentiable, objective: Objective, theta: Array, loss: Array, weights: Array, damping: Array
+) -> Array:
     """Return one damped Gauss-Newton step for each set of parameters."""
     predicted, slopes = model.with_slopes(theta)
     residuals = _residuals(objective, predicted, loss)

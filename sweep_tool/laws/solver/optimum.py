@@ -8,8 +8,8 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Array, Params
 from sweep_tool.laws.model.law import GROUP, Law, stretch_of
-from sweep_tool.laws.needs import FEWEST_WITH_PRIOR
 from sweep_tool.laws.options import KNOWN, Objective
+from sweep_tool.laws.requirements import FEWEST_WITH_PRIOR
 from sweep_tool.laws.solver.descent import Solutions, solve, total
 from sweep_tool.laws.solver.problem import Problem
 

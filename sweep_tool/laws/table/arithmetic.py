@@ -31,12 +31,12 @@ _OPERATORS: dict[type[ast.operator], np.ufunc] = {
 }
 
 
-class Expression(NamedTuple):
+class Arithmetic(NamedTuple):
     evaluate: Callable[[Mapping[str, Array]], Array]
     names: list[str]  # those that it reads, from left to right
 
 
-def parse(text: str) -> Expression:
+def parse(text: str) -> Arithmetic:
     """Compile a formula, in which `^` also stands for a power."""
     if len(text) > MAX_LENGTH:
         raise SweepError(f"a formula is longer than the limit of {MAX_LENGTH} characters")
@@ -46,15 +46,15 @@ def parse(text: str) -> Expression:
         raise SweepError(f"'{text}' is not a valid formula") from None
 
 
-def _compile(node: ast.expr) -> Expression:
+def _compile(node: ast.expr) -> Arithmetic:
     function: np.ufunc
     match node:
         case ast.Constant(int() | float() as number):
             constant = np.array(float(number))
-            return Expression(lambda _: constant, names=[])
+            return Arithmetic(lambda _: constant, names=[])
         case ast.Name() | ast.Attribute():
             name = ast.unparse(node)
-            return Expression(lambda values: values[name], names=[name])
+            return Arithmetic(lambda values: values[name], names=[name])
         case ast.UnaryOp(ast.USub(), operand):
             function, operands = np.negative, [operand]
         case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
@@ -66,7 +66,7 @@ def _compile(node: ast.expr) -> Expression:
         case _:
             raise SweepError(f"a law cannot hold '{ast.unparse(node)}'; it has + - * / ** and {', '.join(_FUNCTIONS)}")
     parts = [_compile(operand) for operand in operands]
-    return Expression(
+    return Arithmetic(
         lambda values: function(*(part.evaluate(values) for part in parts)),
         names=[name for part in parts for name in part.names],
     )

@@ -26,7 +26,7 @@ _LOWEST, _HIGHEST = 0.001, 0.999  # of a score that stands for a loss
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task:
+class ScoredTask:
     name: str
     scores: pd.Series  # as fractions, for each run
     unit: float  # 100 if the table has percentages, and otherwise 1
@@ -38,7 +38,7 @@ class Task:
 @dataclass(frozen=True, kw_only=True)
 class Scored:
     runs: pd.DataFrame  # a row for each run, without its tasks' columns
-    tasks: list[Task]  # several are followed by their mean
+    tasks: list[ScoredTask]  # several are followed by their mean
     options: Options  # for the law of the runs' loss
 
 
@@ -122,12 +122,12 @@ def _own_loss_column(score: str, names: list[str]) -> str | None:
     return next((name for pattern in patterns for name in names if re.fullmatch(pattern, name)), None)
 
 
-def _task(table: pd.DataFrame, score: str, name: str, options: Options, unit: float | None = None) -> Task:
+def _task(table: pd.DataFrame, score: str, name: str, options: Options, unit: float | None = None) -> ScoredTask:
     scores, own_unit = _fractions(table, score)
     own_loss = None if options.loss else _own_loss_column(score, list(table.columns))
     unit = unit or own_unit
     errors = _numbers(table, f"{score}_stderr").dropna() if f"{score}_stderr" in table else []
-    return Task(
+    return ScoredTask(
         name=name,
         scores=scores * own_unit / unit,
         unit=unit,
@@ -184,10 +184,10 @@ def _run_numbers(table: pd.DataFrame, keys: list[str], by: str) -> pd.Series:
     return table.groupby([*texts, repeat], sort=False).ngroup()
 
 
-def _mean_of(tasks: list[Task]) -> Task:
+def _mean_of(tasks: list[ScoredTask]) -> ScoredTask:
     """A run that lacks some task has no mean."""
     chances = [task.chance for task in tasks if task.chance is not None]
-    return Task(
+    return ScoredTask(
         name=MEAN,
         scores=pd.concat([task.scores for task in tasks], axis=1).mean(axis=1, skipna=False),
         unit=min(task.unit for task in tasks),

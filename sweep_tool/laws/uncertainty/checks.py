@@ -7,8 +7,8 @@ import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Params, middle_95
 from sweep_tool.laws.model.law import Law, Plausible
-from sweep_tool.laws.needs import confounding, distinct
 from sweep_tool.laws.options import KNOWN, Objective
+from sweep_tool.laws.requirements import confounding, distinct
 from sweep_tool.laws.solver.descent import solve
 from sweep_tool.laws.solver.optimum import Optimum
 from sweep_tool.laws.table.runs import some_rows

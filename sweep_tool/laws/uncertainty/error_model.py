@@ -45,7 +45,7 @@ _GROWTHS = (0.0, 3.0, 6.0)
 _MOST_GROWN = 20
 
 
-class Scales(TypedDict):
+class ErrorScales(TypedDict):
     misfit: float  # a deviation in log loss, at the lowest loss
     noise: float
     growth: float  # both are multiplied by (loss / lowest loss)^growth
@@ -100,7 +100,7 @@ def coordinates_of(law: Law, rows: pd.DataFrame) -> Array:
     return np.array([column for each in law.inputs for column in each.coordinates(rows)]).reshape(-1, len(rows)).T
 
 
-def estimate_scales(law: Law, nudged: Params, rows: pd.DataFrame) -> Scales:
+def estimate_scales(law: Law, nudged: Params, rows: pd.DataFrame) -> ErrorScales:
     """Average the scales over their posterior, so that few runs give wide scales and not lucky narrow ones."""
     rows = _thinned(rows, _MAX_ROWS)
     sites, stretch = Sites.of(law, nudged, rows), stretch_of(rows.loss.to_numpy())
@@ -123,7 +123,7 @@ def estimate_scales(law: Law, nudged: Params, rows: pd.DataFrame) -> Scales:
     log_posterior, *values = np.array(found).T
     weights = np.exp(log_posterior - log_posterior.max())
     misfit_variance, noise_variance, mean_growth = np.average(values, axis=1, weights=weights)
-    return Scales(misfit=float(misfit_variance**0.5), noise=float(noise_variance**0.5), growth=float(mean_growth))
+    return ErrorScales(misfit=float(misfit_variance**0.5), noise=float(noise_variance**0.5), growth=float(mean_growth))
 
 
 def _thinned(rows: pd.DataFrame, most: int) -> pd.DataFrame:
@@ -142,7 +142,7 @@ def rows_to_see(parameters: int) -> int:
 class ErrorModel:
     """The process, once it has seen the fitted runs."""
 
-    def __init__(self, law: Law, nudged: Params, scales: Scales, rows: pd.DataFrame, most: int) -> None:
+    def __init__(self, law: Law, nudged: Params, scales: ErrorScales, rows: pd.DataFrame, most: int) -> None:
         """Of a larger table, it sees the `most` rows that `rows_to_see` allows."""
         self.rows = rows = _thinned(rows, most)
         self.law, self.nudged, self.scales = law, nudged, scales

@@ -9,7 +9,7 @@ import pandas as pd
 from sweep_tool.laws.estimate import Array, Drift, Estimate, log_half_width
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.uncertainty import distance
-from sweep_tool.laws.uncertainty.error_model import ErrorModel, Scales, rows_to_see
+from sweep_tool.laws.uncertainty.error_model import ErrorModel, ErrorScales, rows_to_see
 
 DEVIATIONS = 1.96  # in half of a 95% interval
 _UNTESTED_DRIFT = 0.1  # stands in for the back-tests' drift where there are too few runs for any
@@ -31,7 +31,7 @@ class Intervals:
         details = self.estimate.details
         nudged = {name: np.array(values) for name, values in details["nudged"].items()}
         most = details.get("rows_seen", rows_to_see(parameters=0))
-        return ErrorModel(self.law, nudged, cast(Scales, details["scales"]), self.estimate.rows, most)
+        return ErrorModel(self.law, nudged, cast(ErrorScales, details["scales"]), self.estimate.rows, most)
 
     def drift_variance(self, rows: pd.DataFrame, beyond: pd.DataFrame | None = None) -> Array:
         """Return the variance that each row's distance from the fitted runs, or from `beyond`, adds to its log loss."""

@@ -3,7 +3,6 @@
 import math
 from array import array
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,8 +10,7 @@ import numpy as np
 
 from sweep_tool.status.rows import one_per_run
 from sweep_tool.status.view import View
-from sweep_tool.store.files import Damaged, encode, read_record, replace
-from sweep_tool.store.finished import MIN_RUNS
+from sweep_tool.store.cache import MANY, Cache
 from sweep_tool.store.metrics import history
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import FINISHED
@@ -42,10 +40,9 @@ def curves(view: View, known: FinishedCurves) -> dict[str, dict[str, Curve]]:
     names = list(dict.fromkeys([*LOSS_NAMES, view.metric.name if view.metric else "val_loss"]))
     started = [row for row in one_per_run(view.points) if row.status.record.attempts]
     most = max(4, min(_MOST_IN_A_CURVE, MAX_POINTS // max(1, 2 * len(started))))
-    file = view.store.path / "index" / f"{short_hash(view.name)}.curves.json"
-    with suppress(Damaged, OSError):
-        if not known and (saved := read_record(_Saved, file)):
-            known.update(saved.curves)
+    cache = Cache(view.store, f"{short_hash(view.name)}.curves", _Saved)
+    if not known and (saved := cache.load()):
+        known.update(saved.curves)
 
     found: dict[str, dict[str, Curve]] = {name: {} for name in names}
     finished = {}
@@ -61,10 +58,8 @@ def curves(view: View, known: FinishedCurves) -> dict[str, dict[str, Curve]]:
             finished[key] = own
         for name, curve in own.items():
             found[name][row.id] = curve
-    if len(finished) >= MIN_RUNS and finished.keys() - known.keys():
-        with suppress(OSError):  # a store that is someone else's, or full
-            file.parent.mkdir(exist_ok=True)
-            replace(file, encode(_Saved(finished)))
+    if len(finished) >= MANY and finished.keys() - known.keys():
+        cache.save(_Saved(finished))
     known.update(finished)
     return {name: by_run for name, by_run in found.items() if by_run}
 

@@ -8,13 +8,13 @@ from typing import Any, TypedDict
 import pandas as pd
 
 from sweep_tool.laws.answers.comparison.paired import paired
-from sweep_tool.report.content.settings import Setting, Settings, find_column
+from sweep_tool.report.content.settings import SeedGroup, SeedGroups, find_column
 
 MAX_VALUES = 24  # a parameter with more, as in a random search, is not compared
 _MAX_REVERSALS = 3
 _SCALES = ("n_params", "model.n_params", "tokens", "steps")
 
-Cells = dict[str, dict[str, Setting]]  # by the compared key's value, and then by the rest of the setting
+Cells = dict[str, dict[str, SeedGroup]]  # by the compared key's value, and then by the rest of the setting
 
 
 class Reversal(TypedDict):
@@ -51,7 +51,7 @@ class Gap(TypedDict):
     where: dict[str, Any]  # what they all have, where the value's other settings differ
 
 
-class Effect(TypedDict):
+class ParameterEffect(TypedDict):
     name: str
     is_recipe: bool  # it is neither a scale, where more is expected to be better, nor tuned
     together_with: list[str]  # the keys that always change with it
@@ -61,7 +61,7 @@ class Effect(TypedDict):
     gaps: list[Gap]  # empty if every value has as many
 
 
-def effects(settings: Settings) -> list[Effect]:
+def effects(settings: SeedGroups) -> list[ParameterEffect]:
     if all(setting.mean is None for setting in settings.all):
         return []
     found = []
@@ -71,7 +71,7 @@ def effects(settings: Settings) -> list[Effect]:
     return found
 
 
-def _effect(settings: Settings, name: str) -> Effect:
+def _effect(settings: SeedGroups, name: str) -> ParameterEffect:
     others = [key for key in settings.keys if key != name]
     tied = [key for key in others if _follows(settings, key, name)]
     held = [key for key in others if key not in tied]
@@ -82,7 +82,7 @@ def _effect(settings: Settings, name: str) -> Effect:
     at_best = None
     if tuned:
         at_best = _match(_best_cells(settings, name, held, tuned), name, settings.sign)
-    return Effect(
+    return ParameterEffect(
         name=name,
         is_recipe=name not in settings.tuned and not _is_scale(settings, name, cells),
         together_with=[key for key in tied if len({setting.labels[key] for setting in settings.all}) > 1],
@@ -96,7 +96,7 @@ def _effect(settings: Settings, name: str) -> Effect:
 def _gaps(cells: Cells, name: str) -> list[Gap]:
     gaps, tallies = [], set()
     for by_place in cells.values():
-        by_reason: dict[str, list[Setting]] = defaultdict(list)
+        by_reason: dict[str, list[SeedGroup]] = defaultdict(list)
         for setting in by_place.values():
             if setting.mean is None:
                 by_reason["diverged" if setting.result else setting.setback or "have no result yet"].append(setting)
@@ -108,21 +108,21 @@ def _gaps(cells: Cells, name: str) -> list[Gap]:
     return gaps if len(tallies) > 1 else []
 
 
-def _shared_keys(settings: list[Setting]) -> list[str]:
+def _shared_keys(settings: list[SeedGroup]) -> list[str]:
     return [key for key, label in settings[0].labels.items() if all(each.labels[key] == label for each in settings)]
 
 
-def _place(setting: Setting, keys: list[str]) -> str:
+def _place(setting: SeedGroup, keys: list[str]) -> str:
     return repr([setting.labels[key] for key in keys])
 
 
-def _follows(settings: Settings, key: str, leader: str) -> bool:
+def _follows(settings: SeedGroups, key: str, leader: str) -> bool:
     """Say whether a key has only one value for each of the leader's, as under `zip`."""
     pairs = {(setting.labels[leader], setting.labels[key]) for setting in settings.all}
     return len(pairs) == len({leading for leading, _ in pairs})
 
 
-def _is_scale(settings: Settings, name: str, cells: Cells) -> bool:
+def _is_scale(settings: SeedGroups, name: str, cells: Cells) -> bool:
     if find_column("N", [name]) or find_column("D", [name]):
         return True
     scales: dict[str, set[str]] = defaultdict(set)
@@ -132,7 +132,7 @@ def _is_scale(settings: Settings, name: str, cells: Cells) -> bool:
     return any(len(found) > 1 for found in scales.values())
 
 
-def _best_cells(settings: Settings, name: str, held: list[str], tuned: list[str]) -> Cells:
+def _best_cells(settings: SeedGroups, name: str, held: list[str], tuned: list[str]) -> Cells:
     """Keep each value's best try at each point. A try that one value still awaits counts for none of them."""
     awaited = {_place(setting, held) for setting in settings.all if setting.result is None}
     point_keys = [key for key in held if key not in tuned]
@@ -182,9 +182,9 @@ def _match(cells: Cells, name: str, sign: int) -> Match | None:
     )
 
 
-def _reversals(margins: list[tuple[Setting, float]]) -> list[Reversal]:
+def _reversals(margins: list[tuple[SeedGroup, float]]) -> list[Reversal]:
     """`margins` has each matched setting, with how far the best value is ahead there."""
-    slices: dict[tuple[str, str], list[tuple[Setting, float]]] = defaultdict(list)
+    slices: dict[tuple[str, str], list[tuple[SeedGroup, float]]] = defaultdict(list)
     for setting, margin in margins:
         for key, label in setting.labels.items():
             slices[key, label].append((setting, margin))
@@ -195,6 +195,6 @@ def _reversals(margins: list[tuple[Setting, float]]) -> list[Reversal]:
     ][:_MAX_REVERSALS]
 
 
-def _seed_deviation(settings: list[Setting]) -> float | None:
+def _seed_deviation(settings: list[SeedGroup]) -> float | None:
     variances = [each.result.deviation**2 for each in settings if each.result and each.result.seeds > 1]
     return math.sqrt(statistics.fmean(variances)) if variances else None

@@ -28,7 +28,7 @@ _RECIPES, _RECIPES_ABOVE = 16, 1e8
 _MAX_VECTOR_RUNS = 1000  # the figure draws more than these as pixels, to keep the page small
 
 
-class Grid(TypedDict):
+class PredictionGrid(TypedDict):
     """Predictions at sizes and tokens that are evenly spaced in their logs. Each table has a row for each size."""
 
     sizes: list[float]  # the lowest and the highest
@@ -46,11 +46,11 @@ class Group(TypedDict):
     losses: list[float]
     band: list[dict[str, Any]]  # the law's answer to each of a range of budgets
     ahead: dict[str, Any] | None  # its answer to a budget beyond the runs
-    grid: Grid | None
+    grid: PredictionGrid | None
     recipes: list[dict[str, Any]]  # for budgets that are evenly spaced in their logs; empty if it has none
 
 
-class Law(TypedDict, total=False):
+class LawContent(TypedDict, total=False):
     refusal: str  # why there is none
     text: str
     warnings: list[str]
@@ -64,13 +64,13 @@ class Law(TypedDict, total=False):
     figure: str  # SVG in base 64
 
 
-def law(view: View) -> Law | None:
+def law(view: View) -> LawContent | None:
     section = view.sweep.spec.fit
     try:
         fit = fit_sweep(view, Options())
     except SweepError as error:
-        return Law(refusal=str(error)) if section else None
-    return Law(
+        return LawContent(refusal=str(error)) if section else None
+    return LawContent(
         text=summary(fit),
         warnings=fit.warnings,
         where=list(section.where) if section else [],
@@ -147,7 +147,7 @@ def _recipes(fit: Fit, rows: pd.DataFrame, in_group: dict[str, Any]) -> list[dic
     return []
 
 
-def _grid(fit: Fit, rows: pd.DataFrame, in_group: dict[str, Any]) -> Grid | None:
+def _grid(fit: Fit, rows: pd.DataFrame, in_group: dict[str, Any]) -> PredictionGrid | None:
     if not {"N", "D"} <= set(rows):
         return None
     sizes, tokens = ([rows[role].min() / _GRID_BELOW, rows[role].max() * _GRID_ABOVE] for role in ("N", "D"))
@@ -162,7 +162,7 @@ def _grid(fit: Fit, rows: pd.DataFrame, in_group: dict[str, Any]) -> Grid | None
     loss, low, high = (
         [_rounded(row) for row in answers[name].to_numpy().reshape(_NODES, _NODES)] for name in ("loss", "low", "high")
     )
-    return Grid(sizes=list(map(float, sizes)), tokens=list(map(float, tokens)), loss=loss, low=low, high=high)
+    return PredictionGrid(sizes=list(map(float, sizes)), tokens=list(map(float, tokens)), loss=loss, low=low, high=high)
 
 
 def _rounded(values: Any) -> list[float]:

@@ -18,7 +18,7 @@ from sweep_tool.store.records import State
 
 
 @dataclass(frozen=True)
-class Setting:
+class SeedGroup:
     values: dict[str, Any]  # the row of its first seed
     labels: dict[str, str]  # each key's value, in a form that can be compared and hashed
     places: list[int]  # of its runs in the table
@@ -32,10 +32,10 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Settings:
+class SeedGroups:
     keys: list[str]  # the parameters that tell them apart
     tuned: list[str]  # the keys whose best value is sought, such as the learning rate
-    all: list[Setting]
+    all: list[SeedGroup]
     sign: int  # 1 if a lower metric is better, and otherwise -1
 
 
@@ -52,7 +52,7 @@ def find_column(role: str, names: Sequence[str]) -> str | None:
     return None
 
 
-def gather(view: View, results: Table, table: RunTable) -> Settings:
+def gather(view: View, results: Table, table: RunTable) -> SeedGroups:
     rows, parameters = results.rows, table["parameters"]
     seeds = [name for name in parameters if name.replace("_", ".").rpartition(".")[2] == "seed"]
     swept = [name for name in view.varied if name in parameters]
@@ -61,11 +61,11 @@ def gather(view: View, results: Table, table: RunTable) -> Settings:
     for place, row in enumerate(rows):
         places[tuple(repr(row.get(name)) for name in keys)].append(place)
     tuned = {find_column("lr", keys), find_column("batch", keys), *(key.name for key in view.sweep.free)}
-    return Settings(
+    return SeedGroups(
         keys=keys,
         tuned=[name for name in keys if name in tuned],
         all=[
-            Setting(
+            SeedGroup(
                 values=rows[own[0]],
                 labels=dict(zip(keys, labels, strict=True)),
                 places=own,
@@ -109,7 +109,7 @@ def _setback(rows: list[dict[str, Any]]) -> str | None:
     return "were stopped early" if any(row["state"] == State.PRUNED for row in rows) else None
 
 
-def means(settings: Settings) -> list[SettingMean]:
+def means(settings: SeedGroups) -> list[SettingMean]:
     """List the settings that have a mean."""
     return [
         SettingMean(places=each.places, mean=each.mean, deviation=each.result.deviation, seeds=each.result.seeds)

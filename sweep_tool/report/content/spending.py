@@ -4,11 +4,11 @@ import time
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from sweep_tool.status.durations import span
 from sweep_tool.status.estimate import progress
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, State
+from sweep_tool.text import span
 
 
 @dataclass

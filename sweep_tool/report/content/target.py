@@ -6,29 +6,29 @@ from sweep_tool.laws.answers import wording
 from sweep_tool.status.view import View
 
 
-class Choice(TypedDict):
+class ChosenPoint(TypedDict):
     run: str
     forecasts: list[dict[str, Any]]  # from the points up to this one; empty where the law was not refitted
 
 
-class Target(TypedDict):
+class TargetContent(TypedDict):
     forecasts: list[dict[str, Any]]
     points: int
     candidates: int
     share_of_grid: float | None  # of its FLOPs
     best_bits: str | None
     recipes: list[list[str]]  # the lines of each forecast's recipe, as the terminal has them
-    choices: list[Choice]
+    choices: list[ChosenPoint]
 
 
-def target(view: View) -> Target | None:
+def target(view: View) -> TargetContent | None:
     prediction = view.prediction
     if prediction is None:
         return None
     share = None
     if prediction.flops is not None and prediction.grid_flops:
         share = prediction.flops / prediction.grid_flops
-    return Target(
+    return TargetContent(
         forecasts=[forecast.as_json() for forecast in prediction.forecasts()],
         points=prediction.points,
         candidates=prediction.candidates,
@@ -36,7 +36,7 @@ def target(view: View) -> Target | None:
         best_bits=prediction.best_bits(),
         recipes=[wording.of_recipe(forecast.recipe) for forecast in prediction.forecasts()],
         choices=[
-            Choice(run=stage.run_id, forecasts=[forecast.as_json() for forecast in stage.forecasts])
+            ChosenPoint(run=stage.run_id, forecasts=[forecast.as_json() for forecast in stage.forecasts])
             for stage in prediction.stages()
         ],
     )

@@ -16,14 +16,14 @@ from sweep_tool.laws.design import CONFIRMATION
 from sweep_tool.laws.options import DEFAULT_DRAWS
 from sweep_tool.planning.plan import Plan
 from sweep_tool.strategies.history import History
-from sweep_tool.strategies.prediction import Forecast, Prediction, Prospect
+from sweep_tool.strategies.prediction import BudgetForecast, Forecast, Prediction
 from sweep_tool.strategies.strategy import Choice, Expansion, Member, Request, Strategy
 from sweep_tool.strategies.target import records, schedule
+from sweep_tool.strategies.target.budget_forecast import foresee
 from sweep_tool.strategies.target.candidates import Candidates
 from sweep_tool.strategies.target.confirming import Confirmation, forecast_to_record
 from sweep_tool.strategies.target.goals import Goal, read_goals
-from sweep_tool.strategies.target.progress import Ledger, Progress
-from sweep_tool.strategies.target.prospect import foresee
+from sweep_tool.strategies.target.progress import Ledger, TargetProgress
 from sweep_tool.strategies.target.stages import forecasts_of, recipe_of, stages, with_scores
 from sweep_tool.sweepfile.axes import Cell
 
@@ -85,10 +85,10 @@ class Look:
         self.survey = Ledger(self.candidates, everything, inwards, history)
         self.progress = self._progress()
 
-    def _progress(self) -> Progress:
+    def _progress(self) -> TargetProgress:
         cells = [each.cell(forecast) for each, forecast in self.recorded.items()]
         picks = list(self.chooser.spans(self.picks))
-        return Progress(self.survey, self.chooser.inner, picks, [cell for cell in cells if cell])
+        return TargetProgress(self.survey, self.chooser.inner, picks, [cell for cell in cells if cell])
 
     def _count_points(self, cells: Collection[Cell]) -> int:
         return len({self.candidates.number_of_cell[cell] for cell in cells})
@@ -234,7 +234,7 @@ class Look:
             known=partial(self.candidates.known.runs, self.history),
             forecasts=cache(self._forecasts),
             best_bits=cache(lambda: _best_bits(self._full_fit, self.chooser.goals[0])),
-            prospect=cache(self._prospect),
+            budget_forecast=cache(self._budget_forecast),
             stages=partial(stages, self.chooser.goals, self.progress),
         )
 
@@ -258,7 +258,7 @@ class Look:
         goal_of = {goal.name: goal for goal in self.chooser.goals}
         return [with_scores(each, goal_of.get(each.name), self.candidates.pool, tasks) for each in found]
 
-    def _prospect(self) -> Prospect:
+    def _budget_forecast(self) -> BudgetForecast:
         cells = {each: each.cell(self.recorded[each]) for each in self.recorded}
         done = [each for each, cell in cells.items() if cell and self.progress.ledger.winner(cell)]
         to_confirm = sum(each.flops for each in self.chooser.confirmations if each not in done)

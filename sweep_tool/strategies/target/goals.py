@@ -22,7 +22,7 @@ from sweep_tool.planning.points import Point
 from sweep_tool.strategies.target.candidates import Candidates
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, Reader, parse_key
 from sweep_tool.sweepfile.sweep import COMMAND_LINE
-from sweep_tool.sweepfile.tree import Source
+from sweep_tool.sweepfile.tree import LeafSource
 
 _ROLES = {argument: role for role, argument in compute.ARGUMENT_OF_ROLE.items()}
 _LARGEST = {"N": 1e15, "D": 1e18, "C": 1e35}
@@ -33,7 +33,7 @@ _LIMITS = ("memory", "serve_tokens")
 class Goal:
     name: str  # for people
     aim: Aim
-    entry: "Entry" = field(repr=False)
+    entry: "WrittenGoal" = field(repr=False)
 
 
 def read_goals(candidates: Candidates) -> list[Goal]:
@@ -42,17 +42,17 @@ def read_goals(candidates: Candidates) -> list[Goal]:
     assert sweep.spec.target
     goals = []
     for index, values in enumerate(sweep.spec.target.at):
-        entry = Entry(candidates, values, Source(sweep.file, ("target", "at", index)))
+        entry = WrittenGoal(candidates, values, LeafSource(sweep.file, ("target", "at", index)))
         if sweep.spec.target.confirm:
             entry.check_trainable()
         goals += entry.goals()
     return goals
 
 
-class Entry:
+class WrittenGoal:
     """It may give the law's own inputs, limits, and any of the sweep's keys. Those are planned, to learn the size."""
 
-    def __init__(self, candidates: Candidates, written: dict[str, Any], source: Source) -> None:
+    def __init__(self, candidates: Candidates, written: dict[str, Any], source: LeafSource) -> None:
         self.candidates, self.plan, self.pool, self.source = candidates, candidates.plan, candidates.pool, source
         parameters = {*self.plan.varied, *self.plan.points[0].params}
         limits = {key: value for key, value in written.items() if key in _LIMITS and key not in parameters}

@@ -1,8 +1,9 @@
 """Where a target sweep stands: the chosen points, what became of each, and what the others would cost."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,14 +13,46 @@ from sweep_tool.laws.choosing.aim import Aim
 from sweep_tool.laws.choosing.picker import Picker
 from sweep_tool.laws.estimate import Array
 from sweep_tool.store.records import FINISHED, State
-from sweep_tool.strategies.history import UNDER_WAY, History
+from sweep_tool.strategies.history import UNDER_WAY, Charge, History
 from sweep_tool.strategies.strategy import Expansion, Member, Request, Strategy
-from sweep_tool.strategies.target.allowance import Allowance
 from sweep_tool.strategies.target.candidates import Candidates
 from sweep_tool.sweepfile.axes import Cell
+from sweep_tool.sweepfile.strategy_schema import Budget
 
 
-class Cost(NamedTuple):
+@dataclass
+class Allowance:
+    budget: float  # in FLOPs; like the next two, infinite if nothing limits it
+    flops: float
+    runs: float
+    awaits_speed: bool  # GPU-hours limit it, and no run has yet shown how many FLOPs one buys
+
+    @classmethod
+    def of(cls, budget: Budget | None, charges: list[Charge]) -> "Allowance":
+        budget = budget or Budget()
+        total = budget.flops or math.inf
+        flops = total - sum(charge.flops for charge in charges)
+        runs = (budget.runs or math.inf) - sum(not charge.is_trunk for charge in charges)
+        done = [charge for charge in charges if charge.is_done]
+        if budget.gpu_hours is None:
+            return cls(total, flops, runs, awaits_speed=False)
+        hours = budget.gpu_hours - sum(charge.gpu_hours for charge in charges)
+        largest = max(done, key=lambda charge: charge.flops, default=None)
+        if largest is None or not largest.gpu_hours:
+            return cls(total, flops if hours > 0 else 0.0, runs, awaits_speed=largest is None)
+        speed = largest.flops / largest.gpu_hours
+        to_come = sum(max(0.0, each.flops - speed * each.gpu_hours) for each in charges if each.is_under_way)
+        return cls(min(total, speed * budget.gpu_hours), min(flops, speed * hours - to_come), runs, awaits_speed=False)
+
+    def covers(self, flops: float, runs: float) -> bool:
+        return not runs or (flops <= self.flops and runs <= self.runs)
+
+    def take(self, flops: float, runs: float) -> None:
+        self.flops -= flops
+        self.runs -= runs
+
+
+class PointCost(NamedTuple):
     flops: float
     runs: float
 
@@ -52,15 +85,15 @@ class Ledger:
         members = (member for cell in cells for member in self.members[cell])
         return [each for each in members if each.run.id not in charges and outcome(each.run).state in UNDER_WAY]
 
-    def cost_now(self, cells: Sequence[Cell]) -> Cost:
+    def cost_now(self, cells: Sequence[Cell]) -> PointCost:
         unpaid = self.unpaid(cells)
-        return Cost(sum(map(self.request.price, unpaid)), len(unpaid))
+        return PointCost(sum(map(self.request.price, unpaid)), len(unpaid))
 
-    def cost_later(self, number: int) -> Cost:
+    def cost_later(self, number: int) -> PointCost:
         """Return what to set aside for the trials that a candidate may yet need."""
         candidate = self.candidates.all[number]
         runs = sum(self.expansion.to_come.get(cell, 0) for cell in candidate.cells)
-        return Cost(runs * candidate.flops / len(candidate.cells), runs)
+        return PointCost(runs * candidate.flops / len(candidate.cells), runs)
 
     @cached_property
     def costs(self) -> Array:
@@ -77,7 +110,7 @@ class Ledger:
         return [cell for cell in self.request.cells if self.state(cell) in (*FINISHED, State.PRUNED)]
 
 
-class Progress:
+class TargetProgress:
     """`picks` are the chosen candidates by number, in order. `confirming` are the cells of targets to train."""
 
     def __init__(self, survey: Ledger, inner: Strategy, picks: list[int], confirming: list[Cell]) -> None:

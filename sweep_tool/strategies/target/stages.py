@@ -17,7 +17,7 @@ from sweep_tool.laws.result import add_scores
 from sweep_tool.strategies.prediction import Forecast, Stage
 from sweep_tool.strategies.strategy import Member
 from sweep_tool.strategies.target.goals import Goal
-from sweep_tool.strategies.target.progress import Progress
+from sweep_tool.strategies.target.progress import TargetProgress
 
 _MAX_FITS = 16
 
@@ -59,7 +59,7 @@ def with_scores(forecast: Forecast, goal: Goal | None, pool: Pool, tasks: list[T
     return replace(forecast, scores=[score._asdict() for score in scores_in(row, tasks)])
 
 
-def stages(goals: list[Goal], progress: Progress) -> list[Stage]:
+def stages(goals: list[Goal], progress: TargetProgress) -> list[Stage]:
     """List the points that have a result: first any that had one without being chosen, then the picks in order."""
     candidates = progress.candidates
     members: dict[int, list[Member]] = defaultdict(list)

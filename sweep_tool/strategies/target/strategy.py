@@ -9,7 +9,7 @@ from sweep_tool.strategies.strategy import Expansion, Request, Strategy, Traits,
 from sweep_tool.strategies.target import records
 
 
-class Target(Wrapper):
+class TargetStrategy(Wrapper):
     def __init__(self, plan: Plan, inner: Strategy) -> None:
         from sweep_tool.strategies.target.chooser import Chooser
 

@@ -8,7 +8,7 @@ from sweep_tool.store.records import State, StopNote
 from sweep_tool.worker.stopping.rule import Rule
 
 
-class Pruner(Rule):
+class Pruned(Rule):
     def losers(self, running: Sequence[Task], settings: StopRules) -> dict[str, StopNote]:
         if not (self.launch.manifest.steered and self.launch.manifest.prunes):
             return {}

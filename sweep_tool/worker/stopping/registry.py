@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from sweep_tool.attempt.supervisor import Supervisor
 from sweep_tool.store.launches import Launch
 from sweep_tool.worker.stopping.behind import Behind
-from sweep_tool.worker.stopping.pruner import Pruner
+from sweep_tool.worker.stopping.pruner import Pruned
 from sweep_tool.worker.stopping.rule import Rule
 from sweep_tool.worker.stopping.stays_nan import StaysNan
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("submitit")
 
-RULES: list[type[Rule]] = [StaysNan, Pruner, Behind]  # if several stop a run, the first gives the reason
+RULES: list[type[Rule]] = [StaysNan, Pruned, Behind]  # if several stop a run, the first gives the reason
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 
 

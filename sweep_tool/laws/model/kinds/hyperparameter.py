@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Params, Rows
-from sweep_tool.laws.model.inputs import Dimension, Input, Scale
+from sweep_tool.laws.model.inputs import Coordinate, Input, Scale
 from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Features, Influences, NumericVariable
 from sweep_tool.laws.model.law import Normal, Parameter
 from sweep_tool.laws.table import columns
@@ -144,13 +144,13 @@ class Hyperparameter(NumericVariable):
         level = np.exp(log_cost) * distance * distance
         return Effect(level=level, roughness=_ROUGHNESS * level, features={self.name: distance})
 
-    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Dimension]:
+    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Coordinate]:
         """Look beyond the tried values, since the best one moves with scale."""
         found = []
         for key, low, high, steps in super().dimensions(tried, given):
             takes_zero = self.scale.constant > 0 or self.scale.kind == "near one"
             lowest = float(self.scale.forward(np.zeros(()))) if takes_zero else -np.inf
-            found.append(Dimension(key, max(lowest, low - _SEARCH_BEYOND), high + _SEARCH_BEYOND, steps))
+            found.append(Coordinate(key, max(lowest, low - _SEARCH_BEYOND), high + _SEARCH_BEYOND, steps))
         return found
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Array, Params, Rows
-from sweep_tool.laws.model.inputs import Dimension
+from sweep_tool.laws.model.inputs import Coordinate
 from sweep_tool.laws.model.kinds.variable import Effect, Features, Influences, Variable
 from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.table.compute import SIZES
@@ -72,8 +72,8 @@ class Mixture(Variable):
         whole = sum(others.values())
         return {self.shares[name]: values, **{key: (1 - values) * share / whole for key, share in others.items()}}
 
-    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Dimension]:
-        return [Dimension(key, 0.0, 1.0) for key in self.shares.values() if key not in given]
+    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Coordinate]:
+        return [Coordinate(key, 0.0, 1.0) for key in self.shares.values() if key not in given]
 
     def values_at(self, point: Mapping[str, Array], given: Mapping[str, Array]) -> dict[str, Array]:
         """The open sources divide what the given ones leave, by the squares of their coordinates.

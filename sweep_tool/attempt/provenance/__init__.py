@@ -1,0 +1,1 @@
+"""What an attempt really received, and what a result therefore comes from."""

@@ -1,0 +1,1 @@
+"""`branch`: runs that share their common start."""
