@@ -3,7 +3,7 @@
 import sweep_tool
 
 
-def test_a_small_sweep_trains_and_ends_with_its_law(project):
+def test_a_small_sweep_trains_and_ends_with_a_law_that_predicts_a_longer_run(project):
     project.write(
         "sweep.yaml",
         """
@@ -18,5 +18,9 @@ def test_a_small_sweep_trains_and_ends_with_its_law(project):
     assert "power: E + A / C^alpha" in project.launch().stdout
     runs = sweep_tool.results(project.file)
     assert runs.val_loss.is_monotonic_decreasing
-    predicted = sweep_tool.fit(project.file).predict(runs.n_params, runs.tokens).loss
-    assert (predicted / runs.val_loss - 1).abs().max() < 0.05
+
+    law = sweep_tool.fit(project.file)
+    (longer,) = sweep_tool.launch(project.file, ["steps=400"]).itertuples()
+    (found,) = law.predict(longer.n_params, longer.tokens).itertuples()
+    assert found.low < longer.val_loss < found.high
+    assert abs(found.loss - longer.val_loss) < runs.val_loss.min() - longer.val_loss  # nearer than the last run

@@ -83,6 +83,11 @@ def test_the_notebook_of_variables(project, has_own_table):
     assert {"image/png", "text/html"} <= execute(project, "variables")
 
 
+def test_the_notebook_of_scores(project):
+    project.run("init")
+    assert {"image/png", "text/html"} <= execute(project, "scores")
+
+
 def test_recipes(project):
     shown, _ = launch(project, "recipes")
     assert "wsd wins" in shown

@@ -13,7 +13,7 @@ from conftest import REPOSITORY
 import sweep_tool
 
 RELEASES = sorted((REPOSITORY / "tests/releases").iterdir())
-# Format 1 named the last step of a run that diverged. Its metrics show that it was NaN from the first.
+# Release 0.1 named the last step of a run that diverged. Its metrics show that it was NaN from the first.
 CORRECTED_REASONS = {"loss is nan at step 3": "loss is nan at step 1"}
 
 

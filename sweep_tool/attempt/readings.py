@@ -50,7 +50,7 @@ class Readings:
         return self.as_seen(run.id, record, sources_of(run.trainer), lambda: run)
 
     def completed(self, run_id: str, record: RunRecord) -> RunRecord:
-        """Return a record whose ending has its receipts, even if the first release wrote it."""
+        """Return a record whose ending has its receipts, even if release 0.1 wrote it."""
         ending = record.ending
         if not ending or ending.receipts is not None:
             return record

@@ -38,7 +38,7 @@ def _link(names: Iterable[str], original: Path, folder: Path) -> None:
 
 
 def _snapshots_run_in(attempt: Attempt, store: Store) -> Iterator[Frozen]:
-    """Format 1 ran trainers in the snapshot itself, so a run that it began may have its checkpoints there."""
+    """Release 0.1 ran trainers in the snapshot itself, so a run that it began may have its checkpoints there."""
     for earlier in reversed(attempt.so_far()[:-1]):
         if earlier.receipt() is None and earlier.file("command.sh").exists():
             claim = earlier.read_claim()

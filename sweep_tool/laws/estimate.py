@@ -61,7 +61,7 @@ class Details(TypedDict, total=False):
     is_backtest_at_random: bool  # since all runs have one size
     bits: dict[str, float] | None  # of each precision whose width is known
     minima: list[Minimum]
-    nudged: dict[str, list[float]]  # with `scales`, the error model. A fit that the first release saved has neither.
+    nudged: dict[str, list[float]]  # with `scales`, the error model. A fit that release 0.1 saved has neither.
     scales: Mapping[str, object]
     tuning: dict[str, dict[str, Any]]  # for each group, a saved fit of its best learning rate and batch size
     flops_per_gpu_hour: dict[str, float]  # for each group

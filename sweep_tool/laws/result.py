@@ -153,7 +153,7 @@ class Fit:
             saved = json.loads(Path(path).read_text(encoding="utf-8-sig"))
             if saved["sweep_fit"] not in (FORMAT, FORMAT_WITH_VARIABLES):
                 raise SweepError(f"{path} was saved by a later version of sweep; upgrade to read it")
-            saved.setdefault("comparison", None)  # the first release had none
+            saved.setdefault("comparison", None)  # release 0.1 had none
             saved.setdefault("confirmations", [])
             saved.setdefault("variables", [])
             saved.setdefault("scores", [])

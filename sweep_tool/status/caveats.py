@@ -223,6 +223,6 @@ def staleness(store: Store, row: Row, metric: str | None) -> str | None:
 def _inherited(store: Store, row: Row, ending: Ending) -> list[str]:
     if ending.attempt == 1:
         return []
-    if ending.inherited is None:  # the first release did not record it
+    if ending.inherited is None:  # release 0.1 did not record it
         ending.inherited = last_values(store.last_attempt(row.id, row.status.record)).inherited
     return ending.inherited

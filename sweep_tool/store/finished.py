@@ -69,7 +69,7 @@ class IndexedStore(Store):
         fields = {id: list(vars(ending).values()) for id, ending in self.endings.items()}
         with suppress(OSError):
             for name in {name for ending in endings.values() for name in ending.receipts or []}:
-                self.receipts.save(name)  # those of the first release's runs have only just been worked out
+                self.receipts.save(name)  # those of release 0.1's runs have only just been worked out
             self._cache.save(_Saved(self.key, fields, self._choices))
 
     def forget(self) -> None:

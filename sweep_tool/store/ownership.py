@@ -42,7 +42,7 @@ class Project:
             its_store = other / self.store.path.relative_to(self.root)
             if not os.path.exists(other) or os.path.exists(its_store):
                 return True
-        marks = marks or self._marks_of(other)  # the first release recorded none
+        marks = marks or self._marks_of(other)  # release 0.1 recorded none
         return not marks or not set(marks).isdisjoint(self._marks_of(self.root))
 
 

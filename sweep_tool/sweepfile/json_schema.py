@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from sweep_tool.sweepfile.schema import Local, Resources, Slurm, SweepFile, Trainer
+from sweep_tool.sweepfile.schema import ExecutorSettings, Resources, SweepFile, Trainer
 
 FILE_NAME = "sweep.schema.json"
 HEADER = f"# yaml-language-server: $schema={FILE_NAME}\n"
@@ -15,7 +15,7 @@ class _InFull(SweepFile):
     """The sweep file, including the sections that are validated only after conf/ is merged in."""
 
     trainer: Trainer | None = Field(default=None, description=SweepFile.model_fields["trainer"].description)  # type: ignore[assignment]
-    executor: Local | Slurm = Field(description=SweepFile.model_fields["executor"].description)  # type: ignore[assignment]
+    executor: ExecutorSettings = Field(description=SweepFile.model_fields["executor"].description)  # type: ignore[assignment]
     resources: Resources = Field(description=SweepFile.model_fields["resources"].description)  # type: ignore[assignment]
 
 

@@ -209,7 +209,7 @@ class Container(Model):
 
 
 # What every kind of executor has.
-class _Executor(Model):
+class CommonSettings(Model):
     stop_after_failures: int = Field(
         default=3, ge=0, description="Stop when this many first runs fail alike; 0: never."
     )
@@ -225,12 +225,12 @@ class _Executor(Model):
         return self.model_dump(exclude=None if self.container else {"container"})
 
 
-class Local(_Executor):
+class Local(CommonSettings):
     kind: Literal["local"] = "local"
     slots: Count | None = Field(default=None, description="Runs at once. Left out: as many as cores and GPUs allow.")
 
 
-class Slurm(_Executor):
+class Slurm(CommonSettings):
     kind: Literal["slurm"]
     partition: Line | None = None
     account: Line | None = None

@@ -47,7 +47,7 @@ def test_the_recipe_is_pinned(run_id):
     ("name", "digest"), [("quant_scaling", "0e56c630afd9c96e"), ("quant_scaling_c4", "ac90fc3fb60cdb4f")]
 )
 def test_the_released_main_sweeps_keep_their_ids(project, name, digest):
-    file = project.write("sweep.yaml", (REPOSITORY / f"tests/releases/format-1/{name}.yaml").read_text())
+    file = project.write("sweep.yaml", (REPOSITORY / f"tests/releases/0.1/{name}.yaml").read_text())
     assert hashlib.sha256(" ".join(sweep_tool.plan(file).run_id).encode()).hexdigest()[:16] == digest
 
 

@@ -1,6 +1,7 @@
 """`target`: what it chooses, what it spends, and what it says."""
 
 import math
+import re
 
 import numpy as np
 import pandas as pd
@@ -172,7 +173,11 @@ def test_a_target_that_names_no_width_is_predicted_at_each(project):
     assert [each.group for each in last.prediction.forecasts()] == ["2", "4", "16"]
     for each in last.prediction.forecasts():
         assert each.low < true_loss({"n_params": 1280e6, "tokens": 32e9, "bits": int(each.group)}) < each.high
-    assert last.prediction.best_bits().endswith("in the target's 320MB: the runs cannot tell 4 from 2")  # 1% apart
+    verdict = last.prediction.best_bits()
+    assert verdict.startswith("4 if the weights must fit in the target's 320MB: 640M parameters at 4 beat 1.28B at 2")
+    at_2, at_4 = (true_loss({"n_params": 2560e6 / bits, "tokens": 32e9, "bits": bits}) for bits in (2, 4))
+    low, high = map(float, re.search(r"95%: (\S+)% to (\S+)%", verdict).groups())
+    assert 0 < low < 100 * (at_2 / at_4 - 1) < high
 
 
 def test_a_target_in_flops_is_the_best_size_for_them(project):

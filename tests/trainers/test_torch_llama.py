@@ -44,6 +44,7 @@ def test_packaged_defaults_are_the_trainers():
     own = {name: field.default for name, field in TorchSettings.model_fields.items()}
     assert packaged.pop("model").items() <= {name: f.default for name, f in Shape.model_fields.items()}.items()
     assert packaged.pop("data") == {"kind": "stdlib"}
+    assert packaged.pop("sources") is None  # which passes nothing
     assert packaged.items() <= own.items()
 
 

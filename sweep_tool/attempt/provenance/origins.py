@@ -65,7 +65,7 @@ class Provenance:
         )
 
     def completed(self, run_id: str, ending: Ending) -> Ending:
-        """Return an ending with its receipts. For one from the first release, work out what its records allow."""
+        """Return an ending with its receipts. For one from release 0.1, work out what its records allow."""
         if ending.receipts is not None:
             return ending
         last = self.store.attempt(run_id, ending.attempt)

@@ -70,7 +70,7 @@ def _may_hold_state(file: Path) -> bool:
 def outputs_in_snapshot(paths_named: NamedPaths) -> list[str]:
     """List the checkpoint folders that a run names and that trainers have made in its snapshot.
 
-    The first release ran all trainers in the snapshot itself, so their relative writes are still there to be seen.
+    Release 0.1 ran all trainers in the snapshot itself, so their relative writes are still there to be seen.
     """
     snapshot = paths_named.snapshot
     made = set(snapshot.names_in(snapshot.path, with_trainers_files=True)) - set(snapshot.names_in(snapshot.path))

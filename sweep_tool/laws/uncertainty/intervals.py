@@ -23,7 +23,7 @@ class Intervals:
 
     @property
     def has_error_model(self) -> bool:
-        """A fit that the first release saved has none."""
+        """A fit that release 0.1 saved has none."""
         return "scales" in self.estimate.details
 
     @cached_property
