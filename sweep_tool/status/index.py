@@ -21,7 +21,7 @@ from sweep_tool.sweepfile.sweep import Sweep
 
 _PACKAGE = Path(__file__).parents[1]
 # The code that decides what the index holds. After an upgrade that changes it, the old index must not be found.
-PLANNING_CODE = ("*.py", "language/*.py", "sweepfile/*.py", "planning/*.py", "status/*.py", "store/records.py")
+PLANNING_CODE = ("*.py", "language/*.py", "sweepfile/**/*.py", "planning/*.py", "status/*.py", "store/records.py")
 
 
 @dataclass

@@ -81,7 +81,7 @@ def test_keys_that_change_together_are_compared_together(project):
 
 
 def test_a_large_sweeps_curves_are_read_once_and_again_if_a_run_is_redone(project, monkeypatch):
-    monkeypatch.setattr(curves, "MIN_RUNS", 2)
+    monkeypatch.setattr(curves, "MANY", 2)
     first = data_of(project, "grid: {x: [1, 2]}", lambda x: x)["curves"]
     kept, redone = project.look("plan")["runs"]
     (project.store / kept["id"] / "attempt-1" / "metrics.jsonl").unlink()

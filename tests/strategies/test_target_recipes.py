@@ -193,7 +193,7 @@ def test_a_target_that_cannot_be_is_refused(study, at, message):
 def test_status_keeps_a_prediction_only_while_nothing_changes(study, monkeypatch):
     study.extra = ["lr=0.001,0.002,0.004", "budget.runs=8"]
     study.launch()
-    monkeypatch.setattr(last_look, "MIN_POINTS", 1)
+    monkeypatch.setattr(last_look, "MANY", 1)
     plans = []
     monkeypatch.setattr("sweep_tool.status.opening.design_of", lambda *args: plans.append(1) or design_of(*args))
     first = study.look("status")
