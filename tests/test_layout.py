@@ -9,7 +9,7 @@ import pytest
 
 from sweep_tool.status import index
 
-HEAVY = {"torch", "jax", "wandb", "pandas", "optuna", "matplotlib", "scipy"}
+HEAVY = {"torch", "jax", "wandb", "pandas", "optuna", "matplotlib", "scipy", "hydra"}
 
 
 @pytest.mark.parametrize("verb", ["--help", "plan", "status", "results"])
@@ -28,7 +28,7 @@ def python(code):
 
 def test_a_worker_does_not_load_the_code_that_plans():
     loaded = python("import sys, sweep_tool.worker.worker, sweep_tool.executors.slurm.job; print(*sys.modules)")
-    assert not {"hydra", *HEAVY} & set(loaded)
+    assert not HEAVY & set(loaded)
 
 
 def test_the_index_is_stamped_with_all_the_code_that_plans():

@@ -4,7 +4,9 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from sweep_tool.attempt.guard import Guard
 from sweep_tool.attempt.processes import MARKER, Census, parent_of, send
@@ -26,7 +28,8 @@ class ProcessSpec:
     is_relayed: bool = False  # its top process only stands for the trainer, which another parent has started
 
 
-def inherited() -> dict[str, str]:
+@cache
+def inherited() -> Mapping[str, str]:
     """Return the variables that a trainer inherits from its worker."""
     return {name: value for name, value in os.environ.items() if not name.startswith("SUBMITIT_")}
 

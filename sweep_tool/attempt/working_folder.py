@@ -74,4 +74,4 @@ def _our_links(attempt: Attempt) -> Iterator[str]:
 def _is_ours(name: str, target: str, attempt: Attempt) -> bool:
     """Say whether a link leads to its namesake in a snapshot. The store may have been moved or copied since."""
     found = re.fullmatch(rf"(/.*)/snapshots/[0-9a-f]{{16}}/(.+/)?{re.escape(name)}", target)
-    return found is not None and not Path(found[1]).is_relative_to(attempt.run)
+    return found is not None and not f"{found[1]}/".startswith(f"{attempt.run}/")

@@ -9,7 +9,8 @@ from sweep_tool.planning.files import Files
 from sweep_tool.planning.parent import Parent, parent_in
 from sweep_tool.planning.scope import Scope
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, pick_with_package, picked
-from sweep_tool.sweepfile.conf import Composed, ConfPick
+from sweep_tool.sweepfile.conf import Composed
+from sweep_tool.sweepfile.conf_files import ConfPick
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.sweep import Sweep
 from sweep_tool.sweepfile.tree import LAZY, LeafSource, Missing, find, merge, nest

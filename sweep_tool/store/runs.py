@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record, replace, tail
@@ -17,16 +18,16 @@ class Attempt:
     number: int
     reading: Path | None = None  # the folder of another reading of its logs, to use in place of its own
 
-    @property
+    @cached_property
     def path(self) -> Path:
         return self.run / f"attempt-{self.number}"
 
-    @property
+    @cached_property
     def work(self) -> Path:
         """The trainer's folder, which all attempts share."""
         return self.run / "work"
 
-    @property
+    @cached_property
     def cwd(self) -> Path:
         """Where the trainer runs, in all attempts. The two folders above stand for those above the project."""
         return self.run / "cwd" / "_parent" / "_project"

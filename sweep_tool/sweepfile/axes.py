@@ -10,7 +10,8 @@ from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.language.floats import as_float
 from sweep_tool.language.values import MAX_EXACT_INTEGER, Key, is_number
 from sweep_tool.sweepfile.axis_values import axis_values, check_size, mixtures, rounding_hint, with_one_type
-from sweep_tool.sweepfile.conf import Conf, ConfPick, split_key
+from sweep_tool.sweepfile.conf import Conf, split_key
+from sweep_tool.sweepfile.conf_files import ConfPick
 from sweep_tool.sweepfile.tree import LAZY, LeafSource, build
 
 PLACEHOLDERS = ("run", "root", "python")  # reserved for ${run.NAME}, ${root} and ${python}

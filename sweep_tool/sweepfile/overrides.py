@@ -4,14 +4,13 @@ import itertools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any
-
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Override, QuotedString, Transformer
-from hydra.errors import HydraException
+from typing import TYPE_CHECKING, Any
 
 from sweep_tool.errors import Origin
 from sweep_tool.language.values import flatten, merge_values, rounded
+
+if TYPE_CHECKING:  # a launch without overrides may not need Hydra, which is slow to import
+    from hydra.core.override_parser.types import Override
 
 MAX_VALUES = 100_000
 
@@ -27,6 +26,9 @@ class Change:
 
 def parse_override(text: str, options: Callable[[str], list[str]]) -> Change:
     """`options` lists the files of a folder of conf/, for `glob()`."""
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
     origin = Origin("command line", key=text if len(text) < 80 else f"{text[:77]}...")
     if "=" not in text and not text.startswith("~"):
         raise origin.error("an override is written key=value")
@@ -60,8 +62,10 @@ def merged(earlier: Change, later: Change) -> Change | None:
     return replace(later, values=[merge_values(merge_values({}, one), other) for one, other in pairs])
 
 
-def _values(override: Override, options: Callable[[str], list[str]]) -> Iterable[Any]:
+def _values(override: "Override", options: Callable[[str], list[str]]) -> Iterable[Any]:
     """Return the values that an override gives, still in Hydra's types."""
+    from hydra.core.override_parser.types import Glob, Transformer
+
     if override.is_delete():
         return []
     if not override.is_sweep_override():
@@ -78,6 +82,8 @@ def _plain(value: Any, *, has_exponent: bool) -> Any:
 
     `2e9` is an integer, as in a sweep file. Hydra has already made it a float, so only the override's text can tell.
     """
+    from hydra.core.override_parser.types import QuotedString
+
     if isinstance(value, QuotedString):
         return value.text
     if isinstance(value, list):

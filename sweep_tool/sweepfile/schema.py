@@ -1,6 +1,7 @@
 """What a sweep file may say. These models validate it, and their descriptions are the help that editors show."""
 
 import re
+from functools import cache
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -169,12 +170,15 @@ class Branching(Model):
 class Trainer(Model):
     command: Words = Field(description="The program and its fixed words.")
     args: dict[str, Any] | None = Field(default=None, description="What it receives. Left out: every parameter.")
-    flags: Annotated[Flags, shorthand("style")] = Field(default=Flags(), description="How args are spelt.")
+    # With `default`, pydantic would copy `flags` and `metrics` for every point, which is a quarter of planning.
+    flags: Annotated[Flags, shorthand("style")] = Field(default_factory=cache(Flags), description="How args are spelt.")
     launcher: Annotated[Launcher, shorthand("kind")] = Field(
         default=Launcher(), description="What starts its processes."
     )
     env: dict[str, Word | bool | None] = Field(default={}, description="Extra environment variables.")
-    metrics: MetricSources = Field(default=MetricSources(), description="Other sources than the SWEEP_METRICS file.")
+    metrics: MetricSources = Field(
+        default_factory=cache(MetricSources), description="Other sources than the SWEEP_METRICS file."
+    )
     resume: Resume | Literal[False] | None = Field(
         default=None, description="Extra args to resume; false if it cannot."
     )
