@@ -75,9 +75,9 @@ def test_transformers_loads_an_export_and_gives_our_logits(trained, kind, tmp_pa
     assert bytes(tokens) == TEXT.encode() and tokenizer.decode(tokens) == TEXT
     window = torch.tensor([[*tokens, *tokens][:33]])
     ours, seen = Trained.find(trained.store / trained.ids[kind] / "work").in_torch().model, []
-    ours.loss = lambda x, _: seen.append(torch.nn.functional.rms_norm(x, ours.norm.shape, ours.norm, 1e-5))
+    ours.loss = lambda x, _: (seen.append(x), None)
     ours(window)
-    logits = seen[0] @ getattr(ours, "head", ours.embed).T
+    logits = torch.nn.functional.rms_norm(seen[0], ours.norm.shape, ours.norm, 1e-5) @ getattr(ours, "head", ours.embed).T
     torch.testing.assert_close(theirs(window[:, :-1]).logits, logits, atol=5e-5, rtol=1e-5)
 
 
