@@ -42,7 +42,8 @@ def supersede(view: PlannedView, file: Path) -> list[str]:
 
 def stop_rules_of(sweep: Sweep) -> StopRules:
     """A launch also trains the earlier sweeps of its chain, so a NaN that one of those allows stops no run."""
-    return StopRules(sweep.spec.stop.behind, all(each.spec.stop.nan for each in (sweep, *sweep.ancestors)))
+    nan = all(each.spec.stop.nan for each in (sweep, *sweep.ancestors))
+    return StopRules(section=sweep.spec.stop.model_dump() | {"nan": nan}, prunes=sweep.spec.stop.prunes)
 
 
 def _takes_new_rules(launch: Launch, view: PlannedView) -> bool:

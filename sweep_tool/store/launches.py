@@ -31,8 +31,8 @@ class Terms(NamedTuple):
 class StopRules:
     """The sweep file's `stop`. The defaults are those of a launch by a release that had none."""
 
-    behind: float | None = None
-    nan: bool = False
+    section: dict[str, Any] = field(default_factory=lambda: {"nan": False})
+    prunes: bool = False  # so the launch must not resume a pruned run
 
 
 @dataclass
@@ -278,7 +278,7 @@ class Launch:
         return StopRules(**self.manifest.stop)
 
     def resumes_pruned_runs(self) -> bool:
-        return not self.manifest.prunes and self.stop_rules().behind is None
+        return not (self.manifest.prunes or self.stop_rules().prunes)
 
     def cap(self, reason: str) -> None:
         """Let runs that have begun go on, and no others start."""

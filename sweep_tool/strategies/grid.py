@@ -16,7 +16,7 @@ class Grid(Strategy):
 
     @property
     def traits(self) -> Traits:
-        return Traits(prunes=self.planner.sweep.spec.stop.behind is not None)
+        return Traits(prunes=self.planner.sweep.spec.stop.prunes)
 
     def expand(self, request: Request, history: History) -> Expansion:
         expansion = Expansion()

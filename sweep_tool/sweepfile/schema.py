@@ -39,6 +39,11 @@ class StopSection(Model):
     )
     nan: bool = Field(default=True, description="Stop a run whose loss stays NaN.")
 
+    @property
+    def prunes(self) -> bool:
+        """Whether a rule is set that leaves runs `pruned`. Every rule but `nan` does."""
+        return any(value is not None for name, value in self if name != "nan")
+
 
 class Notify(Model):
     events: Annotated[list[Event], BeforeValidator(listed)] = ["finished", "failed", "off_track"]  # noqa: RUF012

@@ -77,7 +77,9 @@ def test_transformers_loads_an_export_and_gives_our_logits(trained, kind, tmp_pa
     ours, seen = Trained.find(trained.store / trained.ids[kind] / "work").in_torch().model, []
     ours.loss = lambda x, _: (seen.append(x), None)
     ours(window)
-    logits = torch.nn.functional.rms_norm(seen[0], ours.norm.shape, ours.norm, 1e-5) @ getattr(ours, "head", ours.embed).T
+    logits = (
+        torch.nn.functional.rms_norm(seen[0], ours.norm.shape, ours.norm, 1e-5) @ getattr(ours, "head", ours.embed).T
+    )
     torch.testing.assert_close(theirs(window[:, :-1]).logits, logits, atol=5e-5, rtol=1e-5)
 
 

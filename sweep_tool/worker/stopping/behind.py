@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 from sweep_tool.attempt.supervisor import Task
 from sweep_tool.laws.options import Options, split_names
-from sweep_tool.store.launches import StopRules
 from sweep_tool.store.records import State, StopNote
+from sweep_tool.sweepfile.schema import StopSection
 from sweep_tool.worker.stopping.rule import Rule
 
 if TYPE_CHECKING:  # these load NumPy and the planner, which other workers do without
@@ -25,7 +25,7 @@ _NEARLY_OVER = 0.9  # past this share of a run, its result is worth more than th
 
 
 class Behind(Rule):
-    def losers(self, running: Sequence[Task], settings: StopRules) -> dict[str, StopNote]:
+    def losers(self, running: Sequence[Task], settings: StopSection) -> dict[str, StopNote]:
         if settings.behind is None or not self.steering().design.plan.sweep.spec.metric:
             return {}
         own = {task.run.id for task in running}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from sweep_tool.attempt.supervisor import Supervisor
 from sweep_tool.store.launches import Launch
+from sweep_tool.sweepfile.schema import StopSection
 from sweep_tool.worker.stopping.behind import Behind
 from sweep_tool.worker.stopping.pruner import Pruned
 from sweep_tool.worker.stopping.rule import Rule
@@ -40,16 +41,16 @@ class StoppingRules:
             return
         is_first_look = any(each.task.launch not in self.rules for each in running)  # which has to load and plan
         for launch in {each.task.launch for each in running}:
-            try:
-                self._apply_to(launch, {each.task.run.id: each for each in running if each.task.launch is launch})
-            except Exception:  # the worker must outlive any fault of a rule, or its healthy runs would end too
-                log.warning("Cannot apply the stopping rules", exc_info=True)
+            self._apply_to(launch, {each.task.run.id: each for each in running if each.task.launch is launch})
         self.last_look, self.duration = began, 0.0 if is_first_look else time.monotonic() - began
 
     def _apply_to(self, launch: Launch, running: dict[str, Supervisor]) -> None:
         if launch not in self.rules:
             self.rules[launch] = [rule(launch, partial(self.steering, launch)) for rule in RULES]
-        settings = launch.stop_rules()
         for rule in self.rules[launch]:
-            for id, note in rule.losers([each.task for each in running.values()], settings).items():
-                running[id].stop(note)
+            try:
+                settings = StopSection.model_construct(**launch.stop_rules().section)
+                for id, note in rule.losers([each.task for each in running.values()], settings).items():
+                    running[id].stop(note)
+            except Exception:  # the worker must outlive any fault of a rule, or its healthy runs would end too
+                log.warning("Cannot apply the stopping rule %s", type(rule).__name__, exc_info=True)

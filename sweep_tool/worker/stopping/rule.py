@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from sweep_tool.attempt.supervisor import Task
-from sweep_tool.store.launches import Launch, StopRules
+from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import StopNote
+from sweep_tool.sweepfile.schema import StopSection
 
 if TYPE_CHECKING:
     from sweep_tool.worker.steering import Steering
@@ -21,5 +22,9 @@ class Rule(ABC):
         self.steering = steering
 
     @abstractmethod
-    def losers(self, running: Sequence[Task], settings: StopRules) -> dict[str, StopNote]:
-        """Return, by id, the runs that should stop, each with its state and the reason."""
+    def losers(self, running: Sequence[Task], settings: StopSection) -> dict[str, StopNote]:
+        """Return, by id, the runs that should stop, each with its state and the reason.
+
+        A DIVERGED run is finished. A PRUNED one resumes once no rule is set that prunes. `store.metrics.latest` reads
+        a task's recent reports.
+        """

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from sweep_tool.attempt.supervisor import Task
-from sweep_tool.store.launches import StopRules
 from sweep_tool.store.metrics import Report, broken_down, latest
 from sweep_tool.store.records import State, StopNote
 from sweep_tool.store.state import LOSS_NAMES
+from sweep_tool.sweepfile.schema import StopSection
 from sweep_tool.worker.stopping.rule import Rule
 
 _FEWEST_REPORTS = 3
@@ -21,7 +21,7 @@ class StaysNan(Rule):
         """For each run whose last reports were all broken, the first such report. Only a file's end is read."""
         return {}
 
-    def losers(self, running: Sequence[Task], settings: StopRules) -> dict[str, StopNote]:
+    def losers(self, running: Sequence[Task], settings: StopSection) -> dict[str, StopNote]:
         if not settings.nan:
             return {}
         reasons = {task.run.id: self._reason(task) for task in running}

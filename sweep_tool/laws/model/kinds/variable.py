@@ -64,6 +64,7 @@ class Variable(Input):
         return solved
 
     def effect(self, params: Params, rows: Rows, earlier: Features) -> Effect:
+        """Each parameter is a column with a value for each draw, so make an array of a column of `rows` first."""
         raise NotImplementedError
 
 
