@@ -41,7 +41,7 @@ def in_terminal(project, *words, columns=100, typed="", env=None):
 def test_a_terminal_gets_progress_loss_and_time_left_and_a_pipe_plain_lines(project):
     project.toy("grid: {x: [1, 2]}\nparams: {steps: 20, delay: 0.1}")
     shown = in_terminal(project, "launch", "sweep.yaml")
-    assert re.search(r"\d+%  loss \d\.\d+ +x=1", shown)
+    assert re.search(r"\d+%  loss \d\.\d+ +\d+s left +x=1", shown)
     assert re.search(r"about \d+s left", shown)
     piped = project.launch("x=3,4").stdout
     assert re.search(r"\[2/2\] \w{8} done x=\d loss=\d.05\n", piped)
