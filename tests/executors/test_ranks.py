@@ -69,8 +69,7 @@ def test_a_compiled_quantized_model_trains_on_two_ranks_from_a_token_file(projec
 def test_plan_warns_of_what_an_older_torchrun_cannot_do(project):
     project.toy("params: {trainer.launcher: torchrun, trainer.stop: {signal: USR1, grace: 5m}}")
     assert project.look("plan")["warnings"] == []
-    for name in ("__init__.py", "distributed/run.py"):
-        project.write(f"../old/torch/{name}", "")
+    project.write("../old/torch-2.9.1.dist-info/METADATA", "Name: torch\nVersion: 2.9.1\n")
     path = os.pathsep.join(filter(None, [str(project.root.parent / "old"), os.environ.get("PYTHONPATH")]))
     on_signal, on_grace = project.json("plan", env={"PYTHONPATH": path})["warnings"]
     assert "stop.signal" in on_signal and "30 s" in on_grace
