@@ -1,7 +1,9 @@
 # Is one learning-rate schedule better than another, and does the gain last as the models grow?
 trainer: torch_llama
 
-params: {batch_size: 16, seq_len: 32}
+params:
+  batch_size: 16
+  seq_len: 32
 
 grid:
   schedule: [constant, wsd]

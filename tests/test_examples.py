@@ -1,13 +1,17 @@
-"""The packaged sweeps, and the notebooks on their results. They get fewer points, to save time."""
+"""The packaged sweeps, and the notebooks on their results. To save time they get fewer points, or recorded losses."""
+
+import json
 
 import nbformat
 import pytest
+from conftest import REPOSITORY
 from nbclient import NotebookClient
 from worlds import grid
 
 import sweep_tool
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("examples")]  # each fills the machine
+pytestmark = pytest.mark.slow
+fills_the_machine = pytest.mark.xdist_group("examples")
 
 
 def launch(project, name, changes=()):
@@ -22,6 +26,14 @@ def launch(project, name, changes=()):
     return shown, sweep_tool.results(f"sweeps/{name}.yaml")
 
 
+def replay(project, name, changes=()):
+    command = json.dumps(["${python}", str(REPOSITORY / "tests/recorded_trainer.py")])
+    recorded = (name, "trainer: torch_llama\n\nparams:", f"trainer: torch_llama\nparams:\n  trainer.command: {command}")
+    shown, runs = launch(project, name, [recorded, *changes])
+    assert set(runs.state) == {"done"}
+    return shown, runs
+
+
 def execute(project, name):
     """The kinds of output that it gives."""
     notebook = nbformat.read(project.root / f"analysis/{name}.ipynb", 4)
@@ -29,6 +41,7 @@ def execute(project, name):
     return {kind for cell in notebook.cells for output in cell.get("outputs", ()) for kind in output.get("data", ())}
 
 
+@fills_the_machine
 def test_a_short_version_of_the_main_sweep(project):
     """test_main_sweep.py replays the whole of it."""
     shorter = [
@@ -44,6 +57,7 @@ def test_a_short_version_of_the_main_sweep(project):
     assert {"image/png", "text/html"} <= execute(project, "quantization")
 
 
+@fills_the_machine
 def test_quantizing_after_training(project):
     fewer = [("pretrain", "13k, ", ""), ("pretrain", ", 820k", ""), ("ptq", "3, 4, 5", "3, 4")]
     shown, runs = launch(project, "ptq", fewer)
@@ -59,14 +73,14 @@ def test_isoflop(project):
         "  lr: {start: 2 * model.base_lr, factor: 2.5}\n\nderive:",
         "derive:\n  lr: 2 * model.base_lr",
     )
-    shown, runs = launch(project, "isoflop", [one_rate])
+    shown, runs = replay(project, "isoflop", [one_rate])
     assert "N* = N0 * C^a" in shown
     assert runs[runs.best].sort_values("flops").n_params.is_monotonic_increasing
     assert "image/png" in execute(project, "compute_optimal")
 
 
 def test_lr_scaling(project):
-    shown, runs = launch(project, "lr_scaling", [("lr_scaling", ", 111k", ""), ("lr_scaling", "82k, ", "")])
+    shown, runs = replay(project, "lr_scaling", [("lr_scaling", ", 111k", ""), ("lr_scaling", "82k, ", "")])
     assert "lr_N" in shown
     assert runs.best.sum() == 4
     assert "image/png" in execute(project, "learning_rate")
@@ -89,6 +103,6 @@ def test_the_notebook_of_scores(project):
 
 
 def test_recipes(project):
-    shown, _ = launch(project, "recipes")
+    shown, _ = replay(project, "recipes")
     assert "wsd wins" in shown
     assert "image/png" in execute(project, "recipes")
