@@ -33,7 +33,7 @@ from sweep_tool.store.snapshot import Frozen
 from sweep_tool.store.sources import version_of_script, version_of_tree
 from sweep_tool.store.store import Store
 
-_TRAINERS = Path(__file__).parents[1] / "trainers"
+_TRAINERS = Path(__file__).parents[2] / "trainers"
 
 
 class ReceiptRecorder:
