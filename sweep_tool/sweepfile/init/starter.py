@@ -16,6 +16,8 @@ def starter_files() -> dict[Path, str]:
     files = {Path("sweeps", FILE_NAME): json_schema()}
     for pattern in ("sweeps/**/*.*", str(SITE), "analysis/*.ipynb"):
         for path in sorted(PACKAGED.glob(pattern)):
+            if path.suffix == ".pyc":  # pip compiles the examples' Python files too
+                continue
             text = path.read_text(encoding="utf-8")
             if path.match("sweeps/*.yaml"):
                 text = HEADER + text
