@@ -13,7 +13,7 @@ from sweep_tool.laws.requirements import FEWEST_WITH_PRIOR
 from sweep_tool.laws.solver.descent import Solutions, solve, total
 from sweep_tool.laws.solver.problem import Problem
 
-_WEIGHT_POWER = 12  # a run's weight is (lowest fitted loss / its fitted loss) to this power
+_WEIGHT_POWER = 12  # a run's weight is (lowest loss / its loss) to this power
 _LEAST_WEIGHT = 0.1  # in a law with variables, whose effects show in the runs of high loss
 _FIRST_NOISE = 0.007  # in log loss, at weight 1, until the residuals are known
 _LEAST_NOISE = 0.004
@@ -127,12 +127,16 @@ def _for_variables(noise: Array, squares: Array, spare: int) -> Array:
 
 
 def _weights(law: Law, rows: pd.DataFrame, fitted: Array) -> Array:
-    """Weigh by the fitted loss. By the observed loss, one run that is too low would outweigh all the others.
+    """Weigh each run by its fitted or its observed loss, whichever is higher.
+
+    By the observed loss alone, one run that is too low would outweigh all the others. By the fitted loss alone, a few
+    runs that learned little would bend the law.
 
     Each group is weighed against its own lowest loss, or else a poor precision would have no say in its own law. The
     same goes for a sweep's own runs beside known ones.
     """
     kinds = [name for name in (GROUP, KNOWN) if name in rows]
-    lowest = rows.assign(loss=fitted).groupby(kinds).loss.transform("min").to_numpy() if kinds else fitted.min()
-    weights = (lowest / fitted) ** (_WEIGHT_POWER / stretch_of(fitted))
+    losses = np.maximum(fitted, rows.loss.to_numpy())
+    lowest = rows.assign(loss=losses).groupby(kinds).loss.transform("min").to_numpy() if kinds else losses.min()
+    weights = (lowest / losses) ** (_WEIGHT_POWER / stretch_of(losses))
     return np.maximum(weights, _LEAST_WEIGHT) if law.has_named_variables else weights
