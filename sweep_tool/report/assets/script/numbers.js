@@ -6,7 +6,7 @@ const PRINTED_SUFFIXES = ["", "k", "M", "B", "T"];
 function rounded(value, digits = 4) {
   if (!isNumber(value)) return "";
   const short = Number(value.toPrecision(digits));
-  const isExtreme = short !== 0 && (Math.abs(short) < 1e-4 || Math.abs(short) >= 1e15);
+  const isExtreme = short !== 0 && (Math.abs(short) < 1e-4 || Math.abs(short) >= 1e9);
   return isExtreme ? short.toExponential().replace("e+", "e") : String(short);
 }
 
