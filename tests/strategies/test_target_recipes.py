@@ -128,6 +128,18 @@ def test_a_confirmation_trains_the_chosen_rate(study):
     assert found.low < big.loss < found.high
 
 
+def experts_within(study, memory):
+    """The target's weights take 1.28 GB for each expert."""
+    study.write("sweep.yaml", SWEEP.replace("lr: {start: 2.5e-4, factor: 2, n: 6}", "experts: [2, 4, 8, 16]"))
+    at = f"target.at={{n_params: 640M, tokens: 16B, memory: {memory}}}"
+    return [at, "target.confirm=true", "budget.runs=12", "fit.variables=[experts]", "fit.weight_bytes=2*N*experts"]
+
+
+def test_a_confirmation_is_not_rounded_up_beyond_the_memory(study):
+    runs, _ = played(study, *experts_within(study, "19G"))
+    assert runs[runs.confirmation].experts.tolist() == [8]
+
+
 def test_nothing_is_confirmed_while_most_picks_have_failed(study):
     at = ["target.at={n_params: 640M, tokens: 16B}", "target.confirm=true"]
     runs, last = played(study, *at, loss=lambda run: loss_of(run) if run["n_params"] < 3e7 else None)

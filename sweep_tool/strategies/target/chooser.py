@@ -172,20 +172,25 @@ class Look:
         return max(each.half_width for each in forecasts_of(self.chooser.goals, fitted))
 
     def _confirm(self) -> None:
-        waiting = [each for each in self.chooser.confirmations if each not in self.recorded]
-        if not waiting or self.progress.under_way or self.progress.has_mostly_failed or not self._usable_fit():
-            return
-        fitted = self._full_fit
-        assert fitted
-        for each in waiting:
-            try:
-                self.recorded[each] = forecast = forecast_to_record(each.goal, fitted)
-            except SweepError as error:
-                self.notes.append(f"the target cannot be confirmed: {error}")
-                continue
+        for each, forecast in self._confirmable().items():
+            self.recorded[each] = forecast
             self.choices.append(records.forecast(each.id, forecast))
             self.unrecorded.update(filter(None, [each.cell(forecast)]))
-        self.progress = self._progress()
+            self.progress = self._progress()
+
+    def _confirmable(self) -> dict[Confirmation, Forecast]:
+        """Predict the targets whose turn it is to be trained. Leave a note on any that cannot be."""
+        waiting = [each for each in self.chooser.confirmations if each not in self.recorded]
+        if not waiting or self.progress.under_way or self.progress.has_mostly_failed or not self._usable_fit():
+            return {}
+        assert self._full_fit
+        found = {}
+        for each in waiting:
+            try:
+                found[each] = forecast_to_record(each.goal, self._full_fit)
+            except SweepError as error:
+                self.notes.append(f"the target cannot be confirmed: {error}")
+        return found
 
     @cached_property
     def _full_fit(self) -> FittedLaw | None:
@@ -200,6 +205,8 @@ class Look:
     def _note_faults(self) -> None:
         progress = self.progress
         self.notes += self._warnings()
+        if not self.request.looks_ahead:
+            self._confirmable()  # for its notes, which say why a finished sweep has trained no target
         if not progress.under_way and isinstance(error := self._fit(), SweepError):
             self.notes.append(f"target has no prediction: {error}")
         if count := len(progress.stopped_short):

@@ -108,11 +108,19 @@ class _Settler:
         if self.table[name].dtype.kind not in "iu":
             return float(rounded(value, 2 if isinstance(variable, Hyperparameter) else 3))
         if not isinstance(variable, Hyperparameter):
-            return int(min(tried, key=lambda each: abs(math.log1p(abs(each)) - math.log1p(abs(value)))))
+            nearest = sorted(tried, key=lambda each: abs(math.log1p(abs(each)) - math.log1p(abs(value))))
+            allowed = (each for each in nearest if self._keeps_limits({variable.keys[name]: float(each)}))
+            return int(next(allowed, nearest[0]))
         if all(int(each).bit_count() == 1 for each in tried):
             return 2 ** max(0, round(math.log2(value)))
         step = math.gcd(*map(int, tried))
         return step * max(int(min(tried) > 0), round(value / step))
+
+    def _keeps_limits(self, given: dict[str, Any]) -> bool:
+        try:
+            return bool(replace(self.aim, given=self.aim.given | given).options(self.fitted))
+        except SweepError:
+            return False
 
     def set_size(self, role: str) -> None:
         """Find the value of the one axis that sets N or D. It is the best that the limits and the budget allow."""
