@@ -1,4 +1,4 @@
-"""The packaged sweeps, and the notebooks on their results. To save time they get fewer points, or recorded losses."""
+"""The packaged sweeps, and the notebooks on their results. To save time, some get fewer points or recorded losses."""
 
 import json
 
@@ -59,11 +59,10 @@ def test_a_short_version_of_the_main_sweep(project):
 
 @fills_the_machine
 def test_quantizing_after_training(project):
-    fewer = [("pretrain", "13k, ", ""), ("pretrain", ", 820k", ""), ("ptq", "3, 4, 5", "3, 4")]
-    shown, runs = launch(project, "ptq", fewer)
-    assert set(runs.state) == {"done"} and "gamma_post" in shown and "gamma_post is not identified" not in shown
+    shown, runs = launch(project, "ptq")
+    assert set(runs.state) == {"done"} and "gamma_post" in shown and "not identified" not in shown
     at_three_bits = runs[runs.w_bits == 3].pivot(index="parent.run_id", columns="method", values="val_loss")
-    assert len(at_three_bits) == 4 and (at_three_bits.gptq < at_three_bits.rtn).all()
+    assert len(at_three_bits) == 9 and (at_three_bits.gptq < at_three_bits.rtn).all()
     assert "image/png" in execute(project, "post_training")
 
 

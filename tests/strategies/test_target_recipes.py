@@ -140,6 +140,17 @@ def test_a_confirmation_is_not_rounded_up_beyond_the_memory(study):
     assert runs[runs.confirmation].experts.tolist() == [8]
 
 
+def test_a_look_that_plans_nothing_says_why_no_target_was_trained(study, monkeypatch):
+    def refuse(goal, fitted):
+        raise sweep_tool.SweepError("no rounding will do")
+
+    monkeypatch.setattr("sweep_tool.strategies.target.chooser.forecast_to_record", refuse)
+    design, history = load_design(study.file, experts_within(study, "19G")), Memory(loss_of)
+    drive(design, history)
+    notes = design.strategy.expand(design.request(looks_ahead=False), history).notes
+    assert "the target cannot be confirmed: no rounding will do" in notes
+
+
 def test_nothing_is_confirmed_while_most_picks_have_failed(study):
     at = ["target.at={n_params: 640M, tokens: 16B}", "target.confirm=true"]
     runs, last = played(study, *at, loss=lambda run: loss_of(run) if run["n_params"] < 3e7 else None)
