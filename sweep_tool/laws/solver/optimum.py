@@ -104,18 +104,26 @@ def _noise(optimum: Optimum, objective: Objective) -> Array:
     problem, squares = optimum.problem, optimum.residuals**2
     spare = len(squares) - len(problem.names)
     if problem.law.favours_low_losses:
-        weights = _weights(problem.law, problem.rows, optimum.fitted)
-        roughness = problem.law.roughness(optimum.params, problem.rows)
-        typical = np.sqrt(np.average(squares, weights=1 / (1 / weights + (roughness / _LEAST_NOISE) ** 2)))
-        noise = np.hypot(_LEAST_NOISE, _SHARE_OF_RESIDUALS * typical) / np.sqrt(weights)
-        if problem.law.has_named_variables:
-            noise = _for_variables(noise, squares, spare)
-        return np.hypot(noise, roughness)
+        # By the observed loss alone, one run that is too low would outweigh all the others. By the fitted loss alone,
+        # a few runs that learned little would bend the law.
+        return weighted_noise(optimum, np.maximum(optimum.fitted, problem.loss))
     least = 1e-6 if spare >= _FEWEST_SPARE else _LEAST_NOISE
     deviation = np.hypot(least, np.sqrt(squares.sum() / max(spare, 1)))
     if objective.kind == "huber":  # which has weakened residuals beyond its delta already; see `_for_variables`
         deviation = min(deviation, np.sqrt(deviation * objective.delta))
     return np.full(len(squares), deviation)
+
+
+def weighted_noise(optimum: Optimum, losses: Array) -> Array:
+    """Return the deviation of each run's log loss, if the runs are weighed by these losses."""
+    problem, squares = optimum.problem, optimum.residuals**2
+    weights = _weights(problem.law, problem.rows, losses)
+    roughness = problem.law.roughness(optimum.params, problem.rows)
+    typical = np.sqrt(np.average(squares, weights=1 / (1 / weights + (roughness / _LEAST_NOISE) ** 2)))
+    noise = np.hypot(_LEAST_NOISE, _SHARE_OF_RESIDUALS * typical) / np.sqrt(weights)
+    if problem.law.has_named_variables:
+        noise = _for_variables(noise, squares, spare=len(squares) - len(problem.names))
+    return np.hypot(noise, roughness)
 
 
 def _for_variables(noise: Array, squares: Array, spare: int) -> Array:
@@ -126,17 +134,13 @@ def _for_variables(noise: Array, squares: Array, spare: int) -> Array:
     return np.minimum(noise, np.sqrt(noise * _LARGE_NOISE))
 
 
-def _weights(law: Law, rows: pd.DataFrame, fitted: Array) -> Array:
-    """Weigh each run by its fitted or its observed loss, whichever is higher.
-
-    By the observed loss alone, one run that is too low would outweigh all the others. By the fitted loss alone, a few
-    runs that learned little would bend the law.
+def _weights(law: Law, rows: pd.DataFrame, losses: Array) -> Array:
+    """Give most weight to the runs of lowest loss.
 
     Each group is weighed against its own lowest loss, or else a poor precision would have no say in its own law. The
     same goes for a sweep's own runs beside known ones.
     """
     kinds = [name for name in (GROUP, KNOWN) if name in rows]
-    losses = np.maximum(fitted, rows.loss.to_numpy())
     lowest = rows.assign(loss=losses).groupby(kinds).loss.transform("min").to_numpy() if kinds else losses.min()
     weights = (lowest / losses) ** (_WEIGHT_POWER / stretch_of(losses))
     return np.maximum(weights, _LEAST_WEIGHT) if law.has_named_variables else weights

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws.solver.optimum import Optimum
+from sweep_tool.laws.solver.optimum import Optimum, weighted_noise
 from sweep_tool.laws.table.columns import first_few
 from sweep_tool.laws.uncertainty.error_model import ErrorModel
 
@@ -23,7 +23,7 @@ def gross(optimum: Optimum) -> pd.Series:
     errors = pd.Series(-optimum.residuals, optimum.problem.rows.index)
     if len(errors) < _FEWEST_RUNS or optimum.noise is None:
         return errors.head(0)
-    scores = errors / optimum.noise
+    scores = errors / weighted_noise(optimum, optimum.fitted)  # a run's own high loss must not excuse it
     usual = _DEVIATIONS_PER_MEDIAN * scores.abs().median()
     return errors[(scores > _GROSS_DEVIATIONS * usual) & (errors > _SMALLEST_GROSS)]
 
