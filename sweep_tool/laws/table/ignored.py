@@ -36,7 +36,7 @@ def warn_of_ignored_columns(runs: Runs, point: list[str]) -> None:
         if name in parameters:
             cells = runs.table[name].loc[alike.index]
             fixed = [*point, *tuned] if _holds_amounts(cells) else point
-            if cells.astype(str).groupby([alike[role] for role in fixed], dropna=False).nunique().max() > 1:
+            if _as_text(cells).groupby([alike[role] for role in fixed], dropna=False).nunique().max() > 1:
                 runs.ignored.append(name)
     if runs.ignored:
         runs.warnings.append(_warning(runs, shares if set(shares) & set(runs.ignored) else []))
@@ -69,6 +69,11 @@ def _shares_among(runs: Runs, names: list[str]) -> list[str]:
     return next((each for each in (*families.values(), fractions) if are_shares(runs, each)), [])
 
 
+def _as_text(cells: pd.Series) -> pd.Series:
+    """Keep empty cells empty, which pandas 2 would write as "nan"."""
+    return cells.astype(str).where(cells.notna())
+
+
 def _holds_amounts(cells: pd.Series) -> bool:
     return cells.dtype.kind in "iuf" and not columns.find("bits", [str(cells.name)])
 
@@ -86,5 +91,5 @@ def _parameter_columns(table: pd.DataFrame, index: pd.Index) -> list[str]:
         for name in table.columns
         if name.removesuffix("_step") not in metrics
         and not columns.is_measurement(name)
-        and table[name].loc[index].astype(str).nunique() <= len(index) / 2
+        and _as_text(table[name].loc[index]).nunique() <= len(index) / 2
     ]
