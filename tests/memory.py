@@ -3,7 +3,8 @@
 import math
 
 from sweep_tool.store.records import State
-from sweep_tool.strategies.history import Charge, Outcome
+from sweep_tool.strategies.budget import Charge
+from sweep_tool.strategies.history import Outcome
 
 
 class Memory:
@@ -13,6 +14,7 @@ class Memory:
         self.queued = {}  # every member that was started, by its run's id
         self.losses = {}
         self.choices = {}
+        self._charged = None, {}  # the runs and losses at the last call, with the answer
 
     def outcome(self, run):
         if run.id not in self.losses:
@@ -26,6 +28,11 @@ class Memory:
         return {"loss": self.losses[run.id]}
 
     def charges(self):
+        if self._charged[0] != (self.queued, self.losses):  # a strategy asks for each of its candidates
+            self._charged = (dict(self.queued), dict(self.losses)), self._charges()
+        return self._charged[1]
+
+    def _charges(self):
         return {
             id: Charge(
                 flops=member.run.flops or 1.0,

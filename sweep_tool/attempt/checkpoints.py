@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sweep_tool.capture.paths import Placeholders, matches
 from sweep_tool.language.values import fill
 from sweep_tool.store.runs import Attempt
-from sweep_tool.sweepfile.schema import Resume
+from sweep_tool.sweepfile.schema.trainer import Resume
 
 MAX_FALLBACKS = 2  # in a row; after that, the fault is unlikely to lie in the checkpoints
 

@@ -16,7 +16,7 @@ from sweep_tool.capture.paths import HOOK, Placeholders
 from sweep_tool.language.values import fill
 from sweep_tool.planning.run import STORE
 from sweep_tool.store.files import NOT_FOUND
-from sweep_tool.sweepfile.schema import Container
+from sweep_tool.sweepfile.schema.executor import Container
 
 _SAMPLE = 1 << 20  # bytes at each end of an image's file. Its header holds the time at which it was built.
 _MOST_FILES = 20_000  # of an image that is a folder

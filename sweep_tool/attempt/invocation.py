@@ -19,7 +19,7 @@ from sweep_tool.language.values import fill, map_text, merge_values, parse_durat
 from sweep_tool.planning.command import by_flag, command_line, filled_args
 from sweep_tool.planning.run import STORE, Run
 from sweep_tool.store.runs import Attempt
-from sweep_tool.sweepfile.schema import Container
+from sweep_tool.sweepfile.schema.executor import Container
 
 
 def placeholder_values(run: Run, sweep: str, locations: dict[str, str], attempt: Attempt) -> Placeholders:

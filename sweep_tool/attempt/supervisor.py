@@ -28,7 +28,7 @@ from sweep_tool.store.records import FINISHED, Claim, State, StopNote
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.state import CANCELLED_BY_USER
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.schema import Container
+from sweep_tool.sweepfile.schema.executor import Container
 
 CANCELLED = StopNote(State.CANCELLED, CANCELLED_BY_USER)
 WORKER_LOST = StopNote(State.INTERRUPTED, "its worker or node was lost", is_loss=True)

@@ -17,7 +17,7 @@ from sweep_tool.language.values import fill
 from sweep_tool.planning.run import Run
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.summaries import BY_SWEEP, BY_TRAINER
-from sweep_tool.sweepfile.schema import Sign
+from sweep_tool.sweepfile.schema.trainer import Sign
 
 _TURN = 0.1  # seconds of reading before the worker gets on with its other work
 _FILES_EVERY = 5.0

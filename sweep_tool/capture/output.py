@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.store.metrics import MAX_LINE, plain_values
-from sweep_tool.sweepfile.schema import MetricSources
+from sweep_tool.sweepfile.schema.trainer import MetricSources
 
 MAX_BLOCK = 1 << 16  # characters of one printed dict
 

@@ -3,7 +3,7 @@
 from functools import cache
 
 from sweep_tool.store.names import short_hash
-from sweep_tool.sweepfile.schema import Trainer
+from sweep_tool.sweepfile.schema.trainer import Trainer
 
 
 def sources_of(trainer: Trainer) -> str:

@@ -11,7 +11,7 @@ from sweep_tool.capture.namesakes import Namesakes
 from sweep_tool.capture.output import Extractor, Lines, renamed
 from sweep_tool.capture.tensorboard import Events, require_tensorboard
 from sweep_tool.errors import SweepError
-from sweep_tool.sweepfile.schema import Trainer
+from sweep_tool.sweepfile.schema.trainer import Trainer
 
 
 @dataclass

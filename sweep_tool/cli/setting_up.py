@@ -166,6 +166,6 @@ def schema() -> None:
     Example:
       sweep schema > sweeps/sweep.schema.json
     """
-    from sweep_tool.sweepfile.json_schema import json_schema
+    from sweep_tool.sweepfile.schema.json_schema import json_schema
 
     click.echo(json_schema(), nl=False)

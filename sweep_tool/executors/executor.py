@@ -16,7 +16,7 @@ from sweep_tool.store.launches import Launch
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import Claim
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.schema import Resources
+from sweep_tool.sweepfile.schema.executor import Resources
 
 
 class NoRoom(SweepError):
@@ -77,7 +77,7 @@ class Executor(ABC):
     is_at_its_site = False  # so a refusal by `check` shows a fault in the sweep, not just in the machine that plans it
 
     def __init__(self, settings: Any, store: Store, sweep: str, locations: dict[str, str]) -> None:
-        """`settings` is this kind's model in `sweepfile/schema.py`."""
+        """`settings` is this kind's model in `sweepfile/schema/executor.py`."""
         self.settings, self.store, self.sweep, self.locations = settings, store, sweep, locations
         self.pool = short_hash(settings.recorded(), sys.executable)  # a worker serves its sweep's launches of its pool
         self.has_own_environment = bool(settings.container)  # so programs may exist there that do not exist here

@@ -16,7 +16,7 @@ from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.status.view import View
 from sweep_tool.strategies.registry import make_plan
 from sweep_tool.strategies.target.candidates import Candidates
-from sweep_tool.strategies.target.goals import Goal, WrittenGoal, read_goals
+from sweep_tool.strategies.target.goals import WrittenGoal, read_goals
 from sweep_tool.strategies.target.settings import Settled, settle
 from sweep_tool.sweepfile.axes import SECTIONS, parse_key
 from sweep_tool.sweepfile.options import option_changes
@@ -39,13 +39,13 @@ def write_recipe_file(path: Path, view: View, fit: Fit, options: Options, questi
         raise SweepError(f"{path}: the law {fit.law} predicts no loss, so has no recipe; use --law auto")
     if find_root(path.absolute().parent) != sweep.root:
         raise SweepError(f"{path}: it must lie in the project {sweep.root}, since its paths start there")
-    goal = _goal(Candidates(view.get_plan(), options), question, fitted)
-    settled = settle(goal, fitted)
-    values = goal.entry.own_settings(goal.entry.written) | settled.values
-    values |= _other_axes(goal, settled, values, fit)
-    text = _comment(goal, settled, fitted) + _as_yaml(
-        sweep, values, os.path.relpath(sweep.path, path.absolute().parent)
-    )
+    entry = _entry(Candidates(view.get_plan(), options), question)
+    goal = min(entry.goals, key=lambda goal: goal.options(fitted)[0].run["loss"])  # of its precisions or recipes
+    settled = settle(entry, goal, fitted)
+    values = entry.own_settings(entry.written) | settled.values
+    values |= _other_axes(entry, settled, values, fit)
+    expect = os.path.relpath(sweep.path, path.absolute().parent)
+    text = _comment(sweep, settled, fitted) + _as_yaml(sweep, values, expect)
 
     def write(draft: Path) -> None:
         draft.write_text(text, encoding="utf-8")
@@ -55,21 +55,20 @@ def write_recipe_file(path: Path, view: View, fit: Fit, options: Options, questi
     return settled.warnings
 
 
-def _goal(candidates: Candidates, question: Mapping[str, Any], fitted: FittedLaw) -> Goal:
+def _entry(candidates: Candidates, question: Mapping[str, Any]) -> WrittenGoal:
     if question:
-        goals = WrittenGoal(candidates, dict(question), LeafSource(Origin("command line"))).goals()
-    elif candidates.sweep.spec.target:
-        goals = read_goals(candidates)
-    else:
+        return WrittenGoal(candidates, dict(question), LeafSource(Origin("command line")))
+    if not candidates.sweep.spec.target:
         raise SweepError("the sweep has no target, so say which run to write, as with --flops 1e23")
-    if len({goal.entry for goal in goals}) > 1:
+    entry, *others = read_goals(candidates)
+    if others:
         raise SweepError("the sweep has several targets; say which run to write, with --flops or --given")
-    return min(goals, key=lambda goal: goal.aim.options(fitted)[0].run["loss"])  # of its precisions or recipes
+    return entry
 
 
-def _other_axes(goal: Goal, settled: Settled, values: Mapping[str, Any], fit: Fit) -> dict[str, Any]:
+def _other_axes(entry: WrittenGoal, settled: Settled, values: Mapping[str, Any], fit: Fit) -> dict[str, Any]:
     """Give a value to each axis that the law does not read: the first seed, and a tuned rate or batch size."""
-    entry, run = goal.entry, settled.aim.given
+    run = settled.goal.given
     first = entry.candidates.points[0].params
     found = entry.candidates.values_of_group(run["group"]) if "group" in run else {}
     tuned: dict[str | None, Any] = {}
@@ -89,11 +88,11 @@ def _other_axes(goal: Goal, settled: Settled, values: Mapping[str, Any], fit: Fi
     return {name: value for name, value in found.items() if name not in values}
 
 
-def _comment(goal: Goal, settled: Settled, fitted: FittedLaw) -> str:
+def _comment(sweep: Sweep, settled: Settled, fitted: FittedLaw) -> str:
     bounds = fitted.intervals.with_bounds(settled.row)
     loss, low, high = (bounds[name].item() for name in ("loss", "low", "high"))
     lines = [
-        f"The recipe of {goal.entry.plan.sweep.name} for {goal.name}, rounded to values that a trainer can take.",
+        f"The recipe of {sweep.name} for {settled.goal.name}, rounded to values that a trainer can take.",
         f"Its loss is predicted to be {loss:.4g} (95%: {low:.4g} to {high:.4g}).",
         *wording.of_recipe(settled.before_rounding),
         *settled.warnings,

@@ -13,7 +13,8 @@ from sweep_tool.language.values import fill, placeholders
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
 from sweep_tool.store.sources import PROGRAMS
-from sweep_tool.sweepfile.schema import Container, Resources, Trainer
+from sweep_tool.sweepfile.schema.executor import Container, Resources
+from sweep_tool.sweepfile.schema.trainer import Trainer
 
 
 def shapes_of(rows: list[PlannedRow]) -> list[Resources]:

@@ -19,8 +19,8 @@ from sweep_tool.store.store import FORMAT
 from sweep_tool.strategies.registry import Design
 from sweep_tool.sweepfile.notify_address import copy_without_address, variables_in, without_address
 from sweep_tool.version import __version__
-from sweep_tool.worker.budget import REACHED
 from sweep_tool.worker.site import shape_of
+from sweep_tool.worker.spending import REACHED
 from sweep_tool.worker.steering import Steering
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from sweep_tool.language.values import fill, flatten, map_text, merge_values
 from sweep_tool.planning import hydra_values
 from sweep_tool.planning.run import Run, processes_per_node, world_size
-from sweep_tool.sweepfile.schema import Flags
+from sweep_tool.sweepfile.schema.trainer import Flags
 
 _FLAGS = "${run.flags}"  # marks their place in a command, if that is not its end
 _HYDRA_FOLDER = "hydra.run.dir"

@@ -26,7 +26,8 @@ from sweep_tool.planning.scope import Scope
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, parse_key
 from sweep_tool.sweepfile.conf import THEIR_TRAINER
 from sweep_tool.sweepfile.lineage import PARENT
-from sweep_tool.sweepfile.schema import EXECUTOR_SETTINGS, ExecutorSettings, Local, Resources, Trainer
+from sweep_tool.sweepfile.schema.executor import EXECUTOR_SETTINGS, ExecutorSettings, Local, Resources
+from sweep_tool.sweepfile.schema.trainer import Trainer
 from sweep_tool.sweepfile.scripts import script_texts
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep

@@ -6,8 +6,9 @@ import math
 from typing import Any
 
 from sweep_tool.language.values import flatten
-from sweep_tool.sweepfile.fields import Model
-from sweep_tool.sweepfile.schema import Resources, Trainer
+from sweep_tool.sweepfile.schema.executor import Resources
+from sweep_tool.sweepfile.schema.fields import Model
+from sweep_tool.sweepfile.schema.trainer import Trainer
 
 STORE = "store"  # the placeholder for the store's folder
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))

@@ -8,7 +8,7 @@ from typing import Any
 
 from sweep_tool.language.values import flatten
 from sweep_tool.planning.run import hashed_args, is_volatile
-from sweep_tool.sweepfile.schema import Trainer
+from sweep_tool.sweepfile.schema.trainer import Trainer
 
 
 def _unhashed_args(trainer: Trainer) -> dict[str, Any]:

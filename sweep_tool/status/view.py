@@ -24,7 +24,7 @@ from sweep_tool.strategies.prediction import Prediction
 from sweep_tool.strategies.registry import Design
 from sweep_tool.strategies.strategy import Choice, Traits
 from sweep_tool.sweepfile.lineage import PARENT
-from sweep_tool.sweepfile.schema import Metric
+from sweep_tool.sweepfile.schema.sections import Metric
 from sweep_tool.sweepfile.sweep import Sweep
 from sweep_tool.worker.histories import Histories
 

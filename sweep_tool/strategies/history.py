@@ -13,6 +13,7 @@ from sweep_tool.store.records import State, Step
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
 from sweep_tool.store.store import Store
+from sweep_tool.strategies.budget import Charge
 
 TRUNK = "trunk"  # the parameter that marks a trunk, and holds the step that it trains to
 UNDER_WAY = (State.NEW, State.RUNNING, State.INTERRUPTED)
@@ -33,16 +34,6 @@ _WORST_FIRST = (
 class Outcome(NamedTuple):
     state: State
     value: float | None = None  # of the sweep's metric, once the state is done
-
-
-class Charge(NamedTuple):
-    """What a run that has started or is queued counts for in the budget."""
-
-    flops: float
-    gpu_hours: float  # so far
-    is_done: bool
-    is_under_way: bool
-    is_trunk: bool
 
 
 class History(Protocol):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from sweep_tool.errors import SweepError
 from sweep_tool.language.values import Key
 from sweep_tool.sweepfile.conf_files import ConfFiles, ConfPick, ListedFile, Listing
-from sweep_tool.sweepfile.schema import Trainer
+from sweep_tool.sweepfile.schema.trainer import Trainer
 from sweep_tool.sweepfile.tree import LeafSource, build, merge, nest
 from sweep_tool.sweepfile.yaml_file import YamlFile
 

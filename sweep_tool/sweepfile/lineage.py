@@ -7,8 +7,8 @@ from pathlib import Path
 from sweep_tool.errors import Problems, suggest
 from sweep_tool.sweepfile.axes import Setting
 from sweep_tool.sweepfile.project import find_root
-from sweep_tool.sweepfile.schema import SweepFile
-from sweep_tool.sweepfile.strategy_schema import From
+from sweep_tool.sweepfile.schema.sections import SweepFile
+from sweep_tool.sweepfile.schema.strategies import From
 from sweep_tool.sweepfile.yaml_file import YamlFile
 
 PARENT = "parent"  # the name under which a child finds its parent's values

@@ -7,8 +7,8 @@ from sweep_tool.language.values import Key
 from sweep_tool.sweepfile.axes import parse_key
 from sweep_tool.sweepfile.notify_address import is_only_a_variable
 from sweep_tool.sweepfile.overrides import Change
-from sweep_tool.sweepfile.schema import FitSection, MixtureAxis, Notify, StopSection, SweepFile
-from sweep_tool.sweepfile.strategy_schema import Budget, Search, Target
+from sweep_tool.sweepfile.schema.sections import FitSection, MixtureAxis, Notify, StopSection, SweepFile
+from sweep_tool.sweepfile.schema.strategies import Budget, Search, Target
 from sweep_tool.sweepfile.strategy_sections import STRATEGY_SECTIONS
 from sweep_tool.sweepfile.tree import find, merge, nest
 from sweep_tool.sweepfile.validation import validate

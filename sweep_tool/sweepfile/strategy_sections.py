@@ -7,7 +7,7 @@ from sweep_tool.errors import Problems
 from sweep_tool.language.values import Key
 from sweep_tool.laws.catalogue import AUTO, takes_variables
 from sweep_tool.sweepfile.axes import Setting, parse_key
-from sweep_tool.sweepfile.schema import FitSection, SweepFile
+from sweep_tool.sweepfile.schema.sections import FitSection, SweepFile
 from sweep_tool.sweepfile.yaml_file import Location, YamlFile
 
 STRATEGY_SECTIONS = ("tune", "search", "target", "branch")  # each wraps those before it

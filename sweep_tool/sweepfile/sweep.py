@@ -18,7 +18,7 @@ from sweep_tool.sweepfile.lineage import check_child, parent_file, repeats_paren
 from sweep_tool.sweepfile.options import option_changes, validate_with
 from sweep_tool.sweepfile.overrides import Change, merged, parse_override
 from sweep_tool.sweepfile.project import AsLaunched, find_root
-from sweep_tool.sweepfile.schema import SweepFile
+from sweep_tool.sweepfile.schema.sections import SweepFile
 from sweep_tool.sweepfile.strategy_sections import (
     FreeKey,
     check_strategies,

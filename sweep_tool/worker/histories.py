@@ -14,7 +14,7 @@ from sweep_tool.strategies.history import StoredHistory
 from sweep_tool.strategies.registry import Design, load_design
 from sweep_tool.sweepfile.project import AsLaunched
 from sweep_tool.sweepfile.sweep import Sweep
-from sweep_tool.worker.budget import Spending
+from sweep_tool.worker.spending import Spending
 
 
 class Histories:
@@ -52,7 +52,7 @@ class Histories:
             self.owner.project.store,
             self.owner.name,
             read=lambda run: self.readings.of_run(run, read(run.id)),
-            charges=Spending(self.owner).charges,
+            charges=lambda: Spending(self.owner).charges(only_chosen=True),
             results_of=lambda file: self._results_of(file, read),
             parent=self.parent.look(read) if self.parent else None,
         )

@@ -7,7 +7,7 @@ from sweep_tool.attempt.grant import Grant
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import Claim, StopNote
 from sweep_tool.store.workers import WorkerRecord
-from sweep_tool.sweepfile.schema import Resources
+from sweep_tool.sweepfile.schema.executor import Resources
 
 
 class Site(ABC):

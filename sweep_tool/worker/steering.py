@@ -11,9 +11,9 @@ from sweep_tool.strategies.history import UNDER_WAY, History
 from sweep_tool.strategies.registry import Design, load_design
 from sweep_tool.strategies.strategy import Member
 from sweep_tool.sweepfile.project import AsLaunched
-from sweep_tool.worker.budget import REACHED
 from sweep_tool.worker.histories import Histories
 from sweep_tool.worker.site import shape_of
+from sweep_tool.worker.spending import REACHED
 
 
 class Steering:

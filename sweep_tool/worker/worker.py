@@ -17,7 +17,7 @@ from sweep_tool.store.files import patiently
 from sweep_tool.store.launches import Launch, Manifest
 from sweep_tool.store.records import FINISHED, State, StopNote
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.schema import ExecutorSettings
+from sweep_tool.sweepfile.schema.executor import ExecutorSettings
 from sweep_tool.worker.backlog import Backlog, close_if_complete
 from sweep_tool.worker.early_failure import check_first_runs, note_start
 from sweep_tool.worker.lease import Health, Lease, health

@@ -11,7 +11,7 @@ from conftest import EXECUTOR_KINDS, is_running, until
 from sweep_tool.executors.registry import EXECUTORS, executor_for
 from sweep_tool.store.store import Store
 from sweep_tool.strategies.registry import make_plan
-from sweep_tool.sweepfile.schema import EXECUTOR_SETTINGS
+from sweep_tool.sweepfile.schema.executor import EXECUTOR_SETTINGS
 
 pytestmark = pytest.mark.usefixtures("anywhere")
 

@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 import sweep_tool
 from sweep_tool.executors.executor import Executor, JobMonitor, Submitted, worker_command
 from sweep_tool.executors.registry import EXECUTORS
-from sweep_tool.sweepfile.schema import EXECUTOR_SETTINGS, CommonSettings
+from sweep_tool.sweepfile.schema.executor import EXECUTOR_SETTINGS, CommonSettings
 
 
 class QueueSettings(CommonSettings):

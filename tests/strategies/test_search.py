@@ -11,7 +11,7 @@ import sweep_tool
 from sweep_tool.store.records import State
 from sweep_tool.strategies.registry import load_design
 from sweep_tool.strategies.search.optuna_bridge import Trial, proposals, should_prune
-from sweep_tool.sweepfile.strategy_schema import Search
+from sweep_tool.sweepfile.schema.strategies import Search
 
 SEARCH = "search: {space: {x: {linear: [0, 1]}}, trials: 10, parallel: 3}\nresources: {time: 1m}\n"
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from memory import Memory, drive
 
 from sweep_tool.strategies.registry import load_design
-from sweep_tool.strategies.tune.guessing import Features, TunedOptimum, guess_start, predict_best
+from sweep_tool.strategies.tune.guessing import Features, TunedOptimum, predict_best
 from sweep_tool.strategies.tune.walk import Start, Untried, walk
 
 
@@ -57,7 +57,7 @@ def test_the_start_follows_the_law_of_earlier_winners():
     examples = [
         TunedOptimum(Features((math.log(size), 0), ()), index) for size, index in [(1e6, 4), (4e6, 3), (16e6, 2)]
     ]
-    assert guess_start(examples, Features((math.log(256e6), 0), ())) == 0
+    assert predict_best(examples, [Features((math.log(256e6), 0), ())], math.log(2))[0].at == 0
 
 
 @given(st.floats(1, 5))

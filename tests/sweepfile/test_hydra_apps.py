@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import sweep_tool
 from sweep_tool.planning.command import spell
-from sweep_tool.sweepfile.schema import Flags
+from sweep_tool.sweepfile.schema.trainer import Flags
 
 APP = """
 import json, os, hydra

@@ -18,7 +18,7 @@ from sweep_tool.store.files import tail
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.schema import Local, Resources
+from sweep_tool.sweepfile.schema.executor import Local, Resources
 from sweep_tool.worker.lease import Health, health, living_workers
 
 

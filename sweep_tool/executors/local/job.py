@@ -24,7 +24,7 @@ def work(path: str) -> None:
     from sweep_tool.executors.local.gpus import find_gpus  # the program that submits starts quicker without these
     from sweep_tool.executors.local.machine import Machine
     from sweep_tool.store.store import store_of
-    from sweep_tool.sweepfile.schema import Local
+    from sweep_tool.sweepfile.schema.executor import Local
     from sweep_tool.worker.worker import Worker
 
     launch = Launch(Path(path))

@@ -13,7 +13,7 @@ from sweep_tool.executors.local.gpus import lock, lock_names, visibility
 from sweep_tool.language.values import parse_megabytes
 from sweep_tool.store.records import Claim, State, StopNote
 from sweep_tool.store.workers import WorkerRecord
-from sweep_tool.sweepfile.schema import Local, Resources
+from sweep_tool.sweepfile.schema.executor import Local, Resources
 from sweep_tool.worker.site import Site
 
 

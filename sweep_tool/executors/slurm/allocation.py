@@ -20,7 +20,7 @@ from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import Claim, State, StopNote
 from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
-from sweep_tool.sweepfile.schema import Resources
+from sweep_tool.sweepfile.schema.executor import Resources
 from sweep_tool.worker.lease import Health, health
 from sweep_tool.worker.site import Site
 

@@ -9,7 +9,7 @@ from typing import Any
 from sweep_tool.language.values import fill, parse_duration, parse_megabytes
 from sweep_tool.store.names import folder_name, short_hash
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.schema import Resources, Slurm
+from sweep_tool.sweepfile.schema.executor import Resources, Slurm
 
 DEFAULT_TIME = "1h"
 ENTRY = "entry.pkl"

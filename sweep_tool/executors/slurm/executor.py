@@ -12,7 +12,7 @@ from sweep_tool.executors.slurm.monitor import SlurmMonitor
 from sweep_tool.executors.slurm.submission import Jobs
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.schema import Resources, Slurm
+from sweep_tool.sweepfile.schema.executor import Resources, Slurm
 
 _MAX_CHECKS = 50  # each is a call to sbatch
 

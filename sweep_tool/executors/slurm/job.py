@@ -8,7 +8,7 @@ from sweep_tool.executors.slurm.allocation import InAllocation, orders_file
 from sweep_tool.language.values import parse_duration
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.store import store_of
-from sweep_tool.sweepfile.schema import Slurm
+from sweep_tool.sweepfile.schema.executor import Slurm
 from sweep_tool.worker.signals import Signals
 from sweep_tool.worker.worker import Worker
 

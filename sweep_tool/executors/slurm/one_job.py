@@ -7,7 +7,7 @@ from sweep_tool.executors.slurm import batch, sbatch, scheduler
 from sweep_tool.executors.slurm.batch import Allocation
 from sweep_tool.store.files import replace, tail
 from sweep_tool.store.launches import Launch
-from sweep_tool.sweepfile.schema import Slurm
+from sweep_tool.sweepfile.schema.executor import Slurm
 
 _FILE = "one-job"
 

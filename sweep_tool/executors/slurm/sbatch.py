@@ -5,7 +5,7 @@ import subprocess
 
 from sweep_tool.errors import SweepError
 from sweep_tool.executors.slurm import batch, scheduler
-from sweep_tool.sweepfile.schema import Slurm
+from sweep_tool.sweepfile.schema.executor import Slurm
 
 _TOO_MANY = re.compile(r"MaxSubmit|GrpSubmit|submit limit|Invalid job array|temporarily un", re.I)
 # Every refusal by accounting ends with the same sentence, about a "job submit limit". The line before it has the cause.

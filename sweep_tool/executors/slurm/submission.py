@@ -16,7 +16,7 @@ from sweep_tool.executors.slurm import batch, one_job, sbatch, scheduler
 from sweep_tool.executors.slurm.batch import Allocation, allocation_for
 from sweep_tool.store.launches import Launch, Want
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.schema import Resources, Slurm
+from sweep_tool.sweepfile.schema.executor import Resources, Slurm
 from sweep_tool.worker.site import resources_of
 from sweep_tool.worker.waiting import RunListing, is_waiting
 

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.answers.loss import FittedLaw
-from sweep_tool.laws.choosing.aim import Aim, rows_of
+from sweep_tool.laws.choosing.goal import Goal, rows_of
 from sweep_tool.laws.estimate import Array
 from sweep_tool.laws.uncertainty.intervals import DEVIATIONS
 
 _WEIGHT_OF_PREDICTION = 1.0  # against that of the recipe
-_MAX_RECIPES = 5  # aims whose rivals count
+_MAX_RECIPES = 5  # goals whose rivals count
 _MAX_RIVAL_OPTIONS = 8  # other precisions and categories, for each
 
 
@@ -25,16 +25,16 @@ class Gains:
     A quantity is either a target's log loss, or a rival's minus its target's. The targets come first.
     """
 
-    def __init__(self, fitted: FittedLaw, points: pd.DataFrame, aims: Sequence[Aim]) -> None:
+    def __init__(self, fitted: FittedLaw, points: pd.DataFrame, goals: Sequence[Goal]) -> None:
         self.fitted, self.points, self.model = fitted, points, fitted.intervals.model
-        self.targets = rows_of(aims, fitted)
-        runs, contrasts = _with_rivals(fitted, aims, self.targets)
+        self.targets = rows_of(goals, fitted)
+        runs, contrasts = _with_rivals(fitted, goals, self.targets)
         self.sites, sites = self.model.sites(points), self.model.sites(runs)
         self.shared = self.model.covariance(self.sites, sites) @ contrasts.T  # in the shape (points, quantities)
         self.variance = self.model.variance(self.sites) + self.model.noise_variance(self.sites)
         self.of_quantities = np.einsum("qr,qr->q", contrasts @ self.model.covariance(sites, sites), contrasts)
-        self.of_quantities[: len(aims)] += self.model.noise_variance(sites)[: len(aims)]
-        self.leads = (contrasts @ sites.log_loss)[len(aims) :]  # of each target over its rivals
+        self.of_quantities[: len(goals)] += self.model.noise_variance(sites)[: len(goals)]
+        self.leads = (contrasts @ sites.log_loss)[len(goals) :]  # of each target over its rivals
         self.changes = np.empty((0, len(points)))
         self.assumed: list[int] = []
 
@@ -70,15 +70,15 @@ class Gains:
         return float(np.sinh(DEVIATIONS * np.sqrt(self.of_quantities[: len(self.targets)] + drift)).max())
 
 
-def _with_rivals(fitted: FittedLaw, aims: Sequence[Aim], targets: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
+def _with_rivals(fitted: FittedLaw, goals: Sequence[Goal], targets: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
     """Return the targets followed by their rivals, and the weights of those runs in each quantity."""
     runs, owners = [targets], []
-    open_aims = [(number, aim) for number, aim in enumerate(aims) if aim.is_open(fitted.law)]
-    for number, aim in open_aims[:_MAX_RECIPES]:
-        best, *others = aim.options(fitted)
+    open_goals = [(number, goal) for number, goal in enumerate(goals) if goal.is_open(fitted.law)]
+    for number, goal in open_goals[:_MAX_RECIPES]:
+        best, *others = goal.options(fitted)
         rivals = [other.run for other in others[:_MAX_RIVAL_OPTIONS]] + best.space.near_best(fitted.estimate.best)
         runs.append(pd.DataFrame(rivals))
         owners += [number] * len(rivals)
-    contrasts = np.eye(len(aims) + len(owners))
-    contrasts[np.arange(len(aims), len(contrasts)), owners] = -1
+    contrasts = np.eye(len(goals) + len(owners))
+    contrasts[np.arange(len(goals), len(contrasts)), owners] = -1
     return pd.concat([each for each in runs if not each.empty], ignore_index=True), contrasts

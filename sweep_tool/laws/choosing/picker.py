@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sweep_tool.laws.answers.loss import FittedLaw
-from sweep_tool.laws.choosing.aim import Aim
 from sweep_tool.laws.choosing.gains import Gains
+from sweep_tool.laws.choosing.goal import Goal
 from sweep_tool.laws.choosing.pool import Pool
 from sweep_tool.laws.estimate import Array
 from sweep_tool.laws.uncertainty.checks import ENOUGH_VALUES
@@ -29,7 +29,7 @@ class Picker:
     """Each point that it yields counts as under way from then on, and is paid for."""
 
     pool: Pool
-    aims: Sequence[Aim]
+    goals: Sequence[Goal]
     flops: Array  # that each point would still cost; NaN for one that cannot be chosen
     runs: Array  # the same in runs
     flops_left: float
@@ -70,7 +70,7 @@ class Picker:
         pool, precision = self.pool, self.pool.law.precision
         if precision is None or precision is not pool.law.group:
             return np.ones(len(self.flops), bool)
-        wanted = {aim.group for aim in self.aims}
+        wanted = {goal.group for goal in self.goals}
         home = wanted.pop() if len(wanted) == 1 and wanted <= set(precision.levels) else precision.reference
         is_home = pool.groups == home
         can_be_home = np.isin(pool.twins, pool.twins[is_home & self.open()])
@@ -173,7 +173,7 @@ class Picker:
         weighed = np.concatenate([assumed, self._to_weigh(fitted, self.open() & is_placed)]).astype(int)
         if not weighed.size:
             weighed = np.flatnonzero(is_placed)[:1]
-        gains = Gains(fitted, self.pool.points.iloc[weighed], self.aims)
+        gains = Gains(fitted, self.pool.points.iloc[weighed], self.goals)
         for place in range(len(assumed)):
             gains.assume(place)
         return ByGain(self, gains, weighed)

@@ -11,7 +11,7 @@ from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws import catalogue, estimating, requirements
 from sweep_tool.laws.answers import questions
 from sweep_tool.laws.answers.loss import FittedLaw
-from sweep_tool.laws.choosing.aim import Aim
+from sweep_tool.laws.choosing.goal import Goal
 from sweep_tool.laws.estimate import Array
 from sweep_tool.laws.fitting import chosen_law
 from sweep_tool.laws.model import formula
@@ -89,12 +89,12 @@ class Pool:
         names = {own: name for each in self.law.other_inputs for name, own in each.keys.items()}
         return self.columns.get(key) or names.get(key, key)
 
-    def check_placeable(self, aim: Aim) -> None:
-        """Raise SweepError if no fit to these points could predict the aim's precision or category."""
+    def check_placeable(self, goal: Goal) -> None:
+        """Raise SweepError if no fit to these points could predict the goal's precision or category."""
         for each in self.law.other_inputs:
-            if not isinstance(each, Labelled) or each.key not in aim.given:
+            if not isinstance(each, Labelled) or each.key not in goal.given:
                 continue
-            if (level := aim.given[each.key]) in each.levels:
+            if (level := goal.given[each.key]) in each.levels:
                 continue
             is_width = each is self.law.precision and all(map(is_number, (level, *each.levels)))
             if not (self.law.interpolates_widths and is_width):

@@ -8,8 +8,7 @@ The floor is near what guessing scores. The ceiling is somewhat below 1, because
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import least_squares
-from scipy.special import expit
+import scipy  # which loads each of its slow parts on first use
 
 from sweep_tool.laws.estimate import Array
 
@@ -67,7 +66,7 @@ class Link:
 
 def _curve(theta: Array, logs: Array) -> Array:
     logit, log_slope, floor, ceiling = theta
-    return floor + (ceiling - floor) * expit(logit - np.exp(log_slope) * logs)
+    return floor + (ceiling - floor) * scipy.special.expit(logit - np.exp(log_slope) * logs)
 
 
 def direct_link(score: Array, noise: float) -> Link:
@@ -91,7 +90,7 @@ def fit_link(loss: Array, score: Array, chance: float | None, least_noise: float
 
     theta, noise = np.clip(means, *bounds), 0.01
     for _ in range(3):  # the noise and the curve each depend on the other
-        solved = least_squares(residuals, theta, bounds=bounds, args=(noise,))
+        solved = scipy.optimize.least_squares(residuals, theta, bounds=bounds, args=(noise,))
         theta, misses = solved.x, _curve(solved.x, logs) - score
         variance = np.average(misses**2, weights=weights) * len(score) / max(1, len(score) - 3)
         noise = max(_LEAST_NOISE, least_noise, float(np.sqrt(variance)))

@@ -7,7 +7,7 @@ from statistics import NormalDist
 from typing import Any
 
 from sweep_tool.language.values import rounded
-from sweep_tool.sweepfile.strategy_schema import Dimension
+from sweep_tool.sweepfile.schema.strategies import Dimension
 
 _TAIL = 1e-4  # of a normal distribution, on each side, that is never drawn
 _MAX_COMBINATIONS = 10_000  # as many as a study may have trials

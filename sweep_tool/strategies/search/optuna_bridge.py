@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sweep_tool.store.records import State
 from sweep_tool.strategies.search.dimensions import distribution, from_optuna, to_optuna
-from sweep_tool.sweepfile.strategy_schema import Pruner, Search
+from sweep_tool.sweepfile.schema.strategies import Pruner, Search
 
 if TYPE_CHECKING:
     import optuna

@@ -6,7 +6,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.choosing.picker import Picker
 from sweep_tool.strategies.prediction import BudgetForecast
-from sweep_tool.sweepfile.strategy_schema import Target
+from sweep_tool.sweepfile.schema.strategies import Target
 
 _MAX_PICKS = 150  # to play out; later ones change the interval little
 

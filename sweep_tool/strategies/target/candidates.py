@@ -25,7 +25,7 @@ from sweep_tool.strategies.history import History
 from sweep_tool.strategies.strategy import Member
 from sweep_tool.strategies.target.known import Known
 from sweep_tool.sweepfile.axes import Cell, parse_key
-from sweep_tool.sweepfile.schema import FitSection
+from sweep_tool.sweepfile.schema.sections import FitSection
 from sweep_tool.sweepfile.tree import overlaps
 
 _METRIC = "the metric"  # its column, under a name that no parameter has

@@ -9,7 +9,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import wording
 from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.answers.loss import FittedLaw
-from sweep_tool.laws.choosing.aim import rows_of
+from sweep_tool.laws.choosing.goal import Goal, rows_of
 from sweep_tool.laws.choosing.picker import Picker
 from sweep_tool.laws.choosing.pool import FEW_DRAWS
 from sweep_tool.laws.design import CONFIRMATION
@@ -21,8 +21,8 @@ from sweep_tool.strategies.strategy import Choice, Expansion, Member, Request, S
 from sweep_tool.strategies.target import records, schedule
 from sweep_tool.strategies.target.budget_forecast import foresee
 from sweep_tool.strategies.target.candidates import Candidates
-from sweep_tool.strategies.target.confirming import Confirmation, forecast_to_record
-from sweep_tool.strategies.target.goals import Goal, read_goals
+from sweep_tool.strategies.target.confirming import Confirmation
+from sweep_tool.strategies.target.goals import read_goals
 from sweep_tool.strategies.target.progress import Ledger, TargetProgress
 from sweep_tool.strategies.target.stages import forecasts_of, recipe_of, stages, with_scores
 from sweep_tool.sweepfile.axes import Cell
@@ -39,9 +39,10 @@ class Chooser:
         self.options, self.inner, self.sweep = plan.sweep.spec.target, inner, plan.sweep
         self.candidates = Candidates(plan, plan.sweep.spec.fit.options())
         self.candidates.check_inputs_are_fixed()
-        self.goals = read_goals(self.candidates)
-        self.aims = [goal.aim for goal in self.goals]
-        self.confirmations = [Confirmation(goal) for goal in self.goals] if self.options.confirm else []
+        self.entries = read_goals(self.candidates)
+        self.goals = [goal for entry in self.entries for goal in entry.goals]
+        confirmed = self.entries if self.options.confirm else []
+        self.confirmations = [Confirmation(entry, goal) for entry in confirmed for goal in entry.goals]
         targets = {self.candidates.number_of_name.get(each.id) for each in self.confirmations if each.is_settled}
         eligible = [each for number, each in enumerate(self.candidates.all) if number not in targets]
         self.cells = [cell for candidate in eligible for cell in candidate.cells]
@@ -52,8 +53,8 @@ class Chooser:
 
     @cached_property
     def warnings(self) -> list[str]:
-        entries = dict.fromkeys(goal.entry for goal in self.goals)
-        return list(dict.fromkeys([*self.candidates.warnings, *(text for each in entries for text in each.warnings())]))
+        of_entries = (text for entry in self.entries for text in entry.warnings())
+        return list(dict.fromkeys([*self.candidates.warnings, *of_entries]))
 
     def spans(self, recorded: list[records.Pick]) -> dict[int, schedule.Span]:
         """Return the recorded picks that the file still has as candidates, by number and in order."""
@@ -148,7 +149,7 @@ class Look:
 
     def _picker(self, fitted: FittedLaw | SweepError | None, unseen: Collection[int] = ()) -> Picker:
         outliers = fitted.estimate.details["outliers"] if isinstance(fitted, FittedLaw) else []
-        return self.progress.picker(self.chooser.aims, unseen, outliers)
+        return self.progress.picker(self.chooser.goals, unseen, outliers)
 
     def _next_picks(self, unseen: Collection[int]) -> Iterator[int]:
         fitted = self._fit(unseen)
@@ -172,31 +173,29 @@ class Look:
         return max(each.half_width for each in forecasts_of(self.chooser.goals, fitted))
 
     def _confirm(self) -> None:
-        for each, forecast in self._confirmable().items():
+        """Record the forecasts of the targets whose turn it is to be trained."""
+        forecasts = {each: found for each, found in self._next_to_confirm.items() if isinstance(found, Forecast)}
+        for each, forecast in forecasts.items():
             self.recorded[each] = forecast
             self.choices.append(records.forecast(each.id, forecast))
             self.unrecorded.update(filter(None, [each.cell(forecast)]))
+        if forecasts:
             self.progress = self._progress()
 
-    def _confirmable(self) -> dict[Confirmation, Forecast]:
-        """Predict the targets whose turn it is to be trained. Leave a note on any that cannot be."""
+    @cached_property
+    def _next_to_confirm(self) -> dict[Confirmation, Forecast | SweepError]:
+        """The targets whose turn it is to be trained, each with its forecast or the reason that it has none."""
         waiting = [each for each in self.chooser.confirmations if each not in self.recorded]
         if not waiting or self.progress.under_way or self.progress.has_mostly_failed or not self._usable_fit():
             return {}
         assert self._full_fit
-        found = {}
-        for each in waiting:
-            try:
-                found[each] = forecast_to_record(each.goal, self._full_fit)
-            except SweepError as error:
-                self.notes.append(f"the target cannot be confirmed: {error}")
-        return found
+        return {each: each.forecast(self._full_fit) for each in waiting}
 
     @cached_property
     def _full_fit(self) -> FittedLaw | None:
         """The fit with as many draws as `sweep fit` takes, if the ranges of a recipe need them."""
         law = self.candidates.pool.law
-        return self._usable_fit(DEFAULT_DRAWS if any(aim.is_open(law) for aim in self.chooser.aims) else FEW_DRAWS)
+        return self._usable_fit(DEFAULT_DRAWS if any(goal.is_open(law) for goal in self.chooser.goals) else FEW_DRAWS)
 
     def _warnings(self) -> list[str]:
         self.candidates.known.runs(self.history)  # which may find more to warn of
@@ -205,8 +204,8 @@ class Look:
     def _note_faults(self) -> None:
         progress = self.progress
         self.notes += self._warnings()
-        if not self.request.looks_ahead:
-            self._confirmable()  # for its notes, which say why a finished sweep has trained no target
+        errors = (found for found in self._next_to_confirm.values() if isinstance(found, SweepError))
+        self.notes += [f"the target cannot be confirmed: {error}" for error in errors]
         if not progress.under_way and isinstance(error := self._fit(), SweepError):
             self.notes.append(f"target has no prediction: {error}")
         if count := len(progress.stopped_short):
@@ -258,7 +257,7 @@ class Look:
         goals = [goal for goal in self.chooser.goals if goal not in confirmed]
         if goals and (fitted := self._full_fit):
             for goal, forecast in zip(goals, forecasts_of(goals, fitted), strict=True):
-                found.append(replace(forecast, recipe=recipe_of(goal.aim, fitted)))
+                found.append(replace(forecast, recipe=recipe_of(goal, fitted)))
         tasks = self.candidates.scores(self.progress.results().values(), self.history) if found else []
         if not tasks:
             return found
@@ -273,18 +272,18 @@ class Look:
         others = self.progress.spent_on_others()
         found = foresee(self._picker(fitted), fitted, self.options, to_confirm=to_confirm, spent_on_others=others)
         under_way = [cell for number in self.progress.under_way for cell in self.candidates.all[number].cells]
-        return replace(found, flops=found.flops + self.progress.ledger.cost_now(under_way).flops)
+        return replace(found, flops=found.flops + self.progress.ledger.price_now(under_way).flops)
 
 
 def _best_bits(fitted: FittedLaw | None, goal: Goal) -> str | None:
     """Say which bit width is best in the memory that the target's weights take, unless its recipe says so itself."""
     precision = fitted.law.precision if fitted else None
-    if fitted is None or precision is None or len(precision.widths) < 2 or precision.key not in goal.aim.given:
+    if fitted is None or precision is None or len(precision.widths) < 2 or precision.key not in goal.given:
         return None
     with suppress(SweepError):
-        target = rows_of([goal.aim], fitted)
+        target = rows_of([goal], fitted)
         memory = fitted.law.cost.bytes_of(fitted.law.numbers(target)).item()
-        given = {key: value for key, value in goal.aim.given.items() if key not in ("N", "C", precision.key)}
+        given = {key: value for key, value in goal.given.items() if key not in ("N", "C", precision.key)}
         ranked = fitted.ranked_widths(given | ({"D": target.D.item()} if "D" in target else {}), Limits(memory=memory))
         return wording.of_widths(ranked.to_dict("records"), f"the target's {wording.in_bytes(memory)}")
     return None

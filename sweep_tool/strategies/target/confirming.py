@@ -3,20 +3,22 @@
 from dataclasses import replace
 from typing import Any
 
+from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.choosing.goal import Goal
 from sweep_tool.store.files import encode
 from sweep_tool.strategies.prediction import Forecast
-from sweep_tool.strategies.target.goals import Goal
+from sweep_tool.strategies.target.goals import WrittenGoal
 from sweep_tool.strategies.target.settings import settle
 from sweep_tool.strategies.target.stages import forecasts_of
 from sweep_tool.sweepfile.axes import Cell
 
 
 class Confirmation:
-    def __init__(self, goal: Goal) -> None:
-        self.goal, entry = goal, goal.entry
-        self.is_settled = not any(each.lacks(goal.aim.given) for each in entry.pool.law.other_inputs)
-        first = entry.point(entry.written | entry.lowest_values(goal.aim))
+    def __init__(self, entry: WrittenGoal, goal: Goal) -> None:
+        self.entry, self.goal = entry, goal
+        self.is_settled = not any(each.lacks(goal.given) for each in entry.pool.law.other_inputs)
+        first = entry.point(entry.written | entry.lowest_values(goal))
         self.id = first.run.id  # names its record. What the recipe chooses is at its lowest value in it.
         self.flops = first.run.flops or 0.0
         self.resources = first.run.resources
@@ -28,14 +30,16 @@ class Confirmation:
             return None
         settings: dict[str, Any] = recorded.settings if recorded else {}
         if (text := encode(settings)) not in self._cells:  # cells are compared by identity, so each is made once
-            entry = self.goal.entry
+            entry = self.entry
             self._cells[text] = entry.plan.sweep.without_free_keys(entry.point(entry.written | settings).cell)
         return self._cells[text]
 
-
-def forecast_to_record(goal: Goal, fitted: FittedLaw) -> Forecast:
-    """Predict the very run that will be trained, whose recipe is rounded to what a trainer can take."""
-    settled = settle(goal, fitted)
-    (forecast,) = forecasts_of([replace(goal, aim=settled.aim)], fitted)
-    recipe = {name: settled.values.get(name, value) for name, value in settled.before_rounding.items()}
-    return replace(forecast, recipe=recipe, settings=settled.values, is_confirmation=True)
+    def forecast(self, fitted: FittedLaw) -> Forecast | SweepError:
+        """Predict the very run that will be trained, with its recipe rounded, or say why it cannot be trained."""
+        try:
+            settled = settle(self.entry, self.goal, fitted)
+            (forecast,) = forecasts_of([settled.goal], fitted)
+        except SweepError as error:
+            return error
+        recipe = {name: settled.values.get(name, value) for name, value in settled.before_rounding.items()}
+        return replace(forecast, recipe=recipe, settings=settled.values, is_confirmation=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +11,7 @@ from sweep_tool.errors import Problems, SweepError, suggest
 from sweep_tool.language.values import COUNT_KEYS, is_number, parse_counts
 from sweep_tool.laws.answers import recipes
 from sweep_tool.laws.answers.wording import in_bytes, readable
-from sweep_tool.laws.choosing.aim import Aim
+from sweep_tool.laws.choosing.goal import Goal
 from sweep_tool.laws.model.law import GROUP
 from sweep_tool.laws.options import split_names
 from sweep_tool.laws.result import limits_of
@@ -29,30 +28,24 @@ _LARGEST = {"N": 1e15, "D": 1e18, "C": 1e35}
 _LIMITS = ("memory", "serve_tokens")
 
 
-@dataclass(frozen=True)
-class Goal:
-    name: str  # for people
-    aim: Aim
-    entry: "WrittenGoal" = field(repr=False)
-
-
-def read_goals(candidates: Candidates) -> list[Goal]:
-    """Return a goal for each entry of `at`, and for each precision or recipe that the law does not choose."""
+def read_goals(candidates: Candidates) -> list["WrittenGoal"]:
+    """Return the entries of `at`. Raise SweepError if the law cannot place one, or `confirm` cannot train it."""
     sweep = candidates.sweep
     assert sweep.spec.target
-    goals = []
-    for index, values in enumerate(sweep.spec.target.at):
-        entry = WrittenGoal(candidates, values, LeafSource(sweep.file, ("target", "at", index)))
-        if sweep.spec.target.confirm:
-            entry.check_trainable()
-        goals += entry.goals()
-    return goals
+    return [
+        WrittenGoal(
+            candidates, values, LeafSource(sweep.file, ("target", "at", index)), is_trained=sweep.spec.target.confirm
+        )
+        for index, values in enumerate(sweep.spec.target.at)
+    ]
 
 
 class WrittenGoal:
     """It may give the law's own inputs, limits, and any of the sweep's keys. Those are planned, to learn the size."""
 
-    def __init__(self, candidates: Candidates, written: dict[str, Any], source: LeafSource) -> None:
+    def __init__(
+        self, candidates: Candidates, written: dict[str, Any], source: LeafSource, *, is_trained: bool = False
+    ) -> None:
         self.candidates, self.plan, self.pool, self.source = candidates, candidates.plan, candidates.pool, source
         parameters = {*self.plan.varied, *self.plan.points[0].params}
         limits = {key: value for key, value in written.items() if key in _LIMITS and key not in parameters}
@@ -73,6 +66,9 @@ class WrittenGoal:
             if isinstance(value, list | dict) and key in self.plan.varied:
                 raise origin.error("takes one value; to predict several runs, list them under at")
         self._check_width()
+        if is_trained:
+            self._check_trainable()
+        self.goals = self._goals()
 
     def _shown(self, key: str, value: Any) -> str:
         if key == "memory" and self.limits.memory and is_number(value):
@@ -122,7 +118,8 @@ class WrittenGoal:
         params = [self.point(self.written).params, self.point(without).params]
         return len(self.pool.inputs_of(pd.DataFrame(params)).drop_duplicates()) > 1
 
-    def goals(self) -> list[Goal]:
+    def _goals(self) -> list[Goal]:
+        """Return one goal, or one for each precision or recipe if that is neither given nor chosen."""
         law = self.pool.law
         with self._blamed():
             given = self._as_written()
@@ -136,25 +133,25 @@ class WrittenGoal:
             raise self.source.origin.error(
                 f"does not say how large the run is; give n_params and tokens, or flops, or also set {axes}"
             )
-        aims = [Aim(given, self.limits)]
+        goals = [Goal(given, self.limits, self.name)]
         if law.group and GROUP not in given and not law.chooses_group(has_memory=bool(self.limits.memory)):
-            aims = [Aim(given | {GROUP: level}, self.limits) for level in law.group.levels]
+            levels, column = law.group.levels, self.pool.columns[GROUP]
+            names = [f"{self.name} {column}={level}" for level in levels] if len(levels) > 1 else [self.name]
+            goals = [Goal(given | {GROUP: level}, self.limits, name) for level, name in zip(levels, names, strict=True)]
         with self._blamed():
-            for aim in aims:
-                self._check(aim)
-        if len(aims) == 1:
-            return [Goal(self.name, aims[0], self)]
-        return [Goal(f"{self.name} {self.pool.columns[GROUP]}={aim.group}", aim, self) for aim in aims]
+            for goal in goals:
+                self._check(goal)
+        return goals
 
-    def _check(self, aim: Aim) -> None:
-        self.pool.check_placeable(aim)
+    def _check(self, goal: Goal) -> None:
+        self.pool.check_placeable(goal)
         for role, largest in _LARGEST.items():
-            if aim.given.get(role, 0) > largest:
+            if goal.given.get(role, 0) > largest:
                 raise SweepError(
                     f"its {compute.ARGUMENT_OF_ROLE[role]} would be above the limit of {readable(largest)}"
                 )
-        if aim.is_open(self.pool.law):
-            recipes.check(self.pool.law, aim.question, aim.limits)
+        if goal.is_open(self.pool.law):
+            recipes.check(self.pool.law, goal.question, goal.limits)
 
     def _as_written(self) -> dict[str, Any]:
         names = self.pool.variable_names
@@ -228,15 +225,15 @@ class WrittenGoal:
         settled = {str(key): values.iloc[0] for key, values in rows.items() if values.nunique() == 1}
         return {key: value for key, value in settled.items() if self.pool.name_of(key) not in self._other_cells}
 
-    def lowest_values(self, aim: Aim) -> dict[str, Any]:
-        """Return a value for each axis that the aim leaves to its recipe, whatever the order of the file's lists."""
-        names = [self.pool.name_of(key) for key in self.pool.keys if key not in (*aim.given, *compute.SIZES)]
+    def lowest_values(self, goal: Goal) -> dict[str, Any]:
+        """Return a value for each axis that the goal leaves to its recipe, whatever the order of the file's lists."""
+        names = [self.pool.name_of(key) for key in self.pool.keys if key not in (*goal.given, *compute.SIZES)]
         table = self.candidates.table
         names = [name for name in names if name in self.plan.varied and name not in self.values]
         first = table.sort_values(names, kind="stable").index[0] if names else 0
         return {name: self.candidates.points[first].params[name] for name in names}
 
-    def check_trainable(self) -> None:
+    def _check_trainable(self) -> None:
         if self.open_axes:
             raise self.source.origin.error(
                 f"confirm trains this run, so it must also set {', '.join(self.open_axes)}; to train a recipe whose "

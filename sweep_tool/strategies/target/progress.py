@@ -1,60 +1,22 @@
 """Where a target sweep stands: the chosen points, what became of each, and what the others would cost."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from sweep_tool.laws.choosing.aim import Aim
+from sweep_tool.laws.choosing.goal import Goal
 from sweep_tool.laws.choosing.picker import Picker
 from sweep_tool.laws.estimate import Array
 from sweep_tool.store.records import FINISHED, State
-from sweep_tool.strategies.history import UNDER_WAY, Charge, History
+from sweep_tool.strategies.budget import Allowance, Price
+from sweep_tool.strategies.history import UNDER_WAY, History
 from sweep_tool.strategies.strategy import Expansion, Member, Request, Strategy
 from sweep_tool.strategies.target.candidates import Candidates
 from sweep_tool.sweepfile.axes import Cell
-from sweep_tool.sweepfile.strategy_schema import Budget
-
-
-@dataclass
-class Allowance:
-    budget: float  # in FLOPs; like the next two, infinite if nothing limits it
-    flops: float
-    runs: float
-    awaits_speed: bool  # GPU-hours limit it, and no run has yet shown how many FLOPs one buys
-
-    @classmethod
-    def of(cls, budget: Budget | None, charges: list[Charge]) -> "Allowance":
-        budget = budget or Budget()
-        total = budget.flops or math.inf
-        flops = total - sum(charge.flops for charge in charges)
-        runs = (budget.runs or math.inf) - sum(not charge.is_trunk for charge in charges)
-        done = [charge for charge in charges if charge.is_done]
-        if budget.gpu_hours is None:
-            return cls(total, flops, runs, awaits_speed=False)
-        hours = budget.gpu_hours - sum(charge.gpu_hours for charge in charges)
-        largest = max(done, key=lambda charge: charge.flops, default=None)
-        if largest is None or not largest.gpu_hours:
-            return cls(total, flops if hours > 0 else 0.0, runs, awaits_speed=largest is None)
-        speed = largest.flops / largest.gpu_hours
-        to_come = sum(max(0.0, each.flops - speed * each.gpu_hours) for each in charges if each.is_under_way)
-        return cls(min(total, speed * budget.gpu_hours), min(flops, speed * hours - to_come), runs, awaits_speed=False)
-
-    def covers(self, flops: float, runs: float) -> bool:
-        return not runs or (flops <= self.flops and runs <= self.runs)
-
-    def take(self, flops: float, runs: float) -> None:
-        self.flops -= flops
-        self.runs -= runs
-
-
-class PointCost(NamedTuple):
-    flops: float
-    runs: float
+from sweep_tool.sweepfile.schema.strategies import Budget
 
 
 class Ledger:
@@ -85,15 +47,15 @@ class Ledger:
         members = (member for cell in cells for member in self.members[cell])
         return [each for each in members if each.run.id not in charges and outcome(each.run).state in UNDER_WAY]
 
-    def cost_now(self, cells: Sequence[Cell]) -> PointCost:
+    def price_now(self, cells: Sequence[Cell]) -> Price:
         unpaid = self.unpaid(cells)
-        return PointCost(sum(map(self.request.price, unpaid)), len(unpaid))
+        return Price(sum(map(self.request.price, unpaid)), len(unpaid))
 
-    def cost_later(self, number: int) -> PointCost:
+    def price_later(self, number: int) -> Price:
         """Return what to set aside for the trials that a candidate may yet need."""
         candidate = self.candidates.all[number]
         runs = sum(self.expansion.to_come.get(cell, 0) for cell in candidate.cells)
-        return PointCost(runs * candidate.flops / len(candidate.cells), runs)
+        return Price(runs * candidate.flops / len(candidate.cells), runs)
 
     @cached_property
     def costs(self) -> Array:
@@ -101,7 +63,7 @@ class Ledger:
         costs = np.full((len(self.candidates.all), 2), np.nan)
         number_of = self.candidates.number_of_cell
         for number in {number_of[cell] for cell in self.request.cells if self.state(cell) in UNDER_WAY}:
-            now, later = self.cost_now(self.candidates.all[number].cells), self.cost_later(number)
+            now, later = self.price_now(self.candidates.all[number].cells), self.price_later(number)
             costs[number] = now.flops + later.flops, now.runs + later.runs
         return costs
 
@@ -137,15 +99,16 @@ class TargetProgress:
 
     def _pay(self) -> None:
         """Pay for the runs that each pick wants now, in order. Those that the budget does not cover are withheld."""
-        self.allowance = Allowance.of(self.candidates.sweep.spec.budget, list(self.history.charges().values()))
+        budget = self.candidates.sweep.spec.budget or Budget()
+        self.allowance = Allowance.to_plan_by(budget, self.history.charges().values())
         self.withheld: set[str] = set()
         self.under_way: list[int] = []
         for number in self.picks:
             cells = self.candidates.all[number].cells
             if not any(self.ledger.state(cell) in UNDER_WAY for cell in cells):
                 continue
-            if self.allowance.covers(*(cost := self.ledger.cost_now(cells))):
-                self.allowance.take(*cost)
+            if self.allowance.covers(price := self.ledger.price_now(cells)):
+                self.allowance.take(price)
                 self.under_way.append(number)
                 continue
             self.withheld |= {member.run.id for member in self.ledger.unpaid(cells)}
@@ -153,7 +116,7 @@ class TargetProgress:
             is_training = any(self.history.outcome(member.run).state in UNDER_WAY for member in paid)
             (self.under_way if is_training else self.stopped_short).append(number)
         for number in self.under_way:
-            self.allowance.take(*self.ledger.cost_later(number))
+            self.allowance.take(self.ledger.price_later(number))
 
     def results(self, unseen: Collection[int] = ()) -> dict[Cell, Member]:
         """Return the run that stands for each chosen cell with a result, apart from those of the unseen picks."""
@@ -193,7 +156,7 @@ class TargetProgress:
         ended = [run for run in runs if not charges[run.id].is_under_way and not charges[run.id].is_done]
         return sum((run.flops or 1.0) - charges[run.id].flops for run in ended)
 
-    def picker(self, aims: Sequence[Aim], unseen: Collection[int], outliers: Collection[str]) -> Picker:
+    def picker(self, goals: Sequence[Goal], unseen: Collection[int], outliers: Collection[str]) -> Picker:
         """The unseen picks count as under way. `outliers` has the ids of runs whose losses were left out of the fit."""
         number_of = self.candidates.number_of_cell
         under_way = [number for number in self.picks if number in unseen or number in self.under_way]
@@ -204,7 +167,7 @@ class TargetProgress:
         costs[self.candidates.known.covered(self.history)] = np.nan
         return Picker(
             self.candidates.pool,
-            aims,
+            goals,
             flops=costs[:, 0],
             runs=costs[:, 1],
             flops_left=max(0.0, self.allowance.flops - self._refund(unseen)),

@@ -15,13 +15,13 @@ from sweep_tool.errors import SweepError
 from sweep_tool.language.values import is_number, rounded
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.wording import readable
-from sweep_tool.laws.choosing.aim import Aim, rows_of
+from sweep_tool.laws.choosing.goal import Goal, rows_of
 from sweep_tool.laws.model.inputs import Input, Labelled
 from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
 from sweep_tool.laws.model.kinds.mixture import Mixture
 from sweep_tool.laws.model.kinds.repetition import Repetition
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
-from sweep_tool.strategies.target.goals import Goal
+from sweep_tool.strategies.target.goals import WrittenGoal
 from sweep_tool.strategies.target.stages import recipe_of
 from sweep_tool.sweepfile.axes import parse_key
 
@@ -32,43 +32,43 @@ _TRIES = np.geomspace(1e-2, 1e5, 281)  # multiples of an axis's largest value, i
 @dataclass(frozen=True)
 class Settled:
     values: dict[str, Any]  # for the sweep's keys, beyond those that the goal's entry sets
-    aim: Aim  # with nothing left open
+    goal: Goal  # with nothing left open
     before_rounding: dict[str, Any]  # the recipe, with its ranges
     warnings: list[str]
 
     @property
     def row(self) -> pd.DataFrame:
-        return pd.DataFrame([self.aim.given])
+        return pd.DataFrame([self.goal.given])
 
 
-def settle(goal: Goal, fitted: FittedLaw) -> Settled:
+def settle(entry: WrittenGoal, goal: Goal, fitted: FittedLaw) -> Settled:
     """Raise SweepError if the sweep has no key by which to set something that the recipe chooses."""
-    settler = _Settler(goal, fitted)
+    settler = _Settler(entry, goal, fitted)
     for variable in sorted(fitted.law.other_inputs, key=settler.turn_of):
-        if variable.lacks(settler.aim.given) and settler.turn_of(variable) == 0:
+        if variable.lacks(settler.goal.given) and settler.turn_of(variable) == 0:
             settler.set_variable(variable)
     for role in fitted.law.sizes:
-        if role not in goal.aim.given and role != "C":
+        if role not in goal.given and role != "C":
             settler.set_size(role)
     for variable in sorted(fitted.law.other_inputs, key=settler.turn_of):
-        if variable.lacks(settler.aim.given):
+        if variable.lacks(settler.goal.given):
             settler.set_variable(variable)
-    return Settled(settler.values, Aim(settler.best()), recipe_of(goal.aim, fitted), settler.warnings)
+    return Settled(settler.values, Goal(settler.best(), name=goal.name), recipe_of(goal, fitted), settler.warnings)
 
 
 class _Settler:
-    def __init__(self, goal: Goal, fitted: FittedLaw) -> None:
-        self.entry, self.aim, self.fitted = goal.entry, goal.aim, fitted
-        self.pool, self.table, self.plan = goal.entry.pool, goal.entry.candidates.table, goal.entry.plan
+    def __init__(self, entry: WrittenGoal, goal: Goal, fitted: FittedLaw) -> None:
+        self.entry, self.goal, self.fitted = entry, goal, fitted
+        self.pool, self.table, self.plan = entry.pool, entry.candidates.table, entry.plan
         self.values: dict[str, Any] = {}
         self.warnings: list[str] = []
 
     def best(self) -> dict[str, Any]:
-        (run,) = rows_of([self.aim], self.fitted).to_dict("records")
+        (run,) = rows_of([self.goal], self.fitted).to_dict("records")
         return {str(key): value for key, value in run.items() if key != "loss"}
 
     def _fix(self, given: dict[str, Any]) -> None:
-        self.aim = replace(self.aim, given=self.aim.given | given)
+        self.goal = self.goal.with_values(given)
 
     def turn_of(self, variable: Input) -> int:
         """What the size depends on is set before it, in turn 0. The batch is set before the rate that suits it."""
@@ -84,7 +84,7 @@ class _Settler:
             self._fix({variable.key: run[variable.key]})
             return
         numbers = {name: values.item() for name, values in variable.numbers(pd.DataFrame([run])).items()}
-        open_names = variable.lacks(self.aim.given)
+        open_names = variable.lacks(self.goal.given)
         if isinstance(variable, Mixture):
             values = _rounded_shares({name: numbers[name] for name in open_names})
         else:
@@ -109,18 +109,20 @@ class _Settler:
             return float(rounded(value, 2 if isinstance(variable, Hyperparameter) else 3))
         if not isinstance(variable, Hyperparameter):
             nearest = sorted(tried, key=lambda each: abs(math.log1p(abs(each)) - math.log1p(abs(value))))
-            allowed = (each for each in nearest if self._keeps_limits({variable.keys[name]: float(each)}))
+            key = variable.keys[name]
+            allowed = (each for each in nearest if self._loss_of(self.goal.with_values({key: float(each)})) < math.inf)
             return int(next(allowed, nearest[0]))
         if all(int(each).bit_count() == 1 for each in tried):
             return 2 ** max(0, round(math.log2(value)))
         step = math.gcd(*map(int, tried))
         return step * max(int(min(tried) > 0), round(value / step))
 
-    def _keeps_limits(self, given: dict[str, Any]) -> bool:
+    def _loss_of(self, goal: Goal) -> float:
+        """Return the lowest loss that a goal allows, or infinity if it breaks a limit."""
         try:
-            return bool(replace(self.aim, given=self.aim.given | given).options(self.fitted))
+            return float(goal.options(self.fitted)[0].run["loss"])
         except SweepError:
-            return False
+            return math.inf
 
     def set_size(self, role: str) -> None:
         """Find the value of the one axis that sets N or D. It is the best that the limits and the budget allow."""
@@ -130,8 +132,8 @@ class _Settler:
         above = [value for value in sizes if value not in below]
         near = [max(below, key=sizes.__getitem__)] if below else []
         near += [min(above, key=sizes.__getitem__)] if above and (role == "N" or not below) else []
-        losses = {value: loss for value in near if (loss := self._loss_with(role, sizes[value])) is not None}
-        if not losses:
+        losses = {value: self._loss_of(self._with_size(role, sizes[value])) for value in near}
+        if min(losses.values(), default=math.inf) == math.inf:
             raise SweepError(f"no {key} gives {readable(wanted)} {ARGUMENT_OF_ROLE[role]} or fewer; give it a value")
         value = min(losses, key=losses.__getitem__)
         if not 1 / _FAR < sizes[value] / wanted < _FAR:
@@ -140,20 +142,14 @@ class _Settler:
                 f"{readable(sizes[value])}; the rest of the recipe suits that one"
             )
         self.values[key] = value
-        self.aim = self._with_size(role, sizes[value])
+        self.goal = self._with_size(role, sizes[value])
 
-    def _with_size(self, role: str, size: float) -> Aim:
-        given = self.aim.given | {role: size}
+    def _with_size(self, role: str, size: float) -> Goal:
+        given = self.goal.given | {role: size}
         if set(self.fitted.law.cost.sizes_read) <= given.keys():  # which leaves the budget nothing to decide
             given.pop("C", None)
-            return Aim(given, replace(self.aim.limits, serve_tokens=None))
-        return replace(self.aim, given=given)
-
-    def _loss_with(self, role: str, size: float) -> float | None:
-        try:
-            return self._with_size(role, size).options(self.fitted)[0].run["loss"]
-        except SweepError:  # it breaks a limit
-            return None
+            return Goal(given, replace(self.goal.limits, serve_tokens=None))
+        return replace(self.goal, given=given)
 
     def _size_with(self, role: str, values: dict[str, Any]) -> float:
         params = self.entry.point(self.entry.written | self.values | values).params

@@ -11,12 +11,11 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.scores import TaskSummary, scores_in
-from sweep_tool.laws.choosing.aim import Aim, rows_of
+from sweep_tool.laws.choosing.goal import Goal, rows_of
 from sweep_tool.laws.choosing.pool import Pool
 from sweep_tool.laws.result import add_scores
 from sweep_tool.strategies.prediction import Forecast, Stage
 from sweep_tool.strategies.strategy import Member
-from sweep_tool.strategies.target.goals import Goal
 from sweep_tool.strategies.target.progress import TargetProgress
 
 _MAX_FITS = 16
@@ -24,7 +23,7 @@ _MAX_FITS = 16
 
 def forecasts_of(goals: list[Goal], fitted: FittedLaw) -> list[Forecast]:
     """Predict each goal, without its recipe. Raise SweepError if the fit cannot place one."""
-    rows = rows_of([goal.aim for goal in goals], fitted)
+    rows = rows_of(goals, fitted)
     predicted = rows.assign(**fitted.intervals.with_bounds(rows)).to_dict("records")
     return [
         Forecast(
@@ -40,18 +39,18 @@ def forecasts_of(goals: list[Goal], fitted: FittedLaw) -> list[Forecast]:
     ]
 
 
-def recipe_of(aim: Aim, fitted: FittedLaw) -> dict[str, Any]:
-    """Return what the law chooses for an aim, as `allocate` does, but without the loss."""
-    if not aim.is_open(fitted.law):
+def recipe_of(goal: Goal, fitted: FittedLaw) -> dict[str, Any]:
+    """Return what the law chooses for a goal, as `allocate` does, but without the loss."""
+    if not goal.is_open(fitted.law):
         return {}
-    row = fitted.recipe(aim.question, aim.limits)
+    row = fitted.recipe(goal.question, goal.limits)
     chosen = [name for name in row if f"{name}_low" in row]
     recipe = {name + end: row[name + end] for name in chosen for end in ("", "_low", "_high")}
     return recipe | {"notes": row.get("notes", "")}
 
 
 def with_scores(forecast: Forecast, goal: Goal | None, pool: Pool, tasks: list[TaskSummary]) -> Forecast:
-    given = goal.aim.given if goal else {}
+    given = goal.given if goal else {}
     run = {name: given[key] for each in pool.law.other_inputs for name, key in each.keys.items() if key in given}
     run |= forecast.recipe | {"n_params": forecast.n_params, "tokens": forecast.tokens}
     run |= {"loss": forecast.predicted, "low": forecast.low, "high": forecast.high}

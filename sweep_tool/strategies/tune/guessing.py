@@ -28,19 +28,6 @@ class Guess(NamedTuple):
     is_sure: bool  # its standard error is at most one step
 
 
-def guess_start(examples: Sequence[TunedOptimum], features: Features) -> int:
-    """Guess a point's best index by a power law through the winners so far."""
-    import numpy as np
-
-    known = np.array([example.features.logs for example in examples])
-    indices = np.array([example.best for example in examples])
-    centred = known - known.mean(0)
-    ridge = 0.1 * np.eye(len(features.logs))  # without evidence for a slope, assume none
-    slopes = np.linalg.solve(centred.T @ centred + ridge, centred.T @ (indices - indices.mean()))
-    guess = indices.mean() + (np.array(features.logs) - known.mean(0)) @ slopes
-    return round(float(np.clip(guess, indices.min() - _FURTHEST, indices.max() + _FURTHEST)))
-
-
 def predict_best(examples: Sequence[TunedOptimum], points: Sequence[Features], log_step: float | None) -> list[Guess]:
     """Predict each point's best index.
 

@@ -9,7 +9,7 @@ from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import State
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.strategy import Choice, Expansion, Request, Strategy
-from sweep_tool.strategies.tune.guessing import guess_start, predict_best
+from sweep_tool.strategies.tune.guessing import predict_best
 from sweep_tool.strategies.tune.search_space import SearchSpace
 from sweep_tool.strategies.tune.tuned_optima import TunedOptima
 from sweep_tool.strategies.tune.walk import FIRST_TRIALS, Position, Score, Start, Trust, Untried, Walk
@@ -83,15 +83,11 @@ class Walker:
         examples = self.optima.examples(level, self.space.cost)
         if not examples:
             return values.first, False
-        features = self.space.features(outer)
-        if axis.predict or self.is_beyond:
-            (guess,) = predict_best(examples, [features], values.log_step)
-            is_trusted = guess.is_sure and not self.optima.are_lacking(examples, self.space.cost, values.log_step)
-            if is_trusted or self.is_beyond:
-                return values.nearest_index(guess.at), True
-        if axis.start is not None:
-            return values.first, False
-        return values.nearest_index(guess_start(examples, features)), False
+        (guess,) = predict_best(examples, [self.space.features(outer)], values.log_step)
+        may_trust = axis.predict and guess.is_sure
+        if self.is_beyond or (may_trust and not self.optima.are_lacking(examples, self.space.cost, values.log_step)):
+            return values.nearest_index(guess.at), True
+        return values.first if axis.start is not None else values.nearest_index(guess.at), False
 
     def _trial(self, position: Position) -> _Trial:
         """A trial that an earlier release began at a rounded value stands for the exact one, and is not repeated."""

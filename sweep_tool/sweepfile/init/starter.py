@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from sweep_tool.sweepfile.json_schema import FILE_NAME, HEADER, json_schema
 from sweep_tool.sweepfile.project import PACKAGED
+from sweep_tool.sweepfile.schema.json_schema import FILE_NAME, HEADER, json_schema
 
 SITE = Path("conf/executor/slurm.yaml")
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from sweep_tool.attempt.supervisor import Task
 from sweep_tool.laws.options import Options, split_names
 from sweep_tool.store.records import State, StopNote
-from sweep_tool.sweepfile.schema import StopSection
+from sweep_tool.sweepfile.schema.sections import StopSection
 from sweep_tool.worker.stopping.rule import Rule
 
 if TYPE_CHECKING:  # these load NumPy and the planner, which other workers do without

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sweep_tool.attempt.supervisor import Task
 from sweep_tool.store.records import State, StopNote
-from sweep_tool.sweepfile.schema import StopSection
+from sweep_tool.sweepfile.schema.sections import StopSection
 from sweep_tool.worker.stopping.rule import Rule
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from sweep_tool.attempt.supervisor import Supervisor
 from sweep_tool.store.launches import Launch
-from sweep_tool.sweepfile.schema import StopSection
+from sweep_tool.sweepfile.schema.sections import StopSection
 from sweep_tool.worker.stopping.behind import Behind
 from sweep_tool.worker.stopping.pruner import Pruned
 from sweep_tool.worker.stopping.rule import Rule

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sweep_tool.attempt.supervisor import Task
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import StopNote
-from sweep_tool.sweepfile.schema import StopSection
+from sweep_tool.sweepfile.schema.sections import StopSection
 
 if TYPE_CHECKING:
     from sweep_tool.worker.steering import Steering

@@ -8,7 +8,7 @@ from sweep_tool.attempt.supervisor import Task
 from sweep_tool.store.metrics import Report, broken_down, latest
 from sweep_tool.store.records import State, StopNote
 from sweep_tool.store.state import LOSS_NAMES
-from sweep_tool.sweepfile.schema import StopSection
+from sweep_tool.sweepfile.schema.sections import StopSection
 from sweep_tool.worker.stopping.rule import Rule
 
 _FEWEST_REPORTS = 3

@@ -1,7 +1,7 @@
 """A run to predict, in a law's own terms."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -13,14 +13,18 @@ from sweep_tool.laws.model.law import GROUP, Law
 
 
 @dataclass(frozen=True)
-class Aim:
+class Goal:
     given: dict[str, Any]  # by key. All else is taken at its best, so C alone stands for the best N and D
     limits: Limits = field(default_factory=Limits)
+    name: str = ""  # for people
 
     @property
     def group(self) -> str | None:
         """Its precision or recipe, if that is given."""
         return self.given.get(GROUP)
+
+    def with_values(self, given: dict[str, Any]) -> "Goal":
+        return replace(self, given=self.given | given)
 
     def is_open(self, law: Law) -> bool:
         """Say whether it leaves anything to choose."""
@@ -37,6 +41,6 @@ class Aim:
         return fitted.options(self.question, self.limits)
 
 
-def rows_of(aims: Sequence[Aim], fitted: FittedLaw) -> pd.DataFrame:
-    """Return the law's inputs for each aim. Raise SweepError if the fit cannot place one."""
-    return pd.DataFrame([aim.options(fitted)[0].run if aim.is_open(fitted.law) else aim.given for aim in aims])
+def rows_of(goals: Sequence[Goal], fitted: FittedLaw) -> pd.DataFrame:
+    """Return the law's inputs for each goal. Raise SweepError if the fit cannot place one."""
+    return pd.DataFrame([goal.options(fitted)[0].run if goal.is_open(fitted.law) else goal.given for goal in goals])

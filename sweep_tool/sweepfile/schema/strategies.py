@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from sweep_tool.language.floats import has_fraction
 from sweep_tool.language.values import parse_counts
-from sweep_tool.sweepfile.fields import Count, Line, Model, Share, Texts, shorthand
+from sweep_tool.sweepfile.schema.fields import Count, Line, Model, Share, Texts, shorthand
 
 Number = Annotated[float, BeforeValidator(parse_counts), Field(allow_inf_nan=False)]
 Pair = Annotated[list[Number], Field(min_length=2, max_length=2)]

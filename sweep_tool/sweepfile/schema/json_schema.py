@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from sweep_tool.sweepfile.schema import ExecutorSettings, Resources, SweepFile, Trainer
+from sweep_tool.sweepfile.schema.executor import ExecutorSettings, Resources
+from sweep_tool.sweepfile.schema.sections import SweepFile
+from sweep_tool.sweepfile.schema.trainer import Trainer
 
 FILE_NAME = "sweep.schema.json"
 HEADER = f"# yaml-language-server: $schema={FILE_NAME}\n"
