@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import shutil
@@ -36,10 +37,12 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     CUDA_VISIBLE_DEVICES="",
     JAX_PLATFORMS="cpu",
+    JAX_DISABLE_MOST_OPTIMIZATIONS="1",  # the tests' programs take far longer to compile than to run
     TORCHINDUCTOR_VEC_ISA_OK="0",  # torch.compile would spend minutes on probing and using vector instructions
     PATH=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]),  # as if the environment were activated
 )
 os.environ.pop("SWEEP_STORE", None)
+gc.set_threshold(50_000)  # each full collection walks through all of torch, jax and transformers
 signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored here, the commands would ignore it too
 
 
@@ -54,6 +57,14 @@ def pytest_collection_modifyitems(items):
 def jax_compiles_each_program_once(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("jax"))
     os.environ.update(JAX_COMPILATION_CACHE_DIR=folder, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """Each attempt links all that lies up to two folders above its project. That must not be every other test's."""
+    path = tmp_path / "up" / "up"
+    path.mkdir(parents=True)
+    return path
 
 
 def until(condition, seconds=60):

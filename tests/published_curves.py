@@ -10,7 +10,7 @@ import pandas as pd
 
 from sweep_tool.store.records import State
 from sweep_tool.strategies.search import optuna_bridge
-from sweep_tool.sweepfile.strategy_schema import Search
+from sweep_tool.sweepfile.schema.strategies import Search
 from sweep_tool.worker.forecaster import Forecaster, NoForecast, Subject
 from sweep_tool.worker.stopping.behind import why_behind
 

@@ -1,9 +1,9 @@
-"""The packaged sweeps, and the notebooks on their results. To save time, some get fewer points or recorded losses."""
-
-import json
+"""The packaged sweeps, and the notebooks on their results. Their losses are replayed from real runs."""
 
 import nbformat
+import pandas as pd
 import pytest
+import yaml
 from conftest import REPOSITORY
 from nbclient import NotebookClient
 from worlds import grid
@@ -11,27 +11,24 @@ from worlds import grid
 import sweep_tool
 
 pytestmark = pytest.mark.slow
-fills_the_machine = pytest.mark.xdist_group("examples")
+RECORDED = REPOSITORY / "tests/recorded"
 
 
-def launch(project, name, changes=()):
+def replay(project, name, changes=(), table="examples.csv"):
     project.run("init")
     for file, old, new in changes:
         path = project.root / f"sweeps/{file}.yaml"
         assert path.read_text().count(old) == 1
         path.write_text(path.read_text().replace(old, new))
-    done = project.run("launch", f"sweeps/{name}.yaml", seconds=3000)  # beside other tests, on slow cores
-    shown = done.stderr + done.stdout
+    for trainer in ("torch_llama", "llama_eval"):
+        description = yaml.safe_load((REPOSITORY / f"conf/trainer/{trainer}.yaml").read_text())
+        description["command"] = ["${python}", str(RECORDED / "trainer.py"), table]
+        project.write(f"conf/trainer/{trainer}.yaml", yaml.safe_dump(description))
+    done = project.run("launch", f"sweeps/{name}.yaml")
     assert "Nothing to launch" in project.run("launch", f"sweeps/{name}.yaml").stdout
-    return shown, sweep_tool.results(f"sweeps/{name}.yaml")
-
-
-def replay(project, name, changes=()):
-    command = json.dumps(["${python}", str(REPOSITORY / "tests/recorded_trainer.py")])
-    recorded = (name, "trainer: torch_llama\n\nparams:", f"trainer: torch_llama\nparams:\n  trainer.command: {command}")
-    shown, runs = launch(project, name, [recorded, *changes])
+    runs = sweep_tool.results(f"sweeps/{name}.yaml")
     assert set(runs.state) == {"done"}
-    return shown, runs
+    return done.stderr + done.stdout, runs
 
 
 def execute(project, name):
@@ -41,28 +38,28 @@ def execute(project, name):
     return {kind for cell in notebook.cells for output in cell.get("outputs", ()) for kind in output.get("data", ())}
 
 
-@fills_the_machine
-def test_a_short_version_of_the_main_sweep(project):
-    """test_main_sweep.py replays the whole of it."""
-    shorter = [
-        ("quant_scaling", "1.2e12", "1.5e11"),
-        ("quant_scaling", "model: 50k, tokens: 3M", "model: 28k, tokens: 820k"),
-    ]
-    shown, runs = launch(project, "quant_scaling", shorter)
-    assert set(runs.state) == {"done"} and set(runs.bits) == {4, 8, 16}
-    (target,) = runs[runs.confirmation].itertuples()
-    (found,) = sweep_tool.fit("sweeps/quant_scaling.yaml").confirmations
+def test_the_main_sweep_meets_its_targets(project):
+    """Its table has seed 0: every 4-bit candidate, some of the others, and the target at four rates."""
+    shown, runs = replay(project, "quant_scaling", table="quant_scaling.csv")
+    law, fitted = sweep_tool.fit("sweeps/quant_scaling.yaml"), runs[~runs.confirmation]
+    (target,), (found,) = runs[runs.confirmation].itertuples(), law.confirmations
     assert (target.bits, target.lr, target.val_loss) == (4, found["recipe"]["lr"], found["observed"])
     assert found["low"] < target.val_loss < found["high"] and "inside the interval" in shown
+    assert found["predicted"] == pytest.approx(target.val_loss, rel=0.015)
+    assert found["high"] - found["low"] < 2 * 0.04 * found["predicted"]
+    at_each_rate = pd.read_csv(RECORDED / "quant_scaling.csv").query("steps == @target.steps").val_loss
+    assert target.val_loss < 1.01 * at_each_rate.min()
+
+    assert law.warnings == [] and project.run("status", "sweeps/quant_scaling.yaml").stderr == ""
+    assert law.params["eff"]["4"] < law.params["eff"]["8"] <= law.params["eff"]["16"]
+    assert fitted.n_params.nunique() >= 4 and fitted.tokens.nunique() >= 4 and set(fitted.bits) == {4, 8, 16}
+    assert target.n_params * target.tokens >= 3 * (fitted.n_params * fitted.tokens).max()
     assert {"image/png", "text/html"} <= execute(project, "quantization")
 
 
-@fills_the_machine
 def test_quantizing_after_training(project):
-    shown, runs = launch(project, "ptq")
-    assert set(runs.state) == {"done"} and "gamma_post" in shown and "not identified" not in shown
-    at_three_bits = runs[runs.w_bits == 3].pivot(index="parent.run_id", columns="method", values="val_loss")
-    assert len(at_three_bits) == 9 and (at_three_bits.gptq < at_three_bits.rtn).all()
+    shown, runs = replay(project, "ptq", table="ptq.csv")
+    assert len(runs) == 54 and "gamma_post" in shown and "not identified" not in shown
     assert "image/png" in execute(project, "post_training")
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import sweep_tool
 from sweep_tool.capture.output import Extractor, Lines
 from sweep_tool.store.metrics import MAX_LINE
-from sweep_tool.sweepfile.schema import MetricSources
+from sweep_tool.sweepfile.schema.trainer import MetricSources
 
 
 def program(project, code, trainer, rest="metric: loss"):

@@ -7,7 +7,7 @@ import pytest
 from sweep_tool.capture.logger_files import csv_rows
 from sweep_tool.capture.output import Extractor
 from sweep_tool.sweepfile.init.from_command import _PATTERNS
-from sweep_tool.sweepfile.schema import MetricSources
+from sweep_tool.sweepfile.schema.trainer import MetricSources
 
 
 def copied(project, files, metrics, more="metric: loss"):
