@@ -2,6 +2,8 @@
 # fixes 80 steps, a log every 40, an evaluation at 60 and paths under /tmp: give each run whole machines.
 # It leaves its model in /tmp, where the next run would overwrite it, so the model is moved to the run's folder. The
 # link is for its upload, which calls ./T5_configz_and_code/scripts/s5cmd.
+# Checked at cc37310 in one process on a CPU, with gloo, DeepSpeed 0.20.3 and transformers 4.45.2, through Ctrl-C. Its
+# upload was not run.
 command:
   - sh
   - -ec

@@ -1,4 +1,6 @@
 # EasyLM's llama_train, in the fork NbAiLab/nb-easylm, which has Lion and --eval_freq. Upstream refuses those flags.
+# It overwrites its rolling checkpoint in place. If that is torn, the run resumes from the last milestone. Checked at
+# 1d78b06 in one process on a CPU, with jax 0.4.28, through Ctrl-C and a torn checkpoint.
 command: [python3, -m, EasyLM.models.llama.llama_train]
 launcher: jax
 args:

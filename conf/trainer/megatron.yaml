@@ -1,4 +1,8 @@
 # Megatron-LLM's finetune.py, in a fork that has the tokenizer PretrainedFromHF and --freeze_layers.
+# For upstream, set the parameter tokenizer_type. It does not print a loss that is NaN, so divergence shows only in
+# val_loss. use_checkpoint_args forces the checkpoint's tensor and pipeline sizes. The files in sweeps/data/mix are
+# only examples. Upstream's 806a833 was checked in one process on a CPU, through Ctrl-C and a resume, with stand-ins
+# for its CUDA calls. The fork's own flags match a launch script.
 command: [python, "${paths.megatron}/finetune.py"]
 launcher: torchrun
 flags: {style: --key value, booleans: switches}

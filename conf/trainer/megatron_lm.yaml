@@ -1,4 +1,5 @@
 # NVIDIA's Megatron-LM, pretrain_gpt.py, for a Llama-like model. Add its other flags under trainer.args.
+# At d98e8a64 its own parser accepted the flags. It was not trained, so the patterns and stopping follow its source.
 command: [python, "${paths.megatron}/pretrain_gpt.py"]
 launcher: torchrun
 flags: {style: --key value, booleans: switches}

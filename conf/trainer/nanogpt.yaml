@@ -1,5 +1,7 @@
 # nanoGPT's train.py. It finds configurator.py and data/ from its working folder, so keep the sweep in its checkout.
 # It refuses an integer where it expects a float: write 0.0, not 0.
+# It keeps one checkpoint, and overwrites it in place. Checked at 3adf61e1 in one process on a CPU, through Ctrl-C and
+# a resume.
 command: [python, train.py]
 launcher: {kind: torchrun, skip_if_single: true}
 args:

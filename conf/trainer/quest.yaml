@@ -1,4 +1,6 @@
 # QuEST's src/main.py (IST-DASLab/QuEST). It resumes by itself from its own folder, which is this run's alone.
+# Its two largest sizes train on about 6 tokens for each parameter, and the others on 100. Checked in one process on a
+# CPU, at 4 and 16 bits and through a resume, with stand-ins for its CUDA calls and tokenizers, and without W&B.
 command: [python, "${paths.quest}/src/main.py"]
 launcher: torchrun
 flags: {style: --key value, booleans: switches}

@@ -1,5 +1,7 @@
 # torchtitan. `module` and `config` pick one of its registered configurations, which these flags then change.
 # Its flags change often. Add others under trainer.args, and compare them with its --help.
+# At b5bcd76c6 its own parser accepted the flags, and the patterns read what its logging code printed. It was not
+# trained.
 command: [python, -m, torchtitan.train]
 launcher: torchrun
 flags: {style: --key value, booleans: switches}

@@ -1,4 +1,35 @@
-"""The store: one folder for a project's runs, launches, workers and snapshots."""
+"""The store: one folder for a project's runs, launches, workers and snapshots.
+
+Each file has one writer, who appends to it or replaces it whole. A name that starts with a dot and is not listed here
+is a draft, left by a write that was cut short.
+
+- `store.json`: The format.
+- `.gitignore`: A rule that keeps the store out of git.
+- `clock`: Nothing. Touching it tells the file server's time.
+- `ID/work/`: The trainer's own folder, `${run.dir}`, which all attempts share.
+- `ID/cwd/`: The trainer's working folder. Once the run is finished, only the files that the trainer wrote there are
+  left.
+- `ID/readings/`: The run's metrics as read with other patterns. You can delete it at any time.
+- `ID/result.json`: The second copy of a finished run's ending.
+- `ID/attempt-N/`: One attempt. See `runs.py`.
+- `sweeps/NAME/LAUNCH/`: One launch, named by its time. See `launches.py`.
+- `sweeps/NAME/starts/`: Where `tune` began each walk, and whether it trusts that value.
+- `sweeps/NAME/picks/`: The points that `target` chose, in order.
+- `sweeps/NAME/predictions/`: What `target` predicted before it trained a run to confirm that.
+- `sweeps/NAME/studies/`: What `search` proposed, and the values by which its studies are named.
+- `sweeps/NAME/accepted/`: The caveats that you have accepted.
+- `sweeps/NAME/told/`: Each try at a notification, and whether it was sent.
+- `sweeps/NAME/descendants/`: An empty file for each later sweep of a chain that has been launched.
+- `active/ID`: Nothing. It hints that the run has started and may need another attempt, so that workers look there
+  first.
+- `receipts/`: What attempts really received. Attempts that received the same share a file.
+- `workers/WORKER.json`: A worker. The file's time is its heartbeat.
+- `workers/WORKER.evicted`, `workers/WORKER.retired`: The same file, once the worker is told to stop or has gone.
+- `snapshots/HASH/`: A copy of the project. `.sources.json` lists the copied files, and `.used` has the time of its
+  last launch.
+- `wandb/`: How much of each run W&B has, and W&B's own files.
+- `index/`: Caches of large sweeps' points, endings, predictions, curves and GPU time. You can delete it at any time.
+"""
 
 import errno
 import os

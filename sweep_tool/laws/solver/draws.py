@@ -1,4 +1,9 @@
-"""Many values of a law's parameters that the runs allow. The intervals of parameters and of recipes rest on them."""
+"""Many values of a law's parameters that the runs allow. The intervals of parameters and of recipes rest on them.
+
+They are fits to resamples. Checkpoints of one run are resampled together, and each precision separately. A table of
+over 2,000 rows gets fewer fits. With priors, or with fewer than three runs for each parameter, noise is added in place
+of resampling.
+"""
 
 from dataclasses import replace
 

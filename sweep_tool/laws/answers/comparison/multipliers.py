@@ -2,6 +2,9 @@
 
 The general law is fitted to all recipes, and each multiplier is a factor in it. So a recipe that lacks its largest
 runs is still measured against the reference where it has runs.
+
+That fit has no weights, so that small runs count too. The gain is said to grow or shrink only if its drift with
+compute is clear at 97.5%, and is more than 3% over the runs.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Values that lie on no scale, such as optimizers. Each has an efficiency for its parameters and one for its tokens."""
+"""Values that lie on no scale, such as optimizers. Each has an efficiency for its parameters and one for its tokens.
+
+In the general law, f is ln `eff`, and g is ln `token_eff` with a slope in ln N. h has a small offset.
+"""
 
 from dataclasses import dataclass
 from typing import Self

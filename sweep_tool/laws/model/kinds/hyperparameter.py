@@ -1,6 +1,8 @@
 """A setting with a best value, such as the learning rate. Its effect is a bowl whose bottom moves with N and D.
 
 At the bottom it has no effect, so the rest of the law describes runs that are tuned.
+
+In the general law, h is `cost` * u^2, where u is the log of the value over the best value. One side may be steeper.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""Shares of one whole, such as those of the data's sources. Any share may be 0."""
+"""Shares of one whole, such as those of the data's sources. Any share may be 0.
+
+In the general law, h falls with the log of the sources' mean worth, and has terms in each share and its log. The whole
+may change with N and D.
+"""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass

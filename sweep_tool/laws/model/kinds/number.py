@@ -1,4 +1,8 @@
-"""Any number that has no kind of its own, such as experts or the vocabulary's size. Its effect is only smooth."""
+"""Any number that has no kind of its own, such as experts or the vocabulary's size. Its effect is only smooth.
+
+In the general law, f, g and h each have a term in its standardised log, and in the product of that with itself, ln N,
+ln D and each other number.
+"""
 
 from dataclasses import dataclass
 from typing import Self

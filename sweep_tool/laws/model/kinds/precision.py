@@ -2,6 +2,10 @@
 
 Each precision's log efficiency is that of the next wider one, less a step that cannot be negative. A few noisy runs
 would otherwise often put 4 bits above 16.
+
+In the general law, f is ln `eff`. A multiple of -f goes to h and grows with D, since no size makes up for a very
+coarse format. A narrower width may beat a wider one only if it clearly does so in three or more pairs of runs that
+agree in all else.
 """
 
 from dataclasses import dataclass, field, replace
