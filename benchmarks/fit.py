@@ -74,7 +74,7 @@ def compare_with_the_paper(runs):
             f"objective {best.fun:.9g}, from {SAMPLE} of its {len(grid)} starts"
         )
 
-    compare("the paper's way (targets 1,000x and 200x)", exact=False)
+    compare("the paper's way", exact=False)
     compare("the same with an exact gradient", exact=True)
 
 

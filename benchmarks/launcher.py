@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -55,15 +56,13 @@ def plan():
     Path("conf/config.yaml").write_text(json.dumps({"defaults": [{group: "o0"} for group in GROUPS]}))
     Path("app.py").write_text("import hydra\nhydra.main('conf', 'config', '1.3')(lambda config: None)()")
     theirs, _ = measure(sys.executable, "app.py", "--multirun", "a=glob(*)", "b=glob(*)")
-    print(
-        f"plan: {ours / 10:.2f} ms a run against Hydra's {theirs * 10:.0f} ms: {theirs * 100 / ours:.0f}x (target 100x)"
-    )
+    print(f"plan: {ours / 10:.2f} ms a run against Hydra's {theirs * 10:.0f} ms: {theirs * 100 / ours:.0f}x")
 
 
 def run():
     ours, _ = measure(SWEEP, "launch", write("noop.yaml", grid={"x": list(range(500))}, executor={"slots": 2}))
     theirs, _ = measure("sh", "-c", f"seq 500 | xargs -P2 -n1 {sys.executable} -c pass")
-    print(f"500 no-op runs: {ours:.1f} s against xargs' {theirs:.1f} s: {ours / theirs:.2f}x (target at most 2.5x)")
+    print(f"500 no-op runs: {ours:.1f} s against xargs' {theirs:.1f} s: {ours / theirs:.2f}x")
 
 
 def submit():
@@ -79,7 +78,7 @@ def submit():
     measure(SWEEP, "cancel", "many.yaml", env=env)
     theirs, _ = measure("sh", "-c", "for i in $(seq 1000); do sbatch -H -J yardstick --wrap true; done", env=env)
     subprocess.run(["scancel", "--name=yardstick"], env=env, check=True)
-    print(f"submit 1,000: {ours:.2f} s against {theirs:.1f} s of sbatch calls: {theirs / ours:.1f}x (target 10x)")
+    print(f"submit 1,000: {ours:.2f} s against {theirs:.1f} s of sbatch calls: {theirs / ours:.1f}x")
 
 
 class Finished:
@@ -102,28 +101,36 @@ class Finished:
             (self.store / each["id"]).mkdir(exist_ok=True)
             (self.store / each["id"] / "result.json").write_text(json.dumps(vars(ending)))
 
+    def edit(self, change):
+        sweep = json.loads(self.file.read_text())
+        change(sweep)
+        self.file.write_text(json.dumps(sweep))
+
     def measure(self, work):
         if work == "reading":
             return measure(sys.executable, "-c", READER.replace("STORE", str(self.store)))
         if work == "status after a launch":  # which leaves the index with its points, but none of its runs
             IndexedStore(self.store, "").forget()
-        if work == "status after an edit":
-            self.file.write_text(self.file.read_text() + "\n")
+        if work == "status after an edit of fit":
+            self.edit(lambda sweep: sweep.update(fit={"delta": random.random()}))
+        if work == "status after an edit of the grid":
+            self.edit(lambda sweep: sweep["grid"]["x"].append(sweep["grid"]["x"].pop(0)))
         return measure(SWEEP, work.split()[0], self.file, env=self.env)
 
 
 def read():
     tiny, small = Finished(10), Finished(10_000)
-    extras = {work: [] for work in ("reading", "status after a launch", "status", "results", "status after an edit")}
+    edits = ["status after an edit of fit", "status after an edit of the grid"]
+    extras = {work: [] for work in ("reading", "status after a launch", "status", "results", *edits)}
     for _ in range(15):  # in turns, since a machine's speed drifts
         for work, seconds in extras.items():
             seconds.append(small.measure(work)[0] - tiny.measure(work)[0])
     reading = statistics.median(extras.pop("reading"))
     for work, seconds in extras.items():
         extra = statistics.median(seconds)
-        print(f"{work} of 10,000: +{extra:.2f} s; reading them {reading:.2f} s: {extra / reading:.1f}x (target 2x)")
+        print(f"{work} of 10,000: +{extra:.2f} s; reading them {reading:.2f} s: {extra / reading:.1f}x")
     # First, as a child's peak is never below this process's own, which writing the large store raises.
-    light = {work: small.measure(work)[1] for work in ("plan", "status after an edit", "status", "results")}
+    light = {work: small.measure(work)[1] for work in ("plan", edits[1], "status", "results")}
     large = Finished(100_000)
     for work in light:
         pairs = [(small.measure(work)[0], *large.measure(work)) for _ in range(3)]
@@ -133,7 +140,7 @@ def read():
 
 def help():
     ours, theirs = measure(SWEEP, "--help", repeats=9)[0], measure(sys.executable, "-c", "import hydra", repeats=9)[0]
-    print(f"--help: {ours:.2f} s against {theirs:.2f} s to import hydra: {ours / theirs:.2f}x (target at most 1x)")
+    print(f"--help: {ours:.2f} s against {theirs:.2f} s to import hydra: {ours / theirs:.2f}x")
 
 
 def log():
@@ -147,12 +154,14 @@ def log():
             peak = max(peak, psutil.Process(int(path.name.split("-")[1])).memory_info().rss)
         time.sleep(0.05)
     assert launch.returncode == 0
-    print(f"a worker whose trainer prints 2.1 GB: {peak / 1e6:.0f} MB (target under 100 MB)")
+    print(f"a worker whose trainer prints 2.1 GB: {peak / 1e6:.0f} MB")
 
 
 for part in (plan, run, submit, read, help, log):
     if part.__name__ in (sys.argv[1:] or [part.__name__]):
         with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
+            project = Path(folder, "work", "project")  # each attempt links all that lies up to two folders above it
+            project.mkdir(parents=True)
+            os.chdir(project)
             part()
             time.sleep(1)  # for the last worker to leave the folder

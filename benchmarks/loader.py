@@ -26,5 +26,5 @@ with tempfile.TemporaryDirectory(dir=Path.home()) as folder:  # /tmp may be in m
         before, began = psutil.Process().io_counters().read_bytes, time.perf_counter()
         needed = data.batch(range(SEQUENCES)).size * 2
         seconds, read = time.perf_counter() - began, psutil.Process().io_counters().read_bytes - before
-        print(f"{title}: {read / 1e6:.1f} MB in {seconds:.3f} s, {read / needed:.1f}x the bytes needed (target 8x)")
+        print(f"{title}: {read / 1e6:.1f} MB in {seconds:.3f} s, {read / needed:.1f}x the bytes needed")
         del data

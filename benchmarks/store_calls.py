@@ -56,7 +56,7 @@ def budget(root):
     for sections in ({}, {"budget": {"gpu_hours": 1000}}):
         project = Project(root, grid={"x": list(range(200))}, **sections)
         opens.append(project.calls("launch", "s.yaml", opens_only=True))
-    print(f"200 runs with budget.gpu_hours: {opens[1]:,} opens, {opens[1] / opens[0]:.2f}x those without (target 1.5x)")
+    print(f"200 runs with budget.gpu_hours: {opens[1]:,} opens, {opens[1] / opens[0]:.2f}x those without")
     print(f"inodes for each finished run: {(project.inodes() - project.inodes('snapshots')) / 200:.1f}")
 
 
@@ -79,7 +79,7 @@ def slurm_job(root):
         )
         project.store.launches("s")[0].close()
         project.run("cancel", "s.yaml")
-        print(f"one Slurm job among {count:,} runs, half done: {project.count(opens_only=True)} opens (target 500)")
+        print(f"one Slurm job among {count:,} runs, half done: {project.count(opens_only=True)} opens")
 
 
 def waiting_worker(root):
@@ -92,7 +92,7 @@ def waiting_worker(root):
     lines = (project.root / "trace.log").read_text().splitlines()
     began = next(float(line.split()[1]) for line in lines if "execve(" in line and '"sleep", "40"' in line)
     waiting = [line for line in lines if str(project.store.path) in line and 5 < float(line.split()[1]) - began < 35]
-    print(f"a waiting worker after 100 launches: {len(waiting) / 30:.1f} calls a second (target 10)")
+    print(f"a waiting worker after 100 launches: {len(waiting) / 30:.1f} calls a second")
 
 
 def finished_runs(root):
@@ -106,7 +106,7 @@ def finished_runs(root):
         project.run("report", "s.yaml")
         commands = {"plan": ["plan", "s.yaml"], "bare status": ["status"], "report": ["report", "s.yaml"]}
         shown = (f"{name} {project.calls(*words) / len(runs):.3f}" for name, words in commands.items())
-        print(f"calls a run on 10,000 finished runs of {title}: {', '.join(shown)} (target 0.1)")
+        print(f"calls a run on 10,000 finished runs of {title}: {', '.join(shown)}")
 
 
 def edited_sweep(root):
@@ -129,7 +129,7 @@ def long_run(root):
     began = time.perf_counter()
     process = subprocess.Popen([*SWEEP, "report", "s.yaml"], cwd=project.root, stdout=subprocess.DEVNULL)
     megabytes = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
-    print(f"report on 1M metric lines: {time.perf_counter() - began:.1f} s, {megabytes:.0f} MB (target 300 MB)")
+    print(f"report on 1M metric lines: {time.perf_counter() - began:.1f} s, {megabytes:.0f} MB")
 
 
 if not shutil.which("strace"):

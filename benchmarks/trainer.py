@@ -53,5 +53,5 @@ print(
     f"tokens a second: transformers {TOKENS / theirs:,.0f}, "
     f"ours {TOKENS / full:,.0f}, at 4 bits {TOKENS / quantized:,.0f}"
 )
-print(f"full precision: {theirs / full:.2f}x transformers' speed (target: at least 1)")
-print(f"a 4-bit half-Hadamard trust step: {quantized / full:.2f}x a full-precision one (target: at most 1.35)")
+print(f"full precision: {theirs / full:.2f}x transformers' speed")
+print(f"a 4-bit half-Hadamard trust step: {quantized / full:.2f}x a full-precision one")

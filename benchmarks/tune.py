@@ -51,6 +51,6 @@ for predict, targets in (("false", ("40%", "0.05%")), ("true", ("15%", "0.1%")))
     excess = found / grid.groupby(["N", "D"]).loss.min().to_numpy() - 1
     share = (tried.n_params * 1.0 * tried.tokens).sum() / (grid.N * 1.0 * grid.D).sum()
     print(f"predict: {predict}")
-    print(f"  {len(tried)} of {len(grid)} runs, {share:.1%} of the grid's FLOPs (target: at most {targets[0]})")
+    print(f"  {len(tried)} of {len(grid)} runs, {share:.1%} of the grid's FLOPs")
     print(f"  the best rate at {(excess == 0).sum()} of {len(excess)} points")
-    print(f"  mean excess loss {excess.mean():.4%} (target: at most {targets[1]})")
+    print(f"  mean excess loss {excess.mean():.4%}")

@@ -264,6 +264,21 @@ def test_the_index_follows_the_files(project):
     assert set(project.states()) == {"new"}
 
 
+def test_only_an_edit_that_can_change_the_points_renews_the_index(project):
+    def edited(old, new):
+        project.file.write_text(project.file.read_text().replace(old, new))
+        first = project.rows()[0]
+        (index,) = project.store.glob("index/*.points.json")
+        return first["run_id"], index.stat().st_mtime_ns
+
+    project.toy("params: {final: 1}\ngrid: {x: {linear: [1, 500], n: 500}}\nfit: tied")
+    project.launch("--limit", "1")
+    before = edited("", "")
+    assert edited("fit: tied", "fit: outer  # a comment\nstop: {behind: 1%}") == before
+    ids = [before[0], edited("final: 1", "final: true")[0], edited("final: true", "final: '1'")[0]]
+    assert len(set(ids)) == 3
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["params: {net: '${oc.env:NET}'}", "derive: {net: read('net.txt')}"])
 def test_the_index_follows_variables_and_other_files(project, source):

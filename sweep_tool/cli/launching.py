@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import click
 
 from sweep_tool.cli import summaries
-from sweep_tool.cli.live import display
 from sweep_tool.cli.planning import cost_text, in_all
 from sweep_tool.cli.predictions import print_prediction
 from sweep_tool.cli.printing import INTERRUPTED, again, emit, notes, plural, printable
@@ -58,6 +57,8 @@ class Terminal(Listener):
 
     @contextmanager
     def watching(self, launched: Launched) -> Iterator[Callable[[PlannedView], None]]:
+        from sweep_tool.cli.live import display  # which a launch that does not wait is quicker without
+
         view = launched.view
 
         def keep_and_show(latest: PlannedView) -> None:

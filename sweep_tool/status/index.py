@@ -22,11 +22,12 @@ from sweep_tool.sweepfile.sweep import Sweep
 _PACKAGE = Path(__file__).parents[1]
 # The code that decides what the index holds. After an upgrade that changes it, the old index must not be found.
 PLANNING_CODE = ("*.py", "language/*.py", "sweepfile/**/*.py", "planning/*.py", "status/*.py", "store/records.py")
+_NOT_PLANNED = ("fit", "expect", "stop", "notify", "wandb")  # the sections that decide nothing that `Points` holds
 
 
 @dataclass
 class Points:
-    """These hold until the sweep is edited."""
+    """These hold until an edit changes what the sweep plans."""
 
     key: str
     variables: dict[str, str]  # of the environment that planning read, each with a hash of its value
@@ -108,7 +109,9 @@ class Index:
         self._others = Cache(store, f"{self.name}.others", OtherParams)
         conf = [list(_conf_stamps(folder)) for folder in sweep.conf.folders]
         code = stamps_of_code(PLANNING_CODE)
-        self.points_key = short_hash(sweep.file.text, sweep.overrides, sweep.name, conf, code, length=32)
+        planned = {name: value for name, value in sweep.file.data.items() if name not in _NOT_PLANNED}
+        written = sweep.file.text if sweep.is_from_wandb else repr(planned)
+        self.points_key = short_hash(written, sweep.overrides, sweep.name, conf, code, length=32)
 
     def points(self) -> Points | None:
         points = self._points.load(self.points_key)

@@ -43,10 +43,10 @@ def _state(record: RunRecord) -> str:
 class LastLook:
     """Create it before looking at the runs, so that what is saved is never older than its key."""
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, sweep: Sweep, index: Index) -> None:
         self.index, self.store = index, index.store
         runs, code = sorted(self.store.run_ids()), stamps_of_code(_CHOOSING_CODE)
-        self.key = short_hash(index.points_key, self.store.key, runs, code, length=32)
+        self.key = short_hash(index.points_key, sweep.file.text, self.store.key, runs, code, length=32)
         self.cache = Cache(self.store, f"{index.name}.chosen", _Saved)
         self.saved = self.cache.load(self.key)
 

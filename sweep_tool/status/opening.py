@@ -61,7 +61,7 @@ def open_status(query: Query) -> View:
     if problems.found or not last_look.is_possible(sweep):
         return open_results(query)
     index = Index(sweep)
-    kept = last_look.LastLook(index)
+    kept = last_look.LastLook(sweep, index)
     planned = cache(lambda: _planned(design_of(sweep, problems), query, index.store, looks_ahead=False))
     if view := kept.view(sweep, planned):
         return _completed(view, query, index.others(kept.points, lambda: _other_runs(view)))

@@ -117,12 +117,12 @@ class Branching(Model):
 class Trainer(Model):
     command: Words = Field(description="The program and its fixed words.")
     args: dict[str, Any] | None = Field(default=None, description="What it receives. Left out: every parameter.")
-    # With `default`, pydantic would copy `flags` and `metrics` for every point, which is a quarter of planning.
+    # With `default`, pydantic would make deep copies for every point, which is a third of planning.
     flags: Annotated[Flags, shorthand("style")] = Field(default_factory=cache(Flags), description="How args are spelt.")
     launcher: Annotated[Launcher, shorthand("kind")] = Field(
         default=Launcher(), description="What starts its processes."
     )
-    env: dict[str, Word | bool | None] = Field(default={}, description="Extra environment variables.")
+    env: dict[str, Word | bool | None] = Field(default_factory=dict, description="Extra environment variables.")
     metrics: MetricSources = Field(
         default_factory=cache(MetricSources), description="Other sources than the SWEEP_METRICS file."
     )
@@ -140,10 +140,10 @@ class Trainer(Model):
     branch: Branching | None = Field(default=None, description="How its runs can share a trunk.")
     wandb_config: bool = Field(default=False, description="Put its args in wandb.config too, as a W&B agent does.")
     defaults: dict[str, Any] = Field(
-        default={}, description="Its own defaults; an arg equal to one is not part of the id."
+        default_factory=dict, description="Its own defaults; an arg equal to one is not part of the id."
     )
-    volatile: Texts = Field(default=[], description="Args and variables that do not change the result.")
-    inputs: Texts = Field(default=[], description="Files whose contents are part of the id.")
+    volatile: Texts = Field(default_factory=list, description="Args and variables that do not change the result.")
+    inputs: Texts = Field(default_factory=list, description="Files whose contents are part of the id.")
     version: Any = Field(default=None, description="Change it to redo runs.")
 
     @property
