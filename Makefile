@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The tests fill the cores already, so more threads would only spin.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadgroup
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 4 --dist loadgroup
 # The markers of the tests that need more than a few minutes and this checkout. pyproject.toml explains each.
 SLOW := cluster or root or browser or container or download or release or slow
 # Without cached bytecode, each of the many processes that a sweep starts compiles the package again.
@@ -24,9 +24,9 @@ test-all: .venv/.dev
 # Each direct dependency at its lower bound. TESTS narrows the run, and PYTHON chooses another Python.
 test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv-lowest
-	$(BIN)/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[jax,hf,eval,wandb,notify]'
-	$(BIN)/uv pip install --quiet --python .venv-lowest pytest pytest-xdist hypothesis jsonschema openpyxl nbclient
-	OPENBLAS_NUM_THREADS=1 .venv-lowest/bin/pytest -n 3 --dist loadgroup -m "not ($(SLOW))" $(TESTS)
+	$(BIN)/uv pip install --native-tls --quiet --python .venv-lowest --resolution lowest-direct --editable '.[jax,hf,eval,wandb,notify]'
+	$(BIN)/uv pip install --native-tls --quiet --python .venv-lowest pytest pytest-xdist hypothesis jsonschema openpyxl nbclient
+	OPENBLAS_NUM_THREADS=1 .venv-lowest/bin/pytest -n 4 --dist loadgroup -m "not ($(SLOW))" $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -48,6 +48,9 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@
 
+# uv takes a tenth of pip's time, but ignores pip's settings, which may name a mirror or another build of torch.
+DEVELOPMENT := --quiet --constraint constraints.txt --editable '.[dev]'
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps --no-compile torch uv
+	$(BIN)/uv pip install --native-tls --python .venv $(DEVELOPMENT) || $(BIN)/pip install $(DEVELOPMENT)
 	touch $@ .venv/.core

@@ -8,17 +8,20 @@ import subprocess
 from pathlib import Path
 
 TESTBED = Path(__file__).parent / "slurm-testbed"
+FIRST_PORT = 16800
 PROGRAMS = f"{os.environ['SWEEP_SLURM']}/bin" if "SWEEP_SLURM" in os.environ else os.defpath
 
 
 class Cluster:
-    def __init__(self, folder, scratch):
-        self.folder = Path(folder)
+    def __init__(self, folder, port, scratch):
+        self.folder, self.port = Path(folder), port
         self.bin = scratch / "bin"
         self.bin.mkdir()
 
     def up(self, *options):
-        subprocess.run([TESTBED, "up", self.folder, *options], check=True, capture_output=True)
+        subprocess.run(
+            [TESTBED, "up", self.folder, "--port", str(self.port), *options], check=True, capture_output=True
+        )
 
     def __call__(self, line):
         program, *words = shlex.split(line)

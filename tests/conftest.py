@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import pytest
 from click.testing import CliRunner
-from cluster import PROGRAMS, Cluster
+from cluster import FIRST_PORT, PROGRAMS, TESTBED, Cluster
 from forking import can_fork, run_forked
 from hypothesis import settings
 
@@ -44,13 +44,6 @@ os.environ.update(
 os.environ.pop("SWEEP_STORE", None)
 gc.set_threshold(50_000)  # each full collection walks through all of torch, jax and transformers
 signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored here, the commands would ignore it too
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.get_closest_marker("cluster"):
-            item.add_marker(pytest.mark.xdist_group("slurm"))  # there is one cluster, so its tests take turns
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -254,14 +247,25 @@ def visit(browser):
     assert faults == []
 
 
-@pytest.fixture
-def cluster(tmp_path, monkeypatch):
-    """With the default options; a test that needs others calls `up` with them."""
+@pytest.fixture(scope="session")
+def testbed():
+    """A cluster's folder and first port. Tests reconfigure and damage a cluster, so each xdist worker has its own."""
     folder = os.environ.get("SWEEP_TESTBED")
     if not folder:
         lacking("no cluster: as root, run `tests/slurm-testbed up DIR` and set SWEEP_TESTBED=DIR")
-    made = Cluster(folder, tmp_path)
-    monkeypatch.setenv("SLURM_CONF", f"{folder}/etc/slurm.conf")
+    number = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    if number == 0:
+        yield folder, FIRST_PORT
+    else:
+        yield f"{folder}/{number}", FIRST_PORT + 100 * number
+        subprocess.run([TESTBED, "down", f"{folder}/{number}"], check=True)
+
+
+@pytest.fixture
+def cluster(testbed, tmp_path, monkeypatch):
+    """With the default options; a test that needs others calls `up` with them."""
+    made = Cluster(*testbed, tmp_path)
+    monkeypatch.setenv("SLURM_CONF", f"{made.folder}/etc/slurm.conf")
     monkeypatch.setenv(
         "PATH", f"{made.bin}:{PROGRAMS + ':' if 'SWEEP_SLURM' in os.environ else ''}{os.environ['PATH']}"
     )
