@@ -45,7 +45,7 @@ def replay(*, predict):
         return sweep_tool.launch(Path(folder, "replay.yaml"), [f"tune.lr.predict={predict}"])
 
 
-for predict, targets in (("false", ("40%", "0.05%")), ("true", ("15%", "0.1%"))):
+for predict in ("false", "true"):
     tried = replay(predict=predict)
     found = tried[tried.best].set_index(["n_params", "tokens"]).loss.sort_index().to_numpy()
     excess = found / grid.groupby(["N", "D"]).loss.min().to_numpy() - 1
