@@ -53,4 +53,5 @@ DEVELOPMENT := --quiet --constraint constraints.txt --editable '.[dev]'
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet --constraint constraints.txt --no-deps --no-compile torch uv
 	$(BIN)/uv pip install --native-tls --python .venv $(DEVELOPMENT) || $(BIN)/pip install $(DEVELOPMENT)
+	-$(BIN)/pytest --collect-only --quiet >/dev/null  # or each test process would compile the same modules at once
 	touch $@ .venv/.core

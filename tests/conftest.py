@@ -46,6 +46,11 @@ gc.set_threshold(50_000)  # each full collection walks through all of torch, jax
 signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored here, the commands would ignore it too
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests are in the last folders. They go first, so that no core stands idle at the end."""
+    items.sort(key=lambda item: item.path, reverse=True)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def jax_compiles_each_program_once(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("jax"))

@@ -141,10 +141,10 @@ def test_a_confirmation_is_not_rounded_up_beyond_the_memory(study):
 
 
 def test_a_look_that_plans_nothing_says_why_no_target_was_trained(study, monkeypatch):
-    def refuse(goal, fitted):
+    def refuse(entry, goal, fitted):
         raise sweep_tool.SweepError("no rounding will do")
 
-    monkeypatch.setattr("sweep_tool.strategies.target.chooser.forecast_to_record", refuse)
+    monkeypatch.setattr("sweep_tool.strategies.target.confirming.settle", refuse)
     design, history = load_design(study.file, experts_within(study, "19G")), Memory(loss_of)
     drive(design, history)
     notes = design.strategy.expand(design.request(looks_ahead=False), history).notes
