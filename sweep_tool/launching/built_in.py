@@ -19,7 +19,7 @@ _SETTINGS = {  # each trainer's module, and where its settings are described
     f"{_PACKAGE}.torch_llama": ".settings:TorchSettings",
     f"{_PACKAGE}.jax_llama": ".settings:JaxSettings",
     f"{_PACKAGE}.llama_eval": ".settings:EvalSettings",
-    f"{_PACKAGE}.hf_seq2seq": ":Settings",
+    f"{_PACKAGE}.hf_seq2seq": ":Seq2SeqSettings",
     f"{_PACKAGE}.harness": ":HarnessSettings",
 }
 _MOST_FAULTS = 50  # runs; more of them are unlikely to show a new problem

@@ -7,18 +7,18 @@ A launch's folder has these files.
 - `batch-N.jsonl`: The runs that the launch should train, then each point with its run. `tune`, `search`, `target`,
   `branch` and `from` add more batches.
 - `packed.json`: A copy of a closed launch's later batches, if there are many. One file is quicker to read.
-- `staffed`: Nothing. It is there once the launcher has started its workers.
-- `held`: Nothing. It is there if Slurm's limits allowed fewer jobs than the launch could use.
+- `staffed`: Empty. It is there once the launcher has started its workers.
+- `held`: Empty. It is there if Slurm's limits allowed fewer jobs than the launch could use.
 - `first-N`: The id of one of the first runs to start, for `stop_after_failures`.
-- `dropped/ID`: Nothing. That run is left to a later launch.
-- `dropped/group-ID`: Nothing. `cancel` has ended that walk, study or branch.
-- `superseded`: Nothing. A later launch has other settings, so its strategy adds no more runs.
+- `dropped/ID`: Empty. That run is left to a later launch.
+- `dropped/group-ID`: Empty. `cancel` has ended that walk, study or branch.
+- `superseded`: Empty. A later launch has other settings, so its strategy adds no more runs.
 - `gpu-hours`, `stop-rules.json`: A later launch's `budget.gpu_hours` and `stop`, which replace its own.
-- `last-look`: Nothing. Its time says when a worker last looked for news to tell.
+- `last-look`: Empty. Its time says when a worker last looked for news to tell.
 - `one-job`: The size of its only Slurm job, where a user may have just one.
 - `capped`: Why no new run may start. Those under way go on.
 - `closed`: Why no more attempts will start. It is empty if the launch simply finished.
-- `stop`: Nothing. Ctrl-C has asked the launch's runs to stop.
+- `stop`: Empty. Ctrl-C has asked the launch's runs to stop.
 - `jobs/`: The workers' logs, submitit's scripts and pickles, markers of local workers, and orders for later nodes.
 """
 

@@ -3,21 +3,21 @@
 An attempt's folder has these files. Nodes after the first number theirs, as in `stdout.1.log`.
 
 - `claim.json`: Which worker took the attempt, where, when, and with which code.
-- `worker-WORKER`: Nothing. Its name identifies the worker if the claim is damaged.
-- `receipt-HASH`: Nothing. Its name says which receipt the attempt began with.
+- `worker-WORKER`: Empty. Its name identifies the worker if the claim is damaged.
+- `receipt-HASH`: Empty. Its name says which receipt the attempt began with.
 - `config.json`: The trainer's args.
 - `wandb-config.yaml`: The same args for `wandb.config`, under `trainer.wandb_config`.
 - `opened.txt`: The settings files and programs that its Python processes opened.
 - `command.sh`: The command and its variables. You can run it by hand.
 - `by-hand.jsonl`: What such a run by hand reported. It is not part of the results.
 - `resumed`: The checkpoint, if the trainer was given its args for resuming.
-- `torn`: Nothing. It is there if the trainer could not resume from that checkpoint.
+- `torn`: Empty. It is there if the trainer could not resume from that checkpoint.
 - `stdout.log`, `stderr.log`: The trainer's output.
 - `stdout.N.exit`: The exit code on a later node.
 - `metrics.jsonl`: What the trainer wrote to `$SWEEP_METRICS`.
 - `metrics.captured.jsonl`: The metrics that sweep read from its other output.
 - `wandb.jsonl`, `wandb/`: The trainer's `wandb.log` calls, and W&B's own files.
-- `cancel`: Nothing. It asks the attempt to stop, or not to start.
+- `cancel`: Empty. It asks the attempt to stop, or not to start.
 - `stopping.json`: Why the worker is stopping the trainer.
 - `end.json`: How the attempt ended, with the run's metrics and totals so far.
 """

@@ -5,7 +5,7 @@ is a draft, left by a write that was cut short.
 
 - `store.json`: The format.
 - `.gitignore`: A rule that keeps the store out of git.
-- `clock`: Nothing. Touching it tells the file server's time.
+- `clock`: Empty. Touching it tells the file server's time.
 - `ID/work/`: The trainer's own folder, `${run.dir}`, which all attempts share.
 - `ID/cwd/`: The trainer's working folder. Once the run is finished, only the files that the trainer wrote there are
   left.
@@ -20,7 +20,7 @@ is a draft, left by a write that was cut short.
 - `sweeps/NAME/accepted/`: The caveats that you have accepted.
 - `sweeps/NAME/told/`: Each try at a notification, and whether it was sent.
 - `sweeps/NAME/descendants/`: An empty file for each later sweep of a chain that has been launched.
-- `active/ID`: Nothing. It hints that the run has started and may need another attempt, so that workers look there
+- `active/ID`: Empty. It hints that the run has started and may need another attempt, so that workers look there
   first.
 - `receipts/`: What attempts really received. Attempts that received the same share a file.
 - `workers/WORKER.json`: A worker. The file's time is its heartbeat.

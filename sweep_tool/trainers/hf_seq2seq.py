@@ -28,7 +28,7 @@ from sweep_tool.trainers.protocol import (
 _METRIC_NAMES = {"loss": "loss", "learning_rate": "learning_rate", "eval_loss": "val_loss", "eval_bleu": "bleu"}
 
 
-class Settings(Strict):
+class Seq2SeqSettings(Strict):
     base_model: str  # a name on the Hugging Face Hub, or a folder
     train_file: str | None = None  # .jsonl, .json, .csv, .tsv or .parquet
     val_file: str | None = None
@@ -55,7 +55,7 @@ class Settings(Strict):
     checkpoint_every: Positive = 500
 
     @model_validator(mode="after")
-    def _one_source(self) -> "Settings":
+    def _one_source(self) -> "Seq2SeqSettings":
         files_only = self.train_file and self.val_file and not self.dataset
         dataset_only = self.dataset and not self.train_file and not self.val_file
         if not (files_only or dataset_only):
@@ -63,7 +63,7 @@ class Settings(Strict):
         return self
 
 
-def _load_pairs(settings: Settings, file: str | None, split: str) -> Any:
+def _load_pairs(settings: Seq2SeqSettings, file: str | None, split: str) -> Any:
     """Load the pairs in `file`, or without one, a split of the settings' dataset."""
     import datasets
 
@@ -90,7 +90,7 @@ def _field(row: Any, field: str) -> str:
     return str(value)
 
 
-def _tokenized(pairs: Any, settings: Settings, tokenizer: Any) -> Any:
+def _tokenized(pairs: Any, settings: Seq2SeqSettings, tokenizer: Any) -> Any:
     def encode(row: Any) -> Any:
         source = settings.prefix + _field(row, settings.source)
         target = _field(row, settings.target)
@@ -143,7 +143,7 @@ def _stand_in_for_torchrun() -> None:
     os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
 
 
-def _arguments(settings: Settings) -> Any:
+def _arguments(settings: Seq2SeqSettings) -> Any:
     """Translate the settings into transformers' arguments, refusing those that this machine cannot honour."""
     import torch
     from transformers import Seq2SeqTrainingArguments
@@ -186,7 +186,7 @@ def _arguments(settings: Settings) -> Any:
 
 def main() -> int:
     stop = StopRequest()
-    settings = read_settings(Settings)
+    settings = read_settings(Seq2SeqSettings)
     require("hf", "transformers", "accelerate", "datasets", "sacrebleu")
     with loading_framework():
         import numpy as np
