@@ -19,6 +19,7 @@ is a draft, left by a write that was cut short.
 - `sweeps/NAME/studies/`: What `search` proposed, and the values by which its studies are named.
 - `sweeps/NAME/accepted/`: The caveats that you have accepted.
 - `sweeps/NAME/told/`: Each try at a notification, and whether it was sent.
+- `sweeps/NAME/left/`: An empty file for each job whose worker has retired.
 - `sweeps/NAME/descendants/`: An empty file for each later sweep of a chain that has been launched.
 - `active/ID`: Empty. It hints that the run has started and may need another attempt, so that workers look there
   first.
@@ -52,7 +53,7 @@ from sweep_tool.store.records import Claim, Ending, State
 from sweep_tool.store.runs import Attempt, RunRecord, read_run
 from sweep_tool.store.snapshot import Frozen
 from sweep_tool.store.told import Told
-from sweep_tool.store.workers import Workers
+from sweep_tool.store.workers import LeftJobs, Workers
 
 FORMAT = 1
 
@@ -127,6 +128,9 @@ class Store:
 
     def accepted(self, sweep: str) -> Accepted:
         return Accepted(self.sweep_folder(sweep) / "accepted")
+
+    def left_jobs(self, sweep: str) -> LeftJobs:
+        return LeftJobs(self.sweep_folder(sweep) / "left")
 
     def told(self, sweep: str) -> Told:
         return Told(self.sweep_folder(sweep) / "told")

@@ -60,3 +60,22 @@ class Workers:
                 if name.endswith(".json") and (record := read_record(WorkerRecord, self.folder / name)):
                     records.append(record)
         return sorted((record for record in records if record.sweep == sweep), key=lambda r: (r.since, r.id))
+
+
+@dataclass(frozen=True)
+class LeftJobs:
+    """The jobs whose workers have retired. A scheduler lists one as running for a while, but it takes no more runs."""
+
+    folder: Path
+
+    def add(self, job: str) -> None:
+        with suppress(OSError):
+            self.folder.mkdir(exist_ok=True)
+            (self.folder / job).touch()
+
+    def remove(self, job: str) -> None:
+        with suppress(OSError):
+            (self.folder / job).unlink()
+
+    def ids(self) -> set[str]:
+        return set(names_in(self.folder))

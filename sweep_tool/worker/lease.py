@@ -32,6 +32,8 @@ class Lease:
     def __enter__(self) -> "Lease":
         start = time.monotonic()
         patiently(partial(self.store.workers.register, self.record), _REGISTERING)
+        if self.record.job:  # it may have been requeued
+            self.store.left_jobs(self.record.sweep).remove(self.record.job)
         self.guard = Guard(self.record.id, start + self.record.lease)
         threading.Thread(target=self._renew, daemon=True).start()
         return self
@@ -50,6 +52,8 @@ class Lease:
         self.guard.close()
         if kill_all(f"{self.record.id}/"):
             self.store.workers.retire(self.record.id)
+        if self.record.job:  # before the worker's last look, so that whoever adds a run after that submits a job for it
+            self.store.left_jobs(self.record.sweep).add(self.record.job)
 
 
 class Health(Enum):

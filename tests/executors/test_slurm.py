@@ -324,3 +324,14 @@ def test_without_accounting(project, cluster):
     project.release()
     project.launch()
     assert project.states() == ["done"]
+
+
+def test_a_job_that_is_still_listed_after_its_worker_has_left_is_not_counted_on(project, cluster):
+    project.toy(grid(1))
+    project.extra += ["executor.setup=[\"trap 'sleep 300' EXIT\"]"]
+    project.launch()
+    until(lambda: any(project.store.glob("sweeps/*/*/jobs/*/*_result.pkl")))
+    (lingering,) = cluster.jobs("R")
+    project.sweep("launch", "x=1")
+    until(lambda: project.states("x=1") == ["done"])
+    assert lingering in cluster.jobs("R")

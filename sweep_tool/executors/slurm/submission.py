@@ -84,12 +84,14 @@ class Jobs:
         if jobs is None and any(other.jobs.exists() for other in launches):
             return Submitted(notes=["Slurm did not answer squeue, so no job was submitted; launch again when it does"])
         live = [job for job in jobs or () if job.is_live and job.state != "COMPLETING" and job.id != leaving]
-        present = Counter(job.name for job in live)
+        left = self.store.left_jobs(self.sweep).ids() if live else set()
+        serving = [job for job in live if job.state != "RUNNING" or job.id not in left]
+        present = Counter(job.name for job in serving)
         lacking = {
             allocation: max(0, count - present[self.name(allocation)])
             for allocation, count in self._needed(launches).items()
         }
-        room = None if self.settings.max_running is None else self.settings.max_running - len(live)
+        room = None if self.settings.max_running is None else self.settings.max_running - len(serving)
         done = self._submit_all(launch, _share_out(lacking, room))
         accepted = done.accepted.total()
         if accepted < sum(count for allocation, count in lacking.items() if allocation not in done.refused):
