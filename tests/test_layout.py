@@ -31,6 +31,10 @@ def test_a_worker_does_not_load_the_code_that_plans():
     assert not HEAVY & set(loaded)
 
 
+def test_the_torch_trainer_loads_the_compiler_only_to_compile():
+    assert "torch._dynamo" not in python("import sys, sweep_tool.trainers.torch_llama.engine; print(*sys.modules)")
+
+
 def test_the_index_is_stamped_with_all_the_code_that_plans():
     package = Path(index.__file__).parents[1]
     stamped = {str(path) for pattern in index.PLANNING_CODE for path in package.glob(pattern)}

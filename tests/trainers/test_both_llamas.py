@@ -178,7 +178,7 @@ def test_jax_shards_over_a_mesh_and_resumes_exactly(project):
 @pytest.mark.cluster
 def test_jax_on_two_nodes_resumes_after_a_warning(on_slurm, cluster):
     on_slurm.write("sweep.yaml", SWEEP)
-    words = ["bits=16", "resources.nodes=2", "mesh='1,2,1'"]
+    words = ["bits=16", "steps=120", "resources.nodes=2", "mesh='1,2,1'"]
     launch = on_slurm.background(*words)
     until(lambda: launch.poll() is not None or any(on_slurm.store.glob("*/*/metrics.jsonl")), 180)
     assert launch.poll() is None, launch.stdout.read()
@@ -186,4 +186,4 @@ def test_jax_on_two_nodes_resumes_after_a_warning(on_slurm, cluster):
     assert launch.wait(300) == 0, launch.stdout.read()
     (row,) = on_slurm.rows(*words)
     assert re.search(r"on 2 x cpu in fp32; steps (?!1 to)", on_slurm.run("logs", row["run_id"]).stdout)
-    assert row["val_loss"] == approx(sweep_tool.launch(on_slurm.file, ["bits=16"]).val_loss.item(), rel=2e-3)
+    assert row["val_loss"] == approx(sweep_tool.launch(on_slurm.file, words[:2]).val_loss.item(), rel=2e-3)

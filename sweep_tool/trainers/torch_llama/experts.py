@@ -19,23 +19,29 @@ class Expert(nn.Module):
         return self.down(F.silu(gate) * up, places)
 
 
-def through_experts(x: Tensor, router: Tensor, experts: nn.ModuleList, top_k: int) -> tuple[Tensor, Tensor]:
-    """Return the experts' weighted outputs, and how unevenly they were used: 1 if evenly.
+class Routing:
+    def __init__(self, settings: TorchSettings) -> None:
+        self.top_k = settings.top_k
+        # Its shapes change from step to step. As a decorator, `disable` would make every run import the compiler.
+        self.outputs = torch.compiler.disable(_outputs) if settings.compile else _outputs
 
-    That is measured within each sequence, so it does not depend on how a batch is split among passes and processes.
-    """
-    with torch.autocast(x.device.type, enabled=False):  # in bf16, many tokens would tie
-        shares = F.linear(x.float(), router.float()).softmax(-1)
-    gates, chosen = shares.topk(top_k)
-    total = gates.sum(-1, keepdim=True)
-    gates = gates / (total if top_k > 1 else total.detach())  # a single gate is 1, but still teaches the router
-    loads = torch.zeros_like(shares).scatter_(-1, chosen, 1 / top_k).mean(1)
-    imbalance = len(experts) * (loads * shares.mean(1)).sum(-1).mean()
-    outputs = _outputs(x.flatten(0, 1), chosen.flatten(), experts, top_k)
-    return (outputs.view(*gates.shape, -1) * gates[..., None]).sum(-2), imbalance
+    def __call__(self, x: Tensor, router: Tensor, experts: nn.ModuleList) -> tuple[Tensor, Tensor]:
+        """Return the experts' weighted outputs, and how unevenly they were used: 1 if evenly.
+
+        That is measured within each sequence, so it does not depend on how a batch is split among passes and processes.
+        """
+        top_k = self.top_k
+        with torch.autocast(x.device.type, enabled=False):  # in bf16, many tokens would tie
+            shares = F.linear(x.float(), router.float()).softmax(-1)
+        gates, chosen = shares.topk(top_k)
+        total = gates.sum(-1, keepdim=True)
+        gates = gates / (total if top_k > 1 else total.detach())  # a single gate is 1, but still teaches the router
+        loads = torch.zeros_like(shares).scatter_(-1, chosen, 1 / top_k).mean(1)
+        imbalance = len(experts) * (loads * shares.mean(1)).sum(-1).mean()
+        outputs = self.outputs(x.flatten(0, 1), chosen.flatten(), experts, top_k)
+        return (outputs.view(*gates.shape, -1) * gates[..., None]).sum(-2), imbalance
 
 
-@torch.compiler.disable  # type: ignore[untyped-decorator]  # its shapes change from step to step
 def _outputs(tokens: Tensor, chosen: Tensor, experts: nn.ModuleList, top_k: int) -> Tensor:
     """Return a row for each choice of each token."""
     if any(layer.calibrating for layer in experts.modules() if isinstance(layer, Linear)):

@@ -6,7 +6,7 @@ import torch.utils.checkpoint
 from torch import Tensor, nn
 
 from sweep_tool.trainers.llama import weights
-from sweep_tool.trainers.torch_llama.experts import Expert, through_experts
+from sweep_tool.trainers.torch_llama.experts import Expert, Routing
 from sweep_tool.trainers.torch_llama.linear import Linear
 from sweep_tool.trainers.torch_llama.settings import TorchSettings
 
@@ -36,7 +36,7 @@ class Block(nn.Module):
         self.n_heads = settings.model.n_heads
         self.qkv = Linear(settings)
         self.proj = Linear(settings)
-        self.top_k = settings.top_k
+        self.routing = Routing(settings)
         self.experts = nn.ModuleList(Expert(settings) for _ in range(settings.experts) if settings.has_experts)
         if not self.experts:
             self.gate_up = Linear(settings)
@@ -50,7 +50,7 @@ class Block(nn.Module):
         attended = F.scaled_dot_product_attention(query, key, value, is_causal=True)
         x = x + self.proj(attended.transpose(1, 2).flatten(2))
         if self.experts:
-            mixed, imbalance = through_experts(_norm(x, self.mlp_norm), self.router, self.experts, self.top_k)
+            mixed, imbalance = self.routing(_norm(x, self.mlp_norm), self.router, self.experts)
             return x + mixed, imbalance
         gate, up = self.gate_up(_norm(x, self.mlp_norm)).chunk(2, -1)
         return x + self.down(F.silu(gate) * up), None
