@@ -73,7 +73,7 @@ def until(condition, seconds=60):
         if value := condition():
             return value
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(min(1, 0.05 + 3 * (time.monotonic() - began)))  # leave the cores to what is awaited
+        time.sleep(min(1, 0.05 + 8 * (time.monotonic() - began)))  # leave the cores to what is awaited
 
 
 def outside(name):

@@ -83,6 +83,7 @@ def test_only_the_files_that_were_opened_count(project):
     assert changed == "configs/base.json; shell.json"
 
 
+@pytest.mark.slow
 def test_only_the_code_that_ran_makes_a_new_version(project):
     project.write("train.py", "import model\nprint('loss 1')")
     project.write("sweep.yaml", f"trainer: {{command: [python, train.py], {PRINTS_LOSS}}}")

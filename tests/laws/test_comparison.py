@@ -183,6 +183,7 @@ def test_a_sweep_file_asks_for_a_comparison(project):
     assert [row["recipe"] for row in found["allocations"] + found["predictions"]] == ["adamw", "muon", "muon"]
 
 
+@pytest.mark.slow
 def test_the_published_optimizers(project):
     printed = project.run("fit", outside("tables/optimizers.csv"), "--compare", "optimizer", "--json").stdout
     found = json.loads(printed)["comparison"]

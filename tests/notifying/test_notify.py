@@ -96,6 +96,7 @@ def test_a_run_that_goes_off_track_is_told_and_goes_on(project):
 
 
 @pytest.mark.parametrize("is_written_out", [False, True])
+@pytest.mark.slow
 def test_the_address_enters_no_file_of_the_store_and_no_page(project, server, is_written_out):
     url = server.url if is_written_out else "${oc.env:SWEEP_NOTIFY}"
     text = f'trainer: {{command: [sh, -c, env], flags: none}}\nnotify:\n  url: "{url}"\n'

@@ -49,6 +49,7 @@ def test_known_runs_are_fitted_and_not_trained_again(study, table):
     assert found.predicted == approx(TRUTH, rel=0.02) and found.low < TRUTH < found.high
 
 
+@pytest.mark.slow
 def test_known_runs_that_disagree_get_an_offset(study):
     OLD.assign(loss=1.05 * OLD.loss).to_csv(study.root / "old.csv", index=False)
     study.launch()
@@ -61,6 +62,7 @@ def test_known_runs_that_disagree_get_an_offset(study):
     assert found["targets"][0]["predicted"] == approx(agreed["targets"][0]["predicted"], rel=0.01)
 
 
+@pytest.mark.slow
 def test_another_sweeps_runs_are_known(study):
     old = SWEEP[: SWEEP.index("grid:")] + "grid: {n_params: [5M, 15M, 45M], tokens: [300M, 3B]}\nmetric: loss"
     study.write("old.yaml", old)

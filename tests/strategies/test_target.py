@@ -168,6 +168,7 @@ def test_a_width_at_which_every_run_diverges_is_given_up(project):
     assert last.prediction.forecasts()[0].predicted == approx(TRUTH, rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_target_that_names_no_width_is_predicted_at_each(project):
     _, last = played(project, "+bits=2,4,16", "budget.flops=2e19")
     assert [each.group for each in last.prediction.forecasts()] == ["2", "4", "16"]
@@ -188,6 +189,7 @@ def test_a_target_in_flops_is_the_best_size_for_them(project):
 
 
 @pytest.mark.parametrize("law", ["auto", "chinchilla"])
+@pytest.mark.slow
 def test_the_target_and_the_comparison_rest_on_one_fit(study, law):
     study.extra = ["+bits=16,4", "fit.compare=bits", f"fit.law={law}", "budget.runs=9"]
     study.launch()

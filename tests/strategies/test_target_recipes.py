@@ -177,6 +177,7 @@ def test_a_mixture_axis_is_seeded_sums_to_one_and_grows_at_its_end(project):
         sweep_tool.plan(project.file, ["w_web=0.5"])
 
 
+@pytest.mark.slow
 def test_a_target_chooses_among_mixtures(project):
     project.write("sweep.yaml", MIXTURES + "target: {at: {n_params: 100M, tokens: 3B}}\nbudget: {runs: 16}")
     runs, last = played(project)
@@ -213,6 +214,7 @@ def test_a_target_that_cannot_be_is_refused(study, at, message):
     assert not study.store.exists()
 
 
+@pytest.mark.slow
 def test_status_keeps_a_prediction_only_while_nothing_changes(study, monkeypatch):
     study.extra = ["lr=0.001,0.002,0.004", "budget.runs=8"]
     study.launch()

@@ -74,6 +74,7 @@ def test_tune_takes_a_pruned_rate_for_worse_and_goes_on(project):
     assert rows[2]["best"] and rows[4]["state"] == "pruned" and 5 not in rows
 
 
+@pytest.mark.slow
 def test_target_goes_on_past_pruned_runs_and_does_not_fit_them(project):
     write_sweep(
         project,
