@@ -1,5 +1,6 @@
 """The `sweep` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
 import gc
 import os
 import sys
@@ -53,6 +54,7 @@ for command in (
 
 def main() -> None:
     gc.set_threshold(200_000, 50)  # a large sweep is many objects and no garbage; collecting would take half the time
+    atexit.register(gc.freeze)  # which spares the collection at exit
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

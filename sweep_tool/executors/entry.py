@@ -1,5 +1,6 @@
 """The one function that jobs' pickles name. A job can wait in a queue through an upgrade, so it must never move."""
 
+import atexit
 import gc
 import importlib
 import sys
@@ -8,6 +9,7 @@ import sys
 def work(kind: str, folder: str) -> None:
     """Run a worker on an executor of this kind."""
     gc.set_threshold(50_000)  # the imports make many objects and no garbage
+    atexit.register(gc.freeze)  # which spares the collection at exit
     importlib.import_module(f"sweep_tool.executors.{kind}.job").work(folder)
 
 
