@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 TESTBED = Path(__file__).parent / "slurm-testbed"
@@ -22,6 +23,8 @@ class Cluster:
         subprocess.run(
             [TESTBED, "up", self.folder, "--port", str(self.port), *options], check=True, capture_output=True
         )
+        while "--max-submit" in options and self.jobs():  # the last test's cancelled jobs count until they have gone
+            time.sleep(0.2)
 
     def __call__(self, line):
         program, *words = shlex.split(line)

@@ -47,8 +47,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored her
 
 
 def pytest_collection_modifyitems(items):
-    """The longest tests are in the last folders. They go first, so that no core stands idle at the end."""
+    """Keep the cores busy: begin with the last folders' long tests, and spread out those that wait for Slurm."""
     items.sort(key=lambda item: item.path, reverse=True)
+    on_cluster = [item for item in items if item.get_closest_marker("cluster")]
+    items[:] = [item for item in items if not item.get_closest_marker("cluster")]
+    step = len(items) // (len(on_cluster) + 1)
+    for number, item in enumerate(on_cluster):
+        items.insert(number * step, item)
 
 
 @pytest.fixture(scope="session", autouse=True)

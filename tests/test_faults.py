@@ -251,6 +251,7 @@ def test_the_index_follows_the_files(project):
     assert list(project.store.glob("index/*.points.json"))
     rows = project.rows()
     assert project.rows() == rows
+    project.await_workers()
     subprocess.run(["rm", "-r", project.store / rows[0]["run_id"]], check=True)
     assert project.states()[:2] == ["new", "done"]
     project.launch("--limit", "1", env={"VALUE": "2"})

@@ -41,7 +41,7 @@ SWEEPS = {
 DIFFERS_EACH_TIME = ("seconds", "gpu_hours", "code_version")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def released(request, tmp_path_factory):
     commit = getattr(request, "param", FIRST_RELEASE)
     folder = tmp_path_factory.mktemp("released")

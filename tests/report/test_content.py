@@ -86,6 +86,7 @@ def test_a_large_sweeps_curves_are_read_once_and_again_if_a_run_is_redone(projec
     kept, redone = project.look("plan")["runs"]
     (project.store / kept["id"] / "attempt-1" / "metrics.jsonl").unlink()
     assert data_of(project)["curves"] == first
+    project.await_workers()
     shutil.rmtree(project.store / redone["id"])
     record(Store(project.store), redone, [{"step": 1, "loss": 7}])
     assert data_of(project)["curves"]["loss"] == {kept["id"]: [[1], [1], None], redone["id"]: [[1], [7], None]}

@@ -271,6 +271,7 @@ def test_a_child_keeps_the_loss_of_the_parent_that_it_read(project):
     chain(project, parent=EVERYTHING + "params: {value: 1}", child="grid: {value: [10]}")
     project.launch()
     (before,) = project.rows()
+    project.await_workers()
     shutil.rmtree(project.store / before["parent.run_id"])
     project.write("stage.py", STAGE.replace('run["value"] +', '2 * run["value"] +'))
     project.launch("value=10,20")
