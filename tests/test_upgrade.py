@@ -15,8 +15,8 @@ from conftest import REPOSITORY, Project, lacking, until
 
 import sweep_tool
 
-FIRST_RELEASE, SECOND_RELEASE = "3216cad", "6ed7105"
-both_releases = pytest.mark.parametrize("released", [FIRST_RELEASE, SECOND_RELEASE], indirect=True)
+RELEASES = FIRST_RELEASE, SECOND_RELEASE, THIRD_RELEASE = "3216cad", "6ed7105", "04f8a35"
+each_release = pytest.mark.parametrize("released", RELEASES, indirect=True)
 pytestmark = pytest.mark.release
 
 SWEEPS = {
@@ -44,7 +44,8 @@ DIFFERS_EACH_TIME = ("seconds", "gpu_hours", "code_version")
 @pytest.fixture(scope="session")
 def released(request, tmp_path_factory):
     commit = getattr(request, "param", FIRST_RELEASE)
-    folder = tmp_path_factory.mktemp("released")
+    folder = tmp_path_factory.mktemp("released") / commit
+    folder.mkdir()
     archive = subprocess.run(
         ["git", "archive", commit, "sweep_tool", "conf", "sweeps"], cwd=REPOSITORY, capture_output=True
     )
@@ -125,60 +126,29 @@ def test_a_half_finished_sweep_ends_as_the_release_would_have_ended_it(project, 
 
 
 @pytest.mark.cluster
-def test_jobs_queued_by_the_release_finish(on_slurm, cluster, upgrade):
-    project, files = on_slurm, [f"{kind}.yaml" for kind in SWEEPS]
+@each_release
+def test_jobs_that_a_release_queued_can_be_cancelled_and_launched_again(on_slurm, cluster, upgrade):
+    project, files = on_slurm, ["grid.yaml", "tune.yaml"]
+    on_cluster = ["executor=slurm", "executor.time=10m", "resources.time=1m"]
     cluster("scontrol update partitionname=low state=down")
     try:
-        for kind, text in SWEEPS.items():
-            project.toy(text).rename(f"{kind}.yaml")
-            project.run("launch", f"{kind}.yaml", "executor=slurm", "executor.time=10m", "resources.time=1m")
-        queued = cluster.jobs()
+        for file in files:
+            project.toy(SWEEPS[file.removesuffix(".yaml")]).rename(file)
+            project.run("launch", file, *on_cluster)
+        assert cluster.jobs()
         upgrade()
         for file in files:
-            again = project.run("launch", file, "executor=slurm", "executor.time=10m", "resources.time=1m")
-            assert "0 new jobs" in again.stdout
-        assert cluster.jobs() == queued
-        assert not project.events("start")
+            project.run("cancel", file)
+        until(lambda: not cluster.jobs())
+        for file in files:
+            project.run("launch", file, *on_cluster, "--retry")
     finally:
         cluster("scontrol update partitionname=low state=up")
     until(lambda: not cluster.jobs(), 240)
     rows = {file: comparable_rows(project, file) for file in files}
     assert [row["state"] for row in rows["grid.yaml"]] == ["done", "diverged", "done", "done"]
     assert [(row["n_params"], row["lr"]) for row in rows["tune.yaml"] if row["best"]] == [(1000, 0.004), (4000, 0.002)]
-    assert [row["state"] for row in rows["search.yaml"]] == ["done"] * 4
-    assert [row["loss_step"] for row in rows["branch.yaml"]] == [10, 20]
     assert_nothing_repeated(project)
-
-
-def test_a_local_job_pickled_by_the_release_runs(project, upgrade):
-    project.toy("grid: {x: [1, 2]}\nparams: {hold_at: 1}\nexecutor: {slots: 1}")
-    project.sweep("launch", "--detach")
-    project.await_starts(1)
-    project.close()
-    until(lambda: not project.worker_pids())
-    upgrade()
-    project.release()
-    (pickle,) = project.store.glob("sweeps/*/*/jobs/*_submitted.pkl")
-    assert b"sweep_tool.execution.local" in pickle.read_bytes()
-    python("import pickle, sys; pickle.load(open(sys.argv[1], 'rb')).result()", pickle)
-    assert project.states() == ["done", "done"]
-
-
-def test_a_worker_of_the_release_carries_on_through_the_upgrade(project, upgrade):
-    project.write("train.py", "import runpy, wandb\nrunpy.run_path('toy.py')\nwandb.init().log({'score': 5})")
-    project.toy(
-        "grid: {x: [1, 2]}\nexecutor: {slots: 1}\n"
-        "params: {hold_at: 1, trainer.command: ['${python}', train.py], trainer.metrics.wandb: true}"
-    )
-    project.sweep("launch", "--detach")
-    project.await_starts(1)
-    upgrade()
-    project.release()
-    until(lambda: not project.worker_pids(), 120)
-    assert [(row["state"], row["score"], row["attempts"]) for row in project.rows()] == [("done", 5, 1)] * 2
-    # On several nodes, such a worker starts a guard for each attempt, by this name.
-    guard = [sys.executable, "-P", "-m", "sweep_tool.execution.guard", "a-worker-that-never-was", "0"]
-    subprocess.run(guard, stdin=subprocess.DEVNULL, check=True)
 
 
 def test_an_index_written_by_the_release_gives_the_same_rows(project, upgrade):
@@ -203,24 +173,12 @@ print(json.dumps(report), file=open(os.environ["SWEEP_METRICS"], "a"))
 """
 
 
-def test_the_releases_runs_get_the_caveats_that_their_records_allow(project, upgrade):
+def test_a_run_of_the_first_release_that_ended_early_gets_its_caveat(project, upgrade):
     project.write("train.py", CONTINUES)
-    project.write("base.json", "1")
-    project.toy("params: {config: base.json, steps: 100, trainer.defaults: {x: 1}}\ngrid: {x: [1, 2]}")
-    project.write("other.yaml", "trainer: {command: [python, train.py]}\nparams: {x: 1, steps: 100, stop: 30}")
+    project.write("sweep.yaml", "trainer: {command: [python, train.py]}\nparams: {x: 1, steps: 100, stop: 30}")
     project.launch()
-    project.run("launch", "other.yaml")
-    project.run("launch", "other.yaml", "x=2", "stop=100")
     upgrade()
-    assert [row["caveat"] for row in project.rows()] == ["", ""]
-    project.write("base.json", "2")
-    assert project.rows("x=3", "trainer.defaults.x=3")[0]["caveat"] == (
-        "base.json has changed since it trained; it was trained with x=1, not 3"
-    )
-    assert [row["caveat"] for row in comparable_rows(project, "other.yaml", "--all")] == [
-        "other runs saved to out too; its last report is from step 30 of 100",
-        "other runs saved to out too",
-    ]
+    assert [row["caveat"] for row in project.rows()] == ["its last report is from step 30 of 100"]
 
 
 def test_a_run_resumes_from_the_relative_checkpoint_that_it_saved_under_the_release(project, upgrade):
@@ -267,7 +225,7 @@ def test_the_released_sweep_files_keep_their_ids_and_commands(project, released,
         assert path.with_suffix(".py").exists() or (path / "__main__.py").exists()
 
 
-@pytest.mark.parametrize("released", [SECOND_RELEASE], indirect=True)
+@pytest.mark.parametrize("released", [SECOND_RELEASE, THIRD_RELEASE], indirect=True)
 def test_a_half_finished_target_keeps_its_picks_and_its_budget(project, upgrade):
     project.toy(
         """
@@ -310,6 +268,10 @@ sweep_tool.fit(table[table.bits < 4].astype({"bits": str}), compare="bits", draw
 ranges |= dict(k=[0, 2])
 sweep_tool.fit(table, "E + A / (N * bits^k)^a + B / D^a", params=ranges, draws=50).save("columns.json")
 """
+FIT_THE_THIRD_RELEASES_LAWS = """
+sweep_tool.fit(table, variables=["bits", "lr"], draws=20).save("variables.json")
+sweep_tool.fit(table[table.bits == 16].eval("acc = 1 / (1 + loss / 4)"), score="acc", draws=20).save("scores.json")
+"""
 ASK_EVERY_LAW = """
 import glob, json, sweep_tool
 answers = {}
@@ -332,10 +294,10 @@ print(json.dumps(answers))
 """
 
 
-@both_releases
+@each_release
 def test_a_saved_law_answers_as_it_did(project, released, upgrade):
-    has_auto = (released / "sweep_tool/laws/surface.py").exists()
-    python(FIT_EVERY_LAW + (FIT_THE_SECOND_RELEASES_LAWS if has_auto else ""))
+    age = RELEASES.index(released.name)
+    python("".join([FIT_EVERY_LAW, FIT_THE_SECOND_RELEASES_LAWS, FIT_THE_THIRD_RELEASES_LAWS][: age + 1]))
     before = json.loads(python(ASK_EVERY_LAW))
     assert len(before) >= 19
     upgrade()

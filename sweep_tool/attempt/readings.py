@@ -15,7 +15,6 @@ from pathlib import Path
 
 from sweep_tool.attempt.invocation import placeholder_values
 from sweep_tool.attempt.outcome import furthest_step, judge
-from sweep_tool.attempt.provenance.origins import Provenance
 from sweep_tool.attempt.supervisor import exit_seen
 from sweep_tool.capture.capture import Capture
 from sweep_tool.capture.sources import sources_of
@@ -37,8 +36,6 @@ class Readings:
         self.sweep = sweep
         self.metric = metric
         self.locations = locations
-        self.provenance = Provenance(store)
-        self._completed: dict[tuple[str, float], Ending] = {}
 
     @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
@@ -49,22 +46,12 @@ class Readings:
             return record
         return self.as_seen(run.id, record, sources_of(run.trainer), lambda: run)
 
-    def completed(self, run_id: str, record: RunRecord) -> RunRecord:
-        """Return a record whose ending has its receipts, even if release 0.1 wrote it."""
-        ending = record.ending
-        if not ending or ending.receipts is not None:
-            return record
-        if (run_id, ending.ended) not in self._completed:
-            self._completed[run_id, ending.ended] = self.provenance.completed(run_id, ending)
-        return replace(record, ending=self._completed[run_id, ending.ended])
-
     def as_seen(self, run_id: str, record: RunRecord, sources: str, find_run: Callable[[], Run]) -> RunRecord:
         """Return a finished run's record with the metrics that these `sources` give.
 
         If the logs are gone, or a sweep has edited its own patterns so that they miss its metric, the record stays as
         it is. Its row then gets a caveat.
         """
-        record = self.completed(run_id, record)
         stored = record.ending
         if not stored or stored.sources in (None, sources):
             return record

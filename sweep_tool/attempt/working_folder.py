@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from sweep_tool.store import upgrade
 from sweep_tool.store.files import NOT_FOUND
-from sweep_tool.store.launches import Launch
 from sweep_tool.store.runs import Attempt
 from sweep_tool.store.snapshot import Frozen
 from sweep_tool.store.store import Store
@@ -25,7 +25,7 @@ def link_working_folder(attempt: Attempt, snapshot: Frozen, store: Store) -> Non
     attempt.cwd.mkdir(parents=True, exist_ok=True)
     for folder, original in zip(attempt.cwd_levels, snapshot.levels, strict=False):
         _link(snapshot.names_in(original), original, folder)
-    for earlier in _snapshots_run_in(attempt, store):
+    for earlier in map(store.frozen, upgrade.snapshots_trained_in(attempt, store.sweep_folder)):
         for folder, original in zip(attempt.cwd_levels, earlier.levels, strict=False):
             everything = set(earlier.names_in(original, with_trainers_files=True))
             _link(everything - set(earlier.names_in(original)), original, folder)
@@ -35,17 +35,6 @@ def _link(names: Iterable[str], original: Path, folder: Path) -> None:
     for name in names:
         with suppress(FileExistsError):  # the trainer has made its own
             os.symlink(f"{original}/{name}", f"{folder}/{name}")
-
-
-def _snapshots_run_in(attempt: Attempt, store: Store) -> Iterator[Frozen]:
-    """Release 0.1 ran trainers in the snapshot itself, so a run that it began may have its checkpoints there."""
-    for earlier in reversed(attempt.so_far()[:-1]):
-        if earlier.receipt() is None and earlier.file("command.sh").exists():
-            claim = earlier.read_claim()
-            if claim and claim.launch:
-                launch = Launch(store.sweep_folder(claim.sweep) / claim.launch)
-                if launch.is_readable():
-                    yield store.frozen(launch.manifest.snapshot)
 
 
 def clear_working_folder(attempt: Attempt) -> None:

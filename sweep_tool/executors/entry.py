@@ -1,4 +1,4 @@
-"""The one function that jobs' pickles name. A job can wait in a queue through an upgrade, so it must never move."""
+"""Where every job begins, whatever its executor."""
 
 import atexit
 import gc

@@ -17,6 +17,7 @@ from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import Claim
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema.executor import Resources
+from sweep_tool.version import __version__
 
 
 class NoRoom(SweepError):
@@ -79,7 +80,8 @@ class Executor(ABC):
     def __init__(self, settings: Any, store: Store, sweep: str, locations: dict[str, str]) -> None:
         """`settings` is this kind's model in `sweepfile/schema/executor.py`."""
         self.settings, self.store, self.sweep, self.locations = settings, store, sweep, locations
-        self.pool = short_hash(settings.recorded(), sys.executable)  # a worker serves its sweep's launches of its pool
+        # A worker serves its sweep's launches of its pool. So a job that another release queued is never counted on.
+        self.pool = short_hash(settings.model_dump(), sys.executable, __version__)
         self.has_own_environment = bool(settings.container)  # so programs may exist there that do not exist here
 
     @abstractmethod

@@ -31,7 +31,7 @@ def mend_failures(view: PlannedView) -> PlannedView:
 
 def _read_again(view: PlannedView, row: PlannedRow) -> bool:
     """Amend one run's record, and return whether that changed it."""
-    old = view.readings.completed(row.id, view.store.read_or_explain(row.id)).ending
+    old = view.store.read_or_explain(row.id).ending
     if not old or old.exit_code != 0:
         return False
     is_anothers = old.read_for not in (None, view.name)
@@ -49,8 +49,6 @@ def _read_again(view: PlannedView, row: PlannedRow) -> bool:
         attempt.captured.unlink(missing_ok=True)
         if (captured := replace(attempt, reading=folder).captured).exists():
             shutil.copyfile(captured, attempt.captured)
-    for name in new.receipts or []:
-        view.store.receipts.save(name)
     last.amend(new)
     return _result(new) != _result(old)
 

@@ -106,7 +106,7 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         sweep=view.name,
         file=view.owner.file,
         overrides=list(sweep.overrides),
-        executor=executor.settings.recorded(),
+        executor=executor.settings.model_dump(),
         pool=executor.pool,
         locations=planner.locations,
         snapshot=str(snapshot.path.relative_to(store.path)),

@@ -13,11 +13,11 @@ from sweep_tool.attempt.container import digest_image
 from sweep_tool.attempt.provenance.settings_files import digest_settings
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.status.rows import Row, one_per_run
-from sweep_tool.store.metrics import SOURCES, last_values
+from sweep_tool.store.metrics import SOURCES
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.ownership import Owner
 from sweep_tool.store.receipts import Receipt
-from sweep_tool.store.records import FINISHED, Ending, State
+from sweep_tool.store.records import FINISHED, State
 from sweep_tool.store.sources import read_sources
 from sweep_tool.store.store import Store
 
@@ -67,13 +67,13 @@ class Examiner:
         assert ending
         for caveat in self.of_parent(row):
             yield caveat._replace(clause=f"in its parent, {caveat.clause}")
-        for name in ending.receipts or []:
+        for name in ending.receipts:
             yield from self._of_receipt(name)
             if label and label.values and (receipt := self.store.receipts.read(name)):
                 yield from _other_values(label.values, receipt.values)
         if label and ending.sources not in (None, label.sources):
             yield Caveat("its metrics were read with other patterns", "mend trainer.metrics so that it reads the logs")
-        if row.status.state == State.DONE and (clause := staleness(self.store, row, self.metric)):
+        if row.status.state == State.DONE and (clause := staleness(row, self.metric)):
             remedy = f"make the trainer report at its last step and {_REDO}, or set trainer.metrics.last_step"
             yield Caveat(clause, remedy)
         if sources := ending.metrics.get(f"{self.metric}{SOURCES}"):
@@ -153,11 +153,11 @@ class Examiner:
 
 def _receipts(store: Store, row: Row) -> list[Receipt]:
     ending = row.status.record.ending
-    return list(filter(None, map(store.receipts.read, ending.receipts or []))) if ending else []
+    return list(filter(None, map(store.receipts.read, ending.receipts))) if ending else []
 
 
 def parent_as_read(store: Store, row: Row) -> list[dict[str, Any]]:
-    """Return a child's parent as each of its attempts found it. Earlier releases did not record that."""
+    """Return a child's parent as each of its attempts found it."""
     id = row.params[RUN_ID]
     return [receipt.parents[id] for receipt in _receipts(store, row) if id in receipt.parents]
 
@@ -193,7 +193,7 @@ def notes_on(caveats: Iterable[tuple[str, Caveat]]) -> list[str]:
     return notes
 
 
-def staleness(store: Store, row: Row, metric: str | None) -> str | None:
+def staleness(row: Row, metric: str | None) -> str | None:
     """Return a clause that says where the row's result is really from, or None if it is from the end."""
     ending = row.status.record.ending
     assert ending
@@ -215,14 +215,6 @@ def staleness(store: Store, row: Row, metric: str | None) -> str | None:
     if reached is not None and is_short(reached):
         return f"its last report is from step {reached:,.0f} of {last:,.0f}"
     is_known_to_be_last = metric in steps and planned is not None
-    if metric and not is_known_to_be_last and metric in _inherited(store, row, ending):
+    if metric and not is_known_to_be_last and metric in ending.inherited:
         return f"{metric} is from an earlier attempt, which did not finish"
     return None
-
-
-def _inherited(store: Store, row: Row, ending: Ending) -> list[str]:
-    if ending.attempt == 1:
-        return []
-    if ending.inherited is None:  # release 0.1 did not record it
-        ending.inherited = last_values(store.last_attempt(row.id, row.status.record)).inherited
-    return ending.inherited

@@ -101,7 +101,7 @@ def first_equals(endings: Iterable[Ending], receipts: Receipts) -> dict[str, str
     if len({version for ending in endings for version in ending.code}) < 2:
         return {}
     used: dict[str, dict[str, str]] = {}
-    for name in dict.fromkeys(name for ending in endings for name in ending.receipts or []):
+    for name in dict.fromkeys(name for ending in endings for name in ending.receipts):
         if (receipt := receipts.read(name)) and receipt.programs:
             used.setdefault(receipt.code, {}).update(receipt.programs)
     found: dict[str, str] = {}

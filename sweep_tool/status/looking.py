@@ -83,10 +83,7 @@ def read_as_own(view: View, rows: Iterable[R]) -> list[R]:
 
     def read(row: R) -> R:
         stored = row.status.record
-        if label := row.label:
-            record = readings.as_seen(row.id, stored, label.sources, partial(run_of, row))
-        else:
-            record = readings.completed(row.id, stored)
+        record = readings.as_seen(row.id, stored, row.label.sources, partial(run_of, row)) if row.label else stored
         return row if record is stored else replace(row, status=view.survey.status(row.id, record))
 
     return [read(row) if row.status.state in FINISHED else row for row in rows]

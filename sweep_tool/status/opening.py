@@ -111,7 +111,7 @@ def _completed(view: V, query: Query, others: OtherRuns) -> V:
         elif status.record.attempts or status.wanted:
             left_out += 1
     view = replace(view, rows=[*view.rows, *read_as_own(view, added)], left_out=left_out)
-    _keep_endings(view)
+    view.store.save()
     view = view.with_notes(*_notes_on_metric(view))
     if not query.where:
         return view
@@ -133,9 +133,3 @@ def _other_runs(view: View) -> OtherRuns:
     current = {row.id for row in view.rows}
     entries = (entry for launch in view.owner.launches() for entry in launch.entries(skip=current))
     return {entry.id: entry.params for entry in entries if not entry.ancestor}
-
-
-def _keep_endings(view: View) -> None:
-    """Save what the next command need not read again."""
-    endings = {id: view.readings.provenance.completed(id, ending) for id, ending in view.store.unsaved().items()}
-    view.store.save(endings)

@@ -42,7 +42,6 @@ class IndexedStore(Store):
                 self.endings = {id: Ending(*fields) for id, fields in saved.endings.items() if id in present}
                 self._choices = saved.choices
         self._saved_size = self._size()
-        self._fresh: dict[str, Ending] = {}
 
     def _size(self) -> int:
         return len(self.endings) + sum(map(len, self._choices.values()))
@@ -52,29 +51,23 @@ class IndexedStore(Store):
             return RunRecord(ending.attempt, ending)
         record = super().read(run_id)
         if record.ending and record.ending.state in FINISHED and not record.damaged:
-            self._fresh[run_id] = record.ending
+            self.endings[run_id] = record.ending
         return record
 
     def choices(self, sweep: str) -> Choices:
         return Choices(self.sweep_folder(sweep), self._choices.setdefault(sweep, {}))
 
-    def unsaved(self) -> dict[str, Ending]:
-        """Return the endings that were read from their runs' folders, if there are enough to be worth an index."""
-        return self._fresh if self.may_write and len(self._fresh) + len(self.endings) >= MANY else {}
-
-    def save(self, endings: dict[str, Ending]) -> None:
-        self.endings |= endings
+    def save(self) -> None:
+        """Keep what the next command need not read again, if there is enough of it."""
         if not self.may_write or len(self.endings) < MANY or self._size() == self._saved_size:
             return
         fields = {id: list(vars(ending).values()) for id, ending in self.endings.items()}
         with suppress(OSError):
-            for name in {name for ending in endings.values() for name in ending.receipts or []}:
-                self.receipts.save(name)  # those of release 0.1's runs have only just been worked out
             self._cache.save(_Saved(self.key, fields, self._choices))
 
     def forget(self) -> None:
         """Drop every sweep's index, because some endings have been amended."""
-        self.endings, self._fresh = {}, {}
+        self.endings = {}
         for path in self._cache.file.parent.glob(f"*{_SUFFIX}.json"):
             path.unlink(missing_ok=True)
 

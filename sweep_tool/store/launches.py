@@ -51,9 +51,9 @@ class Terms(NamedTuple):
 
 @dataclass(frozen=True)
 class StopRules:
-    """The sweep file's `stop`. The defaults are those of a launch by a release that had none."""
+    """The sweep file's `stop`."""
 
-    section: dict[str, Any] = field(default_factory=lambda: {"nan": False})
+    section: dict[str, Any] = field(default_factory=dict)
     prunes: bool = False  # so the launch must not resume a pruned run
 
 

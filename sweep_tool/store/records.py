@@ -66,9 +66,8 @@ class Ending:
     metrics: Reports = field(default_factory=dict)
     furthest: float | None = None  # the highest step that any attempt reached
     losses: int = 0  # attempts in a row that were lost without progress
-    # Release 0.1 did not record these, so they may be None.
-    receipts: list[str] | None = None  # of the attempts, and the trunks, whose training is in the result
-    inherited: list[str] | None = None  # the metrics whose last value is from an earlier attempt
+    receipts: list[str] = field(default_factory=list)  # of the attempts and trunks whose training is in the result
+    inherited: list[str] = field(default_factory=list)  # the metrics whose last value is from an earlier attempt
     sources: str | None = None  # names the patterns by which the metrics were read
     read_for: str | None = None  # the sweep whose patterns those were
     breakdowns: Reports | None = None  # for each metric that ended as NaN or infinity, its first such report

@@ -43,6 +43,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
+from sweep_tool.store import upgrade
 from sweep_tool.store.accepted import Accepted
 from sweep_tool.store.choices import Choices
 from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record
@@ -106,7 +107,10 @@ class Store:
             raise  # this host's clock may be minutes out, which is enough to take a living worker for dead
 
     def read(self, run_id: str) -> RunRecord:
-        return read_run(self._prefix + run_id)
+        record = read_run(self._prefix + run_id)
+        if record.ending and record.ending.breakdowns is None:
+            record.ending = upgrade.ending(record.ending, self.attempt(run_id, record.ending.attempt))
+        return record
 
     def read_or_explain(self, run_id: str) -> RunRecord:
         """Read a run in order to show it. One that cannot be read counts as failed, so that nothing repeats it."""

@@ -67,17 +67,5 @@ def _may_hold_state(file: Path) -> bool:
     return not is_log(file.name) or bool(_CHECKPOINT_FOLDER.search(file.stem))
 
 
-def outputs_in_snapshot(paths_named: NamedPaths) -> list[str]:
-    """List the checkpoint folders that a run names and that trainers have made in its snapshot.
-
-    Release 0.1 ran all trainers in the snapshot itself, so their relative writes are still there to be seen.
-    """
-    snapshot = paths_named.snapshot
-    made = set(snapshot.names_in(snapshot.path, with_trainers_files=True)) - set(snapshot.names_in(snapshot.path))
-    names = {os.path.normpath(text) for _, text in paths_named.all if _first_part(text) in made}
-    names |= {name for name in made if _is_in_script(name, paths_named)}
-    return sorted(name for name in names if contents_of(snapshot.path / name))
-
-
 def _is_in_script(name: str, paths_named: NamedPaths) -> bool:
     return bool(re.search(rf"""["'\s](\./)?{re.escape(name)}["'/]""", "\n".join(paths_named.script_texts.values())))

@@ -52,7 +52,7 @@ class LocalExecutor(Executor):
         # A worker passes its own environment on, so a launch from a different one needs its own worker.
         paths = [os.environ.get(name) for name in ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")]
         secrets = sorted(filter(SECRET_NAME.search, os.environ))  # their names only
-        self.pool = short_hash(settings.recorded(), host_id(), self.devices, sys.executable, paths, secrets)
+        self.pool = short_hash(self.pool, host_id(), self.devices, paths, secrets)
 
     def check(self, shapes: Sequence[Resources]) -> list[str]:
         problems = []

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import NamedTuple
 
+from sweep_tool.store import upgrade
 from sweep_tool.store.files import encode
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.prediction import Forecast
@@ -26,13 +27,13 @@ def pick(place: int, made: Pick) -> Choice:
 
 
 def read_picks(history: History) -> list[Pick]:
-    """A damaged record has no names, but keeps its place. One from an earlier release has no start."""
+    """A damaged record has no names, but keeps its place."""
     picks: list[Pick] = []
     while (text := history.choice(_pick_name(len(picks)))) is not None:
         picks.append(Pick([], 0.0))
         with suppress(ValueError, KeyError, TypeError, AttributeError):
-            record = json.loads(text)
-            picks[-1] = Pick([str(name) for name in record["runs"]], float(record.get("start", 0.0)))
+            record = upgrade.pick(json.loads(text))
+            picks[-1] = Pick([str(name) for name in record["runs"]], float(record["start"]))
     return picks
 
 

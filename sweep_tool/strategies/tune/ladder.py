@@ -26,11 +26,10 @@ class Ladder:
     factor: float = 0
     first: int = 0  # the index to start from, unless points already tuned suggest another
 
-    def value(self, index: int, *, as_released: bool = False) -> Any:
+    def value(self, index: int) -> Any:
         """Return the value at an index. Raise IndexError past either end.
 
-        A whole multiple of a whole anchor is exact, and any other value is rounded to three digits. Earlier releases
-        rounded every value, which `as_released` repeats.
+        A whole multiple of a whole anchor is exact, and any other value is rounded to three digits.
         """
         if self.values is not None:
             if index < 0:
@@ -42,7 +41,7 @@ class Ladder:
             return self.anchor
         exact = rounded(self.anchor * self.factor**index, 12)
         is_whole = isinstance(self.anchor, int) and isinstance(exact, int)
-        value = exact if is_whole and not as_released else rounded(exact, 3)
+        value = exact if is_whole else rounded(exact, 3)
         return as_float(value) if isinstance(self.anchor, float) else value
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 from sweep_tool.language.values import Key, is_number
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Planner, Point
+from sweep_tool.store import upgrade
 from sweep_tool.strategies.tune.guessing import Features
 from sweep_tool.strategies.tune.ladder import Ladder, ladder
 from sweep_tool.strategies.tune.walk import Position
@@ -46,12 +47,13 @@ class SearchSpace:
             self._ladders[outer] = ladder(self.sweep, self.keys[len(outer)], scope)
         return self._ladders[outer]
 
-    def settings(self, position: Position, *, as_released: bool = False) -> Cell:
+    def settings(self, position: Position, *, as_first_stored: bool = False) -> Cell:
         """Return the tuned keys' values at a position. Raise IndexError if one is past the end of its axis."""
-        values = {
-            self.keys[level]: self.ladder(position[:level]).value(index, as_released=as_released)
-            for level, index in enumerate(position)
-        }
+        values = {}
+        for level, index in enumerate(position):
+            steps = self.ladder(position[:level])
+            was_rounded = as_first_stored and steps.values is None and index != 0
+            values[self.keys[level]] = upgrade.tuned_value(steps.value(index)) if was_rounded else steps.value(index)
         if (text := repr(values)) not in self._settings:
             self._settings[text] = self.sweep.chosen("tune", values)
         return self._settings[text]

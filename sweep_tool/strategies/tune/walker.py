@@ -91,9 +91,9 @@ class Walker:
 
     def _trial(self, position: Position) -> _Trial:
         """A trial that an earlier release began at a rounded value stands for the exact one, and is not repeated."""
-        exact, as_released = self.space.settings(position), self.space.settings(position, as_released=True)
-        if as_released is not exact:
-            trial = self._trial_with(as_released)
+        exact, as_first_stored = self.space.settings(position), self.space.settings(position, as_first_stored=True)
+        if as_first_stored is not exact:
+            trial = self._trial_with(as_first_stored)
             if any(self.history.outcome(member.run).state != State.NEW for member in trial.inner.members):
                 return trial
         return self._trial_with(exact)

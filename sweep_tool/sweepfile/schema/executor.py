@@ -1,6 +1,6 @@
 """What a sweep file may say of where runs go, and of what each needs there."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -58,10 +58,6 @@ class CommonSettings(Model):
     container: Annotated[Container, shorthand("image")] | None = Field(
         default=None, description="Trainers run inside this image."
     )
-
-    def recorded(self) -> dict[str, Any]:
-        """Return the settings for a launch and its pool. Earlier releases' workers know no `container`."""
-        return self.model_dump(exclude=None if self.container else {"container"})
 
 
 class Local(CommonSettings):

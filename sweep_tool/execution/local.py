@@ -1,3 +1,0 @@
-from sweep_tool.executors.local.job import work
-
-__all__ = ["work"]

@@ -1,1 +1,0 @@
-"""A folder for a trainer's PYTHONPATH."""

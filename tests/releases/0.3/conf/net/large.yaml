@@ -1,0 +1,2 @@
+defaults: [small, _self_]
+n_params: 4k

@@ -1,0 +1,2 @@
+n_params: 1k
+width: 8
