@@ -6,6 +6,8 @@ import time
 from functools import partial
 from pathlib import Path
 
+from sweep_tool.laws.method import CLASSICAL
+
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
@@ -15,7 +17,6 @@ from scipy.optimize import minimize
 import sweep_tool
 from sweep_tool.laws.model.classical import Chinchilla
 from sweep_tool.laws.model.law import size_inputs
-from sweep_tool.laws.options import Objective
 from sweep_tool.laws.solver.optimum import optimise
 
 TABLES = Path(os.environ.get("SWEEP_TEST_DATA", Path(__file__).parents[2] / "shared")) / "tables"
@@ -60,7 +61,7 @@ def compare_with_the_paper(runs):
     coefficients, exponents = range(0, 30, 5), np.arange(0, 2.5, 0.5)
     grid = np.array(list(itertools.product(coefficients, coefficients, np.arange(-1, 1.5, 0.5), exponents, exponents)))
     starts, resamples = generator.permutation(grid)[:SAMPLE], generator.integers(len(runs), size=(SAMPLE, len(runs)))
-    ours, optimum = timed(lambda: optimise(Chinchilla(size_inputs("ND")), runs, Objective()), repeats=9)
+    ours, optimum = timed(lambda: optimise(Chinchilla(size_inputs("ND")), runs, CLASSICAL), repeats=9)
     ours_all, _ = timed(lambda: sweep_tool.fit(runs), repeats=5)
     print(f"ours: {ours * 1000:.0f} ms, or {ours_all:.2f} s with 1,000 bootstraps; objective {optimum.totals[0]:.9g}")
 

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 from sweep_tool.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from sweep_tool.api import Fit, SweepError, curves, fit, launch, plan, plot, results, study
+    from sweep_tool.api import curves, fit, launch, plan, plot, results, study
+    from sweep_tool.errors import SweepError
+    from sweep_tool.laws.result import Fit
 
 __all__ = ["Fit", "SweepError", "curves", "fit", "launch", "plan", "plot", "results", "study"]
 

@@ -16,7 +16,7 @@ from sweep_tool.frames.results import curves_frame, results_frame, to_frame
 from sweep_tool.launching import launch as launching
 from sweep_tool.launching.preview import preview
 from sweep_tool.launching.starting import Launched
-from sweep_tool.laws.options import Options, joined_names
+from sweep_tool.laws.options import Options, joined_names, parse_roles
 from sweep_tool.laws.result import Fit
 from sweep_tool.status.looking import refreshed
 from sweep_tool.status.opening import Others, Query, open_planned, open_results
@@ -110,6 +110,7 @@ def fit(
     *,
     params: Mapping[str, Any] | None = None,
     where: str | None = None,
+    roles: Mapping[str, str] | None = None,
     n: str | None = None,
     d: str | None = None,
     c: str | None = None,
@@ -132,10 +133,10 @@ def fit(
 ) -> Fit:
     """Fit a law to a DataFrame, a table file, a sweep file's finished runs, or a list of those.
 
-    `law` is a name, or a formula whose `params` each have a range, a value or a definition. `n`, `d`, `c`, `loss`,
-    `by`, `lr`, `batch` and `run` name columns; obvious ones are found. `loss` may also be an expression. `compare`
-    names the columns of recipes, which the fit's `comparison` measures against `reference`. `draws` is the size of the
-    bootstrap, 1,000.
+    `law` is a name, or a formula whose `params` each have a range, a value or a definition. The default is `auto`.
+    `roles` says what columns mean, as in `{"eta": "lr"}`, and usual names are understood. `n`, `d`, `c`, `loss`, `by`,
+    `lr`, `batch` and `run` are short ways to give a role, and `loss` may also be an expression. `compare` names the
+    columns of arms, which the fit's `comparison` measures against `reference`. `draws` is the size of the bootstrap.
 
     `variables` names the columns that the law describes beside size and tokens, and `mixture` those that are shares of
     one whole. Both take patterns. `cost` and `weight_bytes` are expressions that replace 6 N D and N bits / 8.
@@ -145,6 +146,7 @@ def fit(
     """
     given = Options(
         law=law,
+        roles=parse_roles(roles),
         params=params,
         n=n,
         d=d,

@@ -1,7 +1,7 @@
 """The one exception that bad input raises, and helpers that say where the input is and what was meant."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -89,3 +89,10 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if len(names) > MAX_CHOICES:
         names = [*names[:MAX_CHOICES], "..."]
     return f"; choose from {', '.join(names)}"
+
+
+def first_few(items: Sequence[str], *, limit: int) -> str:
+    """List items for a message, with an ellipsis for those beyond the limit."""
+    if len(items) > limit:
+        return ", ".join([*items[:limit], "..."])
+    return ", ".join(items)

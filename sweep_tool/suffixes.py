@@ -1,5 +1,6 @@
 """Suffixes of large numbers, as in 82k and 1.3B, for reading and for printing."""
 
+import re
 from decimal import Decimal
 
 _PRINTED = {"k": 3, "M": 6, "B": 9, "T": 12}  # each with its power of ten
@@ -22,3 +23,12 @@ def abbreviated(value: float) -> str | None:
             three_digits = float(f"{value / 10**power:.3g}")
             return f"{three_digits:g}{suffix}"
     return None
+
+
+def parse_count(text: str) -> int | float | None:
+    """Read `82k` or `3B`. Return None for any other text."""
+    match = re.fullmatch(r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?([kKmMbBgGtT])", text)
+    if match is None:
+        return None
+    number = scaled(*match.groups())
+    return int(number) if number == number.to_integral_value() else float(number)

@@ -9,7 +9,8 @@ from synthetic import true_loss
 from sweep_tool.laws.answers.comparison.compare import compare
 from sweep_tool.laws.estimating import prepare
 from sweep_tool.laws.model.general import GeneralLaw
-from sweep_tool.laws.options import CheckedOptions
+from sweep_tool.laws.options import Options
+from sweep_tool.laws.specifying import specify
 
 
 def _bent(size, tokens):
@@ -28,8 +29,7 @@ CONSTANT_GAINS = {
 
 def comparison_alone(table):
     """Compare without also fitting the law, which takes longer."""
-    settings = CheckedOptions(law="regularised-recipes", columns={"bits": "optimizer"}, draws=10)
-    return compare(*prepare(GeneralLaw, table, settings))
+    return compare(*prepare(GeneralLaw, table, specify(table, Options(compare="optimizer"))))
 
 
 def _with_losses(points, world, noise, seed):

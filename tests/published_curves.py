@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from sweep_tool.roles import resolve
 from sweep_tool.store.records import State
 from sweep_tool.strategies.search import optuna_bridge
 from sweep_tool.sweepfile.schema.strategies import Search
@@ -35,7 +36,8 @@ class Run:
             return {name: curve if name == "loss" else [] for name in names}
 
         final = self.losses[-1] if share == 1 else None
-        return Subject(id=str(id(self)), params=self.params, steps=self.length, read=read, final=final)
+        roles = resolve({name: [value] for name, value in self.params.items()}, {})
+        return Subject(id=str(id(self)), params=self.params, roles=roles, steps=self.length, read=read, final=final)
 
 
 def sets_of_curves(tables):

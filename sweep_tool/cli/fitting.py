@@ -24,9 +24,10 @@ _SWEEP_FILES = (".yaml", ".yml")
 @click.option(
     "--law",
     metavar="NAME",
-    help=f"{', '.join(NAMES)}, or a formula.",
+    help=f"{', '.join(NAMES)}, or a formula. Default: auto.",
 )
 @click.option("--param", "params", multiple=True, metavar="NAME=LOW:HIGH", help="A formula's parameter, or NAME=VALUE.")
+@click.option("--role", "roles", multiple=True, metavar="COL=ROLE", help="What a column means, as in eta=lr.")
 @click.option("--n", metavar="COL", help="The column of model sizes.")
 @click.option("--d", metavar="COL", help="The column of tokens.")
 @click.option("--c", metavar="COL", help="The column of FLOPs.")
@@ -48,7 +49,7 @@ _SWEEP_FILES = (".yaml", ".yml")
 @click.option("--batch", metavar="COL", help="The column of batch sizes.")
 @click.option("--run", metavar="COL", help="The column that names the run, where rows are checkpoints.")
 @click.option("--objective", type=click.Choice(["huber", "log-squares", "squares"]), help="Default: huber.")
-@click.option("--delta", type=float, help="Huber's threshold. Default: 1e-3.")
+@click.option("--delta", type=float, help="Huber's threshold. Default: 0.006, or 1e-3 for a classical law.")
 @click.option("--predict", multiple=True, metavar="N=1B,D=20B", help="Predict here; add bits=4 or optimizer=muon.")
 @click.option("--flops", multiple=True, metavar="C", help="The best recipe for this compute.")
 @click.option("--gpu-hours", multiple=True, metavar="H", help="The same, at the speed of the largest runs.")
@@ -67,6 +68,7 @@ def fit(
     everything: bool,
     as_json: bool,
     params: tuple[str, ...],
+    roles: tuple[str, ...],
     predict: tuple[str, ...],
     flops: tuple[str, ...],
     gpu_hours: tuple[str, ...],
@@ -86,7 +88,7 @@ def fit(
     \b
     Example:
       sweep fit sweeps/quant_scaling.yaml --plot law.pdf --predict N=1M,D=2M,bits=4
-      sweep fit new.yaml old.csv --law auto --flops 1e21
+      sweep fit new.yaml old.csv --flops 1e21
       sweep fit runs.csv --compare optimizer --reference adamw
       sweep fit runs.csv --variables lr,batch_size,bits --flops 1e23 --memory 40G
       sweep fit runs.csv --score 'eval/*/acc' --predict N=7B,D=2T
@@ -96,7 +98,7 @@ def fit(
     from sweep_tool.cli.predictions import prediction_json, print_prediction
     from sweep_tool.cli.questions import Questions, pair
     from sweep_tool.frames.fitting import fit_sources, sweep_options
-    from sweep_tool.laws.options import Options
+    from sweep_tool.laws.options import Options, parse_roles
     from sweep_tool.laws.result import public_fields
     from sweep_tool.status.view import View
 
@@ -125,7 +127,7 @@ def fit(
 
     lists = {"variables": variables, "mixture": mixture, "score": score}
     joined: dict[str, Any] = {name: ",".join(words) or None for name, words in lists.items()}
-    asked = Options(params=ranges or None, **joined, **others)
+    asked = Options(params=ranges or None, roles=parse_roles(dict(map(pair, roles))), **joined, **others)
     result = fit_sources(queries, where, asked, on_opening=opened)
     is_own_fit = len(queries) == 1 and views and asked == Options() and not where
     prediction = views[0].prediction if is_own_fit else None
@@ -136,7 +138,7 @@ def fit(
 
         if len(queries) > 1 or not views:
             raise SweepError(f"{output}: a sweep file is written from one sweep; name other runs under target.known")
-        own_options = sweep_options(views[0], asked)
+        own_options = sweep_options(views[0], asked, views[0].roles.by_name)
         printing.notes(write_recipe_file(output, views[0], result, own_options, questions.as_target()))
         questions = questions.about(result)
     replies = questions.put_to(result)

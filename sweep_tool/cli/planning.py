@@ -11,6 +11,7 @@ from sweep_tool.cli.summaries import ID_LENGTH, counts, print_ancestors
 from sweep_tool.launching.changes import differences
 from sweep_tool.launching.cost import LaunchCost, flops_of_ancestors
 from sweep_tool.launching.preview import Preview
+from sweep_tool.roles import describe
 from sweep_tool.status.columns import varying
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.text import span
@@ -40,6 +41,7 @@ def print_json(preview: Preview) -> None:
     fields: dict[str, Any] = {
         "runs": [_run_json(preview, row) for row in preview.view.planned],
         "excluded": preview.view.plan.excluded.total(),
+        "roles": preview.view.roles.as_json(),
         "flops": cost.flops,
         "gpu_hours": cost.forecast.gpu_hours if cost.forecast else None,
         "seconds": cost.forecast.seconds if cost.forecast else None,
@@ -77,6 +79,8 @@ def print_points(preview: Preview) -> None:
     click.echo()
     print_ancestors(view)
     click.echo(f"{printable(view.name)}: {size}: {counts(view.rows)}")
+    if roles := view.roles.as_json():
+        click.echo(printable(f"Roles: {describe(roles)}"))
     for rule, count in view.plan.excluded.items():
         click.echo(f"{count:,} excluded by: {printable(rule)}")
     for line in differences(view):

@@ -97,13 +97,13 @@ class Questions:
             budgets.append({"flops": self.flops})
         if self.gpu_hours:
             budgets.append({"gpu_hours": self.gpu_hours, "gpu_flops": self.gpu_flops})
-        is_implied = (self.given and not self.predict) or (self.memory and fit.variables)
+        is_implied = (self.given and not self.predict) or (self.memory and restore(fit).has_choices)
         if not budgets and (self.serve_tokens or (is_implied and not ranks_widths)):
             budgets.append({})
         rows = []
         for budget in budgets:
             limits: dict[str, Any] = {"memory": self.memory, "serve_tokens": self.serve_tokens}
-            found = fit.allocate(**budget, **limits, each=not fit.variables, **self.fixed)
+            found = fit.allocate(**budget, **limits, each=not restore(fit).has_choices, **self.fixed)
             rows += records_of(found.sort_values([next(iter(budget)), "loss"]) if self.memory and budget else found)
         return rows
 

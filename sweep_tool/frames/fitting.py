@@ -1,7 +1,7 @@
 """Fitting a law to a sweep's results, table files or DataFrames. `sweep fit` and Python's `fit` both call this."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
@@ -15,8 +15,9 @@ from sweep_tool.laws.catalogue import AUTO, takes_variables
 from sweep_tool.laws.fitting import fit
 from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import Fit, is_saved_fit
-from sweep_tool.laws.table.joining import Part, join
-from sweep_tool.laws.table.known import with_known
+from sweep_tool.laws.table.joining import Part, join, with_known
+from sweep_tool.planning.key_roles import declared_in, swept_keys
+from sweep_tool.roles import Role
 from sweep_tool.status.columns import objective_column
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
@@ -77,15 +78,15 @@ def _fit_several(
         if name in tables:
             raise SweepError(f"{name} is given twice, so its runs would count twice")
         if isinstance(source, pd.DataFrame):
-            tables[name] = Part(source, given.columns)
+            tables[name] = Part(source, given)
         elif _is_sweep(source.file):
             view = open_results(source)
             on_opening(view)
             frame, counts = _sweep_frame(view)
             left_out.update(counts)
-            own = sweep_options(view, given)
+            own = sweep_options(view, given, frame.columns)
             if "state" in frame and (frame.state == State.DONE).any():
-                tables[name] = Part(frame, own.columns)
+                tables[name] = Part(frame, own)
             else:
                 left_out[f"not done yet, in {name}"] += len(frame)
             if not has_defaults:
@@ -95,7 +96,7 @@ def _fit_several(
         elif MODEL in (table := read_table(source.file)):
             evaluations.append(table)
         else:
-            tables[name] = Part(table, given.columns)
+            tables[name] = Part(table, given)
     if evaluations and not tables:
         return _fit_frame(by_model(evaluations), where, given)
     if evaluations:
@@ -113,7 +114,7 @@ def fit_sweep(view: View, given: Options) -> Fit:
     has_results = "state" in frame and (frame.state == State.DONE).any()
     if not has_results and known.empty:
         raise SweepError(f"no run of {view.name} is done, so there is nothing to fit yet")
-    options = sweep_options(view, given)
+    options = sweep_options(view, given, frame.columns)
     if not known.empty:
         metric = options.loss or objective_column(view)
         assert metric
@@ -129,22 +130,24 @@ def _sweep_frame(view: View) -> tuple[pd.DataFrame, dict[str, int]]:
     rows = view.points
     if section and section.where:
         rows = view.points_meeting(section.where, view.sweep.file.origin("fit", "where"))
+    left_out = {"excluded by fit.where": len(view.points) - len(rows)}
+    sound = [row for row in rows if not any(caveat.is_early for caveat in view.caveats(row))]
+    if rows and not sound:
+        raise SweepError(f"the result of every run of {view.name} is from an early step; see `sweep status`")
+    left_out["its result is from an early step"], rows = len(rows) - len(sound), sound
     if not rows:
-        return pd.DataFrame(), {"excluded by fit.where": len(view.points)}
+        return pd.DataFrame(), left_out
     frame = results_frame(view.with_rows(rows)).drop_duplicates("run_id")
     frame.index = frame.run_id.str[:8].rename(None)  # so that messages name runs
-    frame.attrs["swept"] = view.varied
-    left_out = {
-        "excluded by fit.where": len(view.points) - len(rows),
-        "the same run as another point": len(rows) - len(frame),
-    }
-    return frame, left_out
+    frame.attrs["swept"] = swept_keys(view.sweep, view.varied)
+    return frame, left_out | {"the same run as another point": len(rows) - len(frame)}
 
 
-def sweep_options(view: View, given: Options) -> Options:
+def sweep_options(view: View, given: Options, columns: Collection[str]) -> Options:
     """Fill in the options that were not given from the sweep file's `fit` section and its metric."""
     section = view.sweep.spec.fit
     defaults = section.options() if section else Options()
+    defaults = replace(defaults, roles=declared_in(view.sweep, view.roles)).for_columns(columns)
     if view.sweep.spec.target and defaults.compare:  # the law that target chooses by, so that both give one answer
         defaults = replace(defaults, law=AUTO, params=None, by=None)
     if view.prediction:
@@ -158,7 +161,7 @@ def sweep_options(view: View, given: Options) -> Options:
     if given.compare and given.compare != defaults.compare:  # recipes have a law and a reference of their own
         defaults = replace(defaults, law=None, params=None, by=None, reference=None)
     options = given.over(defaults)
-    if options.loss is not None or not view.metric:
+    if Role.LOSS in options.declared.values() or not view.metric:
         return options
     if view.metric.goal == "max":
         return replace(options, score=options.score or objective_column(view))

@@ -104,7 +104,8 @@ class Outlooks:
 
         if self._forecaster is None:
             assert view.metric
-            varied = [*view.varied, *(self._expected.view.varied if self._expected else ())]
+            views = [view, self._expected.view] if self._expected else [view]
+            varied = [name for each in views for name in each.roles.without_seeds(each.varied)]
             self._forecaster = Forecaster(view.metric.name, varied)
         try:
             from_curve = self._forecaster.forecast(_subject(view, row), done)
@@ -132,7 +133,7 @@ def _subject(view: View, row: Row) -> "Subject":
     from sweep_tool.worker.forecaster import Subject, read_curves
 
     read = partial(read_curves, view.store.last_attempt(row.id, row.status.record))
-    return Subject(id=row.id, params=row.params, steps=row.steps, read=read, final=view.result(row))
+    return Subject(id=row.id, params=row.params, roles=view.roles, steps=row.steps, read=read, final=view.result(row))
 
 
 class _Teacher:
@@ -151,12 +152,11 @@ class _Teacher:
         if self.done < _FEWEST_FOR_A_LAW and not self.view.prediction:
             return None
         from sweep_tool.frames.fitting import fit_sweep
-        from sweep_tool.laws.catalogue import AUTO
         from sweep_tool.laws.options import Options
 
-        began, section = time.monotonic(), self.view.sweep.spec.fit
+        began = time.monotonic()
         try:
-            fit = fit_sweep(self.view, Options() if section and section.law else Options(law=AUTO))
+            fit = fit_sweep(self.view, Options())
         except SweepError:
             return None
         finally:
@@ -185,7 +185,7 @@ class _Teacher:
             kept = self.view.points_meeting(section.where, self.view.sweep.file.origin("fit", "where"))
             if row.id not in {each.id for each in kept}:
                 return True
-        keys = [name for name in self.view.varied if not name.endswith("seed")]
+        keys = self.view.roles.without_seeds(self.view.varied)
 
         def count(names: list[str]) -> int:
             return len({repr([each.params.get(name) for name in names]) for each in self.view.points})

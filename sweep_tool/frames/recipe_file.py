@@ -27,7 +27,7 @@ from sweep_tool.sweepfile.tree import LeafSource
 from sweep_tool.text import write_whole
 
 # The sections that say how one run is trained. The others say which small runs there are.
-_KEPT = ("format", *SECTIONS, "params", "derive", "labels", "conf", "metric", "wandb", "notify")
+_KEPT = ("format", *SECTIONS, "params", "derive", "labels", "roles", "conf", "metric", "wandb", "notify")
 
 
 def write_recipe_file(path: Path, view: View, fit: Fit, options: Options, question: Mapping[str, Any]) -> list[str]:
@@ -70,7 +70,8 @@ def _other_axes(entry: WrittenGoal, settled: Settled, values: Mapping[str, Any],
     """Give a value to each axis that the law does not read: the first seed, and a tuned rate or batch size."""
     run = settled.goal.given
     first = entry.candidates.points[0].params
-    found = entry.candidates.values_of_group(run["group"]) if "group" in run else {}
+    arms = entry.pool.law.arms
+    found = entry.candidates.values_of_group(run[arms.key]) if arms else {}
     tuned: dict[str | None, Any] = {}
     if {"N", "D"} <= run.keys() and not fit.variables:
         sizes = {ARGUMENT_OF_ROLE[role]: run[role] for role in ("N", "D")}

@@ -4,8 +4,10 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.table.seeds import mean_over_seeds
+from sweep_tool.roles import Role
 from sweep_tool.status.columns import objective_column, parameter_names
 from sweep_tool.status.view import View
+from sweep_tool.sweepfile.sweep import no_goal
 
 
 def _names(text: str) -> list[str]:
@@ -26,12 +28,14 @@ def _keys(frame: pd.DataFrame, names: list[str]) -> list[pd.Series]:
 
 def averaged(frame: pd.DataFrame, view: View) -> pd.DataFrame:
     """Return a row for each setting: each metric's mean and deviation over its done seeds, and how many there were."""
-    _checked(frame, ["seed"], "--mean")
-    setting = [name for name in view.varied if name != "seed" and name in frame]
+    seeds = view.roles.names(Role.SEED)
+    if not seeds:
+        raise SweepError("--mean: no key is a seed; if yours has another name, declare it, as in roles: {rs: seed}")
+    setting = [name for name in view.varied if name not in seeds and name in frame]
     diverged = (frame.state == "diverged").groupby(_keys(frame, setting)).transform("sum")
     done = frame.assign(seeds_diverged=diverged)[frame.state == "done"]
     groups = done.groupby(_keys(done, setting), sort=False)
-    parameters = [name for name in parameter_names(view) if name != "seed" and name in done]
+    parameters = [name for name in parameter_names(view) if name not in seeds and name in done]
     shared = [name for name in parameters if groups[name].agg(lambda values: values.map(repr).nunique()).le(1).all()]
     means = groups[shared].first().assign(seeds=groups.size())
     if done.seeds_diverged.any():
@@ -49,6 +53,8 @@ def best_of_each(frame: pd.DataFrame, view: View, by: str) -> pd.DataFrame:
     metric = objective_column(view)
     if not (view.metric and metric):
         raise SweepError("--best needs a metric to compare runs by; set one in the sweep file, or pass metric=NAME")
+    if not view.sweep.knows_its_goal:
+        raise no_goal(view.sweep)
     names = _checked(frame, _names(by), "--best")
     if metric not in frame:
         return frame.head(0)

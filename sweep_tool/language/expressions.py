@@ -20,7 +20,6 @@ from sweep_tool.language.functions import (
 )
 from sweep_tool.language.names import Names, UnknownName
 from sweep_tool.language.values import (
-    COUNT_KEYS,
     YAML_WORDS,
     Key,
     PickedFile,
@@ -30,6 +29,7 @@ from sweep_tool.language.values import (
     parse_number,
     rounded,
 )
+from sweep_tool.roles import COUNT_KEYS
 
 _SYNTAX = (
     *OPERATORS,

@@ -13,11 +13,10 @@ from decimal import Decimal
 from typing import Any, TypeGuard
 
 from sweep_tool.language.floats import as_integers
-from sweep_tool.suffixes import scaled
+from sweep_tool.suffixes import parse_count
 
 Key = tuple[str, ...]  # `model.width` is ("model", "width")
 
-COUNT_KEYS = frozenset({"tokens", "n_params", "flops"})  # under these keys, `3B` is a number
 YAML_WORDS = {"true": True, "false": False, "null": None}
 MAX_NUMBER_LENGTH = 400  # characters; anything longer is text
 MAX_EXACT_INTEGER = 2**53  # below it, a float holds every integer
@@ -25,7 +24,6 @@ MAX_EXACT_INTEGER = 2**53  # below it, a float holds every integer
 _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]*(_[0-9]+)*)")
 _FLOAT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.[0-9]*|\.[0-9]+)")
 _EXPONENT = re.compile(r"[-+]?([0-9]+(_[0-9]+)*\.?[0-9]*|\.[0-9]+)[eE][-+]?[0-9]{1,3}")
-_COUNT = re.compile(r"([0-9]{1,30}(?:\.[0-9]{1,30})?) ?([kKmMbBgGtT])")
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _MEGABYTES = {"M": 1, "G": 1024, "T": 1024**2}
 _MARKED = re.compile("\0([^\0]*)\0")
@@ -52,9 +50,8 @@ def parse_counts(value: Any) -> Any:
     """Read `82k` or `3B` as a number, also inside a list. Return anything else as it is."""
     if isinstance(value, list):
         return [parse_counts(item) for item in value]
-    if isinstance(value, str) and (match := _COUNT.fullmatch(value)):
-        digits, suffix = match.groups()
-        return _exact(scaled(digits, suffix))
+    if isinstance(value, str) and (number := parse_count(value)) is not None:
+        return number
     return value
 
 

@@ -1,11 +1,11 @@
 """Warnings about runs that can start, but may not give what the user hopes for."""
 
 from sweep_tool.executors.executor import Executor
-from sweep_tool.language.values import is_number, parse_duration
+from sweep_tool.language.values import parse_duration
 from sweep_tool.launching.torch_version import torchrun_limits
 from sweep_tool.laws.design import faults
-from sweep_tool.laws.options import joined_names
 from sweep_tool.planning.parent import RUN_ID
+from sweep_tool.roles import HYPERPARAMETERS
 from sweep_tool.status.estimate import Durations
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
@@ -73,12 +73,7 @@ def _design_faults(view: PlannedView) -> list[str]:
     fit = view.sweep.spec.fit
     if not fit or view.prediction:
         return []
-    if {key.name for key in view.sweep.free} - {fit.lr or "lr", fit.batch or "batch_size"}:
+    if any(view.roles.of(key.name) not in HYPERPARAMETERS for key in view.sweep.free):
         return []  # a strategy may yet add the sizes that are lacking
-    points = [point.params for point in view.plan.points]
-    if not all(is_number(params.get(fit.n or "n_params", params.get("model.n_params"))) for params in points):
-        return []
-    if (fit.compare or fit.variables or fit.mixture) and not fit.law:  # that law has priors, so needs little
-        return []
-    found = faults(points, law=fit.law, n=fit.n, d=fit.d, by=joined_names(fit.by))
+    found = faults([point.params for point in view.plan.points], fit.law, view.roles)
     return [f"the sweep cannot identify its law: {'; '.join(found)}"] if found else []

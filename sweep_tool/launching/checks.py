@@ -15,6 +15,8 @@ from sweep_tool.status.view import PlannedView
 from sweep_tool.store.sources import PROGRAMS
 from sweep_tool.sweepfile.schema.executor import Container, Resources
 from sweep_tool.sweepfile.schema.trainer import Trainer
+from sweep_tool.sweepfile.strategy_sections import ranks_runs
+from sweep_tool.sweepfile.sweep import Sweep, no_goal
 
 
 def shapes_of(rows: list[PlannedRow]) -> list[Resources]:
@@ -90,3 +92,10 @@ def _check_module_path(trainer: Trainer, locations: dict[str, str]) -> None:
         folder = fill(written, locations)
         if written.startswith("${paths.") and not os.path.exists(folder):
             raise SweepError(f"trainer.env.PYTHONPATH: {folder} does not exist; set {placeholders(written)[0]}")
+
+
+def check_goal(sweep: Sweep) -> None:
+    """Refuse to choose runs by a metric that may be better either way."""
+    for each in (sweep, *sweep.ancestors):
+        if each.spec.metric and ranks_runs(each.spec) and not each.knows_its_goal:
+            raise no_goal(each)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from sweep_tool.executors.executor import Executor
 from sweep_tool.language.values import parse_duration
 from sweep_tool.planning.parent import RUN_ID
-from sweep_tool.planning.points import flops
 from sweep_tool.status.estimate import Durations
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import PlannedView
@@ -38,7 +37,7 @@ class LaunchCost:
 def cost_of(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> LaunchCost:
     unshared = None
     if view.traits.shares_training:
-        unshared = sum(flops(row.params) or 0.0 for row in rows if not row.is_trunk)
+        unshared = sum(view.roles.flops(row.params) or 0.0 for row in rows if not row.is_trunk)
     return LaunchCost(
         runs=len(rows),
         flops=_flops(rows),

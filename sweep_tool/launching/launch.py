@@ -9,7 +9,7 @@ from sweep_tool.executors.executor import Executor
 from sweep_tool.executors.registry import executor_for
 from sweep_tool.launching.built_in import BuiltInRuns
 from sweep_tool.launching.cautions import cautions, reasons_for_no_runs
-from sweep_tool.launching.checks import check_resources, check_trainers
+from sweep_tool.launching.checks import check_goal, check_resources, check_trainers
 from sweep_tool.launching.cost import LaunchCost, cost_of, is_costly
 from sweep_tool.launching.notify_checks import check_notify
 from sweep_tool.launching.rereading import mend_failures
@@ -84,6 +84,7 @@ def launch(
     sweep = load_sweep(query.file, query.overrides, problems)
     index = Index(sweep)
     design = design_of(sweep, problems)
+    check_goal(sweep)
 
     def look() -> tuple[PlannedView, list[PlannedRow]]:
         view = mend_failures(view_ahead(design, query, may_write=True))

@@ -8,7 +8,7 @@ from sweep_tool.executors.executor import Executor
 from sweep_tool.executors.registry import executor_for
 from sweep_tool.launching.built_in import BuiltInRuns
 from sweep_tool.launching.cautions import cautions
-from sweep_tool.launching.checks import check_resources, check_trainers, shapes_of
+from sweep_tool.launching.checks import check_goal, check_resources, check_trainers, shapes_of
 from sweep_tool.launching.cost import LaunchCost, cost_of
 from sweep_tool.launching.starting import to_start
 from sweep_tool.launching.twins import twins
@@ -45,6 +45,7 @@ def preview(query: Query) -> Preview:
     A sweep may be planned on a machine where it cannot run, so what is only absent here is a warning, not an error.
     """
     view = view_ahead(load_design(query.file, query.overrides), query, may_write=False)
+    check_goal(view.sweep)
     executor = executor_for(view.plan, view.store)
     rows, notes = to_start(view)
     built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)

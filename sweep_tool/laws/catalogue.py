@@ -16,7 +16,7 @@ _GENERAL = "model.general:GeneralLaw"
 class NamedLaw:
     location: str  # of its class, as module:Class. That is a `Law`, or an `Answers` if it predicts no loss.
     needs: Needs  # what a sweep must hold for the law to be fitted
-    has_groups: bool = False  # whether it tells precisions or recipes apart, and so takes `by` and `reference`
+    has_arms: bool = False  # whether it tells precisions or what is compared apart, and so takes `by` and `reference`
 
     def load(self) -> type[Any]:
         return pkgutil.resolve_name(f"sweep_tool.laws.{self.location}")
@@ -28,23 +28,19 @@ LAWS = {
     "outer": NamedLaw("model.classical:Outer", SizesAndTokens(parameters=6)),
     "power": NamedLaw("model.classical:Power", Budgets(parameters=3)),
     "precision": NamedLaw(
-        "model.classical_precision:PrecisionLaw", Precisions(parameters=4, parameters_per_precision=1), has_groups=True
+        "model.classical_precision:PrecisionLaw", Precisions(parameters=4, parameters_per_precision=1), has_arms=True
     ),
-    "precision-smooth": NamedLaw(
-        "model.classical_precision:PrecisionSmooth", Precisions(parameters=7), has_groups=True
-    ),
+    "precision-smooth": NamedLaw("model.classical_precision:PrecisionSmooth", Precisions(parameters=7), has_arms=True),
     "regularised": NamedLaw(_GENERAL, AnyPoints()),
-    "regularised-precision": NamedLaw(_GENERAL, AnyPoints(), has_groups=True),
-    "regularised-recipes": NamedLaw(_GENERAL, AnyPoints(), has_groups=True),
+    "regularised-precision": NamedLaw(_GENERAL, AnyPoints(), has_arms=True),
+    "regularised-recipes": NamedLaw(_GENERAL, AnyPoints(), has_arms=True),
     "isoflop": NamedLaw("answers.isoflop:IsoFlop", Budgets()),
     "hyperparameters": NamedLaw("answers.hyperparameters:Hyperparameters", TunedPoints()),
 }
-DEFAULT = "chinchilla"
-DEFAULT_IF_PRECISION_VARIES = "precision"
-AUTO = "auto"  # asks for the law that predicts best, which is one of these:
+AUTO = "auto"  # the default. It asks for the law that predicts best, which is one of these:
 AUTO_OVER_SIZE_AND_TOKENS = "regularised"
 AUTO_IF_PRECISION_VARIES = "regularised-precision"
-AUTO_IF_RECIPES_ARE_COMPARED = "regularised-recipes"
+AUTO_IF_ARMS_ARE_COMPARED = "regularised-recipes"
 AUTO_OVER_COMPUTE_ALONE = "power"
 TUNING = "hyperparameters"  # the law that adds a learning rate and a batch size to another's allocation
 NAMES = (*LAWS, AUTO)

@@ -44,13 +44,12 @@ class Minimum(TypedDict):
 class Details(TypedDict, total=False):
     """What else a law keeps in a saved fit. Each law sets the keys that it needs."""
 
-    reference: str  # the precision whose efficiency is 1
+    arms: dict[str, Any]  # of a classical law with precisions
     params: dict[str, Declaration]  # of a formula
     input_scales: dict[str, dict[str, Any]]  # of a formula's columns
     variables: list[dict[str, Any]]  # of the general law, each with its kind
     sizes: dict[str, float]  # those of N, D and C that the general law reads, each with its mean log
-    has_named_variables: bool
-    cost: dict[str, str | None]
+    cost: dict[str, Any]
     weight_bits: float  # the width of every run's weights, if the law does not tell precisions apart
     outliers: list[str]  # the names of their rows
     rows_seen: int  # by the error model, at most
@@ -59,7 +58,6 @@ class Details(TypedDict, total=False):
     noise: float | dict[str, float]  # the 95% half-width of a log residual; by output if the law has several
     drift: float | None  # the 95% half-width that each decade of extrapolation adds
     is_backtest_at_random: bool  # since all runs have one size
-    bits: dict[str, float] | None  # of each precision whose width is known
     minima: list[Minimum]
     nudged: dict[str, list[float]]  # with `scales`, the error model. A fit that release 0.1 saved has neither.
     scales: Mapping[str, object]
@@ -77,7 +75,8 @@ class Estimate:
     warnings: list[str]
     rows: pd.DataFrame  # those fitted, with a column for each role
     all_rows: pd.DataFrame  # before the best of each point was chosen
-    columns: dict[str, str]  # the table's name for each role
+    columns: dict[str, str]  # the table's name for N, D, the loss and so on, and under `group` that of the arms
+    roles: dict[str, dict[str, Any]]
     left_out: dict[str, int]  # rows, by reason
     details: Details
 

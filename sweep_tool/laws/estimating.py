@@ -1,60 +1,58 @@
 """Fitting a law of the loss, from the table's rows to the estimate with its warnings."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pandas as pd
 
-from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Estimate
+from sweep_tool.laws.method import Method
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.options import CheckedOptions, Objective
+from sweep_tool.laws.options import LawSpec
 from sweep_tool.laws.solver.draws import draw
 from sweep_tool.laws.solver.optimum import Optimum, optimise
 from sweep_tool.laws.table import points
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.uncertainty import backtests, checks, intervals, outliers
 from sweep_tool.laws.uncertainty.error_model import ErrorModel, estimate_scales, nudged_params, rows_to_see
+from sweep_tool.roles import Role
 
 
-def prepare(law_class: type[Law], frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Law, Runs]:
+def prepare(law_class: type[Law], frame: pd.DataFrame, spec: LawSpec) -> tuple[Law, Runs]:
     """Return the law, ready to be fitted, and the runs that stand for each point of the table."""
-    law, runs = law_class.read(frame, settings)
+    law, runs = law_class.read(frame, spec)
     points.keep_winners(runs, law.point_keys(runs.rows))
     points.keep_best(runs, law.point_keys(runs.rows))
-    return law.settled(runs, settings), runs
+    law.cost = replace(law.cost, total_size=_total_size(runs))
+    return law.settled(runs), runs
 
 
-def estimate(law_class: type[Law], frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Law, Estimate]:
-    law, runs = prepare(law_class, frame, settings)
-    try:
-        with np.errstate(all="ignore"):
-            return law, _estimate(law, runs, settings)
-    except SweepError as error:
-        if runs.warning_of_ignored is None:
-            raise
-        raise SweepError(f"{error}; but {runs.warning_of_ignored}") from None
+def _total_size(runs: Runs) -> str | None:
+    total, active = runs.roles.name(Role.TOTAL_SIZE), runs.roles.name(Role.SIZE)
+    return total if total and active and not runs.source(total).equals(runs.source(active)) else None
 
 
-def _estimate(law: Law, runs: Runs, settings: CheckedOptions) -> Estimate:
-    objective = settings.objective
-    optimum, model, odd = _solve_without_outliers(law, runs, objective)
-    shares = backtests.DRIFT_SHARES if law.drift.share_of_backtests else (backtests.REPORTED_SHARE,)
-    tests = backtests.backtests(law, runs.rows, objective, shares)
+@np.errstate(all="ignore")
+def estimate(law: Law, runs: Runs, method: Method) -> Estimate:
+    optimum, model, odd = _solve_without_outliers(law, runs, method)
+    shares = backtests.DRIFT_SHARES if method.drift.share_of_backtests else (backtests.REPORTED_SHARE,)
+    tests = backtests.backtests(law, runs.rows, method, shares)
     parameters = len(optimum.problem.names)
     found = runs.estimate(
         formula=law.formula,
         best=optimum.params,
-        draws=draw(optimum, objective, settings.draws),
-        objective=optimum.objective_value(objective),
+        draws=draw(optimum),
+        objective=optimum.objective_value(),
         backtest=tests[0].summary() if tests else None,
         details={
             **law.details(),
-            "objective": vars(objective),
+            "objective": vars(method.objective),
+            "cost": asdict(law.cost),
+            "weight_bits": law.weight_bits,
             "noise": intervals.noise_width(optimum.residuals, parameters),
             "drift": backtests.drift(tests),
-            "drift_rates": list(law.drift),
+            "drift_rates": list(method.drift),
             "is_backtest_at_random": bool(tests) and not tests[0].is_of_largest,
             "nudged": {name: values.tolist() for name, values in model.nudged.items()},
             "scales": model.scales,
@@ -65,28 +63,26 @@ def _estimate(law: Law, runs: Runs, settings: CheckedOptions) -> Estimate:
     warnings = [
         *found.warnings,
         *checks.of_design(law, runs.rows),
-        *_doubts(optimum, model, found, objective),
-        *([] if odd.empty else [outliers.warning(odd, is_left_out=law.favours_low_losses)]),
+        *_doubts(optimum, model, found),
+        *([] if odd.empty else [outliers.warning(odd, is_left_out=method.drops_outliers)]),
         *checks.of_backtests(tests),
     ]
     return replace(found, warnings=list(dict.fromkeys(warnings)))
 
 
-def _solve_without_outliers(law: Law, runs: Runs, objective: Objective) -> tuple[Optimum, ErrorModel, pd.Series]:
+def _solve_without_outliers(law: Law, runs: Runs, method: Method) -> tuple[Optimum, ErrorModel, pd.Series]:
     """Also return the outliers. A classical law keeps them in its fit, as the papers that it reproduces do."""
-    optimum = optimise(law, runs.rows, objective)
-    if runs.ignored:  # which would explain any outlier
-        return optimum, _error_model(optimum), pd.Series(dtype=float)
-    if not law.favours_low_losses:
+    optimum = optimise(law, runs.rows, method)
+    if not method.drops_outliers:
         model = _error_model(optimum)
         return optimum, model, outliers.find(model, runs.rows)
     odd = outliers.gross(optimum)
     if not odd.empty:
-        optimum = optimise(law, runs.rows.drop(odd.index), objective)
+        optimum = optimise(law, runs.rows.drop(odd.index), method)
     model = _error_model(optimum)
     if not (more := outliers.find(model, optimum.problem.rows)).empty:
         odd = pd.concat([odd, more])
-        optimum = optimise(law, runs.rows.drop(odd.index), objective)
+        optimum = optimise(law, runs.rows.drop(odd.index), method)
         model = _error_model(optimum)
     runs.drop(pd.Series(runs.rows.index.isin(odd.index)), "an outlier")
     return optimum, model, odd
@@ -97,12 +93,12 @@ def _error_model(optimum: Optimum) -> ErrorModel:
     return ErrorModel(law, nudged, estimate_scales(law, nudged, rows), rows, rows_to_see(len(optimum.problem.names)))
 
 
-def _doubts(optimum: Optimum, model: ErrorModel, found: Estimate, objective: Objective) -> Iterator[str]:
+def _doubts(optimum: Optimum, model: ErrorModel, found: Estimate) -> Iterator[str]:
     """Warn of what the runs do not determine."""
     law = optimum.problem.law
-    if law.favours_low_losses:
+    if law.is_regularised:
         yield from checks.of_prior(law, model, found.rows)
         yield from checks.of_offsets(law, found.best, found.draws, found.rows)
     else:
         yield from checks.of_parameters(optimum, found.draws, lowest_loss=found.rows.loss.min())
-        yield from checks.of_outliers(optimum, objective, found.draws)
+        yield from checks.of_outliers(optimum, found.draws)

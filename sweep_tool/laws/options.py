@@ -1,10 +1,14 @@
-"""What the user asks of a fit, and the same once it is checked. Uses no NumPy, because planning loads it."""
+"""What the user asks of a fit, and the law that this comes to. Uses no NumPy, because planning loads it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-OBJECTIVES = ("huber", "log-squares", "squares")
+from sweep_tool.errors import SweepError
+from sweep_tool.roles import Role, Roles, overriding, role_named
+
 DEFAULT_DRAWS = 1000
+FEW_DRAWS = 10  # where only predictions are wanted, whose intervals do not rest on them
+ARMS = "group"  # under this name, a fit's `columns` has the column of its arms
 KNOWN = "known from"  # the column that names the file of a run from elsewhere. It is empty for a sweep's own runs.
 
 # A parameter of a formula: a range [low, high] to fit it in, a number, or a formula of earlier names.
@@ -16,6 +20,7 @@ class Options:
     """None stands for an option that was not given. One that names several columns has commas between them."""
 
     law: str | None = None  # a name or a formula
+    roles: Mapping[str, Role] | None = None  # that were declared. The options for single columns below come first.
     n: str | None = None  # the column of model sizes
     d: str | None = None  # the column of tokens
     c: str | None = None  # the column of FLOPs
@@ -39,19 +44,23 @@ class Options:
     draws: int | None = None  # the size of the bootstrap
 
     @property
-    def columns(self) -> dict[str, str]:
-        """The columns that the user named, by role."""
+    def declared(self) -> dict[str, Role]:
+        """The role of each column that the user named, in whatever way."""
         named = {
-            "N": self.n,
-            "D": self.d,
-            "C": self.c,
-            "loss": self.loss,
-            "bits": self.by,
-            "lr": self.lr,
-            "batch": self.batch,
-            "run": self.run,
+            Role.SIZE: self.n,
+            Role.TOKENS: self.d,
+            Role.FLOPS: self.c,
+            Role.LOSS: self.loss,
+            Role.PRECISION: self.by,
+            Role.LR: self.lr,
+            Role.BATCH: self.batch,
+            Role.RUN: self.run,
         }
-        return {role: name for role, name in named.items() if name}
+        return overriding({name: role for role, name in named.items() if name}, self.roles or {})
+
+    def for_columns(self, names: Collection[str]) -> "Options":
+        """Leave out the roles of other columns. A sweep's were checked against its keys, and a table may lack some."""
+        return replace(self, roles={name: role for name, role in (self.roles or {}).items() if name in names} or None)
 
     @property
     def has_variables(self) -> bool:
@@ -59,32 +68,29 @@ class Options:
 
     def over(self, defaults: "Options") -> "Options":
         """Return these options, with those that were not given taken from `defaults`."""
-        return replace(defaults, **{name: value for name, value in vars(self).items() if value is not None})
-
-
-@dataclass(frozen=True)
-class Objective:
-    """A sum over rows: Huber's loss of log residuals, or half the square of log or plain residuals."""
-
-    kind: str = "huber"
-    delta: float = 1e-3
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        for name, role in (("n", Role.SIZE), ("d", Role.TOKENS), ("c", Role.FLOPS), ("loss", Role.LOSS)):
+            if role in (self.roles or {}).values():
+                given.setdefault(name, None)
+        given["roles"] = overriding(self.roles or {}, defaults.roles or {}) or None
+        return replace(defaults, **given)
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckedOptions:
-    """The user's options, checked and with their defaults filled in."""
+class LawSpec:
+    """Which law to make, and over which columns. How it is then fitted is a `Method`."""
 
     law: str  # a name, or the text of a formula
-    columns: Mapping[str, str] = field(default_factory=dict)  # the columns that the user named, by role
-    variables: Sequence[str] = ()  # as the table spells them
-    mixture: Sequence[str] = ()
+    roles: Roles
+    variables: Sequence[str] = ()  # as the table spells them, with the shares of a mixture
+    arms: str | None = None  # the variable whose values each get a curve and a speed: a precision, or what is compared
+    held: Collection[str] = ()  # the variables that no recipe chooses. Each of their values has an answer of its own.
     may_lack_sizes: bool = False
+    has_losses: bool = True  # runs that are only planned have none
     cost: str | None = None
     weight_bytes: str | None = None
-    reference: object = None  # the precision or recipe whose efficiency is 1; None for the usual one
+    reference: object = None  # the arm that the others are measured against; None for the usual one
     params: Mapping[str, Declaration] = field(default_factory=dict)
-    objective: Objective = field(default_factory=Objective)
-    draws: int  # the size of the bootstrap
 
 
 def joined_names(names: str | Sequence[str] | None) -> str | None:
@@ -94,3 +100,13 @@ def joined_names(names: str | Sequence[str] | None) -> str | None:
 
 def split_names(names: str | None) -> list[str]:
     return [name.strip() for name in (names or "").split(",") if name.strip()]
+
+
+def parse_roles(written: Mapping[str, str] | None) -> dict[str, Role] | None:
+    found = {}
+    for name, text in (written or {}).items():
+        try:
+            found[name] = role_named(text)
+        except ValueError as error:
+            raise SweepError(f"{name}: {error}") from None
+    return found or None

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws import catalogue
+from sweep_tool.laws import catalogue, saved
 from sweep_tool.laws.answers import scores, wording
 from sweep_tool.laws.answers.answers import Answers, Limits
 from sweep_tool.laws.answers.comparison.views import Comparison
@@ -30,15 +30,15 @@ from sweep_tool.laws.answers.questions import tabulate, with_group
 from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.estimate import BacktestErrors, Details, Estimate, middle_95
 from sweep_tool.laws.model import formula
+from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.options import split_names
+from sweep_tool.laws.options import ARMS, split_names
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.groups import in_order, label
 from sweep_tool.laws.table.numbers import parse_bytes
+from sweep_tool.roles import describe
 from sweep_tool.text import write_whole
 
-# A fit with variables or scores has a format of its own, so that an earlier release refuses it and ignores nothing.
-FORMAT, FORMAT_WITH_VARIABLES = 1, 2
 _COEFFICIENTS = ("f.", "g.", "h.")  # the parameters that mean little one by one, and that a summary leaves out
 _BY_GROUP = ("eff", "token_eff")  # the parameters that have a value for each precision or recipe
 _LARGEST_DRAW = 1e150  # so that its square, in the standard error, is finite
@@ -71,6 +71,7 @@ class Fit:
     confirmations: list[dict[str, Any]] = field(default_factory=list)  # of a sweep's `target`, each with its prediction
     variables: list[VariableSummary] = field(default_factory=list)  # if `variables` or `mixture` named any
     scores: list[TaskSummary] = field(default_factory=list)  # for each task, and last for their mean
+    roles: dict[str, dict[str, Any]] = field(default_factory=dict)  # for each column, its `role` and whether `declared`
 
     def predict(self, n_params: Any = None, tokens: Any = None, bits: Any = None, **columns: Any) -> pd.DataFrame:
         """Predict the `loss` of single runs, between `low` and `high`.
@@ -110,7 +111,7 @@ class Fit:
         if flops is not None and gpu_hours is not None:
             raise SweepError("give a budget as either flops or gpu_hours")
         asked = self._asked(answers, {"gpu_hours": gpu_hours, "flops": flops, "bits": bits, **columns})
-        groups, group = answers.groups(), answers.group_argument
+        groups, group = answers.arm_names(), answers.arm_argument
         if each and groups and group not in asked:
             asked = pd.concat([asked.assign(**{group: name}) for name in groups], ignore_index=True)
         if gpu_hours is not None:
@@ -138,26 +139,22 @@ class Fit:
         return pd.concat([answers.best_bits(asked.iloc[[row]], limits) for row in range(len(asked))], ignore_index=True)
 
     def _asked(self, answers: Answers, arguments: dict[str, Any]) -> pd.DataFrame:
-        return tabulate(with_group(arguments, self.columns.get("group"), answers.group_argument))
+        return answers.for_each_held(tabulate(with_group(arguments, self.columns.get(ARMS), answers.arm_argument)))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write JSON that `Fit.load` reads."""
-        needs_newer_format = self.variables or self.scores
-        text = json.dumps({"sweep_fit": FORMAT_WITH_VARIABLES if needs_newer_format else FORMAT, **vars(self)})
+        text = json.dumps({"sweep_fit": saved.FORMAT, **vars(self)})
         write_whole(Path(path), lambda draft: draft.write_text(text + "\n"))
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> "Fit":
         """Read a fit that `save` wrote."""
         try:
-            saved = json.loads(Path(path).read_text(encoding="utf-8-sig"))
-            if saved["sweep_fit"] not in (FORMAT, FORMAT_WITH_VARIABLES):
+            stored = json.loads(Path(path).read_bytes())
+            if stored["sweep_fit"] not in range(1, saved.FORMAT + 1):
                 raise SweepError(f"{path} was saved by a later version of sweep; upgrade to read it")
-            saved.setdefault("comparison", None)  # release 0.1 had none
-            saved.setdefault("confirmations", [])
-            saved.setdefault("variables", [])
-            saved.setdefault("scores", [])
-            return cls(**{each.name: saved[each.name] for each in fields(cls)})
+            current = saved.upgraded(stored, stored["sweep_fit"])
+            return cls(**{each.name: current[each.name] for each in fields(cls)})
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise SweepError(f"{path} is not a saved fit: {error}") from None
 
@@ -166,7 +163,7 @@ class Fit:
 
 
 def add_scores(answer: pd.DataFrame, tasks: Sequence[TaskSummary]) -> pd.DataFrame:
-    return scores.with_scores(answer, tasks, lambda saved: restore(Fit(**saved)))
+    return scores.with_scores(answer, tasks, lambda law: restore(Fit(**law)))
 
 
 def public_fields(fit: Fit) -> dict[str, Any]:
@@ -192,7 +189,8 @@ def summary(fit: Fit) -> str:
     if fit.scores:
         lines += ["", *scores.describe(fit.scores)]
     used = ", ".join(f"{role} = {name}" for role, name in fit.columns.items() if role not in ("run", "seed"))
-    lines += ["", f"columns    {used}", f"fitted to  {fit.n_runs} runs, objective {fit.objective:.6g}"]
+    lines += ["", f"columns    {used}", *([f"roles      {describe(fit.roles)}"] if fit.roles else [])]
+    lines += [f"fitted to  {fit.n_runs} runs, objective {fit.objective:.6g}"]
     lines += [f"left out   {count}: {reason}" for reason, count in fit.left_out.items()]
     if test := fit.backtest:
         law_class = class_of(fit.law)
@@ -212,7 +210,8 @@ def summary(fit: Fit) -> str:
 def arguments_of(fit: Fit) -> dict[str, str]:
     """Return the arguments of `predict` that describe a run, each with the column that held it."""
     found = {ARGUMENT_OF_ROLE[role]: fit.columns[role] for role in ("N", "D") if role in fit.columns}
-    names = [*split_names(fit.columns.get("group")), *(each["name"] for each in fit.variables)]
+    variables = [each["name"] for each in fit.variables if each["name"] != restore(fit).arm_argument]
+    names = [*split_names(fit.columns.get(ARMS)), *variables]
     return found | {name: name for name in names}
 
 
@@ -262,6 +261,7 @@ def make_fit(law: str, estimate: Estimate) -> Fit:
         backtest=estimate.backtest,
         warnings=estimate.warnings,
         columns=estimate.columns,
+        roles=estimate.roles,
         left_out=estimate.left_out,
         _details={
             **estimate.details,
@@ -285,12 +285,15 @@ def restore(fit: Fit) -> Answers:
         rows=pd.DataFrame(rows),
         all_rows=pd.DataFrame(all_rows),
         columns=fit.columns,
+        roles=fit.roles,
         left_out=fit.left_out,
         details=cast(Details, details),
     )
     law_class = class_of(fit.law)
     if issubclass(law_class, Law):
-        return FittedLaw(fit.law, law_class.restore(fit.law, estimate), estimate)
+        law = law_class.restore(estimate)
+        law.cost, law.weight_bits = Cost(**details["cost"]), details["weight_bits"]
+        return FittedLaw(fit.law, law, estimate)
     return law_class(fit.law, estimate)
 
 
@@ -314,9 +317,9 @@ def limits_of(memory: float | str | None, serve_tokens: float | str | None) -> L
 
 def _groups_of(answers: Answers, rows: pd.DataFrame) -> pd.Series:
     """Name each row's precision or recipe. A law without groups has one, whose name is empty."""
-    groups = answers.groups()
-    if answers.group_argument in rows and groups:
-        return rows[answers.group_argument].map(label)
+    groups = answers.arm_names()
+    if answers.arm_argument in rows and groups:
+        return rows[answers.arm_argument].map(label)
     return pd.Series(groups[0] if groups else "", rows.index)
 
 
@@ -336,10 +339,10 @@ def _speeds(answers: Answers, asked: pd.DataFrame, gpu_flops: float | str | None
 def _with_tuning(answers: Answers, answer: pd.DataFrame) -> pd.DataFrame:
     """Add the learning rate and batch size to each row whose group has a law for them."""
     parts, groups = [], _groups_of(answers, answer)
-    for group, saved in answers.estimate.details.get("tuning", {}).items():
+    for group, law in answers.estimate.details.get("tuning", {}).items():
         own = answer[groups == group]
         if not own.empty and {"n_params", "tokens"} <= set(own):
-            predicted = Fit(**saved).predict(own.n_params, own.tokens).set_axis(own.index)
+            predicted = Fit(**law).predict(own.n_params, own.tokens).set_axis(own.index)
             parts.append(predicted[[name for name in predicted if name not in answer]])
     return answer.join(pd.concat(parts)) if parts else answer
 

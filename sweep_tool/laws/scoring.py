@@ -7,25 +7,24 @@ from dataclasses import asdict, replace
 import numpy as np
 import pandas as pd
 
-from sweep_tool.errors import SweepError
+from sweep_tool.errors import SweepError, first_few
 from sweep_tool.laws.answers.scores import Observed, Route, TaskSummary
 from sweep_tool.laws.model.link import FEWEST_RUNS, Link, direct_link, fit_link
-from sweep_tool.laws.options import Options
+from sweep_tool.laws.options import FEW_DRAWS, Options
 from sweep_tool.laws.result import Fit
-from sweep_tool.laws.table.columns import first_few
+from sweep_tool.laws.specifying import specify
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.scores import FROM_SCORE, Scored, ScoredTask, as_loss
 
 FitLoss = Callable[[pd.DataFrame, Options], Fit]
 
 _OWN_LOSS = "its own loss"
-_FEW_DRAWS = 10  # a prediction's interval does not rest on them
 _FALLING = 0.7  # a rank correlation of the score with the loss
 
 
 def summaries(scored: Scored, fit_loss: FitLoss) -> tuple[list[TaskSummary], list[str]]:
     """Return each task's summary, and warnings."""
-    rows = read_runs(scored.runs, scored.options.columns, needed=[]).rows
+    rows = read_runs(scored.runs, specify(scored.runs, scored.options), needed=[]).rows
     found, warnings = [], []
     for task in scored.tasks:
         scores = task.scores.reindex(rows.index).dropna()
@@ -47,7 +46,7 @@ def _summary(task: ScoredTask, rows: pd.DataFrame, scored: Scored, fit_loss: Fit
     routes = [Route(link=asdict(_link(task, rows.loss, rows.score)), law=None)]
     through = scored.options.loss or "the loss"
     if own_loss is not None:
-        options = replace(scored.options, loss=_OWN_LOSS, draws=_FEW_DRAWS)
+        options = replace(scored.options, loss=_OWN_LOSS, draws=FEW_DRAWS)
         with suppress(SweepError):  # too few runs have one
             law = fit_loss(scored.runs.assign(**{_OWN_LOSS: own_loss}), options)
             own = rows.assign(loss=own_loss).dropna(subset="loss")

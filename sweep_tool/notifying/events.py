@@ -96,7 +96,7 @@ def _about_the_end(view: PlannedView) -> dict[str, Any]:
     if forecasts:
         fields["targets"] = [forecast.as_json() for forecast in forecasts]
         lines += [f"{title:10} {text}" for forecast in forecasts for title, text in forecast.lines()]
-    elif view.metric and (best := _best_run(view)):
+    elif view.metric and view.sweep.knows_its_goal and (best := _best_run(view)):
         row, value = best
         fields["best"] = {"id": row.id, "value": value, "params": {name: row.params.get(name) for name in view.varied}}
         lines.append(f"The best run is {_label(view, row)}, with {view.metric.name}={value:.5g}")

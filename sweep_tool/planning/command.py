@@ -26,7 +26,7 @@ def filled_args(run: Run, values: Mapping[str, Any], extra: Mapping[str, Any] | 
                 return value
         return fill(text, values)
 
-    return map_text(filled, merge_values(run.trainer.args or {}, dict(extra or {})))
+    return map_text(filled, merge_values(run.trainer.args or {}, {**run.counts, **(extra or {})}))
 
 
 def command_line(run: Run, args: Mapping[str, Any], values: Mapping[str, Any]) -> list[str]:

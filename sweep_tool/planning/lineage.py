@@ -9,6 +9,7 @@ from sweep_tool.language.values import Key, mark, marked_json
 from sweep_tool.planning.parent import RUN_ID, Parent, parent_in
 from sweep_tool.planning.points import Planner, Point
 from sweep_tool.planning.run import STORE
+from sweep_tool.roles import Role
 from sweep_tool.sweepfile.axes import SECTIONS, parse_key, settings_of
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.sweep import Sweep
@@ -30,15 +31,15 @@ def with_parents(sweep: Sweep, planner: Planner, points: list[Point]) -> Sweep:
     if not kept:
         raise origin.error(f"none of the {len(points):,} points of {section.sweep} meets this; loosen it")
     if sweep.repeats_its_parent:  # whose seeds would all give the same children
-        by_setting = {_without_seed(point): point for point in reversed(kept)}
+        by_setting = {_without_seed(point, sweep): point for point in reversed(kept)}
         firsts = {point.run.id for point in by_setting.values()}
         kept = [point for point in kept if point.run.id in firsts]
     axis = [(as_parent(sweep, planner, point, unsettled),) for point in kept]
     return replace(sweep, axes=[list(axis), *sweep.axes])
 
 
-def _without_seed(point: Point) -> str:
-    return repr([(setting.key, setting.value) for setting in point.cell if setting.key != ("seed",)])
+def _without_seed(point: Point, sweep: Sweep) -> str:
+    return repr([(setting.key, setting.value) for setting in point.cell if setting.key not in sweep.seed_keys])
 
 
 def as_parent(sweep: Sweep, planner: Planner, point: Point, unsettled: frozenset[str] = frozenset()) -> Parent:
@@ -102,5 +103,9 @@ def _is_read(key: Key, planner: Planner) -> bool:
 
 
 def _stale_steps(planner: Planner, parent: Parent, own: set[Key]) -> Iterator[str]:
-    if ("tokens",) in own and ("steps",) not in own and "steps" in parent.values and _is_read(("steps",), planner):
-        yield f"{planner.sweep.file.name}: tokens is set here, but steps is still the parent's; derive steps here too"
+    tokens, steps = (planner.roles.name(role) if planner.roles else None for role in (Role.TOKENS, Role.STEPS))
+    if not (tokens and steps) or parse_key(tokens) not in own or parse_key(steps) in own:
+        return
+    if steps in parent.params and _is_read(parse_key(steps), planner):
+        file = planner.sweep.file.name
+        yield f"{file}: {tokens} is set here, but {steps} is still the parent's; derive {steps} here too"

@@ -5,11 +5,12 @@ from typing import Any
 
 from sweep_tool.language.values import Key, mark
 from sweep_tool.planning.run import STORE
+from sweep_tool.roles import Role, Roles
 from sweep_tool.sweepfile.axes import Cell, Setting
 from sweep_tool.sweepfile.lineage import PARENT
 
 RUN_ID = f"{PARENT}.run_id"  # the column
-_COSTS = ("tokens", "flops")  # which a child has not spent, although it has them as columns
+_COSTS = (Role.TOKENS, Role.FLOPS, Role.STEPS)  # which a child has not spent, although it has them as columns
 
 
 def folder_of(run_id: str) -> str:
@@ -48,5 +49,6 @@ def parent_in(cell: Cell) -> Parent | None:
     return cell[0] if cell and isinstance(cell[0], Parent) else None
 
 
-def without_inherited_cost(params: dict[str, Any], inherited: frozenset[str]) -> dict[str, Any]:
-    return {name: value for name, value in params.items() if not (name in _COSTS and name in inherited)}
+def without_inherited_cost(params: dict[str, Any], inherited: frozenset[str], roles: Roles) -> dict[str, Any]:
+    theirs = [name for name in roles.names(*_COSTS) if name.partition(".")[0] in inherited]
+    return {name: value for name, value in params.items() if name not in theirs}

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from sweep_tool.errors import NoValueProblem, Origin, Problems, SweepError
 from sweep_tool.planning.files import Files
+from sweep_tool.planning.key_roles import check_declared_roles, roles_of_points
 from sweep_tool.planning.lineage import check_inheritance, with_parents
 from sweep_tool.planning.points import FirstValue, Planner, Point
 from sweep_tool.planning.unused_keys import check_each_axis_matters, check_unread
+from sweep_tool.roles import COUNTS, Roles
 from sweep_tool.sweepfile.axes import SECTIONS, product, settings_of
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep
@@ -25,6 +27,7 @@ class Plan:
     points: list[Point]  # where keys are free, each has them at their first values
     excluded: Counter[str]  # points, by the rule that they broke
     varied: list[str]  # the keys that the axes set
+    roles: Roles
     warnings: list[str]
 
 
@@ -42,6 +45,16 @@ def expand_sweep(
         sweep = with_parents(sweep, parent.planner, parent.points)
     planner = Planner(sweep, first_value, Files(sweep.root, locations, parent.planner.files if parent else None))
     points = _plan_points(planner, problems, fully_loaded=fully_loaded)
+    roles = Roles()
+    if points and not problems.found:
+        params = [point.params for point in points]
+        check_declared_roles(sweep, params, problems)
+        first, roles = planner.roles, roles_of_points(sweep, params, points[0].run.trainer.roles)
+        planner.roles = roles
+        if first and any(first.names(role) != roles.names(role) for role in COUNTS):  # the first point misled it
+            planner.excluded.clear()
+            points = _plan_points(planner, problems, fully_loaded=fully_loaded)
+
     warnings = []
     if points and fully_loaded:
         warnings = check_inheritance(planner, points, problems)
@@ -56,10 +69,12 @@ def expand_sweep(
         rules = ", ".join(f"'{rule}' excludes {count}" for rule, count in planner.excluded.items())
         raise sweep.file.origin("where").error(f"no point is left: {rules}; loosen a rule")
     if sweep.spec.budget and sweep.spec.budget.flops and any(point.run.flops is None for point in points):
-        raise sweep.file.origin("budget", "flops").error("needs each run's cost; set n_params and tokens, or flops")
+        raise sweep.file.origin("budget", "flops").error(
+            "needs each run's cost; set n_params and tokens, or name yours, as in roles: {toks: tokens}"
+        )
     warnings += _nulls_left_out(sweep, points[0])
     warnings += [*sweep.warnings, *sweep.conf.warnings, *(parent.warnings if parent else ())]
-    return Plan(sweep, planner, points, planner.excluded.copy(), varied, warnings)
+    return Plan(sweep, planner, points, planner.excluded.copy(), varied, roles, warnings)
 
 
 def _nulls_left_out(sweep: Sweep, first: Point) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -12,7 +13,6 @@ from sweep_tool.language.values import (
     Key,
     fill,
     flatten,
-    is_number,
     map_text,
     merge_values,
     to_display,
@@ -20,15 +20,18 @@ from sweep_tool.language.values import (
 )
 from sweep_tool.planning.assembly import Assembler, Assembly
 from sweep_tool.planning.files import Files
+from sweep_tool.planning.key_roles import roles_of_points
 from sweep_tool.planning.parent import parent_in, without_inherited_cost
 from sweep_tool.planning.run import Run, run_id
 from sweep_tool.planning.scope import Scope
+from sweep_tool.roles import Role, Roles, role_named
+from sweep_tool.suffixes import parse_count
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, parse_key
 from sweep_tool.sweepfile.conf import THEIR_TRAINER
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.schema.executor import EXECUTOR_SETTINGS, ExecutorSettings, Local, Resources
 from sweep_tool.sweepfile.schema.trainer import Trainer
-from sweep_tool.sweepfile.scripts import script_texts
+from sweep_tool.sweepfile.scripts import may_use_hydra
 from sweep_tool.sweepfile.strategy_sections import FreeKey
 from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep
 from sweep_tool.sweepfile.tree import find, merge, overlaps
@@ -40,17 +43,6 @@ class Point:
     params: dict[str, Any]  # dotted keys; a key that picks from conf/ holds the file's name
     run: Run
     cell: Cell  # the settings that set it apart from the other points
-
-
-def flops(params: dict[str, Any]) -> float | None:
-    """Return the cost of training a point: its `flops`, or else 6 N D. Return None if neither is known."""
-    if is_number(params.get("flops")):
-        return float(params["flops"])
-    size = params.get("n_params", params.get("model.n_params"))
-    tokens = params.get("tokens")
-    if is_number(size) and is_number(tokens):
-        return 6.0 * size * tokens
-    return None
 
 
 # Gives a value at which a free key can be checked before its strategy has chosen any. The cell has the outer free keys.
@@ -71,7 +63,8 @@ class Planner:
         self.executor: ExecutorSettings = Local()
         self.locations: dict[str, str] = {}
         self.assembler = Assembler(sweep, self.files, self.reads)
-        self._may_use_hydra = cache(self._look_for_hydra)
+        self.roles: Roles | None = None  # of the first point's keys, until the plan has those of all
+        self._may_use_hydra = cache(lambda words: may_use_hydra([fill(w, self.locations) for w in words], sweep.root))
         self._resources: dict[str, Resources] = {}  # validated, by the repr of what was written
 
     def point(self, cell: Cell) -> Point | None:
@@ -113,9 +106,9 @@ class Planner:
 
     def identity(self, cell: Cell) -> str:
         """Return the id that a cell's run would have at seed 0. It names the walk or study of all its seeds."""
-        seeds = [setting for setting in self.sweep.settings(cell) if setting.key == ("seed",)]
-        if seeds:
-            cell = (*cell, replace(seeds[-1], value=0, section=COMMAND_LINE))  # the section that overrides all others
+        seeds = {each.key: each for each in self.sweep.settings(cell) if each.key in self.sweep.seed_keys}
+        for seed in seeds.values():
+            cell = (*cell, replace(seed, value=0, section=COMMAND_LINE))  # the section that overrides all others
         return self.probe(cell).run.id
 
     def scope(self, cell: Cell) -> Scope:
@@ -130,6 +123,12 @@ class Planner:
             del values[PARENT]
             if not self.sweep.repeats_its_parent:
                 own = {name: value for name, value in values.items() if name not in assembly.inherited}
+        params = _params(values, sections, assembly.scope.choices, cell)
+        roles = self.roles = self.roles or roles_of_points(self.sweep, [params], _roles_of_trainer(sections["trainer"]))
+        counts = _counts_in(params, roles)
+        params |= counts
+        spent = params if own is values else without_inherited_cost(params, assembly.inherited, roles)
+
         problems = Problems()
         if not self.locations:
             with problems.collect():
@@ -139,11 +138,11 @@ class Planner:
         with problems.collect():
             resources = self._read_resources(sections["resources"] or {}, assembly)
         with problems.collect():
-            trainer = self._read_trainer(sections["trainer"], own, assembly)
+            trainer = self._read_trainer(sections["trainer"], own, roles.amount(Role.STEPS, spent), assembly)
             digests = self._digest_inputs(trainer, assembly)
         problems.check()
         metric = self.sweep.spec.metric
-        params = _params(values, sections, assembly.scope.choices, cell)
+        flops = self._flops(spent, roles)
         if parent:
             params |= parent.columns(assembly.inherited)
         run = Run.model_construct(  # its parts are validated already
@@ -152,18 +151,19 @@ class Planner:
             resources=resources,
             digests=digests,
             metric=metric.name if metric else None,
-            flops=self._flops(without_inherited_cost(params, assembly.inherited) if own is not values else params),
+            flops=flops,
+            counts={name: count for name, count in counts.items() if name in flatten(trainer.args or {})},
         )
         return Point(params, run, cell)
 
-    def _flops(self, params: dict[str, Any]) -> float | None:
+    def _flops(self, params: dict[str, Any], roles: Roles) -> float | None:
         """Count by `fit.cost` if the sweep has one, so that its budget and its recipes agree."""
         fit = self.sweep.spec.fit
-        if fit and fit.cost and "flops" not in params:
+        if fit and fit.cost and roles.name(Role.FLOPS) not in params:
             from sweep_tool.laws.model.cost import flops_of_parameters
 
-            return flops_of_parameters(fit.cost, params, n=fit.n, d=fit.d) or flops(params)
-        return flops(params)
+            return flops_of_parameters(fit.cost, params, roles) or roles.flops(params)
+        return roles.flops(params)
 
     def _read_resources(self, written: Any, assembly: Assembly) -> Resources:
         text = repr(written)
@@ -171,7 +171,7 @@ class Planner:
             self._resources[text] = validate(Resources, _without_nulls(written), partial(assembly.origin, "resources"))
         return self._resources[text]
 
-    def _read_trainer(self, written: Any, params: dict[str, Any], assembly: Assembly) -> Trainer:
+    def _read_trainer(self, written: Any, params: dict[str, Any], steps: float | None, assembly: Assembly) -> Trainer:
         """Validate the trainer. Its args and its steps, if left out, come from the point's parameters."""
         origin = partial(assembly.origin, "trainer")
         if not isinstance(written, dict):
@@ -185,8 +185,8 @@ class Planner:
                 fields["args"] = {
                     "trainer" if name == THEIR_TRAINER else name: each for name, each in fields["args"].items()
                 }
-        if is_number(params.get("steps")) and params["steps"] > 0:
-            fields.setdefault("steps", params["steps"])
+        if steps:
+            fields.setdefault("steps", steps)
         if not self.sweep.is_from_wandb:  # whose agent keeps them as they are
             fields["args"] = merge_values({}, fields["args"])  # nests their dotted keys
         if (metric := self.sweep.spec.metric) and metric.summary and isinstance(fields.get("metrics", {}), dict):
@@ -207,16 +207,25 @@ class Planner:
         quote = flags.style.startswith("+") or self._may_use_hydra(tuple(trainer.command))
         return trainer.model_copy(update={"flags": flags.model_copy(update={"quote": quote})})
 
-    def _look_for_hydra(self, command: tuple[str, ...]) -> bool:
-        texts = script_texts([fill(word, self.locations) for word in command], self.sweep.root)
-        return not texts or any("hydra" in text.lower() for text in texts)
-
     def _digest_inputs(self, trainer: Trainer, assembly: Assembly) -> list[str]:
         try:
             return [self.files.digest(path, self.locations) for path in trainer.inputs]
         except OSError as error:
             origin = assembly.origin("trainer", "inputs")
             raise origin.error(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def _roles_of_trainer(written: Any) -> dict[str, Role]:
+    """A fault in them is reported when the whole trainer is validated."""
+    with suppress(AttributeError, ValueError):
+        return {name: role_named(role) for name, role in flatten(written.get("roles") or {}).items()}
+    return {}
+
+
+def _counts_in(params: dict[str, Any], roles: Roles) -> dict[str, float]:
+    """Read `250M` under a key that counts tokens, steps or FLOPs. Under a size, such text may well name a model."""
+    texts = ((name, params.get(name)) for name in roles.counted)
+    return {name: count for name, text in texts if isinstance(text, str) and (count := parse_count(text))}
 
 
 def _read_executor(written: Any, assembly: Assembly) -> ExecutorSettings:

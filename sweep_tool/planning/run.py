@@ -19,6 +19,7 @@ class Run(Model):
     trainer: Trainer  # with its args filled in; text holds placeholders
     resources: Resources
     digests: list[str] = []  # noqa: RUF012  # of trainer.inputs, in order
+    counts: dict[str, int | float] = {}  # noqa: RUF012  # args that are hashed as written, such as 250M, and passed as numbers
     metric: str | None = None  # must be reported for the run to be done
     flops: float | None = None  # that it will spend
     parent: str | None = None  # the trunk that it continues, which changes its cost but not its result

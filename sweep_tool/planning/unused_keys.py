@@ -3,16 +3,15 @@
 from collections import defaultdict
 
 from sweep_tool.errors import Problems, SweepError, closest, suggest
-from sweep_tool.language.values import COUNT_KEYS, Key
+from sweep_tool.language.values import Key
 from sweep_tool.planning.parent import Parent
 from sweep_tool.planning.points import Planner, Point
+from sweep_tool.roles import SCALES, Role
 from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, settings_of
 from sweep_tool.sweepfile.options import PARAMETER_SECTIONS
 from sweep_tool.sweepfile.strategy_sections import free_in_file
 from sweep_tool.sweepfile.sweep import COMMAND_LINE
 from sweep_tool.sweepfile.tree import overlaps
-
-_LABELS = {*COUNT_KEYS, "steps"}  # read by the laws and the displays, even where no trainer receives them
 
 
 def check_unread(planner: Planner, first: Cell, problems: Problems) -> list[str]:
@@ -30,7 +29,7 @@ def check_unread(planner: Planner, first: Cell, problems: Problems) -> list[str]
         if is_unknown and not planner.sweep.leaves_keys_to_the_app:
             problems.add(_no_such_key(setting, known=read | (defined - set(SECTIONS))))
             continue
-        if planner.passes_all or setting.key[-1] in _LABELS or _is_label(setting, planner):
+        if planner.passes_all or _is_label(setting, planner):
             continue
         hint = _hint(setting, read)
         may_be_a_label = setting.section == "zip" and not hint  # for the keys that move with it
@@ -55,6 +54,9 @@ def check_each_axis_matters(planner: Planner, points: list[Point], problems: Pro
 
 
 def _is_label(setting: Setting, planner: Planner) -> bool:
+    """The laws and the displays read a size or a length, even where no trainer receives it."""
+    if planner.roles and setting.name in map(planner.roles.name, (*SCALES, Role.STEPS)):
+        return True
     return any(setting.key[: len(label)] == label for label in planner.sweep.labels)
 
 

@@ -32,6 +32,7 @@ class Caveat(NamedTuple):
     clause: str  # for the row's column
     remedy: str
     detail: str = ""  # anything else whose change should bring it back after it was accepted
+    is_early: bool = False  # the result is from before the run's end, so no fit may use it
 
 
 class Examiner:
@@ -75,7 +76,7 @@ class Examiner:
             yield Caveat("its metrics were read with other patterns", "mend trainer.metrics so that it reads the logs")
         if row.status.state == State.DONE and (clause := staleness(row, self.metric)):
             remedy = f"make the trainer report at its last step and {_REDO}, or set trainer.metrics.last_step"
-            yield Caveat(clause, remedy)
+            yield Caveat(clause, remedy, is_early=True)
         if sources := ending.metrics.get(f"{self.metric}{SOURCES}"):
             remedy = f"name one as the metric, as in {sources[0].split(', ')[0]}/{self.metric}"
             yield Caveat(f"each of {sources[0]} reports its own {self.metric}", remedy)

@@ -9,12 +9,12 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from sweep_tool.planning.run import Run
+from sweep_tool.roles import TRAINING_LOSSES
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.view import PlannedView, View
 from sweep_tool.store.metrics import latest
 from sweep_tool.store.records import Ending, State, Step
 from sweep_tool.store.runs import Attempt
-from sweep_tool.store.state import LOSS_NAMES
 
 _START_UP_RANGE = math.log(30)  # past 30 times the work of any finished run, start-up is taken to be negligible
 
@@ -41,7 +41,7 @@ def progress(view: View, row: Row) -> Progress:
         return Progress()
     step = reports[-1].step
     share = min(1.0, max(0.0, step / row.steps)) if step is not None and row.steps else None
-    names = [*LOSS_NAMES, view.metric.name] if view.metric else LOSS_NAMES
+    names = [*TRAINING_LOSSES, view.metric.name] if view.metric else TRAINING_LOSSES
     found = ((name, values.get(name)) for name in names for _, values in reversed(reports))
     loss = next((f"{name} {value:.4f}" for name, value in found if isinstance(value, int | float)), "")
     return Progress(step, share, loss, _seconds_left(attempt, row, reports[0].step, step))

@@ -32,6 +32,7 @@ class Points:
     key: str
     variables: dict[str, str]  # of the environment that planning read, each with a hash of its value
     varied: list[str]
+    roles: dict[str, Any]  # see `Roles.saved`
     ids: list[str]
     params: list[dict[str, Any]]
     labels: list[dict[str, Any]]  # the fields of each distinct label
@@ -111,7 +112,7 @@ class Index:
         code = stamps_of_code(PLANNING_CODE)
         planned = {name: value for name, value in sweep.file.data.items() if name not in _NOT_PLANNED}
         written = sweep.file.text if sweep.is_from_wandb else repr(planned)
-        self.points_key = short_hash(written, sweep.overrides, sweep.name, conf, code, length=32)
+        self.points_key = short_hash(written, sweep.declared_roles, sweep.overrides, sweep.name, conf, code, length=32)
 
     def points(self) -> Points | None:
         points = self._points.load(self.points_key)
@@ -127,7 +128,7 @@ class Index:
 
     def as_points(self, plan: Plan, runs: list[Run], params: list[dict[str, Any]]) -> Points:
         variables, ids = _variables(plan.planner.files.variables), [run.id for run in runs]
-        return Points(self.points_key, variables, plan.varied, ids, params, *_labels(runs))
+        return Points(self.points_key, variables, plan.varied, plan.roles.saved(), ids, params, *_labels(runs))
 
     def others(self, points: Points, find: Callable[[], dict[str, dict[str, Any]]]) -> dict[str, dict[str, Any]]:
         key = short_hash(points.key, points.variables, self.store.key, length=32)

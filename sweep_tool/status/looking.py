@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
+from sweep_tool.roles import Roles
 from sweep_tool.status.index import Points
 from sweep_tool.status.labels import Label
 from sweep_tool.status.rows import PlannedRow, R, Row
@@ -32,11 +33,11 @@ def _readers(sweep: Sweep, store: IndexedStore, get_plan: Callable[[], Plan]) ->
 
 
 def from_index(sweep: Sweep, store: IndexedStore, points: Points, get_plan: Callable[[], Plan]) -> View:
-    view = View(**_readers(sweep, store, get_plan), varied=points.varied)
+    view = View(**_readers(sweep, store, get_plan), varied=points.varied, roles=Roles.restored(points.roles))
     statuses = view.survey.statuses(points.ids)
     labels = [Label(**fields) for fields in points.labels]
     rows = (
-        Row(id=id, params=params, status=statuses[id], known_label=labels[number])
+        Row(id=id, params=params, status=statuses[id], known_label=labels[number], roles=view.roles)
         for id, params, number in zip(points.ids, points.params, points.label_numbers, strict=True)
     )
     return replace(view, rows=read_as_own(view, rows))
@@ -46,7 +47,9 @@ def from_design(design: Design, store: IndexedStore, request: Request) -> Planne
     plan = design.plan
     readers = _readers(plan.sweep, store, lambda: plan)
     history = readers["histories"].look(store.read_or_explain)
-    view = PlannedView(**readers, varied=plan.varied, traits=design.strategy.traits, design=design, history=history)
+    view = PlannedView(
+        **readers, varied=plan.varied, roles=plan.roles, traits=design.strategy.traits, design=design, history=history
+    )
     return expanded(view, request)
 
 

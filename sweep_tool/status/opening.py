@@ -107,7 +107,9 @@ def _completed(view: V, query: Query, others: OtherRuns) -> V:
     for id, status in view.survey.statuses(others).items():
         if query.others is Others.ALL or (query.others is Others.UNDER_WAY and status.wanted):
             is_trunk = view.traits.shares_training and TRUNK in others[id]
-            added.append(Row(id=id, params=others[id], status=status, is_trunk=is_trunk, is_current=False))
+            added.append(
+                Row(id=id, params=others[id], status=status, is_trunk=is_trunk, is_current=False, roles=view.roles)
+            )
         elif status.record.attempts or status.wanted:
             left_out += 1
     view = replace(view, rows=[*view.rows, *read_as_own(view, added)], left_out=left_out)

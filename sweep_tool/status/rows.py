@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from sweep_tool.language.values import is_number
-from sweep_tool.planning.points import flops
 from sweep_tool.planning.run import Run
+from sweep_tool.roles import Role, Roles
 from sweep_tool.status.labels import Label, label_of
 from sweep_tool.status.survey import Status
 from sweep_tool.strategies.strategy import Hold, Member
@@ -23,6 +22,7 @@ class Row:
     is_trunk: bool = False
     is_current: bool = True  # the sweep file expands to it now
     known_label: Label | None = None
+    roles: Roles | None = None  # of its parameters
 
     @property
     def label(self) -> Label | None:
@@ -38,12 +38,11 @@ class Row:
     def steps(self) -> float | None:
         if self.known_label:
             return self.known_label.steps
-        steps = self.params.get("steps")
-        return steps if is_number(steps) else None
+        return self.roles.amount(Role.STEPS, self.params) if self.roles else None
 
     @property
     def flops(self) -> float | None:
-        return flops(self.params)
+        return self.roles.flops(self.params) if self.roles else None
 
 
 @dataclass(slots=True, kw_only=True)

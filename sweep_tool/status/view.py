@@ -12,6 +12,7 @@ from sweep_tool.language.selection import select
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
+from sweep_tool.roles import Roles
 from sweep_tool.status.caveats import Caveat, Examiner, notes_on, parent_as_read
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.survey import Survey
@@ -39,6 +40,7 @@ class View:
     histories: Histories
     survey: Survey
     varied: list[str]  # the keys that the sweep's axes and strategies set
+    roles: Roles
     traits: Traits = field(default_factory=Traits)
     rows: Sequence[Row] = ()
     ancestors: dict[str, PlannedRow] = field(default_factory=dict)  # by id: the runs of the sweeps that `from` leads to

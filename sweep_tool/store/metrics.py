@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sweep_tool.roles import is_plain_loss, shows_breakdown
 from sweep_tool.store.files import names_in, tail
 from sweep_tool.store.records import Reports, Step
 from sweep_tool.store.runs import CAPTURED, Attempt
@@ -22,7 +23,6 @@ class Report(NamedTuple):
 
 
 _NOT_FINITE = {"nan", "+nan", "-nan", "inf", "+inf", "-inf", "infinity", "-infinity"}
-_LOSS = re.compile(r"(^|[/_.])loss$")
 _FAR_FROM_ZERO = 0.1
 _BARE_NOT_FINITE = re.compile(r":\s?([-+]?(?:nan|inf|infinity))(?=\s?[,}])", re.I)
 
@@ -151,13 +151,13 @@ def broken_down(reports: Reports) -> Reports:
     Hugging Face's Trainer logs a NaN loss as 0, beside a gradient norm that is NaN.
     """
     found = {name: report for name, report in reports.items() if _is_not_finite(report[0])}
-    if any("grad" in name or "loss" in name for name in found):
+    if any(map(shows_breakdown, found)):
         found |= _zero_losses(reports)
     return found
 
 
 def _zero_losses(reports: Reports) -> Reports:
-    return {name: report for name, report in reports.items() if report[0] == 0 and _LOSS.search(name)}
+    return {name: report for name, report in reports.items() if report[0] == 0 and is_plain_loss(name)}
 
 
 def _is_not_finite(value: object) -> bool:

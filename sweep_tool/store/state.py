@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
+from sweep_tool.roles import TRAINING_LOSSES
 from sweep_tool.store.metrics import broken_down
 from sweep_tool.store.records import FINISHED, Reports, State
 from sweep_tool.store.runs import RunRecord
 
 CANCELLED_BY_USER = "cancelled by `sweep cancel`"
-LOSS_NAMES = ("loss", "train_loss")
 
 
 class Verdict(NamedTuple):
@@ -42,7 +42,7 @@ def state_of(record: RunRecord, metric: str | None = None) -> Verdict:
 
 def divergence(breakdowns: Reports, metric: str | None) -> str | None:
     """If the metric or the training loss ended as NaN or infinity, say which did so first, and at what step."""
-    names = [name for name in (metric, *LOSS_NAMES) if name and name in breakdowns]
+    names = [name for name in (metric, *TRAINING_LOSSES) if name and name in breakdowns]
     if not names:
         return None
     first = min(names, key=lambda name: math.inf if breakdowns[name][1] is None else breakdowns[name][1])

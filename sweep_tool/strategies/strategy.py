@@ -5,13 +5,15 @@ chooses, and asks the strategy inside it to expand the result. The innermost is 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from sweep_tool.language.values import Key
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Planner
 from sweep_tool.planning.run import Run
+from sweep_tool.roles import Role
 from sweep_tool.store.records import State
 from sweep_tool.strategies.history import History, Outcome, over_seeds
 from sweep_tool.strategies.prediction import Prediction
@@ -142,15 +144,15 @@ class Wrapper(Strategy):
     def describe(self, cell: Cell) -> str:
         """Name a cell for a message, by the values that the sweep's axes give it."""
         point = self.plan.planner.probe(cell)
-        left_out = {"seed", *(key.name for key in self.plan.sweep.free)}
+        left_out = {*self.plan.roles.names(Role.SEED), *(key.name for key in self.plan.sweep.free)}
         names = [setting.name for setting in point.cell if setting.name not in left_out]
         return " ".join(f"{name}={point.params.get(name)}" for name in names) or "the sweep"
 
 
-def by_setting(cells: Iterable[Cell]) -> list[list[Cell]]:
-    """Group together the cells that differ only in `seed`."""
+def by_setting(cells: Iterable[Cell], seeds: Container[Key]) -> list[list[Cell]]:
+    """Group together the cells that differ only in their seeds."""
     groups: dict[Cell, list[Cell]] = {}
     for cell in cells:
-        without_seed = tuple(setting for setting in cell if setting.key != ("seed",))
+        without_seed = tuple(setting for setting in cell if setting.key not in seeds)
         groups.setdefault(without_seed, []).append(cell)
     return list(groups.values())

@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.language.floats import as_float
-from sweep_tool.language.values import MAX_EXACT_INTEGER, Key, is_number
+from sweep_tool.language.values import MAX_EXACT_INTEGER, Key, is_number, map_text, parse_counts
 from sweep_tool.sweepfile.axis_values import axis_values, check_size, mixtures, rounding_hint, with_one_type
 from sweep_tool.sweepfile.conf import Conf, split_key
 from sweep_tool.sweepfile.conf_files import ConfPick
@@ -48,7 +48,16 @@ def parse_key(name: str) -> Key:
 class Reader:
     """Reads sections. What is wrong goes to `problems`, so that the other keys are still checked."""
 
-    def __init__(self, conf: Conf, replaced: set[Key], problems: Problems, *, keeps_types: bool = False) -> None:
+    def __init__(
+        self,
+        conf: Conf,
+        replaced: set[Key],
+        problems: Problems,
+        *,
+        keeps_types: bool = False,
+        counts: Collection[Key] = (),
+    ) -> None:
+        self.counts = counts  # further keys under which 3B is a number
         self.conf = conf
         self.keeps_types = keeps_types  # so an axis may mix integers and floats
         self.warnings: list[str] = []
@@ -67,7 +76,7 @@ class Reader:
             raise source.origin.error("must be a mapping of names to locations")
         folder = "/".join(key)
         group = folder if self.conf.is_group(folder) else None
-        value = build(value, key, source, derived=section == "derive")
+        value = build(parse_counts(value) if key in self.counts else value, key, source, derived=section == "derive")
         with_package = self._group_with_package(name)
         setting = Setting(
             key, value, source, section, group, added=name.startswith("+"), group_with_package=with_package
@@ -100,6 +109,8 @@ class Reader:
         """Read the list or range of one key."""
         settings = []
         seen = set()
+        if parse_key(name) in self.counts:
+            values = map_text(parse_counts, values)
         listed = axis_values(parse_key(name), values, source.origin)
         if hint := rounding_hint(parse_key(name), values, listed):
             self.warnings.append(f"{source.origin}: {hint}")

@@ -7,7 +7,8 @@ from typing import Any
 
 from sweep_tool.errors import Origin
 from sweep_tool.language.floats import as_float, has_fraction
-from sweep_tool.language.values import COUNT_KEYS, Key, is_number, parse_counts, parse_number, rounded
+from sweep_tool.language.values import Key, is_number, parse_counts, parse_number, rounded
+from sweep_tool.roles import COUNT_KEYS, COUNTS, HYPERPARAMETERS, guess
 
 MAX_POINTS = 250_000
 _PARTS_OF_A_MIXTURE = 10_000
@@ -72,7 +73,7 @@ def _listed(key: Key, written: list[Any], origin: Origin) -> list[Any]:
     if not written:
         raise origin.error("the list is empty; give at least one value")
     values = _with_counts(key, written)
-    holds_numbers = key[-1] in (*COUNT_KEYS, "lr") or any(map(is_number, written))
+    holds_numbers = guess(key[-1]) in (*COUNTS, *HYPERPARAMETERS) or any(map(is_number, written))
     if holds_numbers:
         for value in values:
             if isinstance(value, str) and _is_several_numbers(value):

@@ -5,7 +5,9 @@ import re
 from pathlib import Path
 
 from sweep_tool.errors import Problems, suggest
-from sweep_tool.sweepfile.axes import Setting
+from sweep_tool.language.values import Key
+from sweep_tool.roles import SEED_KEY, Role
+from sweep_tool.sweepfile.axes import Setting, parse_key
 from sweep_tool.sweepfile.project import find_root
 from sweep_tool.sweepfile.schema.sections import SweepFile
 from sweep_tool.sweepfile.schema.strategies import From
@@ -37,12 +39,19 @@ def parent_file(section: From, file: YamlFile, chain: list[Path], root: Path) ->
     return path
 
 
-def repeats_parent(spec: SweepFile, parent: SweepFile, texts: list[str], *, sets_seed: bool) -> bool:
+def seed_keys(spec: SweepFile) -> set[Key]:
+    return {(SEED_KEY,), *(parse_key(name) for name, role in spec.roles.items() if role is Role.SEED)}
+
+
+def repeats_parent(spec: SweepFile, parent: SweepFile, texts: list[str], overridden: set[Key]) -> bool:
     """Say whether a child trains its parent's settings again: with its trainer, other seeds, and not its checkpoint.
 
-    `texts` are the child's file and overrides. `sets_seed` says whether one of the latter sets the seed.
+    `texts` are the child's file and overrides. `overridden` are the keys that the latter set.
     """
-    has_seeds = sets_seed or any("seed" in section for section in (spec.params, spec.grid, spec.zip, *spec.cases))
+    written = {
+        parse_key(name) for each in (spec.params, spec.grid, spec.zip, *spec.cases) for name in each if name[:1] != "+"
+    }
+    has_seeds = not seed_keys(spec).isdisjoint(written | overridden)
     reads_folder = any(f"{PARENT}.dir" in re.sub(r"(^|\s)#.*", "", text) for text in texts)
     return has_seeds and spec.trainer in (None, parent.trainer) and not reads_folder
 

@@ -7,7 +7,7 @@ from sweep_tool.language.values import Key
 from sweep_tool.sweepfile.axes import parse_key
 from sweep_tool.sweepfile.notify_address import is_only_a_variable
 from sweep_tool.sweepfile.overrides import Change
-from sweep_tool.sweepfile.schema.sections import FitSection, MixtureAxis, Notify, StopSection, SweepFile
+from sweep_tool.sweepfile.schema.sections import FitSection, Metric, MixtureAxis, Notify, StopSection, SweepFile
 from sweep_tool.sweepfile.schema.strategies import Budget, Search, Target
 from sweep_tool.sweepfile.strategy_sections import STRATEGY_SECTIONS
 from sweep_tool.sweepfile.tree import find, merge, nest
@@ -15,7 +15,7 @@ from sweep_tool.sweepfile.validation import validate
 from sweep_tool.sweepfile.yaml_file import YamlFile
 
 PARAMETER_SECTIONS = ("params", "grid", "zip", "derive")  # those whose keys are parameters
-_OPTIONS = ("name", "metric", "where", "fit", "budget", "wandb", *STRATEGY_SECTIONS)
+_OPTIONS = ("name", "metric", "where", "fit", "budget", "wandb", "roles", *STRATEGY_SECTIONS)
 _FIELDS = {
     "target": Target.model_fields,
     "budget": Budget.model_fields,
@@ -24,7 +24,9 @@ _FIELDS = {
     "mixture": MixtureAxis.model_fields,
     "stop": StopSection.model_fields,
     "notify": Notify.model_fields,
+    "metric": Metric.model_fields,
 }
+_WHOLE_WITH_ONE_FIELD = ("budget", "fit", "stop", "notify", "roles")  # so an override may add them to a file
 # Options that may be written as text, each with the field that the text stands for.
 _SHORTHANDS: dict[Key, str] = {
     ("metric",): "name",
@@ -53,14 +55,14 @@ def option_changes(file: YamlFile, changes: dict[Key, Change]) -> dict[Key, Chan
         """A + marks a new parameter, but Hydra's users also write it before an option that the file lacks."""
         if key[0] not in options:
             return False
-        return not change.name.startswith("+") or (key[0] in file.data and _is_field(key))
+        return not change.name.startswith("+") or (key[0] in (*file.data, *_WHOLE_WITH_ONE_FIELD) and _is_field(key))
 
     return {key: change for key, change in changes.items() if is_option(key, change)}
 
 
 def _is_field(key: Key) -> bool:
     """Say whether a key lies in one of the sections that have fields, as `target.confirm` does."""
-    return len(key) > 1 and (key[0] == "tune" or key[1] in _FIELDS.get(key[0], ()))
+    return len(key) > 1 and (key[0] in ("tune", "roles") or key[1] in _FIELDS.get(key[0], ()))
 
 
 def validate_with(file: YamlFile, options: dict[Key, Change], problems: Problems) -> SweepFile:

@@ -1,6 +1,7 @@
 """The source of the program that a command runs, as far as the command itself shows it."""
 
 import os
+import re
 from pathlib import Path
 
 _MAX_BYTES = 1 << 20
@@ -18,3 +19,10 @@ def script_texts(words: list[str], root: Path) -> list[str]:
             with path.open(errors="replace") as file:
                 texts.append(file.read(_MAX_BYTES))
     return texts
+
+
+def may_use_hydra(words: list[str], root: Path) -> bool:
+    """Say whether a command's program may be built on Hydra. Its comments and docstrings are no evidence."""
+    texts = script_texts(words, root)
+    code = (re.sub(r"(?s)(\"{3}|'{3}).*?\1|#[^\n]*", "", text) for text in texts)
+    return not texts or any("hydra" in text.lower() for text in code)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sweep_tool.errors import Problems
 from sweep_tool.language.values import Key
 from sweep_tool.laws.catalogue import AUTO, takes_variables
+from sweep_tool.roles import goal_of
 from sweep_tool.sweepfile.axes import Setting, parse_key
 from sweep_tool.sweepfile.schema.sections import FitSection, SweepFile
 from sweep_tool.sweepfile.yaml_file import Location, YamlFile
@@ -68,8 +69,21 @@ def check_strategies(spec: SweepFile, file: YamlFile, settings: Sequence[Setting
                 break
 
 
+def with_goal(spec: SweepFile) -> SweepFile:
+    """Give the metric the goal that its role implies, unless the file states one."""
+    metric = spec.metric
+    if metric and "goal" not in metric.model_fields_set and (goal := goal_of(metric.name, spec.roles)):
+        return spec.model_copy(update={"metric": metric.model_copy(update={"goal": goal})})
+    return spec
+
+
+def ranks_runs(spec: SweepFile) -> bool:
+    """Say whether what is trained depends on which results are the better ones."""
+    return _compares_runs(spec) or bool(spec.stop.behind or (spec.search and spec.metric))
+
+
 def with_default_law(spec: SweepFile) -> SweepFile:
-    """Under `target`, the law is `auto` unless the file names another. A `mixture` axis is that law's mixture."""
+    """A `mixture` axis is the mixture of the law. Under `target`, a metric that is a score is fitted as one."""
     fit = spec.fit or FitSection()
     if spec.mixture and not fit.mixture and takes_variables(fit.law):
         fit = fit.model_copy(update={"mixture": spec.mixture.of})

@@ -12,9 +12,10 @@ from sweep_tool.language.expressions import Expression
 from sweep_tool.language.floats import as_float
 from sweep_tool.language.values import Key
 from sweep_tool.laws.design import unknown_law
+from sweep_tool.roles import COUNTS, Role, overriding
 from sweep_tool.sweepfile.axes import SECTIONS, Axis, Cell, Reader, Setting, parse_key, settings_of
 from sweep_tool.sweepfile.conf import Conf
-from sweep_tool.sweepfile.lineage import check_child, parent_file, repeats_parent
+from sweep_tool.sweepfile.lineage import check_child, parent_file, repeats_parent, seed_keys
 from sweep_tool.sweepfile.options import option_changes, validate_with
 from sweep_tool.sweepfile.overrides import Change, merged, parse_override
 from sweep_tool.sweepfile.project import AsLaunched, find_root
@@ -26,6 +27,7 @@ from sweep_tool.sweepfile.strategy_sections import (
     free_keys,
     sections_in,
     with_default_law,
+    with_goal,
     without_keys,
 )
 from sweep_tool.sweepfile.tree import LeafSource
@@ -70,6 +72,25 @@ class Sweep:
         """The parameters that only describe a point."""
         return set(map(parse_key, self.spec.labels))
 
+    @cached_property
+    def declared_roles(self) -> dict[str, Role]:
+        """Those under `roles`, and those that the `fit` section names."""
+        return replace(self.spec.fit.options(), roles=self.spec.roles).declared if self.spec.fit else self.spec.roles
+
+    @cached_property
+    def seed_keys(self) -> set[Key]:
+        """Runs that differ only in these share a walk or a study."""
+        return seed_keys(self.spec)
+
+    @property
+    def knows_its_goal(self) -> bool:
+        """Whether its metric is known to be better lower, or higher. If not, what was stored is read as if lower."""
+        return self.spec.metric is not None and "goal" in self.spec.metric.model_fields_set
+
+    def reader(self) -> Reader:
+        """Return a reader for settings that come later, such as those that a strategy chooses."""
+        return Reader(self.conf, set(), Problems(), counts=_count_keys(self.spec))
+
     @property
     def ancestors(self) -> list["Sweep"]:
         """Its parent, that sweep's parent, and so on."""
@@ -103,7 +124,7 @@ class Sweep:
     def chosen(self, section: str, values: Mapping[str, Any]) -> Cell:
         """Turn values that the strategy of a section has chosen into settings."""
         locations = {key.name: key.location for key in self.free}  # a recorded trial may have keys that are gone
-        reader = Reader(self.conf, set(), Problems())
+        reader = self.reader()
         if section == "search" and self.spec.search and not self.is_from_wandb:
             floats = {name for name, dimension in self.spec.search.space.items() if dimension.has_fractions}
             values = {name: as_float(value) if name in floats else value for name, value in values.items()}
@@ -119,6 +140,10 @@ class Sweep:
 
 def _merge_order(setting: Setting) -> tuple[int, int]:
     return _PRECEDENCE.get(setting.section, _OTHER_PRECEDENCE), len(setting.key)
+
+
+def _count_keys(spec: SweepFile) -> set[Key]:
+    return {parse_key(name) for name, role in spec.roles.items() if role in COUNTS}
 
 
 def load_sweep(
@@ -143,14 +168,15 @@ def load_sweep(
         file = translate(_with_run_cap(file, changes.pop(("run_cap",), None)), list(changes.values()))
 
     options = option_changes(file, changes)
-    spec = with_default_law(without_keys(validate_with(file, options, problems), set(changes)))
+    spec = with_default_law(with_goal(without_keys(validate_with(file, options, problems), set(changes))))
     changes = {key: change for key, change in changes.items() if key not in options}
     parent, repeats = None, False
     if spec.parent:
         chain = [*children, path]
         parent_path = path.parent / spec.parent.sweep if snapshot else parent_file(spec.parent, file, chain, root)
         parent = _load_parent(parent_path, spec.parent.overrides, snapshot, chain)
-        repeats = repeats_parent(spec, parent.spec, [file.text, *overrides], sets_seed=("seed",) in changes)
+        spec = spec.model_copy(update={"roles": overriding(spec.roles, parent.spec.roles)})
+        repeats = repeats_parent(spec, parent.spec, [file.text, *overrides], set(changes))
         if repeats:
             lacking = [name for name in ("metric", "labels") if name not in file.data]
             spec = spec.model_copy(update={name: getattr(parent.spec, name) for name in lacking})
@@ -159,7 +185,7 @@ def load_sweep(
     if _restates_executor(changes.get(_EXECUTOR), spec):
         del changes[_EXECUTOR]
 
-    reader = Reader(conf, set(changes), problems, keeps_types=is_from_wandb)
+    reader = Reader(conf, set(changes), problems, keeps_types=is_from_wandb, counts=_count_keys(spec))
     fixed = _read_fixed(file, spec, reader)
     if parent and repeats:
         fixed += _inherited_sections(parent, spec, problems)
@@ -335,3 +361,11 @@ def _check_varied(varied: list[Setting], fixed: Cell, problems: Problems) -> Non
 def _check_law(file: YamlFile, spec: SweepFile, problems: Problems) -> None:
     if spec.fit and (message := unknown_law(spec.fit.law or "")):
         problems.add(file.origin("fit", "law").error(message))
+
+
+def no_goal(sweep: Sweep) -> SweepError:
+    assert sweep.spec.metric
+    name = sweep.spec.metric.name
+    return sweep.file.origin("metric").error(
+        f"sweep cannot tell whether a lower {name} is better; write metric: {{name: {name}, goal: min}}, or max"
+    )

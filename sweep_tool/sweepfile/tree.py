@@ -7,7 +7,8 @@ from sweep_tool.errors import Origin
 from sweep_tool.language.expressions import Expression
 from sweep_tool.language.names import Names
 from sweep_tool.language.references import Template
-from sweep_tool.language.values import COUNT_KEYS, Key, parse_counts
+from sweep_tool.language.values import Key, parse_counts
+from sweep_tool.roles import COUNT_KEYS
 from sweep_tool.sweepfile.yaml_file import Location, YamlFile
 
 

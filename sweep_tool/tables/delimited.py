@@ -14,8 +14,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from sweep_tool.errors import Origin, SweepError
-from sweep_tool.laws.table.columns import ALIASES, find
 from sweep_tool.laws.table.numbers import BLANKS, decimal_marks
+from sweep_tool.roles import guess, has_usual_name
 
 _DELIMITERS = ",;\t| "
 _SAMPLE_LINES = 60  # the header and the delimiter are chosen from this much of the file
@@ -103,7 +103,7 @@ def _possible_headers(text: str, at: Origin) -> Iterator[_Header]:
 
 def _likelihood(record: _Record, delimiter: str, records_as_wide: int) -> _Likelihood:
     words = [cell for cell in record.cells if cell.lower() not in BLANKS and not _NUMBER.fullmatch(cell)]
-    roles = [role for role in ALIASES if any(find(role, [word]) for word in words[:_MAX_NAMES])]
+    roles = {role for word in words[:_MAX_NAMES] if (role := guess(word)) and has_usual_name(word, role)}
     return _Likelihood(
         has_real_delimiter=delimiter != " ",
         law_columns_up_to_two=min(len(roles), 2),

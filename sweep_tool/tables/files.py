@@ -10,8 +10,8 @@ import pandas as pd
 from pandas.io.common import get_handle, infer_compression
 
 from sweep_tool.errors import Origin, SweepError
-from sweep_tool.laws.table.columns import find
 from sweep_tool.laws.table.numbers import parse_column, table_mark
+from sweep_tool.roles import Role, guess
 from sweep_tool.tables.delimited import parse_delimited
 from sweep_tool.tables.json_rows import parse_json
 from sweep_tool.text import decode
@@ -93,7 +93,7 @@ def _read_spreadsheet(data: bytes, at: Origin) -> pd.DataFrame:
     }
     if not tables:
         raise at.error("holds no table; expected a row of column names, then a row for each run")
-    with_losses = {name: table for name, table in tables.items() if any(find("loss", [each]) for each in table.columns)}
+    with_losses = {name: table for name, table in tables.items() if Role.LOSS in map(guess, table.columns)}
     if len(with_losses) < 2:
         return next(iter((with_losses or tables).values()))
     return pd.concat(

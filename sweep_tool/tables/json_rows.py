@@ -7,7 +7,7 @@ import pandas as pd
 
 from sweep_tool.errors import Origin
 from sweep_tool.language.values import flatten
-from sweep_tool.laws.table.columns import find
+from sweep_tool.roles import Role, guess
 from sweep_tool.tables.evaluations import is_evaluation, row_of
 
 
@@ -75,7 +75,7 @@ def _rows_in_object(document: dict[str, Any], at: Origin) -> list[Any]:
 
 
 def _is_run(value: object) -> bool:
-    return isinstance(value, dict) and any(find("loss", [name]) for name in flatten(value))
+    return isinstance(value, dict) and Role.LOSS in map(guess, flatten(value))
 
 
 def _is_list_of_objects(value: object) -> bool:

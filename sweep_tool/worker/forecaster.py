@@ -1,7 +1,6 @@
 """Forecasts of a sweep's running runs from its finished ones. This picks the runs and curves to learn from."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,15 +11,14 @@ import numpy as np
 from sweep_tool.language.values import is_number
 from sweep_tool.laws.answers import curves
 from sweep_tool.laws.answers.curves import CurveShape, FinalLoss, FinishedCurve, Place, Trace
+from sweep_tool.roles import TRAINING_LOSSES, Role, Roles, is_last_rate
 from sweep_tool.store.metrics import history
 from sweep_tool.store.runs import Attempt
-from sweep_tool.store.state import LOSS_NAMES
 
 Curve = list[tuple[float, float]]  # steps and values
 
 _MOST_EXAMPLES = 30
 _ENOUGH_REPORTS = 3  # of the metric, for it to be followed in place of the training loss
-_SCHEDULE = re.compile(r"sched|cooldown|anneal|(?<!weight.)(?<!weight)decay|min.?lr|lr.?min|final.?lr|end.?lr", re.I)
 _OTHER_CATEGORY = math.sqrt(0.5)  # so that two categories lie 1 apart
 
 
@@ -30,6 +28,7 @@ class Subject:
 
     id: str
     params: dict[str, Any]
+    roles: Roles
     steps: float | None  # at which it ends
     read: Callable[[Sequence[str]], dict[str, Curve]]  # gives the curves of these metrics
     final: float | None = None  # its metric, if it is done
@@ -37,18 +36,16 @@ class Subject:
     @cached_property
     def size(self) -> tuple[float | None, float | None]:
         """Its parameters, and its tokens or else its steps."""
-        found = (self.params.get("n_params", self.params.get("model.n_params")), self.params.get("tokens"))
-        n_params, tokens = (value if is_number(value) and value > 0 else None for value in found)
-        return n_params, tokens or self.steps
+        return self.roles.amount(Role.SIZE, self.params), self.roles.amount(Role.TOKENS, self.params) or self.steps
 
     @cached_property
     def schedule(self) -> dict[str, Any]:
         """The settings of its rate's decay. A count of steps becomes a share of the run."""
-        found = {name: value for name, value in self.params.items() if _SCHEDULE.search(name)}
+        found = {name: value for name, value in self.params.items() if self.roles.of(name) is Role.SCHEDULE}
         for name, value in found.items():
             if is_number(value) and value > 1 and self.steps:
                 found[name] = round(value / self.steps, 2)
-            elif is_number(value) and "lr" in name.lower():  # the last rate, which usually follows the highest
+            elif is_number(value) and is_last_rate(name):  # the last rate, which usually follows the highest
                 found[name] = value > 0
         return found
 
@@ -75,12 +72,12 @@ class NoForecast(Exception):
 
 
 class Forecaster:
-    """`varied` are the keys that the sweep sets. Keep one for as long as possible: it remembers finished curves."""
+    """`varied` are the keys that the sweep sets, apart from seeds. Keep one for long: it remembers finished curves."""
 
     def __init__(self, metric: str, varied: Sequence[str]) -> None:
         self.metric = metric
-        self.signals = list(dict.fromkeys([metric, *LOSS_NAMES]))
-        self.varied = [name for name in dict.fromkeys(varied) if not name.endswith("seed")]
+        self.signals = list(dict.fromkeys([metric, *TRAINING_LOSSES]))
+        self.varied = list(dict.fromkeys(varied))
         self._finished: dict[str, dict[str, Trace]] = {}
 
     def forecast(self, run: Subject, done: Sequence[Subject]) -> CurveForecast:

@@ -15,11 +15,13 @@ from sweep_tool.laws.design import faults
 from sweep_tool.laws.estimating import prepare
 from sweep_tool.laws.model.formula import Formula
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.options import CheckedOptions
+from sweep_tool.laws.options import Options
 from sweep_tool.laws.requirements import FEWEST_WITH_PRIOR
 from sweep_tool.laws.result import summary
 from sweep_tool.laws.solver.problem import Problem
+from sweep_tool.laws.specifying import specify
 from sweep_tool.report import paper, typesetting
+from sweep_tool.roles import resolve
 
 CLASSES = {name: entry.load() for name, entry in LAWS.items()} | {FORMULA: Formula}
 LOSS_LAWS = [law for law in CLASSES if issubclass(CLASSES[law], Law)]
@@ -27,7 +29,7 @@ QUESTIONS = {"predict": (1e10, 1e11), "allocate": (1e21,), "best_bits": (1e9,)}
 
 
 def bits_for(law):
-    return EFF if law in LAWS and LAWS[law].has_groups else (16,)
+    return EFF if law in LAWS and LAWS[law].has_arms else (16,)
 
 
 def table_for(law):
@@ -41,8 +43,8 @@ def params_for(law):
 
 def prepared(law):
     """Return a loss law and the rows that it would be fitted to."""
-    settings = CheckedOptions(law=law, params=params_for(law), draws=50)
-    curve, chosen = prepare(CLASSES[law], runs(bits=bits_for(law)), settings)
+    table = runs(bits=bits_for(law))
+    curve, chosen = prepare(CLASSES[law], table, specify(table, Options(law=law, params=params_for(law))))
     return curve, chosen.rows
 
 
@@ -59,8 +61,8 @@ def as_latex(fit, folder):
 
 
 def planned_faults(law, rows):
-    points = [{"N": row["N"], "D": row["D"], "group": row.get("group")} for row in rows.to_dict("records")]
-    return faults(points, law=law, n="N", d="D", by="group")
+    points = [{"N": row["N"], "D": row["D"], "group": row.get("variable bits")} for row in rows.to_dict("records")]
+    return faults(points, law, resolve({}, Options(n="N", d="D", by="group").declared))
 
 
 @pytest.mark.slow
@@ -98,7 +100,7 @@ def test_a_laws_slopes_and_natural_form_agree_with_its_values(law):
 
 @pytest.mark.parametrize("law", LAWS)
 def test_planning_accepts_a_sound_design_and_faults_a_single_point(law):
-    table = table_for(law).rename(columns={"bits": "group"})
+    table = table_for(law).rename(columns={"bits": "variable bits"})
     assert planned_faults(law, table) == []
     assert planned_faults(law, table.head(1))
 

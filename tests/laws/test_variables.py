@@ -24,8 +24,9 @@ from sweep_tool.laws.estimating import prepare
 from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.model.kinds.offset import Offset
 from sweep_tool.laws.model.kinds.registry import KINDS
-from sweep_tool.laws.options import CheckedOptions
+from sweep_tool.laws.options import Options
 from sweep_tool.laws.solver.problem import Problem
+from sweep_tool.laws.specifying import specify
 from sweep_tool.report import paper
 
 RATES = 2.0 ** np.arange(-12, -5)
@@ -64,8 +65,8 @@ def test_a_kind_is_recognised_and_predicts_a_larger_run(kind):
 @each_kind
 def test_a_kinds_slopes_agree_with_its_values(kind):
     table, _, settings = EXAMPLES[kind]
-    named = {"mixture" if kind == "mixture" else "variables": list(settings)}
-    law, runs = prepare(GeneralLaw, table, CheckedOptions(law="regularised", draws=10, **named))
+    named = {"mixture" if kind == "mixture" else "variables": ",".join(settings)}
+    law, runs = prepare(GeneralLaw, table, specify(table, Options(**named)))
     problem = Problem(law, runs.rows)
     theta = problem.means + 0.3 * problem.deviations * np.random.default_rng(0).standard_normal((1, len(problem.names)))
     step = 1e-6 * np.eye(theta.size)

@@ -8,6 +8,7 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.panels import Panel
 from sweep_tool.laws.estimate import Estimate
+from sweep_tool.laws.model.inputs import Labelled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,14 +23,24 @@ class Answers:
     """A subclass overrides the questions that it can answer, and refuses the others."""
 
     backtest_subject = "their loss"  # completes "fitted without the largest runs, it misses ..."
-    group_argument = "bits"  # what questions and answers call a run's precision or recipe
+    arms: Labelled | None = None
+    has_choices = False  # beside the size and the tokens
 
     def __init__(self, name: str, estimate: Estimate) -> None:
         self.name, self.estimate = name, estimate
 
-    def groups(self) -> list[str]:
-        """List the precisions or recipes that the fit tells apart, the reference first."""
-        return []
+    @property
+    def arm_argument(self) -> str:
+        """What questions and answers call a run's arm."""
+        return self.arms.name if self.arms else "bits"
+
+    def arm_names(self) -> list[str]:
+        """List the arms, the reference first."""
+        return list(dict.fromkeys([self.arms.reference, *self.arms.levels])) if self.arms else []
+
+    def for_each_held(self, asked: pd.DataFrame) -> pd.DataFrame:
+        """Repeat a question for each value of what it leaves out and no recipe chooses, such as the dataset."""
+        return asked
 
     def names(self) -> list[str]:
         """List what a question may give, beside sizes."""

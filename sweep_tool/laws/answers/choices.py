@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from sweep_tool.errors import first_few
 from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.answers.recipes import Option, Space, drawn_runs
 from sweep_tool.laws.estimate import Params, middle_95
 from sweep_tool.laws.model.inputs import Input, Labelled
 from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
-from sweep_tool.laws.table.columns import first_few
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.groups import is_number
 from sweep_tool.laws.uncertainty import distance

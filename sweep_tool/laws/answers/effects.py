@@ -12,6 +12,7 @@ from sweep_tool.laws.answers.panels import EffectCurve, EffectOfVariable, Series
 from sweep_tool.laws.estimate import Array
 from sweep_tool.laws.model.inputs import Input, Labelled, Scale
 from sweep_tool.laws.model.kinds.variable import Variable
+from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.uncertainty.intervals import Intervals
 
 _STEPS = 60
@@ -29,6 +30,11 @@ class VariableSummary(TypedDict):
     high: Any
     effect: float  # how far above the best loss the worst value that was tried is, as a share
     note: str | None  # if the best value is undecided, or at the edge of what was tried
+
+
+def has_effects(law: Law) -> bool:
+    """Say whether there are variables to sum up. Arms alone have figures and tables of their own."""
+    return law.has_choices or any(not each.is_arms for each in law.labelled)
 
 
 def largest_run(intervals: Intervals) -> dict[str, float]:

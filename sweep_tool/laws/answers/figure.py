@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.answers import effects, panels
+from sweep_tool.laws.answers.effects import has_effects
 from sweep_tool.laws.answers.panels import MAX_CURVES, Panel, Series
 from sweep_tool.laws.estimate import Array, Params, middle_95
 from sweep_tool.laws.model.classical_precision import PrecisionSmooth
@@ -19,10 +20,10 @@ from sweep_tool.laws.uncertainty.intervals import Intervals
 
 def panels_for(intervals: Intervals) -> list[Panel]:
     law, estimate = intervals.law, intervals.estimate
-    rows = estimate.rows
+    rows = _with_arms(law, estimate.rows)
     fitted = law.loss(estimate.best, rows)[0]
     chosen: list[Panel]
-    if law.has_named_variables:
+    if has_effects(law):
         chosen = [*_by_compute(law, rows, fitted), *effects.panels(intervals)]
     elif isinstance(law, Formula):
         chosen = list(_of_formula(law, estimate.best, rows))
@@ -32,7 +33,7 @@ def panels_for(intervals: Intervals) -> list[Panel]:
         by_size = [panels.LossBySize(rows)] if _is_plain_grid(law, rows) else []
         chosen = [*by_size, *_by_compute(law, rows, fitted)]
     chosen.append(panels.Residuals(rows, fitted, cast(float, estimate.details["noise"])))
-    if points.were_tuned(estimate.left_out) and "lr" in rows and "N" in rows and not law.has_named_variables:
+    if points.were_tuned(estimate.left_out) and "lr" in rows and "N" in rows and not law.has_choices:
         tried = _of_reference(law, estimate.all_rows).dropna(subset="lr")
         point = [name for name in ("N", "D") if name in tried]
         tried = tried[tried.groupby(point).lr.transform("nunique") > 1]  # a lone rate is not the best of several
@@ -42,19 +43,23 @@ def panels_for(intervals: Intervals) -> list[Panel]:
 
 
 def _is_plain_grid(law: Law, rows: pd.DataFrame) -> bool:
-    return law.sizes == ["N", "D"] and not law.group and rows.N.nunique() <= MAX_CURVES
+    return law.sizes == ["N", "D"] and not law.arms and rows.N.nunique() <= MAX_CURVES
+
+
+def _with_arms(law: Law, rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.assign(arm=rows[law.arms.key]) if law.arms else rows
 
 
 def _of_reference(law: Law, rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows.group == law.group.reference] if law.group else rows
+    return rows[rows[law.arms.key] == law.arms.reference] if law.arms else rows
 
 
 def _by_compute(law: Law, rows: pd.DataFrame, fitted: Array) -> Iterator[Panel]:
     if law.sizes == ["C"] and not law.other_inputs:
         yield panels.LossByCompute(rows)
-    elif law.sizes in (["N", "D"], ["C"]) and (rows.C.nunique() > 1 or not law.has_named_variables):
-        yield panels.BestLossByCompute(rows, fitted, law.group.levels if law.group else [])
-    elif law.has_named_variables:
+    elif law.sizes in (["N", "D"], ["C"]) and (rows.C.nunique() > 1 or not law.has_choices):
+        yield panels.BestLossByCompute(rows, fitted, law.arms.levels if law.arms else [])
+    elif has_effects(law):
         yield panels.FittedAgainstObserved(rows, fitted)
 
 
@@ -74,7 +79,7 @@ def _of_formula(law: Formula, params: Params, rows: pd.DataFrame) -> Iterator[Pa
 
 def _of_precisions(intervals: Intervals, precision: Widths) -> Iterator[Panel]:
     law, estimate = intervals.law, intervals.estimate
-    rows, best, bits = estimate.rows, estimate.best, precision.widths
+    rows, best, bits = _with_arms(law, estimate.rows), estimate.best, precision.widths
     names = sorted(precision.levels, key=lambda name: bits.get(name, np.inf))
     fitted = law.loss(best, rows)[0]
     if rows.N.nunique() <= MAX_CURVES:

@@ -13,13 +13,13 @@ from sweep_tool.laws.answers import questions
 from sweep_tool.laws.answers.answers import Answers
 from sweep_tool.laws.answers.panels import LossByRate, Panel, Series, TunedSetting
 from sweep_tool.laws.estimate import Estimate, middle_95
-from sweep_tool.laws.options import CheckedOptions
+from sweep_tool.laws.options import LawSpec
 from sweep_tool.laws.requirements import MOVE_TOGETHER
 from sweep_tool.laws.solver.regression import Line, fit_line, with_interval
-from sweep_tool.laws.table.ignored import warn_of_ignored_columns
 from sweep_tool.laws.table.points import average_seeds, warn_of_edges
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
+from sweep_tool.laws.table.variables import add_variables
 
 NEAR_BEST = 0.0025  # runs this close to their point's best all count, which smooths over a coarse grid
 _WIDE_EXPONENT = 1.5  # the width of an interval beyond which an exponent is not identified
@@ -30,10 +30,10 @@ class Hyperparameters(Answers):
     backtest_subject = "their lr"
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, settings: CheckedOptions) -> Estimate:
-        runs = read_runs(frame, settings.columns, needed=("N", "lr"))
-        point = [name for name in ("N", "D") if name in runs.rows]
-        warn_of_ignored_columns(runs, point)
+    def fit(cls, frame: pd.DataFrame, spec: LawSpec, draws: int) -> Estimate:
+        runs = read_runs(frame, spec, needed=("N", "lr"))
+        sizes = [name for name in ("N", "D") if name in runs.rows]
+        point = [*sizes, *(column.key for column in add_variables(runs, spec.variables))]
         average_seeds(runs, point)
         warn_of_edges(runs, point)
         if not _is_swept(runs.rows, point, "lr"):
@@ -45,12 +45,10 @@ class Hyperparameters(Answers):
             runs.drop(runs.rows.batch.isna(), f"no {runs.columns['batch']}")
         _keep_near_best(runs, point)
 
-        inputs_of = {"lr": _choose_inputs(runs, point)}
+        inputs_of = {"lr": _choose_inputs(runs, sizes)}
         if batch_is_swept:
             inputs_of["batch"] = inputs_of["lr"][-1:]  # D alone, or N if D is no input
-        lines = {
-            output: _fit_output(runs, point, output, inputs, settings.draws) for output, inputs in inputs_of.items()
-        }
+        lines = {output: _fit_output(runs, sizes, output, inputs, draws) for output, inputs in inputs_of.items()}
         return runs.estimate(
             formula=", ".join(_formula(output, inputs) for output, inputs in inputs_of.items()),
             best={name: value for line in lines.values() for name, value in line.best.items()},

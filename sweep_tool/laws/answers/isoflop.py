@@ -5,13 +5,12 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from sweep_tool.errors import SweepError
+from sweep_tool.errors import SweepError, first_few
 from sweep_tool.laws.answers.answers import Answers, Limits
 from sweep_tool.laws.answers.panels import BestForBudget, Panel, Profile, Profiles, Series
 from sweep_tool.laws.estimate import Estimate, Minimum
-from sweep_tool.laws.options import CheckedOptions
+from sweep_tool.laws.options import LawSpec
 from sweep_tool.laws.solver.regression import fit_line, power_law, with_interval
-from sweep_tool.laws.table.columns import first_few
 from sweep_tool.laws.table.points import keep_best, merge_close
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
@@ -23,15 +22,15 @@ class IsoFlop(Answers):
     backtest_subject = "N*"
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame, settings: CheckedOptions) -> Estimate:
-        runs = read_runs(frame, settings.columns, needed=("N", "D", "C"))
+    def fit(cls, frame: pd.DataFrame, spec: LawSpec, draws: int) -> Estimate:
+        runs = read_runs(frame, spec, needed=("N", "D", "C"))
         runs.rows = runs.rows.assign(C=merge_close(runs.rows.C, SAME_BUDGET))
         keep_best(runs, ["C", "N"])
         runs.all_rows = runs.rows
         minima = [_minimum(rows) for _, rows in runs.rows.groupby("C")]
         usable = _keep_bracketed(runs, minima)
         flops = usable.flops.to_numpy()
-        points, draws = np.arange(len(flops)), settings.draws
+        points = np.arange(len(flops))
         size = fit_line(usable.n_params.to_numpy(), "N0", {"a": flops}, points=points, sizes=flops, draws=draws)
         tokens = fit_line(usable.tokens.to_numpy(), "D0", {"b": flops}, points=points, sizes=flops, draws=draws)
         return runs.estimate(

@@ -17,7 +17,8 @@ from sweep_tool.laws.answers.panels import Panel
 from sweep_tool.laws.estimate import Estimate
 from sweep_tool.laws.model.classical_precision import PrecisionSmooth
 from sweep_tool.laws.model.kinds.variable import Variable
-from sweep_tool.laws.model.law import GROUP, Law
+from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.options import ARMS
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
 from sweep_tool.laws.uncertainty.intervals import Intervals
 
@@ -26,11 +27,13 @@ class FittedLaw(Answers):
     def __init__(self, name: str, law: Law, estimate: Estimate) -> None:
         super().__init__(name, estimate)
         self.law, self.intervals = law, Intervals(law, estimate)
-        self.group_argument = law.group.name if law.group else "bits"
+        self.arms, self.has_choices = law.arms, law.has_choices
 
-    def groups(self) -> list[str]:
-        group = self.law.group
-        return list(dict.fromkeys([group.reference, *group.levels])) if group else []
+    def for_each_held(self, asked: pd.DataFrame) -> pd.DataFrame:
+        for each in self.law.held(has_memory=False):
+            if not each.is_arms and each.name not in asked:
+                asked = asked.merge(pd.DataFrame({each.name: each.levels}), how="cross")
+        return asked
 
     def names(self) -> list[str]:
         return [name for each in self.law.other_inputs for name in each.keys]
@@ -41,7 +44,7 @@ class FittedLaw(Answers):
     def _given(self, asked: pd.DataFrame) -> pd.DataFrame:
         """Return a question's values by key. A size that all runs share may be left out, in a study of variables."""
         rows = questions.as_rows(asked, self.law, self.name)
-        if self.law.has_named_variables and "C" not in rows:
+        if self.law.has_choices and "C" not in rows:
             tried = self.estimate.rows
             shared = [role for role in self.law.sizes if role not in rows and tried[role].nunique() == 1]
             rows = rows.assign(**{role: tried[role].iloc[0] for role in shared})
@@ -49,8 +52,8 @@ class FittedLaw(Answers):
 
     def predict(self, asked: pd.DataFrame) -> pd.DataFrame:
         law, asked = self.law, questions.with_numbers(asked, self.law)
-        if law.group and law.group.name not in asked:
-            rows = self._given(asked.assign(**{law.group.name: law.group.reference}))
+        if law.arms and law.arms.name not in asked:
+            rows = self._given(asked.assign(**{law.arms.name: law.arms.reference}))
         else:
             rows = self._given(asked)
         unset = [each for each in law.other_inputs if each.lacks(rows)]
@@ -73,13 +76,13 @@ class FittedLaw(Answers):
 
     def allocate(self, asked: pd.DataFrame, limits: Limits) -> pd.DataFrame:
         law, asked = self.law, questions.with_numbers(asked, self.law)
-        if not law.has_named_variables and not {"N", "D"} <= set(law.sizes):
+        if not law.has_choices and not {"N", "D"} <= set(law.sizes):
             raise SweepError(
                 f"the law {self.name} has no separate N and D to share compute between; fit chinchilla or isoflop"
             )
         rows = self._given(asked)
-        if law.group and law.group.key not in rows and not law.chooses_group(has_memory=bool(limits.memory)):
-            rows = rows.assign(**{law.group.key: law.group.reference})
+        held = law.held(has_memory=bool(limits.memory))
+        rows = rows.assign(**{each.key: each.reference for each in held if each.key not in rows})
         found = [self.recipe({key: rows[key].iloc[row] for key in rows}, limits) for row in range(len(asked))]
         return asked.assign(**pd.DataFrame(found, asked.index))
 
@@ -94,12 +97,13 @@ class FittedLaw(Answers):
         notes = [choice.note for choice in choices if choice.note]
         if limits.memory and not self.law.precision and not self.law.cost.weight_bytes:
             notes.append(f"each weight is taken to have {self.law.weight_bits:g} bits")
-        if notes or self.law.has_named_variables or limits.memory:
+        if notes or self.law.has_choices or limits.memory:
             answer["notes"] = "; ".join(notes)
         return answer
 
     def frontier(self, budgets: Iterable[float], group: str | None) -> pd.DataFrame:
-        flops, given = list(budgets), {GROUP: group} if group else {}
+        flops, given = list(budgets), {self.arms.key: group} if self.arms and group else {}
+        given = {each.key: each.levels[0] for each in self.law.held(has_memory=False) if not each.is_arms} | given
         runs = pd.DataFrame([self.options({**given, "C": budget}, Limits())[0].run for budget in flops])
         return pd.DataFrame({"flops": flops, **self.intervals.with_bounds(runs)})
 
@@ -107,7 +111,7 @@ class FittedLaw(Answers):
         precision = self.law.precision
         if precision is None or not precision.widths:
             return False
-        return not {precision.name, self.estimate.columns.get(precision.key)} & set(given)
+        return not {precision.name, self.estimate.columns[ARMS] if precision.is_arms else None} & set(given)
 
     def best_bits(self, asked: pd.DataFrame, limits: Limits) -> pd.DataFrame:
         precision = self.law.precision

@@ -170,6 +170,11 @@ def check(law: Law, given: Mapping[str, object], limits: Limits) -> None:
     known = {role for role in SIZES if role in given}
     if (limits.memory or limits.serve_tokens) and "N" not in law.sizes:
         raise SweepError("memory and serve_tokens limit the model's size, which this law does not depend on")
+    if limits.memory and law.cost.total_size and not law.cost.weight_bytes:
+        raise SweepError(
+            f"the law's size counts active parameters, but all of {law.cost.total_size} take memory; say how much, as "
+            "in --weight-bytes '2 * N * (1 + experts) / 2'"
+        )
     if limits.serve_tokens and "C" not in known:
         raise SweepError("serve_tokens is paid for from a budget; give flops too")
     if "C" in known and "C" not in law.sizes:

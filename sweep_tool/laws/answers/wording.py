@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from sweep_tool.errors import first_few
 from sweep_tool.laws.answers.effects import VariableSummary
-from sweep_tool.laws.table.columns import first_few
 from sweep_tool.suffixes import abbreviated
 
 _NOTHING = 1e-30

@@ -9,7 +9,7 @@ import pandas as pd
 from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.recipes import Option
-from sweep_tool.laws.model.law import GROUP, Law
+from sweep_tool.laws.model.law import Law
 
 
 @dataclass(frozen=True)
@@ -17,11 +17,6 @@ class Goal:
     given: dict[str, Any]  # by key. All else is taken at its best, so C alone stands for the best N and D
     limits: Limits = field(default_factory=Limits)
     name: str = ""  # for people
-
-    @property
-    def group(self) -> str | None:
-        """Its precision or recipe, if that is given."""
-        return self.given.get(GROUP)
 
     def with_values(self, given: dict[str, Any]) -> "Goal":
         return replace(self, given=self.given | given)

@@ -68,9 +68,9 @@ class Picker:
         and variables. So their difference holds none of the law's misfit, and little of the seed's noise.
         """
         pool, precision = self.pool, self.pool.law.precision
-        if precision is None or precision is not pool.law.group:
+        if precision is None or precision is not pool.law.arms:
             return np.ones(len(self.flops), bool)
-        wanted = {goal.group for goal in self.goals}
+        wanted = {goal.given.get(precision.key, "") for goal in self.goals}
         home = wanted.pop() if len(wanted) == 1 and wanted <= set(precision.levels) else precision.reference
         is_home = pool.groups == home
         can_be_home = np.isin(pool.twins, pool.twins[is_home & self.open()])
@@ -126,9 +126,7 @@ class Picker:
         budget = self.budget if np.isfinite(self.budget) else _USUAL_BUDGET * np.nansum(self.flops)
         costs = np.sort(self.flops[allowed])
         for_some_choice = costs[: to_come + 1][-1]
-        share = budget / max(
-            _STARTERS_IN_BUDGET, 4 * self.pool.fewest_to_fit if self.pool.law.has_named_variables else 0
-        )
+        share = budget / max(_STARTERS_IN_BUDGET, 4 * self.pool.fewest_to_fit if self.pool.law.has_choices else 0)
         most = min(max(share, for_some_choice), self.flops_left / (to_come + 1))
         return np.flatnonzero(allowed & (self.flops <= max(most, costs[0])))
 
@@ -182,7 +180,7 @@ class Picker:
         """Mark the points with a new size or length, while there are too few for a fit to check the law's shape."""
         marks = np.zeros(len(self.flops), bool)
         law = self.pool.law
-        for values in self.pool.coordinates.T[: len(law.sizes) if law.has_named_variables else None]:
+        for values in self.pool.coordinates.T[: len(law.sizes) if law.has_choices else None]:
             known = np.unique(values[self.observed + self.under_way])
             if len(known) < ENOUGH_VALUES:
                 marks |= ~np.isin(values, known)
@@ -199,7 +197,7 @@ class ByGain:
 
     def __iter__(self) -> Iterator[int]:
         picker, points = self.picker, self.points
-        power = _COST_POWER_WITH_VARIABLES if picker.pool.law.has_named_variables else _COST_POWER
+        power = _COST_POWER_WITH_VARIABLES if picker.pool.law.has_choices else _COST_POWER
         while True:
             each = self.gains.of_each()
             places = np.flatnonzero((picker.open() & picker.paired())[points] & (each > _LEAST_GAIN))

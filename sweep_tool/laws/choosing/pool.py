@@ -13,25 +13,24 @@ from sweep_tool.laws.answers import questions
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.choosing.goal import Goal
 from sweep_tool.laws.estimate import Array
-from sweep_tool.laws.fitting import chosen_law
+from sweep_tool.laws.method import method_for
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.model.inputs import Labelled
 from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter, heat_of
-from sweep_tool.laws.model.law import GROUP, Law
-from sweep_tool.laws.options import CheckedOptions, Objective, Options
+from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.options import ARMS, FEW_DRAWS, Options
 from sweep_tool.laws.result import class_of
 from sweep_tool.laws.solver.optimum import fewest_points
 from sweep_tool.laws.solver.problem import Problem
-from sweep_tool.laws.table import columns
+from sweep_tool.laws.specifying import roles_for, specify
 from sweep_tool.laws.table.derived import with_derived_columns
 from sweep_tool.laws.table.groups import is_number
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.uncertainty.error_model import ErrorScales, coordinates_of
+from sweep_tool.names import column_named
 
-FEW_DRAWS = 10  # a prediction's interval does not rest on them
-_NO_LOSS_YET = "loss to come"
-_USUAL_LOSS = 2.5
+_USUAL_LOSS = 2.5  # to plan by, before any run has finished
 _USUAL_SCALES = ErrorScales(misfit=0.005, noise=0.004, growth=3.0)  # about those of published tables
 _SAME = 0.01  # coordinates that are this near are those of one point
 
@@ -41,12 +40,11 @@ class Pool:
 
     def __init__(self, table: pd.DataFrame, options: Options) -> None:
         """`table` has the parameters of each candidate. Raise SweepError if the law cannot read them."""
-        self.table = table.assign(**{_NO_LOSS_YET: _USUAL_LOSS})
-        self.options = options
-        self.settings = chosen_law(self.table, replace(options, draws=FEW_DRAWS, loss=_NO_LOSS_YET))
-        law_class = class_of(self.settings.law if self.settings.law in catalogue.LAWS else formula.NAME)
+        self.table, self.options = table, options
+        self.spec = replace(specify(table, replace(options, loss=None).for_columns(table.columns)), has_losses=False)
+        law_class = class_of(self.spec.law if self.spec.law in catalogue.LAWS else formula.NAME)
         if not issubclass(law_class, Law):
-            raise SweepError(f"the law {self.settings.law} does not predict a loss; use auto, or another loss law")
+            raise SweepError(f"the law {self.spec.law} does not predict a loss; use auto, or another loss law")
         self.law_class = law_class
         self.law, runs = self.read(table)
         if runs.left_out:
@@ -58,7 +56,8 @@ class Pool:
 
     def read(self, table: pd.DataFrame) -> tuple[Law, Runs]:
         """Read the law's inputs from rows of parameters."""
-        return self.law_class.read(table.assign(**{_NO_LOSS_YET: _USUAL_LOSS}), self.settings)
+        roles = roles_for(table, replace(self.options, loss=None).for_columns(table.columns))
+        return self.law_class.read(table, replace(self.spec, roles=roles))
 
     def inputs_of(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return the law's inputs for rows of parameters that may lie outside the pool."""
@@ -77,16 +76,18 @@ class Pool:
     @property
     def variable_names(self) -> list[str]:
         """The names under which questions give the law's inputs, apart from its sizes and its group."""
-        return [name for each in self.law.other_inputs if each is not self.law.group for name in each.keys]
+        return [name for each in self.law.other_inputs if each is not self.law.arms for name in each.keys]
 
     def by_key(self, by_name: dict[str, Any]) -> dict[str, Any]:
         """Check values that are given as in a question, and return them under the law's keys."""
-        rows = questions.as_rows(questions.tabulate(by_name), self.law, self.settings.law)
+        rows = questions.as_rows(questions.tabulate(by_name), self.law, self.spec.law)
         return {str(key): values.item() for key, values in rows.items()}
 
     def name_of(self, key: str) -> str:
         """Return the table's name for one of the law's keys."""
         names = {own: name for each in self.law.other_inputs for name, own in each.keys.items()}
+        if self.law.arms:
+            names[self.law.arms.key] = self.columns[ARMS]
         return self.columns.get(key) or names.get(key, key)
 
     def check_placeable(self, goal: Goal) -> None:
@@ -103,8 +104,8 @@ class Pool:
     def loss_of(self, values: dict[str, Any]) -> float | None:
         """Return the loss of one run, given its parameters and metrics."""
         assert self.options.loss
-        table = with_derived_columns(pd.DataFrame([values]), {"loss": self.options.loss})
-        loss = table[columns.named(self.options.loss, table.columns)].item()
+        table = with_derived_columns(pd.DataFrame([values]), self.options.loss)
+        loss = table[column_named(self.options.loss, table.columns)].item()
         return float(loss) if pd.notna(loss) else None
 
     @cached_property
@@ -115,12 +116,12 @@ class Pool:
     @cached_property
     def groups(self) -> Array:
         """The precision or recipe of each point."""
-        return self.points.group.to_numpy(str) if self.law.group else np.full(len(self.points), "")
+        return self.points[self.law.arms.key].to_numpy(str) if self.law.arms else np.full(len(self.points), "")
 
     @cached_property
     def twins(self) -> Array:
         """A number for each point, which those share that differ only in their group."""
-        others = [key for key in self.keys if key != GROUP]
+        others = [key for key in self.keys if not (self.law.arms and key == self.law.arms.key)]
         return self.points.groupby(others).ngroup().to_numpy() if others else np.zeros(len(self.points), int)
 
     @cached_property
@@ -158,10 +159,10 @@ class Pool:
     @cached_property
     def fewest_to_fit(self) -> int:
         levels = [len(set(labels)) for labels in self.labels]
-        fewest = max([fewest_points(Problem(self.law, self.points.head(200))), *levels])
-        if self.law.has_named_variables:
+        fewest = max([fewest_points(Problem(self.law, self.points.head(200).assign(loss=_USUAL_LOSS))), *levels])
+        if self.law.has_choices:
             return max(fewest, 2 + self.coordinates.shape[1] + sum(levels) - len(levels))
-        return fewest if self.law.favours_low_losses else max(fewest, len(self.law.parameters(self.points)) + 1)
+        return fewest if self.law.is_regularised else max(fewest, len(self.law.parameters(self.points)) + 1)
 
     @cached_property
     def fewest_to_identify(self) -> int:
@@ -179,25 +180,23 @@ class Pool:
 
     def fit(self, results: pd.DataFrame, draws: int) -> FittedLaw:
         """Fit the law to a table of finished runs. Raise SweepError if they cannot determine it."""
-        assert self.options.loss
-        settings = replace(self.settings, columns={**self.settings.columns, "loss": self.options.loss}, draws=draws)
-        return FittedLaw(settings.law, *estimating.estimate(self.law_class, results, settings))
+        options = replace(self.options, draws=draws).for_columns(results.columns)
+        spec = replace(self.spec, roles=roles_for(results, options), has_losses=True)
+        law, runs = estimating.prepare(self.law_class, results, spec)
+        return FittedLaw(spec.law, law, estimating.estimate(law, runs, method_for(law, options)))
 
     def stand_in(self, chosen: list[int]) -> FittedLaw | None:
         """Return the fit that these points would give if their losses were typical, to plan by before there are any."""
-        settings, table = self.settings, self.table.loc[self.first_rows[chosen]]
-        if self.law_class is not GeneralLaw:
-            if set(self.keys) - {GROUP} != {"N", "D"}:
-                return None
-            name = catalogue.AUTO_IF_PRECISION_VARIES if self.law.group else catalogue.AUTO_OVER_SIZE_AND_TOKENS
-            objective = Objective(delta=GeneralLaw.default_delta)
-            settings = CheckedOptions(law=name, columns=settings.columns, objective=objective, draws=FEW_DRAWS)
+        is_plain = self.law.sizes == ["N", "D"] and all(each is self.law.arms for each in self.law.other_inputs)
+        if not (is_plain or self.law_class is GeneralLaw):
+            return None
         try:
-            law, runs = GeneralLaw.read(table, settings)
-            problem = Problem(law, runs.rows)
-            typical = table.assign(**{_NO_LOSS_YET: problem.values(problem.means[None])[0]})
-            law_fitted, estimate = estimating.estimate(GeneralLaw, typical, settings)
+            law, runs = GeneralLaw.read(self.table.loc[self.first_rows[chosen]], self.spec)
+            problem = Problem(law, runs.rows.assign(loss=_USUAL_LOSS))
+            runs.rows = runs.rows.assign(loss=problem.values(problem.means[None])[0])
+            law = law.settled(runs)
+            estimate = estimating.estimate(law, runs, method_for(law, Options(draws=FEW_DRAWS)))
         except SweepError:  # they are too few, or too alike
             return None
         estimate.details["scales"] = _USUAL_SCALES
-        return FittedLaw(settings.law, law_fitted, estimate)
+        return FittedLaw(self.spec.law, law, estimate)

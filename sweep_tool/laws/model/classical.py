@@ -11,7 +11,7 @@ import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Estimate, Params, Rows
 from sweep_tool.laws.model.law import Anchors, Law, Parameter, Plausible, Starts, size_inputs
-from sweep_tool.laws.options import CheckedOptions
+from sweep_tool.laws.options import LawSpec
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
 
@@ -43,12 +43,12 @@ class SumOfTerms(Law):
     terms: ClassVar[tuple[Term, ...]] = (SIZE_TERM, TOKENS_TERM)
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Self, Runs]:
+    def read(cls, frame: pd.DataFrame, spec: LawSpec) -> tuple[Self, Runs]:
         roles = [term.input for term in cls.terms]
-        return cls(size_inputs(roles)), read_runs(frame, settings.columns, needed=roles)
+        return cls(size_inputs(roles)), read_runs(frame, spec, needed=roles)
 
     @classmethod
-    def restore(cls, name: str, estimate: Estimate) -> Self:
+    def restore(cls, estimate: Estimate) -> Self:
         return cls(size_inputs([term.input for term in cls.terms]))
 
     @property

@@ -1,6 +1,7 @@
 """The Chinchilla law in which a precision scales the model's size by an efficiency."""
 
 from abc import abstractmethod
+from dataclasses import asdict, replace
 from typing import Self
 
 import numpy as np
@@ -9,34 +10,33 @@ import pandas as pd
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.estimate import Array, Details, Estimate, Params, Rows
 from sweep_tool.laws.model.classical import SIZE_TERM, TOKENS_TERM, SumOfTerms
-from sweep_tool.laws.model.inputs import Widths
-from sweep_tool.laws.model.law import GROUP, Anchors, Parameter, size_inputs
-from sweep_tool.laws.options import CheckedOptions
+from sweep_tool.laws.model.inputs import Widths, precision_arms
+from sweep_tool.laws.model.law import Anchors, Parameter, size_inputs
+from sweep_tool.laws.options import ARMS, LawSpec
 from sweep_tool.laws.table import groups
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
+from sweep_tool.laws.table.variables import add_variables
 
 
 class WithEfficiency(SumOfTerms):
-    def __init__(self, rows: pd.DataFrame, reference: str, widths: dict[str, float]) -> None:
-        self.widths = Widths(
-            name="bits", key=GROUP, levels=groups.in_order(rows.group), reference=reference, widths=widths
-        )
-        super().__init__([*size_inputs("ND"), self.widths])
+    def __init__(self, widths: Widths) -> None:
+        self.widths = widths
+        super().__init__([*size_inputs("ND"), widths])
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Self, Runs]:
-        runs = read_runs(frame, settings.columns, needed=("N", "D", GROUP))
-        reference = groups.most_precise_or_named(runs, settings.reference)
-        groups.warn_unless_widths(runs)
-        return cls(runs.rows, reference, groups.bits_of_groups(runs)), runs
+    def read(cls, frame: pd.DataFrame, spec: LawSpec) -> tuple[Self, Runs]:
+        runs = read_runs(frame, spec, needed=("N", "D"))
+        (column,) = add_variables(runs, spec.variables)
+        runs.columns[ARMS], runs.all_rows = column.name, runs.rows
+        return cls(replace(precision_arms(column, runs, spec.reference), name="bits", is_held=True)), runs
 
     @classmethod
-    def restore(cls, name: str, estimate: Estimate) -> Self:
-        return cls(estimate.rows, estimate.details["reference"], estimate.details["bits"] or {})
+    def restore(cls, estimate: Estimate) -> Self:
+        return cls(Widths(**estimate.details["arms"]))
 
     def details(self) -> Details:
-        return {"reference": self.widths.reference, "bits": self.widths.widths}
+        return {"arms": asdict(self.widths)}
 
     @abstractmethod
     def log_efficiency(self, params: Params, labels: Array) -> Array: ...
@@ -46,7 +46,7 @@ class WithEfficiency(SumOfTerms):
         return [SIZE_TERM.value(params, rows, log_efficiency), TOKENS_TERM.value(params, rows)]
 
     def refusal(self, rows: pd.DataFrame) -> str | None:
-        if self.widths.reference not in set(rows.group):
+        if self.widths.reference not in set(rows[self.widths.key]):
             return f"no run has the precision {self.widths.reference}, which the others are measured against"
         return super().refusal(rows)
 
@@ -57,7 +57,7 @@ class PrecisionLaw(WithEfficiency):
     formula = "E + A / (N * eff)^alpha + B / D^beta"
 
     def parameters(self, rows: pd.DataFrame) -> list[Parameter]:
-        free = [group for group in groups.in_order(rows.group) if group != self.widths.reference]
+        free = [group for group in groups.in_order(rows[self.widths.key]) if group != self.widths.reference]
         return [*super().parameters(rows), *(Parameter(f"eff.{group}", -14.0, 7.0) for group in free)]
 
     def natural(self, solved: Params, anchors: Anchors) -> Params:

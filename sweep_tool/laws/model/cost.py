@@ -10,6 +10,7 @@ import numpy as np
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.estimate import Array
 from sweep_tool.laws.table import arithmetic, compute
+from sweep_tool.roles import Role, Roles
 
 _ROLE_OF_NAME = {"n_params": "N", "tokens": "D"}
 _FORWARD_SHARE = 1 / 3  # of a training step's FLOPs, so serving a token takes 2 N
@@ -21,6 +22,7 @@ Numbers = Mapping[str, Array]  # N, D, C, `bits` and the numeric variables, as f
 class Cost:
     flops: str | None = None  # None for 6 N D
     weight_bytes: str | None = None  # None for N bits / 8
+    total_size: str | None = None  # the column of all parameters, where N counts only the active ones
 
     def check(self, known: Collection[str]) -> None:
         """Refuse an expression that reads anything but these names."""
@@ -84,9 +86,9 @@ class Cost:
         return compute.inverse(lambda size: self.bytes_of({**numbers, "N": size}), np.asarray(memory))
 
 
-def flops_of_parameters(cost: str, params: Mapping[str, object], *, n: str | None, d: str | None) -> float | None:
+def flops_of_parameters(cost: str, params: Mapping[str, object], roles: Roles) -> float | None:
     """Evaluate a cost for one point of a sweep. Return None if it reads anything but the point's numbers."""
-    named = {"N": params.get(n or "n_params", params.get("model.n_params")), "D": params.get(d or "tokens")}
+    named = {"N": roles.amount(Role.SIZE, params), "D": roles.amount(Role.TOKENS, params)}
     numbers = {
         name: np.asarray(float(value)) for name, value in {**params, **named}.items() if isinstance(value, int | float)
     }

@@ -11,7 +11,7 @@ from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.estimate import Array, Details, Estimate, Params, Rows
 from sweep_tool.laws.model.inputs import Numeric, Scale
 from sweep_tool.laws.model.law import Anchors, Law, Normal, Parameter, Starts, size_inputs
-from sweep_tool.laws.options import CheckedOptions, Declaration
+from sweep_tool.laws.options import Declaration, LawSpec
 from sweep_tool.laws.table import arithmetic
 from sweep_tool.laws.table.compute import SIZES
 from sweep_tool.laws.table.reading import read_runs
@@ -53,22 +53,22 @@ class Formula(Law):
             raise SweepError(f"{name} must be a range [low, high], a number or a formula, not {value!r}")
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Self, Runs]:
-        law = cls(settings.law, settings.params)
+    def read(cls, frame: pd.DataFrame, spec: LawSpec) -> tuple[Self, Runs]:
+        law = cls(spec.law, spec.params)
         sizes = [name for name in law.columns if name in SIZES]
         others = [name for name in law.columns if name not in SIZES]
         if unknown := [name for name in others if name not in map(str, frame.columns)]:
             raise SweepError(f"{', '.join(unknown)}: neither a column nor a parameter; {_HOW_TO_DECLARE}")
         if not law.ranges or not law.columns:
             raise SweepError(f"a law needs columns and parameters; {_HOW_TO_DECLARE}")
-        runs = read_runs(frame, settings.columns, needed=sizes, extra=others)
+        runs = read_runs(frame, spec, needed=sizes, extra=others)
         law._set_inputs({name: Scale.suiting(runs.rows[name].to_numpy()) for name in others})
         return law, runs
 
     @classmethod
-    def restore(cls, name: str, estimate: Estimate) -> Self:
+    def restore(cls, estimate: Estimate) -> Self:
         law = cls(estimate.formula, estimate.details["params"])
-        saved = estimate.details.get("input_scales", {})  # earlier releases took the log of every column
+        saved = estimate.details["input_scales"]
         law._set_inputs({name: Scale(**scale) for name, scale in saved.items()})
         return law
 

@@ -7,28 +7,28 @@ fitted to fewer runs than it has parameters.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
-from typing import Self
+from dataclasses import replace
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws import catalogue
-from sweep_tool.laws.estimate import Array, Details, Drift, Estimate, Params, Rows
+from sweep_tool.laws.estimate import Array, Details, Estimate, Params, Rows
 from sweep_tool.laws.model import identifiable
 from sweep_tool.laws.model.classical import COMPUTE_TERM, SIZE_TERM, TOKENS_TERM
 from sweep_tool.laws.model.cost import Cost
+from sweep_tool.laws.model.inputs import Labelled, precision_arms
 from sweep_tool.laws.model.kinds import registry
-from sweep_tool.laws.model.kinds.category import Category
-from sweep_tool.laws.model.kinds.mixture import Mixture
+from sweep_tool.laws.model.kinds.category import Category, LabelledVariable
 from sweep_tool.laws.model.kinds.offset import Offset
 from sweep_tool.laws.model.kinds.precision import Precision
 from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Variable
-from sweep_tool.laws.model.law import GROUP, USUAL_BITS, Anchors, Law, Parameter, Starts, size_inputs, stretch_of
-from sweep_tool.laws.options import KNOWN, CheckedOptions
+from sweep_tool.laws.model.law import USUAL_BITS, Anchors, Law, Parameter, Starts, size_inputs, stretch_of
+from sweep_tool.laws.options import ARMS, KNOWN, LawSpec
 from sweep_tool.laws.table import groups, variables
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
+from sweep_tool.roles import Role
 
 # The priors are on logs, and their middles lie among those of published laws for language models. E, and
 # the terms at the middle of the data, are measured against the lowest loss, so the loss may have any unit.
@@ -41,11 +41,8 @@ _USUAL_SLOPE = 0.05  # of the log loss in the log of N or D. It carries an effec
 
 
 class GeneralLaw(Law):
-    default_delta = 0.006
-    favours_low_losses = True
+    is_regularised = True
     interpolates_widths = True
-    # Its back-tests miss by no more than the error model expects.
-    drift = Drift(least=0.005, share_of_backtests=0.0, of_variables=0.02)
 
     def __init__(self, middles: dict[str, float], own: Sequence[Variable]) -> None:
         """`middles` has those of N, D and C that the law reads, each with the mean of its log."""
@@ -56,65 +53,48 @@ class GeneralLaw(Law):
         self.formula = self._written()
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Self, Runs]:
-        has_group = catalogue.LAWS[settings.law].has_groups
-        named = [*settings.variables, *settings.mixture]
-        may_lack_sizes = (
-            bool(named) or settings.may_lack_sizes or settings.law == catalogue.AUTO_IF_RECIPES_ARE_COMPARED
-        )
-        needed = [] if may_lack_sizes else ["N", "D"]
-        runs = read_runs(
-            frame, settings.columns, needed=[*needed, GROUP] if has_group else needed, variables=named, any_sizes=True
-        )
-        group_column = settings.columns.get("bits")
-        columns = variables.add_variables(runs, [name for name in settings.variables if name != group_column])
-        shares = variables.add_shares(runs, settings.mixture)
-        own = [_group_of(runs, settings)] if has_group else []
-        own += [registry.recognise(column, runs) for column in columns]
-        if shares:
-            own.append(Mixture.from_columns(shares, runs))
+    def read(cls, frame: pd.DataFrame, spec: LawSpec) -> tuple[Self, Runs]:
+        runs = read_runs(frame, spec, needed=[] if spec.may_lack_sizes else ["N", "D"], any_sizes=True)
+        columns = variables.add_variables(runs, spec.variables)
+        own = [_arms_of(column, runs, spec) for column in columns if column.name == spec.arms]
+        for variable in registry.recognise([column for column in columns if column.name != spec.arms], runs):
+            is_held = isinstance(variable, LabelledVariable) and variable.name in spec.held
+            own.append(replace(cast(LabelledVariable, variable), is_held=True) if is_held else variable)
         own += _offset_of(runs)
         runs.all_rows = runs.rows
-
         law = cls(_middles(runs.rows), own)
-        law.has_named_variables = bool(named)
-        law.cost = Cost(settings.cost, settings.weight_bytes)
+        law.cost = Cost(spec.cost, spec.weight_bytes)
         law.weight_bits = groups.single_width(runs) or USUAL_BITS
         law.cost.check({*law.numbers(runs.rows)} - {"C"})
         if law.cost.flops:
             runs.recompute_size(lambda rows: law.cost.third_size(law.numbers(rows)))
         return law, runs
 
+    @property
+    def has_choices(self) -> bool:
+        return any(each.is_chosen and not (isinstance(each, Labelled) and each.is_held) for each in self.variables)
+
     def _with(self, own: Sequence[Variable]) -> Self:
         law = type(self)(self.middles, own)
         law.cost, law.weight_bits = self.cost, self.weight_bits
-        law.has_named_variables = self.has_named_variables
         return law
 
-    def settled(self, runs: Runs, settings: CheckedOptions) -> Self:
-        named = {*settings.variables, "mixture"}
-        identifiable.check(self, [each for each in self.variables if each.name in named], runs)
+    def settled(self, runs: Runs) -> Self:
+        held_arms = [each.key for each in self.labelled if each.is_arms and each.is_held]
+        checked = [each for each in self.variables if each.is_chosen and each.key not in held_arms]
+        identifiable.check(self, checked, runs)
         own = [each for each in self.other_inputs if isinstance(each, Variable)]
         point = self.keys(runs.rows)
         return self._with([each.with_inversions(runs, point) if isinstance(each, Precision) else each for each in own])
 
     @classmethod
-    def restore(cls, name: str, estimate: Estimate) -> Self:
-        details = estimate.details
-        if "variables" not in details:
-            return cls(_middles(estimate.rows), _variables_of_earlier_release(name, estimate))
-        law = cls(details["sizes"], [registry.restored(record) for record in details["variables"]])
-        law.cost, law.weight_bits = Cost(**details["cost"]), details["weight_bits"]
-        law.has_named_variables = details["has_named_variables"]
-        return law
+    def restore(cls, estimate: Estimate) -> Self:
+        return cls(estimate.details["sizes"], [registry.restored(record) for record in estimate.details["variables"]])
 
     def details(self) -> Details:
         return {
             "sizes": self.middles,
             "variables": [registry.saved(each) for each in self.inputs if isinstance(each, Variable)],
-            "has_named_variables": self.has_named_variables,
-            "cost": asdict(self.cost),
-            "weight_bits": self.weight_bits,
         }
 
     def parameters(self, rows: pd.DataFrame) -> list[Parameter]:
@@ -217,22 +197,16 @@ def _middles(rows: pd.DataFrame) -> dict[str, float]:
     return {role: float(np.log(rows[role]).mean()) for role in roles}
 
 
-def _group_of(runs: Runs, settings: CheckedOptions) -> Variable:
-    """Make the variable that `by` or `compare` names. Unless `variables` names it too, it has a name of its own."""
-    column = runs.columns[GROUP]
-    if settings.law == catalogue.AUTO_IF_RECIPES_ARE_COMPARED:
-        name = column if column in settings.variables else "recipe"
-        found = Category.from_column(variables.Column(column, GROUP, is_numeric=False), runs)
-        return replace(found, name=name, reference=groups.first_or_named(runs, settings.reference))
-    reference = groups.most_precise_or_named(runs, settings.reference)
-    groups.warn_unless_widths(runs)
-    return Precision(
-        name=column if column in settings.variables else "bits",
-        key=GROUP,
-        levels=groups.in_order(runs.rows.group),
-        reference=reference,
-        widths=groups.bits_of_groups(runs),
-    )
+def _arms_of(column: variables.Column, runs: Runs, spec: LawSpec) -> Variable:
+    """Make the variable of the precisions, or of what is compared. Where it is held, answers give it a fixed name."""
+    is_held = column.name in spec.held
+    runs.columns[ARMS] = column.name
+    if column.role is Role.PRECISION:
+        widths = precision_arms(column, runs, spec.reference)
+        return Precision(**vars(replace(widths, name="bits" if is_held else column.name, is_held=is_held)))
+    reference = groups.first_or_named(runs, column.name, runs.rows[column.key], spec.reference)
+    found = Category.from_columns([column], runs)
+    return replace(found, name="recipe" if is_held else column.name, reference=reference, is_arms=True, is_held=is_held)
 
 
 def _offset_of(runs: Runs) -> list[Variable]:
@@ -244,14 +218,3 @@ def _offset_of(runs: Runs) -> list[Variable]:
         return []
     runs.rows = runs.rows.assign(**{KNOWN: runs.source(KNOWN)})
     return [Offset(name=KNOWN, key=KNOWN, sources=sorted(sources - {""}))]
-
-
-def _variables_of_earlier_release(name: str, estimate: Estimate) -> list[Variable]:
-    if GROUP not in estimate.rows:
-        return []
-    levels, reference = groups.in_order(estimate.rows.group), estimate.details["reference"]
-    if name == catalogue.AUTO_IF_RECIPES_ARE_COMPARED:
-        return [Category(name="recipe", key=GROUP, levels=levels, reference=reference)]
-    return [
-        Precision(name="bits", key=GROUP, levels=levels, reference=reference, widths=estimate.details["bits"] or {})
-    ]

@@ -2,15 +2,18 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.estimate import Array, Rows
+from sweep_tool.laws.table import groups
 from sweep_tool.laws.table.groups import is_number, label
 from sweep_tool.laws.table.numbers import parse_one
+from sweep_tool.laws.table.runs import Runs
+from sweep_tool.laws.table.variables import Column
 
 DECADE = np.log(10)  # on every scale
 _WIDE = 10  # the ratio of positive values from which a column with zeros gets a logarithmic scale
@@ -68,6 +71,7 @@ class Coordinate(NamedTuple):
 class Input:
     name: str  # in questions, answers and messages
     key: str  # its column in the rows
+    lies_on_a_scale: ClassVar[bool] = True  # unlike a precision or a category
 
     @property
     def keys(self) -> dict[str, str]:
@@ -137,6 +141,9 @@ class Numeric(Input):
 class Labelled(Input):
     levels: list[str]  # the values that were run, in order
     reference: str  # the level that the others are measured against
+    is_arms: bool = False  # each level gets a curve, a speed and tuned settings of its own
+    is_held: bool = False  # no recipe chooses its level, so each has an answer of its own
+    lies_on_a_scale = False
 
     def from_question(self, asked: pd.DataFrame) -> dict[str, Array]:
         return {self.key: asked[self.name].map(label).to_numpy(str)} if self.name in asked else {}
@@ -186,3 +193,16 @@ def numbers_of(column: pd.Series) -> Array:
     if column.dtype.kind in "iuf":
         return column.to_numpy(float)
     return np.array([parse_one(value, str(column.name)) for value in column])
+
+
+def precision_arms(column: Column, runs: Runs, reference: object) -> Widths:
+    values = runs.rows[column.key]
+    groups.warn_unless_widths(runs, column.name, values)
+    return Widths(
+        name=column.name,
+        key=column.key,
+        levels=groups.in_order(values),
+        reference=groups.most_precise_or_named(runs, column.name, values, reference),
+        widths=groups.bits_of_groups(runs, values),
+        is_arms=True,
+    )

@@ -12,14 +12,13 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws.estimate import Array, Details, Drift, Estimate, Params, Rows
+from sweep_tool.laws.estimate import Array, Details, Estimate, Params, Rows
 from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.inputs import Input, Labelled, Numeric, Widths
-from sweep_tool.laws.options import CheckedOptions
+from sweep_tool.laws.options import LawSpec
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
 from sweep_tool.laws.table.runs import Runs
 
-GROUP = "group"  # the key of the precision or the recipe that `by` or `compare` names
 USUAL_BITS = 16.0  # of a weight, where the table does not say
 _USUAL_SPREAD = 0.4  # the log of the median loss over the lowest is below this in published tables of losses
 _FARTHEST = 12  # deviations from a prior's mean; only so that nothing overflows
@@ -71,30 +70,27 @@ class Plausible(NamedTuple):
 
 
 class Law(ABC):
-    default_delta: ClassVar[float] = 1e-3  # Huber's threshold
-    favours_low_losses: ClassVar[bool] = False  # whether runs are weighted, and outliers left out
+    is_regularised: ClassVar[bool] = False  # whether priors fill in what the runs leave open
     interpolates_widths: ClassVar[bool] = False  # whether it predicts bit widths that were not run
-    # Chosen so that 95% intervals hold on published tables: `benchmarks/extrapolation.py` measures it.
-    drift: ClassVar[Drift] = Drift(least=0.012, share_of_backtests=0.6, of_variables=0.02)
+
     formula: str
 
     def __init__(self, inputs: Sequence[Input]) -> None:
         self.inputs = list(inputs)
         self.cost = Cost()
         self.weight_bits = USUAL_BITS  # unless an input says
-        self.has_named_variables = False  # whether the user asked for `variables` or a `mixture`
 
     @classmethod
     @abstractmethod
-    def read(cls, frame: pd.DataFrame, settings: CheckedOptions) -> tuple[Self, Runs]:
+    def read(cls, frame: pd.DataFrame, spec: LawSpec) -> tuple[Self, Runs]:
         """Read the columns that the law needs, and make it."""
 
     @classmethod
     @abstractmethod
-    def restore(cls, name: str, estimate: Estimate) -> Self:
+    def restore(cls, estimate: Estimate) -> Self:
         """Rebuild the law that an estimate came from."""
 
-    def settled(self, runs: Runs, settings: CheckedOptions) -> Self:
+    def settled(self, runs: Runs) -> Self:
         """Return the law as it is to be fitted, once the runs that stand for each point are known."""
         return self
 
@@ -156,17 +152,27 @@ class Law(ABC):
         return [each for each in self.inputs if each.key not in SIZES]
 
     @property
-    def group(self) -> Labelled | None:
-        return next((each for each in self.inputs if isinstance(each, Labelled) and each.key == GROUP), None)
+    def labelled(self) -> list[Labelled]:
+        """Its precisions and categories."""
+        return [each for each in self.inputs if isinstance(each, Labelled)]
+
+    @property
+    def arms(self) -> Labelled | None:
+        return next((each for each in self.labelled if each.is_arms), None)
+
+    @property
+    def has_choices(self) -> bool:
+        """Whether a recipe has more to choose than the size and the tokens."""
+        return False
 
     @property
     def precision(self) -> Widths | None:
         """The input that gives the width of the weights."""
         return next((each for each in self.inputs if isinstance(each, Widths)), None)
 
-    def chooses_group(self, *, has_memory: bool) -> bool:
-        """Say whether a recipe picks the precision or the compared recipe. If not, each has an answer of its own."""
-        return self.has_named_variables or (has_memory and self.precision is not None)
+    def held(self, *, has_memory: bool) -> list[Labelled]:
+        """List the inputs that no recipe chooses. A limit on memory makes a choice of the precision."""
+        return [each for each in self.labelled if each.is_held and not (has_memory and each is self.precision)]
 
     def keys(self, rows: Rows) -> list[str]:
         """List the columns of these rows that the loss depends on."""

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sweep_tool.laws.estimate import Array
-from sweep_tool.laws.options import Objective
+from sweep_tool.laws.method import Objective
 
 _CELLS = 250_000  # of Jacobians in one batch, so that it stays in the cache
 

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Params
-from sweep_tool.laws.options import Objective
+from sweep_tool.laws.method import Objective
+from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.solver.descent import solve
 from sweep_tool.laws.solver.optimum import Optimum
 
@@ -21,19 +22,19 @@ _TOLERANCE = 1e-5  # a draw need not be solved as finely as the fit
 _LARGEST_DRAWN_NOISE = 0.5  # in log loss; a run that is noisier than this has no say in any case
 
 
-def draw(optimum: Optimum, objective: Objective, wanted: int) -> Params:
+def draw(optimum: Optimum) -> Params:
     problem, generator = optimum.problem, np.random.default_rng(0)
     rows = len(problem.loss) + (len(problem.names) if problem.has_priors else 0)
-    count = min(wanted, max(_MIN_DRAWS, _MAX_CELLS // (rows * len(problem.names))))
-    method = _with_moved_priors if problem.has_priors else _bootstrap
-    return problem.params(method(optimum, objective, np.repeat(optimum.best, count, axis=0), generator))
+    count = min(optimum.method.draws, max(_MIN_DRAWS, _MAX_CELLS // (rows * len(problem.names))))
+    refit = _with_moved_priors if problem.has_priors else _bootstrap
+    return problem.params(refit(optimum, optimum.method.objective, np.repeat(optimum.best, count, axis=0), generator))
 
 
 def _with_moved_priors(optimum: Optimum, objective: Objective, starts: Array, generator: np.random.Generator) -> Array:
     """Fit again to runs and priors that are both moved at random. A resample would leave the prior's error out."""
     problem, noise = optimum.problem, optimum.noise
     assert noise is not None
-    if objective.kind == "huber" and not problem.law.favours_low_losses:  # the residuals' own deviation
+    if objective.kind == "huber" and not optimum.method.weight_power:  # the residuals' own deviation
         noise = np.maximum(noise, noise**2 / objective.delta)
     elif objective.kind == "huber":  # a run far from the law keeps the little weight that the fit gave it
         noise = noise * np.sqrt(np.maximum(1, np.abs(optimum.residuals) / objective.delta))
@@ -54,7 +55,7 @@ def _bootstrap(optimum: Optimum, objective: Objective, starts: Array, generator:
     """Fit again to many resamples of the runs."""
     problem, count = optimum.problem, len(starts)
     if len(problem.loss) >= 3 * len(problem.names):
-        weights = _resample(problem.rows, count, generator)
+        weights = _resample(problem.law, problem.rows, count, generator)
         return solve(problem, objective, starts, problem.loss, weights=weights, tolerance=_TOLERANCE).theta
     # So few runs, resampled, would often not determine the law. Add noise like the residuals to the fit instead.
     spare = len(problem.loss) - len(problem.names)
@@ -63,10 +64,10 @@ def _bootstrap(optimum: Optimum, objective: Objective, starts: Array, generator:
     return solve(problem, objective, starts, noisy, tolerance=_TOLERANCE).theta
 
 
-def _resample(rows: pd.DataFrame, draws: int, generator: np.random.Generator) -> Array:
+def _resample(law: Law, rows: pd.DataFrame, draws: int, generator: np.random.Generator) -> Array:
     """Count how often each draw takes each row. Runs are drawn within each precision, so that none goes missing."""
-    runs = run_numbers(rows)
-    groups = rows.group.to_numpy() if "group" in rows else np.zeros(len(rows))
+    runs = run_numbers(law, rows)
+    groups = rows[law.arms.key].to_numpy() if law.arms else np.zeros(len(rows))
     counts = np.zeros((draws, runs.max() + 1))
     for _, members in pd.Series(runs).groupby(groups):
         own = members.unique()
@@ -74,8 +75,9 @@ def _resample(rows: pd.DataFrame, draws: int, generator: np.random.Generator) ->
     return counts[:, runs]
 
 
-def run_numbers(rows: pd.DataFrame) -> Array:
+def run_numbers(law: Law, rows: pd.DataFrame) -> Array:
     """Number the rows so that the checkpoints of one run share a number."""
     if "run" not in rows or (rows.run == "").any():
         return np.arange(len(rows))
-    return rows.groupby([name for name in ("run", "N", "group") if name in rows], sort=False).ngroup().to_numpy()
+    keys = ["run", "N", *(each.key for each in law.labelled)]
+    return rows.groupby([key for key in keys if key in rows], sort=False).ngroup().to_numpy()

@@ -7,13 +7,13 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Array, Params
-from sweep_tool.laws.model.law import GROUP, Law, stretch_of
-from sweep_tool.laws.options import KNOWN, Objective
+from sweep_tool.laws.method import Method
+from sweep_tool.laws.model.law import Law, stretch_of
+from sweep_tool.laws.options import KNOWN
 from sweep_tool.laws.requirements import FEWEST_WITH_PRIOR
 from sweep_tool.laws.solver.descent import Solutions, solve, total
 from sweep_tool.laws.solver.problem import Problem
 
-_WEIGHT_POWER = 12  # a run's weight is (lowest loss / its loss) to this power
 _LEAST_WEIGHT = 0.1  # in a law with variables, whose effects show in the runs of high loss
 _FIRST_NOISE = 0.007  # in log loss, at weight 1, until the residuals are known
 _LEAST_NOISE = 0.004
@@ -27,16 +27,19 @@ _FEWEST_SPARE = 3  # runs beyond the number of parameters, from which the residu
 @dataclass(frozen=True)
 class Optimum:
     problem: Problem
+    method: Method
     theta: Array  # the optimum reached from each start, best first
     totals: Array  # the objective of each
     noise: Array | None = None  # that a fit with priors assumed in each run's log loss
 
     @classmethod
-    def best_first(cls, problem: Problem, solutions: Solutions, noise: Array | None = None) -> "Optimum":
+    def best_first(
+        cls, problem: Problem, method: Method, solutions: Solutions, noise: Array | None = None
+    ) -> "Optimum":
         if not np.isfinite(solutions.totals.min()):
             raise SweepError("the law gives no positive, finite loss anywhere in its parameters' ranges; check both")
         order = np.argsort(solutions.totals)
-        return cls(problem, solutions.theta[order], solutions.totals[order], noise)
+        return cls(problem, method, solutions.theta[order], solutions.totals[order], noise)
 
     @property
     def best(self) -> Array:
@@ -56,11 +59,11 @@ class Optimum:
         """The log of each row's fitted loss over its observed loss."""
         return np.log(self.fitted / self.problem.loss)
 
-    def objective_value(self, objective: Objective) -> float:
+    def objective_value(self) -> float:
         """Return what was minimised. An unweighted law leaves out its priors, so that the value can be compared."""
-        if self.problem.law.favours_low_losses:
+        if self.method.weight_power:
             return float(self.totals[0])
-        return float(total(objective, self.fitted, self.problem.loss))
+        return float(total(self.method.objective, self.fitted, self.problem.loss))
 
 
 def fewest_points(problem: Problem) -> int:
@@ -68,9 +71,9 @@ def fewest_points(problem: Problem) -> int:
     return min(needed, FEWEST_WITH_PRIOR) if problem.has_priors else needed
 
 
-def optimise(law: Law, rows: pd.DataFrame, objective: Objective) -> Optimum:
+def optimise(law: Law, rows: pd.DataFrame, method: Method) -> Optimum:
     """Solve from each of the law's starts. Refuse rows that cannot determine it."""
-    problem = Problem(law, rows)
+    problem, objective = Problem(law, rows), method.objective
     points, fewest = len(rows.drop_duplicates(law.keys(rows))), fewest_points(problem)
     if points < fewest and problem.has_priors:
         raise SweepError(f"the law needs {fewest} distinct points or more, and there are {points}")
@@ -84,26 +87,28 @@ def optimise(law: Law, rows: pd.DataFrame, objective: Objective) -> Optimum:
     with np.errstate(all="ignore"):
         starts = problem.starts(objective)
         if problem.has_priors:
-            return _most_probable(problem, objective, starts)
-        return Optimum.best_first(problem, solve(problem, objective, starts, problem.loss))
+            return _most_probable(problem, method, starts)
+        return Optimum.best_first(problem, method, solve(problem, objective, starts, problem.loss))
 
 
-def _most_probable(problem: Problem, objective: Objective, starts: Array) -> Optimum:
+def _most_probable(problem: Problem, method: Method, starts: Array) -> Optimum:
     """Fit several times. Each fit gives the next its weights, and says how much the runs count against the priors."""
-    noise = np.full(len(problem.loss), _FIRST_NOISE)
+    objective, noise = method.objective, np.full(len(problem.loss), _FIRST_NOISE)
     solutions = problem.solve_with_priors(objective, starts, noise=noise, tolerance=1e-4)
-    optimum = Optimum.best_first(problem, solutions, noise)
+    optimum = Optimum.best_first(problem, method, solutions, noise)
     for _ in range(_REFITS):
-        noise = _noise(optimum, objective)
-        optimum = Optimum.best_first(problem, problem.solve_with_priors(objective, optimum.best, noise=noise), noise)
+        noise = _noise(optimum)
+        optimum = Optimum.best_first(
+            problem, method, problem.solve_with_priors(objective, optimum.best, noise=noise), noise
+        )
     return optimum
 
 
-def _noise(optimum: Optimum, objective: Objective) -> Array:
+def _noise(optimum: Optimum) -> Array:
     """Return the deviation to assume in each run's log loss."""
-    problem, squares = optimum.problem, optimum.residuals**2
+    problem, objective, squares = optimum.problem, optimum.method.objective, optimum.residuals**2
     spare = len(squares) - len(problem.names)
-    if problem.law.favours_low_losses:
+    if optimum.method.weight_power:
         # By the observed loss alone, one run that is too low would outweigh all the others. By the fitted loss alone,
         # a few runs that learned little would bend the law.
         return weighted_noise(optimum, np.maximum(optimum.fitted, problem.loss))
@@ -117,11 +122,11 @@ def _noise(optimum: Optimum, objective: Objective) -> Array:
 def weighted_noise(optimum: Optimum, losses: Array) -> Array:
     """Return the deviation of each run's log loss, if the runs are weighed by these losses."""
     problem, squares = optimum.problem, optimum.residuals**2
-    weights = _weights(problem.law, problem.rows, losses)
+    weights = _weights(problem, optimum.method, losses)
     roughness = problem.law.roughness(optimum.params, problem.rows)
     typical = np.sqrt(np.average(squares, weights=1 / (1 / weights + (roughness / _LEAST_NOISE) ** 2)))
     noise = np.hypot(_LEAST_NOISE, _SHARE_OF_RESIDUALS * typical) / np.sqrt(weights)
-    if problem.law.has_named_variables:
+    if optimum.method.heeds_high_losses:
         noise = _for_variables(noise, squares, spare=len(squares) - len(problem.names))
     return np.hypot(noise, roughness)
 
@@ -134,13 +139,14 @@ def _for_variables(noise: Array, squares: Array, spare: int) -> Array:
     return np.minimum(noise, np.sqrt(noise * _LARGE_NOISE))
 
 
-def _weights(law: Law, rows: pd.DataFrame, losses: Array) -> Array:
+def _weights(problem: Problem, method: Method, losses: Array) -> Array:
     """Give most weight to the runs of lowest loss.
 
-    Each group is weighed against its own lowest loss, or else a poor precision would have no say in its own law. The
-    same goes for a sweep's own runs beside known ones.
+    Each precision and category is weighed against its own lowest loss, or else a poor one would have no say in its own
+    law. The same goes for a sweep's own runs beside known ones.
     """
-    kinds = [name for name in (GROUP, KNOWN) if name in rows]
+    rows = problem.rows
+    kinds = [key for key in (*(each.key for each in problem.law.labelled), KNOWN) if key in rows]
     lowest = rows.assign(loss=losses).groupby(kinds).loss.transform("min").to_numpy() if kinds else losses.min()
-    weights = (lowest / losses) ** (_WEIGHT_POWER / stretch_of(losses))
-    return np.maximum(weights, _LEAST_WEIGHT) if law.has_named_variables else weights
+    weights = (lowest / losses) ** (method.weight_power / stretch_of(losses))
+    return np.maximum(weights, _LEAST_WEIGHT) if method.heeds_high_losses else weights

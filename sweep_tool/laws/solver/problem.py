@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Params
+from sweep_tool.laws.method import Objective
 from sweep_tool.laws.model.law import Anchors, Law
-from sweep_tool.laws.options import Objective
 from sweep_tool.laws.solver import descent, slopes
 
 _QUADRATIC_UP_TO = 1.0  # deviations. Beyond them a prior pulls no harder, so data that contradict it win.

@@ -1,23 +1,21 @@
 """Columns that the user asks for and the table lacks: a loss given as an expression, or groups of several columns."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.table import arithmetic, columns
+from sweep_tool.laws.table import arithmetic
 from sweep_tool.laws.table.groups import joint_label
 from sweep_tool.laws.table.numbers import parse_column, table_mark
+from sweep_tool.names import column_named, columns_like
 
 
-def with_derived_columns(table: pd.DataFrame, chosen: Mapping[str, str]) -> pd.DataFrame:
-    """Add each column that `chosen` describes, under the text that describes it."""
-    loss, groups = chosen.get("loss"), chosen.get("bits")
+def with_derived_columns(table: pd.DataFrame, loss: str | None, groups: str | None = None) -> pd.DataFrame:
+    """Add each of the two columns that is described, under the text that describes it."""
     if loss and loss not in table and (values := _evaluate(table, loss)) is not None:
         table = table.assign(**{loss: values})
     if groups and groups not in table and "," in groups:
-        parts = table[[columns.named(name.strip(), table.columns) for name in groups.split(",")]]
+        parts = table[[column_named(name.strip(), table.columns) for name in groups.split(",")]]
         labels = [joint_label(row) for row in parts.itertuples(index=False)]
         is_whole = (parts.notna() & (parts != "")).all(axis=1)
         table = table.assign(**{groups: pd.Series(labels, table.index).where(is_whole)})
@@ -35,15 +33,15 @@ def _evaluate(table: pd.DataFrame, text: str) -> pd.Series | None:
     try:
         expression = arithmetic.parse(text)
     except SweepError:
-        if columns.alike(text, table.columns) or not any(char in text for char in "+-*/^("):
+        if columns_like(text, table.columns) or not any(char in text for char in "+-*/^("):
             return None
         raise
     is_over_columns = all(stand_ins.get(name, name) in table for name in expression.names)
-    if expression.names in ([], [text]) or (not is_over_columns and columns.alike(text, table.columns)):
+    if expression.names in ([], [text]) or (not is_over_columns and columns_like(text, table.columns)):
         return None
     mark = table_mark(table)
     values = {
-        name: parse_column(table[columns.named(stand_ins.get(name, name), table.columns)], mark).to_numpy()
+        name: parse_column(table[column_named(stand_ins.get(name, name), table.columns)], mark).to_numpy()
         for name in expression.names
     }
     with np.errstate(all="ignore"):

@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws.table.columns import find
 from sweep_tool.laws.table.runs import Runs
+from sweep_tool.roles import Role, has_usual_name
 
 _NUMBER = r"\d+(\.\d+)?"
 
@@ -49,7 +50,7 @@ def bits_in_name(group: str) -> float | None:
 
 def single_width(runs: Runs) -> float | None:
     """Return the bits of the weights, if the table gives all runs the same."""
-    column = find("bits", list(runs.table.columns)) if "group" not in runs.rows else None
+    column = runs.roles.name(Role.PRECISION)
     names = set(runs.source(column).dropna().map(label)) if column else set()
     return bits_in_name(names.pop()) if len(names) == 1 else None
 
@@ -63,22 +64,24 @@ def warn_of_near_twins(runs: Runs, column: str, values: Iterable[str]) -> None:
             runs.warnings.append(f"{column} has both '{other}' and '{name}'; if they are one value, spell them alike")
 
 
-def warn_unless_widths(runs: Runs) -> None:
-    widths = bits_of_groups(runs)
-    if runs.rows.group.nunique() > 1 and (set(widths) != set(runs.rows.group) or len(set(widths.values())) == 1):
-        column = runs.columns["group"]
+def warn_unless_widths(runs: Runs, column: str, values: pd.Series) -> None:
+    widths = bits_of_groups(runs, values)
+    if values.nunique() > 1 and (set(widths) != set(values) or len(set(widths.values())) == 1):
         runs.warnings.append(
             f"{column} does not look like a bit width, and --by only scales N, so eff misreads any other gain; "
-            f"to learn which recipe is better and by how much, use --compare {column}"
+            f"to learn which arm is better and by how much, use --compare {column}"
         )
 
 
-def bits_of_groups(runs: Runs) -> dict[str, float]:
+def bits_of_groups(runs: Runs, values: pd.Series) -> dict[str, float]:
     """Find each group's bits: its name if that is a number, else a column of bits, else a number within its name."""
-    column = find("bits", [name for name in runs.table.columns if runs.table[name].dtype.kind in "iuf"])
-    listed = runs.source(column).groupby(runs.rows.group).median().to_dict() if column else {}
+    numeric = (name for name in runs.roles.names(Role.PRECISION) if runs.table[name].dtype.kind in "iuf")
+    column = next(
+        (name for name in numeric if has_usual_name(name, Role.PRECISION) and name not in runs.variables), None
+    )
+    listed = runs.source(column).groupby(values).median().to_dict() if column else {}
     bits = {}
-    for group in in_order(runs.rows.group):
+    for group in in_order(values):
         if group in listed and not is_number(group):
             bits[group] = float(listed[group])
         elif (number := bits_in_name(group)) is not None:
@@ -86,26 +89,26 @@ def bits_of_groups(runs: Runs) -> dict[str, float]:
     return bits
 
 
-def first_or_named(runs: Runs, named: object) -> str:
+def first_or_named(runs: Runs, column: str, values: pd.Series, named: object) -> str:
     """Choose the group that the user named, or else the one that comes first in the table."""
     if named is None:
-        usable = set(runs.rows.group)  # the first row may have failed, and its recipe is still the first
-        return next(name for name in runs.table[runs.columns["group"]].map(label) if name in usable)
-    groups = in_order(runs.rows.group)
+        usable = set(values)  # the first row may have failed, and its recipe is still the first
+        return next(name for name in runs.table[column].map(label) if name in usable)
+    groups = in_order(values)
     for name in (label(named), joint_label(named if isinstance(named, list | tuple) else str(named).split(","))):
         if name in groups:
             return name
-    raise SweepError(f"--reference: no run has {runs.columns['group']} {named}{suggest(label(named), groups)}")
+    raise SweepError(f"--reference: no run has {column} {named}{suggest(label(named), groups)}")
 
 
-def most_precise_or_named(runs: Runs, named: object) -> str:
+def most_precise_or_named(runs: Runs, column: str, values: pd.Series, named: object) -> str:
     """Choose the group that the user named, or else the one with the most bits."""
     if named is not None:
-        return first_or_named(runs, named)
-    groups = in_order(runs.rows.group)
+        return first_or_named(runs, column, values, named)
+    groups = in_order(values)
     if all(re.fullmatch(r"\d+(,\d+)+", group) for group in groups):  # several columns of widths
         return max(groups, key=lambda group: sum(map(int, group.split(","))))
-    bits = bits_of_groups(runs)
+    bits = bits_of_groups(runs, values)
     highest = [group for group in bits if bits[group] == max(bits.values())]
     if len(highest) > 1:  # as when a table lists an FP4 group under 16 bits
         highest = [group for group in highest if f"{bits[group]:g}" in group]

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws.table.columns import find
 from sweep_tool.laws.table.compute import third_size
 from sweep_tool.laws.table.runs import Runs
+from sweep_tool.roles import Role, has_usual_name
 
 _USUAL_RATIO = 10  # attention, embeddings and sparse experts keep C within this factor of 6 N D
 _STEADY_RATIO = 3  # a ratio that varies by less than this factor may come from a unit
@@ -18,12 +18,12 @@ _FEWEST_TOKENS_PER_PARAMETER = 0.2
 _RISING = 0.5  # a rank correlation of the loss with compute
 
 
-def check_sizes(runs: Runs, chosen: Mapping[str, str]) -> None:
-    """Warn of columns that seem to hold something else. `chosen` has those that the user named."""
+def check_sizes(runs: Runs) -> None:
+    """Warn of columns that seem to hold something else."""
     if runs.rows.empty:
         return
     if {"N", "D", "C"} <= set(runs.rows):
-        _check_compute(runs, is_named="C" in chosen)
+        _check_compute(runs, is_named=runs.roles.name(Role.FLOPS) in runs.roles.declared)
     runs.warnings.extend(_doubts(runs.rows, runs.columns))
 
 
@@ -37,14 +37,14 @@ def _check_compute(runs: Runs, *, is_named: bool) -> None:
         return
     product = f"6 * {names['N']} * {names['D']}"
     problem = f"{names['C']} is about {typical:.2g} times {product}, so it is not the FLOPs of a whole run"
-    has_usual_name = bool(find("C", [names["C"]]))
-    if is_named or (has_usual_name and ratios.max() < _STEADY_RATIO * ratios.min()):
+    is_usual = has_usual_name(names["C"], Role.FLOPS)
+    if is_named or (is_usual and ratios.max() < _STEADY_RATIO * ratios.min()):
         runs.warnings.append(
             f"{problem}, or one of the three has a unit; give a unit in the header, as in `params (M)`, "
             "or name other columns with --c, --n and --d"
         )
         return
-    if has_usual_name:
+    if is_usual:
         runs.warnings.append(f"{problem}; that product is used instead, unless you name a column with --c")
     runs.rows = rows.assign(C=by_rule)
     names["C"], runs.derived_size = product, "C"
@@ -71,7 +71,7 @@ def _doubts(rows: pd.DataFrame, names: Mapping[str, str]) -> Iterator[str]:
                 f"{names['D']} is only about {ratio:.2g} times {names['N']}, so it may count steps or sequences and "
                 "not tokens, or the two may be swapped; name the columns with --n and --d"
             )
-    if rises_with_compute(rows):
+    if "loss" in rows and rises_with_compute(rows):
         yield f"{names['loss']} rises with compute, and the built-in laws fall; if higher is better, use --score"
 
 

@@ -1,6 +1,6 @@
 """Rows that share a point: seeds are averaged, and the best learning rate stands for the rest.
 
-In this file, `point` lists the columns that define a point. A setting is a point with one rate and batch size.
+In this file, `point` lists the columns that define a point. A setting is a point with one value of each hyperparameter.
 """
 
 import math
@@ -9,14 +9,14 @@ from collections.abc import Mapping
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.table.ignored import warn_of_ignored_columns
+from sweep_tool.laws.table.groups import label
+from sweep_tool.laws.table.pooling import refuse_pooling, tuned_columns
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.seeds import mean_over_seeds
 
 # Reasons for leaving a row out. Saved fits hold them as keys, which `were_tuned` looks up, so do not reword them.
 _NOT_THE_WINNER = "not the best of its tuned point"
 _NOT_THE_BEST_RATE = "not the best learning rate of its point"
-_NOT_THE_BEST_BATCH = "not the best batch size of its point"
 
 
 def were_tuned(left_out: Mapping[str, int]) -> bool:
@@ -39,33 +39,38 @@ def keep_winners(runs: Runs, point: list[str]) -> None:
     losers = marks == "false"
     if runs.variables:
         losers &= (~losers).groupby([runs.rows[key] for key in point]).transform("any")
-    warn_of_edges(runs, point if runs.variables else _present(runs.rows, "N", "D", "group"))
+    warn_of_edges(runs, point if runs.variables else _present(runs.rows, "N", "D"))
     runs.drop(losers, _NOT_THE_WINNER)
 
 
 def keep_best(runs: Runs, point: list[str]) -> None:
-    """Where a point was run with several learning rates or batch sizes, keep the setting with the lowest mean loss."""
-    warn_of_ignored_columns(runs, point)
+    """Where a point was run with several values of a hyperparameter, keep the setting with the lowest mean loss."""
     average_seeds(runs, point)
-    rows = runs.rows
-    tuned = [name for name in _present(rows, "lr", "batch") if name not in point]
-    if not tuned:
+    rows, tuned = runs.rows, _tuned_settings(runs, point)
+    if not tuned or not point:
         return
     warn_of_edges(runs, point)
-    means = rows.groupby([*point, *tuned], dropna=False).loss.transform("mean")
-    lowest = means.groupby([rows[name] for name in point]).transform("min")
-    runs.drop(means > lowest, _NOT_THE_BEST_RATE if "lr" in tuned else _NOT_THE_BEST_BATCH)
+    keys = [rows[name] for name in point]
+    means = rows.loss.groupby([*keys, *tuned], dropna=False).transform("mean")
+    lowest = means.groupby(keys).transform("min")
+    names = [str(each.name) for each in tuned if each.groupby(keys).nunique().max() > 1]
+    is_rate = runs.columns.get("lr") in names
+    runs.drop(means > lowest, _NOT_THE_BEST_RATE if is_rate else f"not the best {' and '.join(names)} of its point")
+
+
+def _tuned_settings(runs: Runs, point: list[str]) -> list[pd.Series]:
+    return [runs.source(name).map(label) for name in tuned_columns(runs, point)]
 
 
 def average_seeds(runs: Runs, point: list[str]) -> None:
     """Replace the seeds of each setting by their mean. A setting that is not stable loses to any that is."""
+    refuse_pooling(runs, point, _tuned_settings(runs, point))
     if runs.diverged_seeds and point:
         _drop_unstable_settings(runs, point)
     rows = runs.rows
     if "seed" not in rows or rows.seed.nunique() < 2:
         return
-    keys = [rows[name] for name in _present(rows, *point, "lr", "batch")]
-    keys += [runs.source(name) for name in runs.ignored]  # two optimizers are not two seeds
+    keys = [*(rows[name] for name in point), *_tuned_settings(runs, point)]
     settings = rows.groupby([key.map(repr) for key in keys])
     losses = rows.loss.to_numpy(copy=True)
     for positions in settings.indices.values():

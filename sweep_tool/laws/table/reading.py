@@ -7,60 +7,56 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.design import CONFIRMATION
-from sweep_tool.laws.table import columns
+from sweep_tool.laws.options import LawSpec
+from sweep_tool.laws.table.columns import ROLE_OF_SYMBOL, checked_table, columns_by_symbol, missing
 from sweep_tool.laws.table.compute import SIZES, third_size
 from sweep_tool.laws.table.derived import with_derived_columns
 from sweep_tool.laws.table.groups import label
 from sweep_tool.laws.table.numbers import parse_column, table_mark
 from sweep_tool.laws.table.plausibility import check_sizes
 from sweep_tool.laws.table.runs import Runs, some_rows
+from sweep_tool.names import unit_in_name, unit_of
+from sweep_tool.roles import ENDED_WELL, Role, Roles, state_word
 
-_FINISHED = ("done", "finished", "completed", "complete", "success", "succeeded", "ok")
 _VERSIONS = {"code_version": "code", "data_version": "data"}
 _SMALLEST_WITHOUT_UNIT = 1e4  # a smaller size must be in millions or the like
 _LARGEST = {"N": 1e14, "D": 1e16, "C": 1e30}
 _HOW_DERIVED = {"C": "6 * {N} * {D}", "D": "{C} / (6 * {N})", "N": "{C} / (6 * {D})"}
 
-Found = Mapping[str, str]  # the table's column for each role that it has one for
+Found = Mapping[str, str]  # the table's column for each symbol that it has one for
 
 
 def read_runs(
-    frame: pd.DataFrame,
-    chosen: Mapping[str, str],
-    *,
-    needed: Sequence[str],
-    extra: Sequence[str] = (),
-    variables: Sequence[str] = (),
-    any_sizes: bool = False,
+    frame: pd.DataFrame, spec: LawSpec, *, needed: Sequence[str], extra: Sequence[str] = (), any_sizes: bool = False
 ) -> Runs:
-    """Read the finished runs of a table.
+    """Read the finished runs of a table, apart from their variables.
 
-    `chosen` has the columns that the user named, by role. `needed` has the roles that the law cannot do without,
-    besides the loss. `extra` has the other columns that a formula reads. `variables` has columns that the caller will
-    read, and that therefore play no role. With `any_sizes`, the law reads whichever of N, D and C the table has.
+    `needed` has the symbols that the law cannot do without, besides the loss. `extra` has the other columns that a
+    formula reads. With `any_sizes`, the law reads whichever of N, D and C the table has.
     """
-    table = with_derived_columns(checked_table(frame), chosen)
-    found = find_columns([name for name in table.columns if name not in {*variables} - {*chosen.values()}], chosen)
-    found = {role: name for role, name in found.items() if role == "bits" or name not in variables}
+    table = with_derived_columns(checked_table(frame), spec.roles.name(Role.LOSS), spec.arms)
+    found = columns_by_symbol(spec.roles, apart_from=spec.variables)
+    if not spec.has_losses:
+        found.pop("loss", None)
     if any_sizes:
         sizes = [role for role in SIZES if role in found]
         needed = [*needed, *(("N", "D") if len(sizes) > 1 else sizes)]
-    runs = Runs(table, rows=pd.DataFrame(index=table.index), variables=list(variables))
+    runs = Runs(table, spec.roles, rows=pd.DataFrame(index=table.index), variables=list(spec.variables))
     _leave_out_confirmations(runs)
     _keep_finished(runs, found)
     _add_loss_and_sizes(runs, found, needed)
-    check_sizes(runs, chosen)
+    if spec.has_losses and "loss" not in runs.rows:
+        raise missing(Role.LOSS, runs.roles, table)
+    check_sizes(runs)
     for name in extra:
         _add_column(runs, name, name, read_numbers(runs, name, name))
     for role in ("lr", "batch"):
         if role in needed and role not in found:
-            raise columns.missing(role, list(table.columns))
+            raise missing(ROLE_OF_SYMBOL[role], runs.roles, table)
         if role in needed:
             _add_positive_column(runs, role, found[role])
         elif role in found and role not in extra:
             _add_setting(runs, role, found[role])
-    if "group" in needed:
-        _add_groups(runs, found)
     _add_runs_and_seeds(runs, found)
     _warn_of_mixed_versions(runs)
     _warn_of_caveats(runs)
@@ -70,77 +66,48 @@ def read_runs(
     return runs
 
 
-def checked_table(frame: pd.DataFrame) -> pd.DataFrame:
-    """Return the table with a text name for each column and an index that names each row."""
-    table = frame.rename(columns=str)
-    if not table.index.is_unique:
-        table = table.reset_index(drop=True)
-    if not table.columns.is_unique:
-        raise SweepError(f"two columns are called '{table.columns[table.columns.duplicated()][0]}'; rename one")
-    if table.empty:
-        raise SweepError("there are no rows to fit")
-    return table
-
-
-def find_columns(names: list[str], chosen: Mapping[str, str]) -> Found:
-    """Find the column of each role: the one that the user named, or else one with a usual name."""
-    found = {role: columns.named(name, names) for role, name in chosen.items()}
-    unclaimed = [name for name in names if name not in found.values()]
-    for role in columns.ALIASES:
-        if role not in found and (name := columns.find(role, unclaimed)):
-            found[role] = name
-    for role in ("loss", *SIZES):
-        is_wanted = role in ("loss", "C") or len(found.keys() & SIZES) < 2
-        likely = columns.obvious(role, [name for name in names if name not in found.values()])
-        if role not in found and is_wanted and len(likely) == 1:
-            found[role] = likely[0]
-    return found
-
-
-def holds_states(column: pd.Series) -> bool:
-    """Return whether a column says which runs finished. A `status` in which none did may mean something else."""
-    return column.name == "state" or bool(_plain_states(column).isin(_FINISHED).any())
-
-
-def _plain_states(column: pd.Series) -> pd.Series:
-    return column.astype(str).str.strip().str.lower()
-
-
 def _leave_out_confirmations(runs: Runs) -> None:
     if CONFIRMATION in runs.table:
         runs.drop(runs.source(CONFIRMATION).astype(str).str.lower() == "true", "trained to confirm the prediction")
 
 
+def states_of(table: pd.DataFrame, roles: Roles) -> pd.Series:
+    """Say what became of each run. Of several columns, the first that reports a setback counts."""
+    states = pd.Series(ENDED_WELL, table.index)
+    for name in roles.names(Role.STATE):
+        texts = table[name].map(str)
+        own = texts.map({text: state_word(name, text) for text in texts.unique()})
+        states = states.where(states != ENDED_WELL, own)
+    return states
+
+
 def _keep_finished(runs: Runs, found: Found) -> None:
-    if "state" not in found:
-        return
-    states = _plain_states(runs.table[found["state"]])
-    if holds_states(states):
-        for state in states[~states.isin(_FINISHED)].unique():
-            runs.drop(states.loc[runs.rows.index] == state, state)
+    states = states_of(runs.table, runs.roles)
+    for state in states[states != ENDED_WELL].unique():
+        runs.drop(states.loc[runs.rows.index] == state, state)
     _note_divergence(runs, found, diverged=states == "diverged")
     if len(runs.rows) == 0:
         counts = ", ".join(f"{count} {state}" for state, count in runs.left_out.items())
         raise SweepError(f"no run is done yet ({counts})")
 
 
-def finished_rows(table: pd.DataFrame, found: Found) -> pd.DataFrame:
-    runs = Runs(table, rows=table)
-    _keep_finished(runs, found)
+def finished_rows(table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    runs = Runs(table, roles, rows=table)
+    _keep_finished(runs, columns_by_symbol(roles))
     return runs.rows
 
 
 def _note_divergence(runs: Runs, found: Found, diverged: pd.Series) -> None:
     """Record what diverged runs say about the other runs of their point, although they have no loss to fit."""
     table = runs.table
-    point = [table[found[role]].astype(str) for role in (*SIZES, "bits") if role in found]
+    point = [table[found[role]].astype(str) for role in SIZES if role in found]
     point += [table[name].astype(str) for name in runs.variables]
     if "lr" not in found or not point or not diverged.any():
         return
     rates = pd.to_numeric(table[found["lr"]], errors="coerce")
     highest_diverged = rates.where(diverged).groupby(point).transform("max")
     runs.bracketed = list(table.index[rates < highest_diverged])
-    if "seed" in found:
+    if runs.roles.names(Role.SEED):
         setting = [*point, *(table[found[role]].astype(str) for role in ("lr", "batch") if role in found)]
         counts = diverged.groupby(setting).transform("sum")
         runs.diverged_seeds = {row: int(count) for row, count in counts[counts > 0].items()}
@@ -151,9 +118,10 @@ def _add_loss_and_sizes(runs: Runs, found: Found, needed: Sequence[str]) -> None
         if role in found and (_is_required(role, found, needed) or _is_all_positive(runs, found[role])):
             _add_positive_column(runs, role, found[role])
     _derive_third_size(runs, needed)
-    for role in ("loss", *SIZES):
-        if role not in runs.rows and (role == "loss" or role in needed):
-            raise columns.missing(role, list(runs.table.columns))
+    for role in (role for role in SIZES if role in needed):
+        is_in_doubt = role == runs.derived_size and ROLE_OF_SYMBOL[role] in runs.roles.tied and role != "C"
+        if role not in runs.rows or is_in_doubt:
+            raise missing(ROLE_OF_SYMBOL[role], runs.roles, runs.table)
 
 
 def _is_required(role: str, found: Found, needed: Sequence[str]) -> bool:
@@ -185,9 +153,9 @@ def read_numbers(runs: Runs, role: str, name: str) -> pd.Series:
     values = parse_column(runs.source(name), table_mark(runs.table))
     if role == "loss":
         return values
-    unit = columns.unit_of(name)
-    if unit == 1 and role in SIZES and values.max() * columns.unit_in_name(name) < _LARGEST[role]:
-        unit = columns.unit_in_name(name)
+    unit = unit_of(name)
+    if unit == 1 and role in SIZES and values.max() * unit_in_name(name) < _LARGEST[role]:
+        unit = unit_in_name(name)
     if unit is not None:
         return values * unit
     if role in SIZES:
@@ -225,21 +193,16 @@ def _add_column(runs: Runs, role: str, name: str, values: pd.Series) -> None:
     runs.drop(absent, f"no finite {name} ({some_rows(values.index[absent])})")
 
 
-def _add_groups(runs: Runs, found: Found) -> None:
-    if "bits" not in found:
-        raise columns.missing("bits", list(runs.table.columns))
-    name = runs.columns["group"] = found["bits"]
-    runs.drop(runs.source(name).isna() | (runs.source(name) == ""), f"no {name}")
-    runs.rows = runs.rows.assign(group=runs.source(name).map(label))
-
-
 def _add_runs_and_seeds(runs: Runs, found: Found) -> None:
-    for role in ("run", "seed"):
-        if role in found:
-            runs.columns[role] = found[role]
-            runs.rows = runs.rows.assign(**{role: runs.source(found[role]).fillna("").map(label)})
+    seeds = runs.roles.names(Role.SEED)
+    for symbol, names in (("run", [found["run"]] if "run" in found else []), ("seed", seeds)):
+        if names:
+            first, *others = (runs.source(name).fillna("").map(label).astype(str) for name in names)
+            runs.columns[symbol] = names[0]
+            runs.rows = runs.rows.assign(**{symbol: first.str.cat(others, sep=",") if others else first})
     if "run" in runs.rows:
-        runs.drop(runs.rows.duplicated() & (runs.rows.run != ""), "the same run as another row")
+        told_apart = runs.rows.assign(**{name: runs.source(name).map(str) for name in runs.variables})
+        runs.drop(told_apart.duplicated() & (runs.rows.run != ""), "the same run as another row")
 
 
 def _warn_of_mixed_versions(runs: Runs) -> None:

@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from sweep_tool.errors import first_few
 from sweep_tool.laws.estimate import Array, BacktestErrors, Details, Estimate, Params
-from sweep_tool.laws.table.columns import first_few
+from sweep_tool.roles import Roles
 
 
 @dataclass
 class Runs:
     table: pd.DataFrame  # as the user gave it
+    roles: Roles
     rows: pd.DataFrame  # those still in use, under the table's index, with a column for each role (N, D, loss, ...)
     columns: dict[str, str] = field(default_factory=dict)  # the table's name for each role
     left_out: dict[str, int] = field(default_factory=dict)  # rows, by reason
     warnings: list[str] = field(default_factory=list)
     all_rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # before the best of each point was chosen
     diverged_seeds: dict[Hashable, int] = field(default_factory=dict)  # at each row's setting, where there are any
-    ignored: list[str] = field(default_factory=list)  # the table's columns that vary within a point
-    warning_of_ignored: str | None = None
     variables: list[str] = field(default_factory=list)  # the table's columns that the law reads beside the roles
     derived_size: str | None = None  # the one of N, D and C that was worked out from the others
     bracketed: list[Hashable] = field(default_factory=list)  # rows whose point diverged at a higher learning rate
@@ -62,6 +62,7 @@ class Runs:
             rows=self.rows.drop(columns=["run", "seed"], errors="ignore"),
             all_rows=self.all_rows.drop(columns=["run", "seed"], errors="ignore"),
             columns=self.columns,
+            roles=self.roles.as_json(),
             left_out=self.left_out,
             details=details,
         )

@@ -1,6 +1,5 @@
 """Benchmark scores in a table: a column for each task, or a row for each run and task."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,20 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweep_tool.errors import SweepError
+from sweep_tool.errors import SweepError, first_few
 from sweep_tool.laws.options import Options, split_names
-from sweep_tool.laws.table import columns, groups, variables
+from sweep_tool.laws.table import groups
+from sweep_tool.laws.table.columns import roles_of
 from sweep_tool.laws.table.derived import with_derived_columns
 from sweep_tool.laws.table.numbers import parse_column, table_mark
-from sweep_tool.laws.table.reading import find_columns
+from sweep_tool.laws.table.variables import columns_matching
+from sweep_tool.names import column_named, columns_like
+from sweep_tool.roles import SCALES, Role, Roles, has_usual_name, is_about_a_score, own_loss_of, resolve
 
 MEAN = "mean"
 FROM_SCORE = "-ln(score)"  # the column that stands for the loss in a table without one
 MAX_TASKS = 500
 
-_NOT_A_SCORE = re.compile(r"(stderr|_step|_std)\b")
-_OWN_LOSS = r"(task_)?(loss|bpb|bits_per_byte|nll)"
-_TASK_COLUMNS = ("task", "benchmark")
 _LOWEST, _HIGHEST = 0.001, 0.999  # of a score that stands for a loss
 
 
@@ -43,13 +42,13 @@ class Scored:
 
 
 def read_scores(table: pd.DataFrame, options: Options) -> Scored:
-    names = variables.resolve(options.score, list(table.columns), "score")
-    names = [name for name in names if name in split_names(options.score) or not _NOT_A_SCORE.search(name)]
+    names = columns_matching(options.score, list(table.columns), "score")
+    names = [name for name in names if name in split_names(options.score) or not is_about_a_score(name)]
     if not names:
         raise SweepError(f"score: only standard errors and steps match '{options.score}'; name the scores themselves")
     if options.loss in names:
         raise SweepError(f"{options.loss} is named as both the loss and a score; keep it as the score")
-    table = with_derived_columns(table, {"loss": options.loss} if options.loss else {})
+    table = with_derived_columns(table, options.loss)
     by = _task_column(table, options)
     found = _from_long(table, names, by, options) if by else _from_wide(table, names, options)
     if not found.tasks:
@@ -67,7 +66,7 @@ def as_loss(fractions: pd.Series) -> pd.Series:
 
 def loss_beside(score: float, metrics: Mapping[str, Any]) -> float:
     """Return the loss of one run that is judged by a score: the one among its metrics, or else the score as a loss."""
-    if name := find_columns(list(metrics), {}).get("loss"):
+    if name := resolve({name: [value] for name, value in metrics.items()}, {}).name(Role.LOSS):
         return metrics[name]
     return float(as_loss(pd.Series([score / 100 if score > 1 else score])).item())
 
@@ -75,11 +74,11 @@ def loss_beside(score: float, metrics: Mapping[str, Any]) -> float:
 def _task_column(table: pd.DataFrame, options: Options) -> str | None:
     """`by` names the tasks of a long table, unless it names precisions."""
     if options.by and "," not in options.by:
-        name = columns.named(options.by, table.columns)
+        name = column_named(options.by, table.columns)
         has_widths = all(groups.bits_in_name(groups.label(value)) for value in table[name].dropna().unique())
-        if not (has_widths or columns.find("bits", [name])):
+        if not (has_widths or has_usual_name(name, Role.PRECISION)):
             return name
-    return next((name for name in table.columns if name.lower() in _TASK_COLUMNS), None)
+    return _roles(table, replace(options, by=None)).name(Role.TASK)
 
 
 def _numbers(table: pd.DataFrame, name: str) -> pd.Series:
@@ -100,7 +99,7 @@ def _fractions(table: pd.DataFrame, name: str) -> tuple[pd.Series, float]:
 
 def _chance(table: pd.DataFrame, options: Options) -> float | None:
     chance = options.chance
-    if chance is None and (found := columns.alike("chance", table.columns)):
+    if chance is None and (found := columns_like("chance", table.columns)):
         chance = float(_numbers(table, found[0]).median())
     if chance is None or np.isnan(chance):
         return None
@@ -109,22 +108,9 @@ def _chance(table: pd.DataFrame, options: Options) -> float | None:
     return chance / 100 if chance >= 1 else chance
 
 
-def _own_loss_column(score: str, names: list[str]) -> str | None:
-    """`eval/piqa/acc` may have `eval/piqa/loss` beside it, and `accuracy_last5` may have `task_loss_last5`."""
-    prefix, suffix = "", ""
-    if match := re.fullmatch(r"(.+[/._])(acc|accuracy|score)(_norm)?", score):
-        prefix = match[1]
-    elif match := re.fullmatch(r"(acc|accuracy|score)(_.+)", score):
-        suffix = match[2]
-    is_of_whole_run = prefix.strip("/._").lower() in ("", "eval", "val", "valid", "validation", "test", "train")
-    loss = r"task_(loss|bpb|nll)" if is_of_whole_run else _OWN_LOSS
-    patterns = [re.escape(prefix) + loss + re.escape(each) for each in dict.fromkeys([suffix, ""])]
-    return next((name for pattern in patterns for name in names if re.fullmatch(pattern, name)), None)
-
-
 def _task(table: pd.DataFrame, score: str, name: str, options: Options, unit: float | None = None) -> ScoredTask:
     scores, own_unit = _fractions(table, score)
-    own_loss = None if options.loss else _own_loss_column(score, list(table.columns))
+    own_loss = None if options.loss else own_loss_of(score, list(table.columns))
     unit = unit or own_unit
     errors = _numbers(table, f"{score}_stderr").dropna() if f"{score}_stderr" in table else []
     return ScoredTask(
@@ -139,7 +125,7 @@ def _task(table: pd.DataFrame, score: str, name: str, options: Options, unit: fl
 
 def _from_wide(table: pd.DataFrame, names: list[str], options: Options) -> Scored:
     tasks = [task for name in names if (task := _task(table, name, name, options)).scores.notna().any()]
-    own_losses = [found for name in names if (found := _own_loss_column(name, list(table.columns)))]
+    own_losses = [found for name in names if (found := own_loss_of(name, list(table.columns)))]
     runs = table.drop(columns=[*names, *(name for name in own_losses if name != options.loss)])
     return Scored(runs=runs, tasks=tasks, options=replace(options, score=None, chance=None))
 
@@ -147,14 +133,17 @@ def _from_wide(table: pd.DataFrame, names: list[str], options: Options) -> Score
 def _from_long(table: pd.DataFrame, names: list[str], by: str, options: Options) -> Scored:
     table = table[table[by].notna()]
     law_options = replace(
-        options, score=None, chance=None, by=None if columns.alike(options.by or "", [by]) else options.by
+        options, score=None, chance=None, by=None if columns_like(options.by or "", [by]) else options.by
     )
-    own_losses = {_own_loss_column(name, list(table.columns)) for name in names} - {options.loss}
+    own_losses = {own_loss_of(name, list(table.columns)) for name in names} - {options.loss}
     others = [name for name in table.columns if name not in {*names, by, *own_losses}]
-    roles = dict(find_columns(others, law_options.columns))
-    loss = roles.pop("loss", None)
+    roles = _roles(table[others], law_options)
+    loss = roles.name(Role.LOSS)
     named = [options.variables, options.mixture, options.compare]
-    keys = [*roles.values(), *(name for text in named for name in variables.resolve(text, others, "variables"))]
+    keys = [
+        *_telling_runs_apart(roles),
+        *(name for text in named for name in columns_matching(text, others, "variables")),
+    ]
     run_of_row = _run_numbers(table, [*keys, *([loss] if loss else [])], by)
     is_loss_of_task = table[by].nunique() > 1 and run_of_row.is_unique
     if is_loss_of_task:
@@ -196,16 +185,26 @@ def _mean_of(tasks: list[ScoredTask]) -> ScoredTask:
 
 
 def _has_loss(found: Scored) -> bool:
-    return bool(found.options.loss) or "loss" in find_columns(list(found.runs.columns), found.options.columns)
+    return bool(_roles(found.runs, found.options).name(Role.LOSS))
 
 
 def _with_scores_as_losses(found: Scored) -> Scored:
     """Without a loss of the whole run, use the tasks' own. Without those, the law describes the scores directly."""
-    if several := columns.obvious("loss", list(found.runs.columns)):
-        raise SweepError(f"{columns.first_few(several, limit=6)} could each be the loss; choose with --loss")
+    if several := _roles(found.runs, found.options).tied.get(Role.LOSS):
+        raise SweepError(f"{first_few(several, limit=6)} could each be the loss; choose with --loss")
     own = [task.own_loss for task in found.tasks if task.own_loss is not None]
     if own:
         name, loss = "task loss", pd.concat(own, axis=1).mean(axis=1, skipna=False)
     else:
         name, loss = FROM_SCORE, as_loss(found.tasks[-1].scores)
     return replace(found, runs=found.runs.assign(**{name: loss}), options=replace(found.options, loss=name))
+
+
+def _roles(table: pd.DataFrame, options: Options) -> Roles:
+    with_all = with_derived_columns(table, options.loss, options.by)
+    return roles_of(with_all, options.for_columns(table.columns).declared)
+
+
+def _telling_runs_apart(roles: Roles) -> list[str]:
+    of_a_run = (*SCALES, Role.PRECISION, Role.LR, Role.BATCH, Role.RUN, Role.SEED, Role.STATE)
+    return [name for role in of_a_run for name in split_names(roles.name(role))]

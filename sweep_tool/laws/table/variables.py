@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sweep_tool.errors import SweepError, suggest
+from sweep_tool.errors import SweepError, first_few, suggest
 from sweep_tool.laws.options import split_names
-from sweep_tool.laws.table import columns
 from sweep_tool.laws.table.groups import label
 from sweep_tool.laws.table.numbers import is_number, parse_column, table_mark
 from sweep_tool.laws.table.runs import Runs, some_rows
+from sweep_tool.names import column_named, unit_of
+from sweep_tool.roles import Role
 
 SHARES_TOLERANCE = 0.02  # shares are often rounded
 _MOSTLY_NUMBERS = 0.7  # of a column's different cells. The rest are then taken for mistakes, and not for categories.
@@ -21,7 +22,8 @@ _MOSTLY_NUMBERS = 0.7  # of a column's different cells. The rest are then taken 
 
 class Column(NamedTuple):
     name: str  # in the table
-    key: str  # in the rows, where it must not be mistaken for a role
+    key: str  # in the rows, where it must not be mistaken for N, D and the like
+    role: Role | None
     is_numeric: bool
 
 
@@ -29,7 +31,7 @@ def key_of(name: str) -> str:
     return f"variable {name}"
 
 
-def resolve(text: str | None, names: Sequence[str], option: str) -> list[str]:
+def columns_matching(text: str | None, names: Sequence[str], option: str) -> list[str]:
     """Find the columns for a list of names and patterns, each once."""
     found = []
     for word in [text] if text and text in names else split_names(text):
@@ -39,7 +41,7 @@ def resolve(text: str | None, names: Sequence[str], option: str) -> list[str]:
             found += matches
         else:
             try:
-                found.append(columns.named(word, names))
+                found.append(column_named(word, names))
             except SweepError as error:
                 raise SweepError(f"{option}: {error}") from None
     return list(dict.fromkeys(found))
@@ -47,9 +49,12 @@ def resolve(text: str | None, names: Sequence[str], option: str) -> list[str]:
 
 def add_variables(runs: Runs, names: Sequence[str]) -> list[Column]:
     """Add each column as numbers or as text. Leave out the rows that have no value in one."""
+    shares = [name for name in names if runs.roles.of(name) is Role.SHARE]
     found = []
-    for name in names:
-        cells, values = runs.source(name), _numbers(runs, name)
+    for name in (name for name in names if name not in shares):
+        role = runs.roles.of(name)
+        is_text = role is Role.PRECISION or (role is Role.CATEGORY and name in runs.roles.declared)
+        cells, values = runs.source(name), None if is_text else _numbers(runs, name)
         if values is None:
             absent = cells.isna() | (cells.astype(str).str.strip() == "")
             runs.rows = runs.rows.assign(**{key_of(name): cells.map(label)})
@@ -59,8 +64,8 @@ def add_variables(runs: Runs, names: Sequence[str]) -> list[Column]:
         runs.drop(absent, f"no {name} ({some_rows(cells.index[absent])})")
         if runs.rows.empty:
             raise SweepError(f"no finished run has a value of {name}")
-        found.append(Column(name, key_of(name), is_numeric=values is not None))
-    return found
+        found.append(Column(name, key_of(name), role, is_numeric=values is not None))
+    return found + _add_shares(runs, shares)
 
 
 def _numbers(runs: Runs, name: str) -> pd.Series | None:
@@ -68,7 +73,7 @@ def _numbers(runs: Runs, name: str) -> pd.Series | None:
     if cells.map(lambda cell: isinstance(cell, bool | np.bool_ | list | dict)).any():
         return None
     try:
-        return parse_column(cells, table_mark(runs.table)) * (columns.unit_of(name) or 1)
+        return parse_column(cells, table_mark(runs.table)) * (unit_of(name) or 1)
     except SweepError:
         different = set(map(str, cells.dropna()))
         if sum(map(is_number, different)) > _MOSTLY_NUMBERS * len(different):
@@ -76,7 +81,7 @@ def _numbers(runs: Runs, name: str) -> pd.Series | None:
         return None
 
 
-def add_shares(runs: Runs, names: Sequence[str]) -> list[Column]:
+def _add_shares(runs: Runs, names: Sequence[str]) -> list[Column]:
     """Add columns that are shares of one whole, as fractions or percentages. A blank is a share of 0."""
     if not names:
         return []
@@ -93,11 +98,11 @@ def add_shares(runs: Runs, names: Sequence[str]) -> list[Column]:
     if not (wrong := _wrong_sums(sums)).empty:
         more = f" (and in {len(wrong) - 1} more rows)" if len(wrong) > 1 else ""
         raise SweepError(
-            f"row {wrong.index[0]}: the shares {columns.first_few(names, limit=6)} sum to {wrong.iloc[0]:.3g}{more}; "
+            f"row {wrong.index[0]}: the shares {first_few(names, limit=6)} sum to {wrong.iloc[0]:.3g}{more}; "
             "they must sum to 1, so name every source's column and no other"
         )
     runs.rows = runs.rows.assign(**{key_of(name): shares[name] / sums for name in names})
-    return [Column(name, key_of(name), is_numeric=True) for name in names]
+    return [Column(name, key_of(name), Role.SHARE, is_numeric=True) for name in names]
 
 
 def are_shares(runs: Runs, names: Sequence[str]) -> bool:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Array, BacktestErrors, summarise_errors
+from sweep_tool.laws.method import Method
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.options import Objective
 from sweep_tool.laws.solver.draws import run_numbers
 from sweep_tool.laws.solver.optimum import optimise
 from sweep_tool.laws.uncertainty import distance
@@ -28,23 +28,23 @@ class Backtest:
         return summarise_errors(self.errors)
 
 
-def backtests(law: Law, rows: pd.DataFrame, objective: Objective, shares: tuple[float, ...]) -> list[Backtest]:
+def backtests(law: Law, rows: pd.DataFrame, method: Method, shares: tuple[float, ...]) -> list[Backtest]:
     """Test with each share that leaves enough to fit. If all runs have one size, hold out some at random instead."""
     sizes = np.log10(rows.C.to_numpy()) if "C" in rows else distance.log_scale(law, rows)
     is_of_largest = bool(np.ptp(sizes) > _SAME_SIZE)
     if not is_of_largest:
         sizes, shares = np.random.default_rng(0).random(len(rows)), shares[:1]
-    sizes = pd.Series(sizes).groupby(run_numbers(rows)).transform("max").to_numpy()  # a run is held out whole
+    sizes = pd.Series(sizes).groupby(run_numbers(law, rows)).transform("max").to_numpy()  # a run is held out whole
     found = []
     for cut in dict.fromkeys(np.quantile(sizes, [1 - share for share in shares], method="higher")):
         small, large = rows[sizes < cut - 1e-9], rows[sizes >= cut - 1e-9]
         for each in law.inputs:
             if (labels := each.labels(large)) is not None:
                 large = large[np.isin(labels, small[each.key])]
-        if large.empty or small.empty or (law.group and law.group.reference not in set(small.group)):
+        if large.empty or small.empty or (law.arms and law.arms.reference not in set(small[law.arms.key])):
             continue
         try:
-            optimum = optimise(law, small, objective)
+            optimum = optimise(law, small, method)
         except SweepError:  # too little is left, and a larger share would leave less
             break
         with np.errstate(all="ignore"):

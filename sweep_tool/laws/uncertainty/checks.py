@@ -7,7 +7,7 @@ import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Params, middle_95
 from sweep_tool.laws.model.law import Law, Plausible
-from sweep_tool.laws.options import KNOWN, Objective
+from sweep_tool.laws.options import KNOWN
 from sweep_tool.laws.requirements import confounding, distinct
 from sweep_tool.laws.solver.descent import solve
 from sweep_tool.laws.solver.optimum import Optimum
@@ -30,11 +30,11 @@ def of_design(law: Law, rows: pd.DataFrame) -> Iterator[str]:
     """Warn of inputs that take too few values, or that move together."""
     for each in law.other_inputs:
         coordinates = each.coordinates(rows)
-        if law.favours_low_losses and len(coordinates) == 1 and len(np.unique(coordinates[0].round(6))) == 2:
+        if law.is_regularised and len(coordinates) == 1 and len(np.unique(coordinates[0].round(6))) == 2:
             yield f"{each.name} has only 2 values, so the shape of its effect rests on the prior; 3 or more are better"
     for name in law.sizes:
         count = distinct(rows[name].tolist())
-        if count == 1 and law.has_named_variables:  # a study of variables may well hold it fixed
+        if count == 1 and law.has_choices:  # a study of variables may well hold it fixed
             continue
         if count < ENOUGH_VALUES:
             verdict = (
@@ -47,14 +47,14 @@ def of_design(law: Law, rows: pd.DataFrame) -> Iterator[str]:
 
 def of_prior(law: Law, model: ErrorModel, rows: pd.DataFrame) -> Iterator[str]:
     """Warn if the prior would decide a prediction for a model that is larger, or trained longer, than the runs."""
-    if law.group:
-        rows = rows[rows.group == law.group.reference]
+    if law.arms:
+        rows = rows[rows[law.arms.key] == law.arms.reference]
     if rows.empty:
         return
     largest = rows.loc[[rows.sort_values("loss")[law.sizes].prod(axis=1).idxmax()]]
     resting = []
     for role, words in {"N": "larger models", "D": "longer training", "C": "more compute"}.items():
-        if role in law.sizes and not (law.has_named_variables and rows[role].nunique() == 1):
+        if role in law.sizes and not (law.has_choices and rows[role].nunique() == 1):
             probe = largest.assign(**{role: largest[role] * _PROBE_FACTOR})
             if model.prior_share(model.sites(probe))[0] > _MOSTLY:
                 resting.append(words)
@@ -111,7 +111,7 @@ def _redundant_parameters(optimum: Optimum) -> Array:
     return (np.abs(flat_directions) > 0.1).any(axis=1) | (lengths < 1e-9)
 
 
-def of_outliers(optimum: Optimum, objective: Objective, draws: Params) -> Iterator[str]:
+def of_outliers(optimum: Optimum, draws: Params) -> Iterator[str]:
     """Warn if a parameter moves when the rows more than four standard deviations from the curve are left out."""
     model, rows, loss = optimum.problem, optimum.problem.rows, optimum.problem.loss
     residuals = np.abs(optimum.residuals)
@@ -119,7 +119,7 @@ def of_outliers(optimum: Optimum, objective: Objective, draws: Params) -> Iterat
     count = is_outlier.sum()
     if count == 0 or len(rows) - count < 3 * len(model.names):
         return
-    refitted = solve(model, objective, optimum.best, loss, weights=np.where(is_outlier, 0.0, 1.0))
+    refitted = solve(model, optimum.method.objective, optimum.best, loss, weights=np.where(is_outlier, 0.0, 1.0))
     with_outliers, without = model.params(optimum.best), model.params(refitted.theta)
     moves = []
     for name in model.law.headline_parameters(model.names):

@@ -13,7 +13,7 @@ def log_scale(law: Law, rows: pd.DataFrame) -> Array:
     if law.sizes:
         return np.log10(rows[["C"] if "C" in law.sizes else law.sizes].to_numpy(float)).sum(axis=1)
     first = law.inputs[0]
-    if isinstance(first, Numeric) and not law.favours_low_losses:  # a formula over, say, a width
+    if isinstance(first, Numeric) and not law.is_regularised:  # a formula over, say, a width
         return first.coordinates(rows)[0] / DECADE
     return np.zeros(len(rows))
 

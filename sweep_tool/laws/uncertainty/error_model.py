@@ -54,7 +54,7 @@ class ErrorScales(TypedDict):
 def nudged_params(optimum: Optimum) -> Params:
     """Return the best parameters, followed by a set that is nudged along each direction of the prior."""
     problem, best = optimum.problem, optimum.best
-    if problem.law.favours_low_losses:
+    if problem.law.is_regularised:
         deviations = problem.deviations
     else:  # any value that the bounds allow, within reason
         deviations = np.minimum((problem.high - problem.low) / np.sqrt(12), 3 * np.maximum(1, np.abs(best[0])))

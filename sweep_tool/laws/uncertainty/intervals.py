@@ -9,12 +9,10 @@ import pandas as pd
 from sweep_tool.laws.estimate import Array, Drift, Estimate, log_half_width
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.uncertainty import distance
-from sweep_tool.laws.uncertainty.error_model import ErrorModel, ErrorScales, rows_to_see
+from sweep_tool.laws.uncertainty.error_model import ErrorModel, ErrorScales
 
 DEVIATIONS = 1.96  # in half of a 95% interval
 _UNTESTED_DRIFT = 0.1  # stands in for the back-tests' drift where there are too few runs for any
-# The rates of fits that were saved without theirs, by whether the law favours low losses.
-_EARLIER_DRIFT = {True: Drift(0.008, 0.0, 0.0), False: Drift(0.012, 0.6, 0.0)}
 
 
 class Intervals:
@@ -30,13 +28,13 @@ class Intervals:
     def model(self) -> ErrorModel:
         details = self.estimate.details
         nudged = {name: np.array(values) for name, values in details["nudged"].items()}
-        most = details.get("rows_seen", rows_to_see(parameters=0))
+        most = details["rows_seen"]
         return ErrorModel(self.law, nudged, cast(ErrorScales, details["scales"]), self.estimate.rows, most)
 
     def drift_variance(self, rows: pd.DataFrame, beyond: pd.DataFrame | None = None) -> Array:
         """Return the variance that each row's distance from the fitted runs, or from `beyond`, adds to its log loss."""
         details, fitted = self.estimate.details, self.estimate.rows if beyond is None else beyond
-        rates = Drift(*details.get("drift_rates", _EARLIER_DRIFT[self.law.favours_low_losses]))
+        rates = Drift(*details["drift_rates"])
         backtested = _UNTESTED_DRIFT if details["drift"] is None else details["drift"]
         decades = distance.in_size(self.law, rows, fitted)
         of_size = np.maximum(
@@ -59,7 +57,7 @@ class Intervals:
         shift, width = model.shift(sites), DEVIATIONS * np.sqrt(variance)
         with np.errstate(over="ignore"):
             low, high = loss * np.exp([np.minimum(shift, 0) - width, np.maximum(shift, 0) + width])
-        shares = {"prior_share": model.prior_share(sites)} if self.law.favours_low_losses else {}
+        shares = {"prior_share": model.prior_share(sites)} if self.law.is_regularised else {}
         return {"loss": loss, "low": low, "high": high, **shares}
 
     def margins(self, rows: pd.DataFrame) -> tuple[Array, Array]:

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from sweep_tool.errors import first_few
 from sweep_tool.laws.solver.optimum import Optimum, weighted_noise
-from sweep_tool.laws.table.columns import first_few
 from sweep_tool.laws.uncertainty.error_model import ErrorModel
 
 _FEWEST_RUNS = 10  # among fewer, any one could be the odd one

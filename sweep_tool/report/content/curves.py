@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sweep_tool.roles import TRAINING_LOSSES
 from sweep_tool.status.rows import one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.cache import MANY, Cache
@@ -15,7 +16,6 @@ from sweep_tool.store.metrics import history
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.records import FINISHED
 from sweep_tool.store.runs import Attempt
-from sweep_tool.store.state import LOSS_NAMES
 
 MAX_POINTS = 160_000  # of all curves together
 _MOST_IN_A_CURVE = 400
@@ -37,7 +37,7 @@ class _Saved:
 
 def curves(view: View, known: FinishedCurves) -> dict[str, dict[str, Curve]]:
     """Return the curves of the training loss and of the sweep's metric, by name and then by run. `known` gains some."""
-    names = list(dict.fromkeys([*LOSS_NAMES, view.metric.name if view.metric else "val_loss"]))
+    names = list(dict.fromkeys([*TRAINING_LOSSES, view.metric.name if view.metric else "val_loss"]))
     started = [row for row in one_per_run(view.points) if row.status.record.attempts]
     most = max(4, min(_MOST_IN_A_CURVE, MAX_POINTS // max(1, 2 * len(started))))
     cache = Cache(view.store, f"{short_hash(view.name)}.curves", _Saved)

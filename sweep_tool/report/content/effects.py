@@ -8,11 +8,10 @@ from typing import Any, TypedDict
 import pandas as pd
 
 from sweep_tool.laws.answers.comparison.paired import paired
-from sweep_tool.report.content.settings import SeedGroup, SeedGroups, find_column
+from sweep_tool.report.content.settings import SeedGroup, SeedGroups
 
 MAX_VALUES = 24  # a parameter with more, as in a random search, is not compared
 _MAX_REVERSALS = 3
-_SCALES = ("n_params", "model.n_params", "tokens", "steps")
 
 Cells = dict[str, dict[str, SeedGroup]]  # by the compared key's value, and then by the rest of the setting
 
@@ -123,12 +122,12 @@ def _follows(settings: SeedGroups, key: str, leader: str) -> bool:
 
 
 def _is_scale(settings: SeedGroups, name: str, cells: Cells) -> bool:
-    if find_column("N", [name]) or find_column("D", [name]):
+    if name in settings.scales:
         return True
     scales: dict[str, set[str]] = defaultdict(set)
     for by_place in cells.values():
         for place, setting in by_place.items():
-            scales[place].add(repr([setting.values.get(column) for column in _SCALES]))
+            scales[place].add(repr([setting.values.get(column) for column in settings.scales]))
     return any(len(found) > 1 for found in scales.values())
 
 
@@ -158,7 +157,7 @@ def _match(cells: Cells, name: str, sign: int) -> Match | None:
     if not compared:
         return None
     best = max(compared, key=lambda label: ((leads[label] > 0).sum() - (leads[label] < 0).sum(), leads[label].sum()))
-    rows = means.astype(float).melt(var_name="group", value_name="loss", ignore_index=False)
+    rows = means.astype(float).melt(var_name="arm", value_name="loss", ignore_index=False)
     value_of = {label: setting.values.get(name) for label in cells for setting in cells[label].values()}
     others = []
     for pair in paired(rows.reset_index(names="setting"), ["setting"], best):

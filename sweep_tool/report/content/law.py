@@ -11,6 +11,7 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.frames.fitting import fit_sweep
 from sweep_tool.frames.results import records_of
+from sweep_tool.laws.answers.answers import Answers
 from sweep_tool.laws.answers.wording import readable
 from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import Fit, public_fields, restore, summary
@@ -98,9 +99,10 @@ def _groups(fit: Fit, view: View) -> list[Group]:
     budgets = np.geomspace(rows.C.min(), max([_BEYOND * rows.C.max(), *targets]), _BUDGETS)
     ahead = float(f"{_AHEAD * rows.C.max():.1g}")
     groups = []
-    for name in answers.groups()[:_MAX_GROUPS] or [""]:
-        own = rows[rows.group.astype(str) == name] if name else rows
-        in_group = {answers.group_argument: name} if name else {}
+    for name in answers.arm_names()[:_MAX_GROUPS] or [""]:
+        own = rows[rows[answers.arms.key].astype(str) == name] if answers.arms else rows
+        in_group = {answers.arm_argument: name} if name else {}
+        held = _first_of_held(answers)
         band = []
         with suppress(SweepError):
             band = records_of(answers.frontier(budgets, name or None))
@@ -110,9 +112,9 @@ def _groups(fit: Fit, view: View) -> list[Group]:
                 flops=_rounded(own.C),
                 losses=_rounded(own.loss),
                 band=band,
-                ahead=_answer(fit, ahead, in_group),
+                ahead=_answer(fit, ahead, held | in_group),
                 grid=_grid(fit, rows, _held(fit) | in_group),
-                recipes=_recipes(fit, rows, in_group),
+                recipes=_recipes(fit, rows, held | in_group),
             )
         )
     return groups
@@ -121,11 +123,16 @@ def _groups(fit: Fit, view: View) -> list[Group]:
 def _held(fit: Fit) -> dict[str, Any]:
     """Return the values at which the page's predictor holds the variables. It takes hyperparameters at their best."""
     group = fit.columns.get("group")
-    return {
+    best = {
         each["name"]: each["best"]
         for each in fit.variables
-        if each["kind"] != "hyperparameter" and each["name"] != group
+        if each["kind"] != "hyperparameter" and each["name"] not in (group, restore(fit).arm_argument)
     }
+    return best | _first_of_held(restore(fit))
+
+
+def _first_of_held(answers: Answers) -> dict[str, Any]:
+    return answers.for_each_held(pd.DataFrame(index=[0])).iloc[0].to_dict()
 
 
 def _answer(fit: Fit, budget: float, in_group: dict[str, Any]) -> dict[str, Any] | None:

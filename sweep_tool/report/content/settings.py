@@ -2,16 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from sweep_tool.attempt.outcome import OUT_OF_MEMORY
-from sweep_tool.errors import SweepError
-from sweep_tool.laws.table import columns
 from sweep_tool.laws.table.seeds import SeedMean, mean_over_seeds
 from sweep_tool.report.content.table import RunTable
+from sweep_tool.roles import SCALES, Role
 from sweep_tool.status.columns import Table
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
@@ -35,6 +32,7 @@ class SeedGroup:
 class SeedGroups:
     keys: list[str]  # the parameters that tell them apart
     tuned: list[str]  # the keys whose best value is sought, such as the learning rate
+    scales: list[str]  # the parameters of which more is expected to be better
     all: list[SeedGroup]
     sign: int  # 1 if a lower metric is better, and otherwise -1
 
@@ -46,24 +44,19 @@ class SettingMean(TypedDict):
     seeds: int
 
 
-def find_column(role: str, names: Sequence[str]) -> str | None:
-    with suppress(SweepError):  # several names could have the role
-        return columns.find(role, list(names))
-    return None
-
-
 def gather(view: View, results: Table, table: RunTable) -> SeedGroups:
     rows, parameters = results.rows, table["parameters"]
-    seeds = [name for name in parameters if name.replace("_", ".").rpartition(".")[2] == "seed"]
+    seeds = view.roles.names(Role.SEED)
     swept = [name for name in view.varied if name in parameters]
     keys = [name for name in _telling_apart(rows, swept, parameters) if name not in seeds]
     places: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for place, row in enumerate(rows):
         places[tuple(repr(row.get(name)) for name in keys)].append(place)
-    tuned = {find_column("lr", keys), find_column("batch", keys), *(key.name for key in view.sweep.free)}
+    tuned = {view.roles.name(Role.LR), view.roles.name(Role.BATCH), *(key.name for key in view.sweep.free)}
     return SeedGroups(
         keys=keys,
         tuned=[name for name in keys if name in tuned],
+        scales=view.roles.names(*SCALES, Role.STEPS),
         all=[
             SeedGroup(
                 values=rows[own[0]],

@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any, TypedDict
 
 from sweep_tool.language.secrets import SECRET_NAME, redact
+from sweep_tool.roles import TRAINING_LOSSES
 from sweep_tool.status.columns import Table, objective_column, varying
 from sweep_tool.status.view import View
-from sweep_tool.store.state import LOSS_NAMES
 
 _MAX_HIDDEN = 30  # columns that vary but are not shown; the filter can still read them
 _MAX_TEXT = 2000
@@ -50,7 +50,7 @@ def _main_metrics(view: View, results: Table) -> list[str]:
     rows, columns = results
     reported = [name for name in columns if f"{name}_step" in columns and any(name in row for row in rows)]
     metric = objective_column(view)
-    losses = [name for name in LOSS_NAMES if name in reported and name != metric]
+    losses = [name for name in TRAINING_LOSSES if name in reported and name != metric]
     if metric:
         return [metric, *losses]
     return losses or reported[:1]

@@ -47,7 +47,7 @@ def loss_by_precision(axes: Axes, fit: Fit, panel: panels.LossByPrecision) -> No
     rows = panel.rows
     sizes = span(rows.N)
     for group, colour in zip(panel.groups, colours(len(panel.groups)), strict=True):
-        own = rows[rows.group == group]
+        own = rows[rows.arm == group]
         loss_curve(axes, sizes, fit.predict(sizes, panel.tokens, group), colour, label=group)
         dots(axes, own.N, own.loss, colour)
     log_axis(axes, "x", "N", sizes)
@@ -77,7 +77,7 @@ def best_loss_by_compute(axes: Axes, fit: Fit, panel: panels.BestLossByCompute) 
     if fit.comparison and fit.comparison["column"] == fit.columns["group"]:
         palette = recipe_colours(fit.comparison["reference"], panel.groups)
     for group in panel.groups:
-        own = rows.assign(fitted=panel.fitted)[rows.group == group]
+        own = rows.assign(fitted=panel.fitted)[rows.arm == group]
         dots(axes, own.C, own.loss, palette[group], alpha=0.6)
         _frontier(axes, fit, budgets, own, palette[group], group, group)
     _finish_compute_panel(axes, budgets, panel.predictions)

@@ -67,8 +67,9 @@ def _trunk(run: Run, step: int) -> Run:
     assert run.trainer.branch
     args = merge_values(run.trainer.args, map_text(with_step, run.trainer.branch.trunk))
     trainer = run.trainer.model_copy(update={"args": args, "steps": step})
+    counts = {name: count for name, count in run.counts.items() if name not in flatten(run.trainer.branch.trunk)}
     return run.model_copy(
-        update={"id": run_id(trainer, run.resources, run.digests), "trainer": trainer, "metric": None}
+        update={"id": run_id(trainer, run.resources, run.digests), "trainer": trainer, "metric": None, "counts": counts}
     )
 
 

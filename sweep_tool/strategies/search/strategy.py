@@ -99,7 +99,7 @@ class SearchStrategy(Wrapper):
         """Yield the study of each point that the request includes, with its recorded trials."""
         values = _parse(history.choice(self.reference.name)) or json.loads(self.reference.text)
         reference = self.plan.sweep.chosen("search", values)
-        for seeds in by_setting(request.cells):
+        for seeds in by_setting(request.cells, self.plan.sweep.seed_keys):
             study = _Study(self.plan.planner.identity(seeds[0] + reference), seeds)
             if not request.includes(study.name):
                 continue

@@ -19,7 +19,7 @@ def foresee(
     has_known_runs, half_width = bool(options.known) and fitted is not None, None
     if fitted is None or (picker.awaits_a_level() and not has_known_runs):
         list(picker.starters(max(pool.fewest_to_fit, options.parallel)))
-        while not (fitted := pool.stand_in(picker.observed + picker.under_way)) and pool.law.has_named_variables:
+        while not (fitted := pool.stand_in(picker.observed + picker.under_way)) and pool.law.has_choices:
             if len(picker.tried) > 3 * pool.fewest_to_fit or not list(picker.starters(len(picker.tried) + 1)):
                 break
         picker.observed, picker.under_way = picker.observed + picker.under_way, []

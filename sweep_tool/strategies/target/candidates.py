@@ -12,15 +12,15 @@ from sweep_tool.language.selection import select
 from sweep_tool.laws import catalogue
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.scores import TaskSummary
-from sweep_tool.laws.choosing.pool import FEW_DRAWS, Pool
+from sweep_tool.laws.choosing.pool import Pool
 from sweep_tool.laws.fitting import fit_scores
-from sweep_tool.laws.model.law import GROUP
-from sweep_tool.laws.options import Options, split_names
-from sweep_tool.laws.table import columns
-from sweep_tool.laws.table.known import with_known
+from sweep_tool.laws.options import ARMS, FEW_DRAWS, Options, split_names
+from sweep_tool.laws.table.joining import with_known
 from sweep_tool.laws.table.scores import loss_beside
+from sweep_tool.planning.key_roles import declared_in, swept_keys
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Point
+from sweep_tool.roles import HYPERPARAMETERS, Role
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.strategy import Member
 from sweep_tool.strategies.target.known import Known
@@ -46,11 +46,13 @@ class Candidates:
         """Raise SweepError if the law cannot place the sweep's points."""
         self.plan, self.sweep = plan, plan.sweep
         self.rules = (plan.sweep.spec.fit or FitSection()).where
+        self.swept = swept_keys(plan.sweep, plan.varied)
         self.points = self._fitted_by_the_law(plan.points)
         self.table = pd.DataFrame([point.params for point in self.points])
-        self.warnings: list[str] = []
+        self.table.attrs["swept"] = self.swept
+        options = options.over(Options(roles=declared_in(plan.sweep, plan.roles)))
         try:
-            self.pool = self._with_every_axis(Pool(self.table, options.over(Options(loss=_METRIC))))
+            self.pool = self._with_every_axis(Pool(self.table, _as_one_law(options.over(Options(loss=_METRIC)))))
         except SweepError as error:
             raise self.sweep.file.origin("target" if self.sweep.spec.target else "fit").error(str(error)) from None
         by_number: dict[int, list[Point]] = {}
@@ -83,8 +85,11 @@ class Candidates:
         """List the axes that vary among runs which the law takes for one point. Seeds and labels are meant to."""
         if len(pool.points) == len(self.table):
             return []
-        axes = [name for name in self.plan.varied if name in self.table and parse_key(name) not in self.sweep.labels]
-        axes = [name for name in axes if "seed" not in columns.words(name)]
+        axes = [
+            name
+            for name in self.swept
+            if name in self.table and self.plan.roles.of(name) not in (Role.SEED, Role.IGNORE)
+        ]
         counts = self.table[axes].astype(str).groupby(pd.Series(pool.point_of_row)).nunique(dropna=False).max()
         return [name for name in axes if counts[name] > 1]
 
@@ -96,7 +101,8 @@ class Candidates:
             try:
                 pool = self._with_variable(pool, name)
             except SweepError as error:
-                self.warnings.append(f"{name} cannot be a variable, so runs that differ in it are pooled: {error}")
+                if self.plan.roles.of(name) not in HYPERPARAMETERS:  # of which the best is fitted
+                    raise SweepError(f"runs differ in {name}, which cannot be a variable: {error}") from None
         return pool
 
     def _with_variable(self, pool: Pool, name: str) -> Pool:
@@ -105,7 +111,7 @@ class Candidates:
         if self.table[name].astype(str).nunique() == len(self.table):
             raise SweepError("every point has a value of its own; if it only names the points, list it under labels")
         variables = ",".join([*split_names(pool.options.variables), name])
-        return Pool(self.table, replace(pool.options, law=catalogue.AUTO, variables=variables))
+        return Pool(self.table, replace(pool.options, law=catalogue.AUTO, params=None, variables=variables))
 
     def fit(self, members: Iterable[Member], history: History, draws: int = FEW_DRAWS) -> FittedLaw | SweepError:
         """Fit the law to these done runs and the known ones, or say why it cannot be. Most looks find no new run."""
@@ -128,7 +134,7 @@ class Candidates:
         keep = select(rows, self.rules, self.sweep.file.origin("fit", "where")) if rows else []
         kept = [row for row, is_kept in zip(rows, keep, strict=True) if is_kept]
         table = pd.DataFrame(kept, index=[row["run_id"] for row in kept])
-        table.attrs["swept"] = self.plan.varied
+        table.attrs["swept"] = self.swept
         return table
 
     def _values(self, member: Member, history: History) -> dict[str, Any]:
@@ -157,7 +163,8 @@ class Candidates:
         return {name: self.points[self.pool.first_rows[place]].params[name] for name in names}
 
     def values_of_group(self, level: str) -> dict[str, Any]:
-        return self.values_at(GROUP, level, split_names(self.pool.columns[GROUP]))
+        assert self.pool.law.arms
+        return self.values_at(self.pool.law.arms.key, level, split_names(self.pool.columns[ARMS]))
 
     def loss_of(self, member: Member, history: History) -> float | None:
         """Return what the law calls a done run's loss."""
@@ -177,3 +184,8 @@ class Candidates:
                     raise plan.sweep.file.origin(*key.location).error(
                         f"would change {column}, which target chooses; put its values under grid instead"
                     )
+
+
+def _as_one_law(options: Options) -> Options:
+    """Arms that are compared share the general law, whatever law is fitted to the reference for show."""
+    return replace(options, law=None, params=None, by=None) if options.compare else options

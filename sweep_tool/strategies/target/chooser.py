@@ -11,9 +11,8 @@ from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.choosing.goal import Goal, rows_of
 from sweep_tool.laws.choosing.picker import Picker
-from sweep_tool.laws.choosing.pool import FEW_DRAWS
 from sweep_tool.laws.design import CONFIRMATION
-from sweep_tool.laws.options import DEFAULT_DRAWS
+from sweep_tool.laws.options import DEFAULT_DRAWS, FEW_DRAWS
 from sweep_tool.planning.plan import Plan
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.prediction import BudgetForecast, Forecast, Prediction
@@ -53,8 +52,7 @@ class Chooser:
 
     @cached_property
     def warnings(self) -> list[str]:
-        of_entries = (text for entry in self.entries for text in entry.warnings())
-        return list(dict.fromkeys([*self.candidates.warnings, *of_entries]))
+        return list(dict.fromkeys(text for entry in self.entries for text in entry.warnings()))
 
     def spans(self, recorded: list[records.Pick]) -> dict[int, schedule.Span]:
         """Return the recorded picks that the file still has as candidates, by number and in order."""

@@ -7,19 +7,19 @@ from typing import Any
 
 import pandas as pd
 
-from sweep_tool.errors import Problems, SweepError, suggest
-from sweep_tool.language.values import COUNT_KEYS, is_number, parse_counts
+from sweep_tool.errors import SweepError, suggest
+from sweep_tool.language.values import is_number, parse_counts
 from sweep_tool.laws.answers import recipes
 from sweep_tool.laws.answers.wording import in_bytes, readable
 from sweep_tool.laws.choosing.goal import Goal
-from sweep_tool.laws.model.law import GROUP
-from sweep_tool.laws.options import split_names
+from sweep_tool.laws.options import ARMS, split_names
 from sweep_tool.laws.result import limits_of
-from sweep_tool.laws.table import columns, compute
+from sweep_tool.laws.table import compute
 from sweep_tool.laws.table.groups import joint_label
 from sweep_tool.planning.points import Point
+from sweep_tool.roles import COUNT_KEYS, COUNTS, HYPERPARAMETERS, Role
 from sweep_tool.strategies.target.candidates import Candidates
-from sweep_tool.sweepfile.axes import SECTIONS, Cell, Reader, parse_key
+from sweep_tool.sweepfile.axes import SECTIONS, Cell, parse_key
 from sweep_tool.sweepfile.sweep import COMMAND_LINE
 from sweep_tool.sweepfile.tree import LeafSource
 
@@ -52,9 +52,14 @@ class WrittenGoal:
         with self._blamed():
             self.limits = limits_of(limits.get("memory"), limits.get("serve_tokens"))
         self.written = {key: value for key, value in written.items() if key not in limits}
-        self.values = {key: parse_counts(value) if key in COUNT_KEYS else value for key, value in self.written.items()}
+        counts = {
+            *COUNT_KEYS,
+            *self.plan.roles.counted,
+            *self.plan.sweep.spec.roles.keys() & self.plan.roles.names(*COUNTS),
+        }
+        self.values = {key: parse_counts(value) if key in counts else value for key, value in self.written.items()}
         self.name = " ".join(f"{key}={self._shown(key, value)}" for key, value in written.items())
-        self.grouping = split_names(self.pool.columns.get(GROUP))
+        self.grouping = split_names(self.pool.columns.get(ARMS))
         self._sizes = {column: role for role, column in self.pool.columns.items() if role in compute.SIZES} | _ROLES
         known = {*_ROLES, *_LIMITS, *parameters, *self.pool.variable_names}
         for key, value in self.values.items():
@@ -65,10 +70,10 @@ class WrittenGoal:
                 raise origin.error(f"must be one number above 0 and up to {readable(_LARGEST[_ROLES[key]])}, as in 7B")
             if isinstance(value, list | dict) and key in self.plan.varied:
                 raise origin.error("takes one value; to predict several runs, list them under at")
-        self._check_width()
         if is_trained:
             self._check_trainable()
         self.goals = self._goals()
+        self._check_nothing_is_ignored()
 
     def _shown(self, key: str, value: Any) -> str:
         if key == "memory" and self.limits.memory and is_number(value):
@@ -90,21 +95,30 @@ class WrittenGoal:
     def _is_any_candidates(self, key: str) -> bool:
         return key in self.candidates.table and self.values[key] in set(self.candidates.table[key].map(_hashable))
 
-    def _check_width(self) -> None:
-        """Refuse a bit width that the law would ignore. It would pass off the candidates' loss as that width's."""
-        key = columns.find("bits", list(self.values))
-        if key and not self._is_read(key) and not self._is_any_candidates(key):
-            raise (self.source / key).origin.error(
-                f"the law would ignore it; give the grid several values of {key}, and fit a law that reads them"
-            )
+    def _unread(self) -> Iterator[str]:
+        """Yield the keys that it sets, that may change the loss, and that the law does not read."""
+        for key in self.values:
+            is_harmless = parse_key(key)[0] in SECTIONS or self.plan.roles.of(key) in (Role.SEED, Role.IGNORE)
+            if not (is_harmless or self._is_read(key) or parse_key(key) in self.plan.sweep.labels):
+                yield key
+
+    def _check_nothing_is_ignored(self) -> None:
+        """Refuse a value that no candidate has. The law would pass off the candidates' loss as that value's."""
+        for key in self._unread():
+            if isinstance(self.values[key], list | dict) or self._is_any_candidates(key) or self._moves_it(key):
+                continue
+            if self.plan.roles.of(key) not in (*HYPERPARAMETERS, Role.STEPS):  # which are meant to suit the larger run
+                raise (self.source / key).origin.error(
+                    f"the law would ignore it; give the grid several values of {key}, and fit a law that reads them, "
+                    f"or if it cannot change the loss, write roles: {{{key}: ignore}}"
+                )
 
     def warnings(self) -> Iterator[str]:
-        """Name what the entry sets, although the prediction cannot allow for it."""
-        pooled = [*self.candidates.pooled_axes(self.pool), *(key.name for key in self.plan.sweep.free)]
-        for key, value in self.values.items():
-            if self._is_read(key) or parse_key(key)[0] in SECTIONS or "seed" in columns.words(key):
-                continue
-            if key in pooled:
+        """Name the hyperparameters that the entry sets, although the prediction cannot allow for them."""
+        at_best = [*self.candidates.pooled_axes(self.pool), *(key.name for key in self.plan.sweep.free)]
+        for key in self._unread():
+            value = self.values[key]
+            if key in at_best:
                 yield f"the target sets {key}={value}, but is predicted at the best {key}; name it under fit.variables"
             elif not isinstance(value, list | dict) and not self._is_any_candidates(key) and not self._moves_it(key):
                 yield (
@@ -134,10 +148,10 @@ class WrittenGoal:
                 f"does not say how large the run is; give n_params and tokens, or flops, or also set {axes}"
             )
         goals = [Goal(given, self.limits, self.name)]
-        if law.group and GROUP not in given and not law.chooses_group(has_memory=bool(self.limits.memory)):
-            levels, column = law.group.levels, self.pool.columns[GROUP]
+        if law.arms in law.held(has_memory=bool(self.limits.memory)) and law.arms and law.arms.key not in given:
+            key, levels, column = law.arms.key, law.arms.levels, self.pool.columns[ARMS]
             names = [f"{self.name} {column}={level}" for level in levels] if len(levels) > 1 else [self.name]
-            goals = [Goal(given | {GROUP: level}, self.limits, name) for level, name in zip(levels, names, strict=True)]
+            goals = [Goal(given | {key: level}, self.limits, name) for level, name in zip(levels, names, strict=True)]
         with self._blamed():
             for goal in goals:
                 self._check(goal)
@@ -160,8 +174,8 @@ class WrittenGoal:
             compute.ARGUMENT_OF_ROLE[self._sizes[key]]: self.values[key] for key in self.values if key in self._sizes
         }
         given = self.pool.by_key(asked)
-        if self.grouping and self.values.keys() >= set(self.grouping):
-            given[GROUP] = joint_label(self.values[name] for name in self.grouping)
+        if self.pool.law.arms and self.values.keys() >= set(self.grouping):
+            given[self.pool.law.arms.key] = joint_label(self.values[name] for name in self.grouping)
         return given
 
     def _lacking(self, given: dict[str, Any]) -> list[str]:
@@ -169,8 +183,8 @@ class WrittenGoal:
         law = self.pool.law
         sizes = {*given, *law.cost.sizes_that_follow(given), *(["N"] if self.limits.memory else [])}
         lacking = [] if "C" in given else [compute.ARGUMENT_OF_ROLE[role] for role in law.sizes if role not in sizes]
-        if not law.has_named_variables:
-            lacking += [name for each in law.other_inputs if each is not law.group for name in each.lacks(given)]
+        if not law.has_choices:
+            lacking += [name for each in law.other_inputs if each is not law.arms for name in each.lacks(given)]
         return lacking
 
     def own_settings(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -186,7 +200,7 @@ class WrittenGoal:
     def point(self, values: dict[str, Any], rest: Cell | None = None) -> Point:
         """Plan a point with these values. Its other axes are as in `rest`, or else as in the first candidate."""
         own = self.own_settings(values)
-        reader = Reader(self.plan.sweep.conf, set(), Problems())
+        reader = self.plan.sweep.reader()
         settings = tuple(reader.setting(key, value, self.source / key, COMMAND_LINE) for key, value in own.items())
         named = {setting.key for setting in settings}
         rest = self.candidates.all[0].cells[0] if rest is None else rest
@@ -198,7 +212,10 @@ class WrittenGoal:
         first = {setting.name: setting.value for setting in self.candidates.all[0].cells[0]}
         named = set(map(parse_key, self.values))
         free = {key.name.lstrip("+") for key in self.plan.sweep.free}
-        wanted = {name for name in self.plan.varied if parse_key(name) not in named} - {"seed", *free}
+        wanted = {name for name in self.plan.varied if parse_key(name) not in named} - {
+            *self.plan.roles.names(Role.SEED),
+            *free,
+        }
         found: dict[str, Cell] = {}
         for cell in (cell for candidate in self.candidates.all for cell in candidate.cells):
             for setting in cell:
@@ -212,8 +229,8 @@ class WrittenGoal:
     @property
     def open_axes(self) -> list[str]:
         """The axes that it leaves out, and that no recipe chooses."""
-        chosen = list(self.pool.variable_names) if self.pool.law.has_named_variables else []
-        if self.pool.law.chooses_group(has_memory=bool(self.limits.memory)):
+        chosen = list(self.pool.variable_names) if self.pool.law.has_choices else []
+        if self.pool.law.arms not in self.pool.law.held(has_memory=bool(self.limits.memory)):
             chosen += self.grouping
         return [name for name in self._other_cells if name not in chosen]
 

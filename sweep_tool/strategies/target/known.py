@@ -1,17 +1,22 @@
 """`target.known`: runs that were trained elsewhere. They cost nothing, and are fitted with the sweep's own."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.choosing.pool import Pool
-from sweep_tool.laws.options import KNOWN
-from sweep_tool.laws.table import columns, known
+from sweep_tool.laws.options import ARMS, KNOWN, split_names
+from sweep_tool.laws.table.columns import roles_of
+from sweep_tool.laws.table.compute import SIZES
 from sweep_tool.laws.table.groups import label
-from sweep_tool.laws.table.ignored import warn_of_ignored_columns
+from sweep_tool.laws.table.joining import KNOWN_LOSS, under_own_names
+from sweep_tool.laws.table.points import average_seeds
+from sweep_tool.laws.table.pooling import Pooled
 from sweep_tool.planning.plan import Plan
+from sweep_tool.roles import SEED_KEY, Role, counterpart
 from sweep_tool.strategies.history import History
 from sweep_tool.tables.files import read_table
 
@@ -63,27 +68,36 @@ class Known:
 
     def _as_own(self, table: pd.DataFrame, name: str) -> pd.DataFrame:
         pool, spec = self.pool, self.plan.sweep.spec
+        sizes = [column for symbol, column in pool.columns.items() if symbol in SIZES and column in pool.table]
         others = [each for each in pool.variable_names if each in pool.table]
-        roles = {role: column for role, column in pool.columns.items() if column in pool.table or role == "group"}
         assert spec.metric
-        table = known.renamed(table, roles=roles, others=others, loss=(spec.fit and spec.fit.loss) or spec.metric.name)
-        table = self._like_the_candidates(table[table[known.LOSS] > 0], name)
-        law, runs = pool.read(table.drop(columns=known.LOSS))
-        warn_of_ignored_columns(runs, law.keys(runs.rows))
-        if runs.ignored:
-            listed = columns.first_few(runs.ignored, limit=8)
-            self.warnings[f"the runs in {name} also differ in {listed}, which the law ignores"] = None
-        wanted = [each for each in table.columns if each in (*pool.table.columns, known.LOSS, "run_id", "seed")]
+        table = under_own_names(
+            table,
+            pool.spec.roles,
+            (spec.fit and spec.fit.loss) or spec.metric.name,
+            read=[*sizes, *split_names(pool.columns.get(ARMS)), *others],
+            tuned=[pool.columns[symbol] for symbol in ("lr", "batch") if symbol in pool.columns],
+        )
+        table = self._like_the_candidates(table[table[KNOWN_LOSS] > 0], name)
+        law, runs = pool.read(table)
+        try:
+            runs.rows = runs.rows.assign(loss=table[KNOWN_LOSS])
+            runs.columns["loss"] = KNOWN_LOSS
+            average_seeds(replace(runs, left_out={}), law.keys(runs.rows))
+        except Pooled as pooled:
+            self.warnings[f"the runs in {name} also differ in {pooled.names[0]}, which the law ignores"] = None
+        wanted = [each for each in table.columns if each in (*pool.table.columns, KNOWN_LOSS, "run_id", SEED_KEY)]
         kept = table.loc[runs.rows.index, wanted]
         return kept.assign(**{KNOWN: name}).set_axis([f"{name}:{row}" for row in kept.index])
 
     def _like_the_candidates(self, table: pd.DataFrame, name: str) -> pd.DataFrame:
         """Where the table varies a parameter that the sweep fixes, keep the runs that have the sweep's value."""
         read = {*self.pool.columns.values(), *self.pool.variable_names}
+        unread, roles = [each for each in table.columns if each not in read], roles_of(table, {})
         for parameter, value in self.plan.points[0].params.items():
-            if parameter in read or parameter in self.plan.varied or "seed" in columns.words(parameter):
+            if parameter in read or parameter in self.plan.varied or self.plan.roles.of(parameter) is Role.SEED:
                 continue
-            column = columns.counterpart(parameter, [each for each in table.columns if each not in read])
+            column = counterpart(parameter, self.plan.roles.of(parameter), unread, roles)
             if column and self.pool.table[parameter].astype(str).nunique() == 1:
                 is_alike = table[column].map(label) == label(value)
                 if is_alike.any() and not is_alike.all():

@@ -17,9 +17,7 @@ from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.wording import readable
 from sweep_tool.laws.choosing.goal import Goal, rows_of
 from sweep_tool.laws.model.inputs import Input, Labelled
-from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
-from sweep_tool.laws.model.kinds.mixture import Mixture
-from sweep_tool.laws.model.kinds.repetition import Repetition
+from sweep_tool.laws.model.kinds.variable import Variable
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.strategies.target.goals import WrittenGoal
 from sweep_tool.strategies.target.stages import recipe_of
@@ -44,16 +42,21 @@ class Settled:
 def settle(entry: WrittenGoal, goal: Goal, fitted: FittedLaw) -> Settled:
     """Raise SweepError if the sweep has no key by which to set something that the recipe chooses."""
     settler = _Settler(entry, goal, fitted)
-    for variable in sorted(fitted.law.other_inputs, key=settler.turn_of):
-        if variable.lacks(settler.goal.given) and settler.turn_of(variable) == 0:
+    variables = sorted(fitted.law.other_inputs, key=_turn_of)
+    for variable in variables:
+        if variable.lacks(settler.goal.given) and _turn_of(variable) == 0:
             settler.set_variable(variable)
     for role in fitted.law.sizes:
         if role not in goal.given and role != "C":
             settler.set_size(role)
-    for variable in sorted(fitted.law.other_inputs, key=settler.turn_of):
+    for variable in variables:
         if variable.lacks(settler.goal.given):
             settler.set_variable(variable)
     return Settled(settler.values, Goal(settler.best(), name=goal.name), recipe_of(goal, fitted), settler.warnings)
+
+
+def _turn_of(variable: Input) -> int:
+    return variable.turn if isinstance(variable, Variable) else 0
 
 
 class _Settler:
@@ -70,52 +73,30 @@ class _Settler:
     def _fix(self, given: dict[str, Any]) -> None:
         self.goal = self.goal.with_values(given)
 
-    def turn_of(self, variable: Input) -> int:
-        """What the size depends on is set before it, in turn 0. The batch is set before the rate that suits it."""
-        if isinstance(variable, Hyperparameter):
-            return 1 + variable.order[1]
-        return 1 if isinstance(variable, Repetition) else 0
-
     def set_variable(self, variable: Input) -> None:
         run = self.best()
         if isinstance(variable, Labelled):
-            names = self.entry.grouping if variable is self.fitted.law.group else [variable.name]
+            names = self.entry.grouping if variable is self.fitted.law.arms else [variable.name]
             self._set(self.entry.candidates.values_at(variable.key, run[variable.key], names))
             self._fix({variable.key: run[variable.key]})
             return
         numbers = {name: values.item() for name, values in variable.numbers(pd.DataFrame([run])).items()}
-        open_names = variable.lacks(self.goal.given)
-        if isinstance(variable, Mixture):
-            values = _rounded_shares({name: numbers[name] for name in open_names})
-        else:
-            values = {name: self._round(variable, name, numbers[name]) for name in open_names}
+        best = {name: numbers[name] for name in variable.lacks(self.goal.given)}
+        options = variable.rounded(best, self.table) if isinstance(variable, Variable) else [best]
+
+        def by_key(values: dict[str, float]) -> dict[str, float]:
+            return {variable.keys[name]: float(value) for name, value in values.items()}
+
+        allowed = (each for each in options if self._loss_of(self.goal.with_values(by_key(each))) < math.inf)
+        values = next(allowed, options[0]) if len(options) > 1 else options[0]
         self._set(values)
-        self._fix({variable.keys[name]: float(value) for name, value in values.items()})
+        self._fix(by_key(values))
 
     def _set(self, values: dict[str, Any]) -> None:
         for name in values:
             if name not in self.plan.varied:
                 raise SweepError(f"the recipe chooses {name}, which follows from other keys; give one of those a value")
         self.values |= values
-
-    def _round(self, variable: Input, name: str, value: float) -> int | float:
-        """Round a value in the way that the candidates' values are round."""
-        tried = self.table[name].dropna().unique()
-        if isinstance(variable, Repetition):
-            return round(value)
-        if isinstance(variable, Hyperparameter) and variable.scale.kind == "near one":
-            return round(1 - rounded(1 - value, 2), 12)
-        if self.table[name].dtype.kind not in "iu":
-            return float(rounded(value, 2 if isinstance(variable, Hyperparameter) else 3))
-        if not isinstance(variable, Hyperparameter):
-            nearest = sorted(tried, key=lambda each: abs(math.log1p(abs(each)) - math.log1p(abs(value))))
-            key = variable.keys[name]
-            allowed = (each for each in nearest if self._loss_of(self.goal.with_values({key: float(each)})) < math.inf)
-            return int(next(allowed, nearest[0]))
-        if all(int(each).bit_count() == 1 for each in tried):
-            return 2 ** max(0, round(math.log2(value)))
-        step = math.gcd(*map(int, tried))
-        return step * max(int(min(tried) > 0), round(value / step))
 
     def _loss_of(self, goal: Goal) -> float:
         """Return the lowest loss that a goal allows, or infinity if it breaks a limit."""
@@ -190,11 +171,3 @@ class _Settler:
                 yield value, self._size_with(role, {key: value})
             except SweepError:  # such as a file of conf/ that lacks what the sweep needs
                 continue
-
-
-def _rounded_shares(shares: dict[str, float]) -> dict[str, float]:
-    """Round to three decimals, and let the largest keep the sum as it was."""
-    found = {name: round(share, 3) for name, share in shares.items()}
-    largest = max(found, key=found.__getitem__)
-    found[largest] = round(found[largest] + sum(shares.values()) - sum(found.values()), 6)
-    return found

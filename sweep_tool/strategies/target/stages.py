@@ -30,7 +30,7 @@ def forecasts_of(goals: list[Goal], fitted: FittedLaw) -> list[Forecast]:
             name=goal.name,
             n_params=row.get("N"),
             tokens=row.get("D"),
-            group=row.get("group"),
+            group=row[fitted.arms.key] if fitted.arms else None,
             predicted=row["loss"],
             low=row["low"],
             high=row["high"],

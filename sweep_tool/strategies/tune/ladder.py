@@ -7,13 +7,14 @@ from typing import Any
 from sweep_tool.errors import Origin
 from sweep_tool.language.expressions import Expression
 from sweep_tool.language.floats import as_float, has_fraction
-from sweep_tool.language.values import COUNT_KEYS, Key, is_number, parse_counts, rounded
+from sweep_tool.language.values import Key, is_number, parse_counts, rounded
 from sweep_tool.planning.scope import Scope
+from sweep_tool.roles import COUNT_KEYS, COUNTS, Role, guess
 from sweep_tool.sweepfile.axes import parse_key
 from sweep_tool.sweepfile.sweep import Sweep
 from sweep_tool.sweepfile.tree import find
 
-FIRST_RATE = 1e-3  # where a walk over `lr` begins, when nothing else says
+FIRST_RATE = 1e-3  # where a walk over a learning rate begins, when nothing else says
 _MAX_LOG = 100  # of the ratio between a value and the anchor
 
 
@@ -63,24 +64,24 @@ def ladder(sweep: Sweep, name: str, scope: Scope) -> Ladder:
     """Build the ladder of a tuned key. `scope` is the point, with its outer tuned keys set."""
     axis, key, origin = sweep.spec.tune[name], parse_key(name), sweep.file.origin("tune", name, "start")
     start, values = axis.start, axis.values
-    if key[-1] in COUNT_KEYS:
+    if key[-1] in COUNT_KEYS or sweep.spec.roles.get(name) in COUNTS:
         start, values = parse_counts(start), parse_counts(values)
     if isinstance(start, str) and start not in (values or ()):
         start = Expression(start, origin).evaluate(scope)
     if values is not None:
         return Ladder(values=values, first=_index_of(start, values, origin))
     if start is None:
-        start = _first_guess(key, scope)
+        start = _first_guess(key, scope, sweep.spec.roles.get(name) or guess(name.lstrip("+")))
     if not (is_number(start) and start > 0):
         raise origin.error("must be a number above 0; to learn it from other points, put a first guess under params")
     return Ladder(anchor=start, factor=axis.factor or 0)
 
 
-def _first_guess(key: Key, scope: Scope) -> Any:
+def _first_guess(key: Key, scope: Scope, role: Role | None) -> Any:
     written, not_found = find(scope.tree, key)
     if not not_found:
         return scope.value(written)
-    return FIRST_RATE if key[-1] == "lr" else None
+    return FIRST_RATE if role is Role.LR else None
 
 
 def _index_of(start: Any, values: list[Any], origin: Origin) -> int:

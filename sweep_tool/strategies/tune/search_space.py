@@ -4,19 +4,19 @@ import math
 from collections import defaultdict
 from typing import Any
 
-from sweep_tool.language.values import Key, is_number
+from sweep_tool.language.values import Key
 from sweep_tool.planning.plan import Plan
-from sweep_tool.planning.points import Planner, Point
+from sweep_tool.planning.points import Point
+from sweep_tool.roles import Role, Roles
 from sweep_tool.store import upgrade
 from sweep_tool.strategies.tune.guessing import Features
 from sweep_tool.strategies.tune.ladder import Ladder, ladder
 from sweep_tool.strategies.tune.walk import Position
-from sweep_tool.sweepfile.axes import Cell
+from sweep_tool.sweepfile.axes import Cell, parse_key
 
 
-def _logs(params: dict[str, Any]) -> tuple[float, ...]:
-    sizes = [params.get("n_params", params.get("model.n_params")), params.get("tokens")]
-    return tuple(math.log(size) if is_number(size) and size > 0 else 0.0 for size in sizes)
+def _logs(params: dict[str, Any], roles: Roles) -> tuple[float, ...]:
+    return tuple(math.log(roles.amount(role, params) or 1) for role in (Role.SIZE, Role.TOKENS))
 
 
 def telling_keys(plan: Plan) -> set[Key]:
@@ -24,13 +24,16 @@ def telling_keys(plan: Plan) -> set[Key]:
     values: dict[tuple[Key, tuple[float, ...]], set[str]] = defaultdict(set)
     for point in plan.points:
         for setting in plan.sweep.without_free_keys(point.cell):
-            values[setting.key, _logs(point.params)].add(repr(setting.value))
-    return {key for (key, _), found in values.items() if len(found) > 1} - {("seed",)}
+            values[setting.key, _logs(point.params, plan.roles)].add(repr(setting.value))
+    return {key for (key, _), found in values.items() if len(found) > 1} - set(
+        map(parse_key, plan.roles.names(Role.SEED))
+    )
 
 
 class SearchSpace:
-    def __init__(self, planner: Planner, cell: Cell, probe: Point, telling_keys: set[Key]) -> None:
-        self.planner, self.cell = planner, cell
+    def __init__(self, plan: Plan, cell: Cell, probe: Point, telling_keys: set[Key]) -> None:
+        planner = plan.planner
+        self.planner, self.roles, self.cell = planner, plan.roles, cell
         self.sweep = planner.sweep
         self.keys = list(self.sweep.spec.tune)
         self.name = planner.identity(probe.cell)
@@ -38,7 +41,7 @@ class SearchSpace:
         self._kind = tuple(f"{each.name}={each.value}" for each in cell if each.key in telling_keys)
         self._ladders: dict[Position, Ladder] = {}
         self._settings: dict[str, Cell] = {}
-        self._features: dict[Position, Features] = {(): Features(_logs(probe.params), self._kind)}
+        self._features: dict[Position, Features] = {(): Features(_logs(probe.params, plan.roles), self._kind)}
 
     def ladder(self, outer: Position) -> Ladder:
         """Return the values of the axis after `outer`, which may depend on the outer values."""
@@ -62,5 +65,5 @@ class SearchSpace:
         """Return what the best value of the axis after `outer` is predicted from."""
         if outer not in self._features:
             params = self.planner.probe(self.cell + self.settings(outer)).params
-            self._features[outer] = Features(_logs(params), self._kind)
+            self._features[outer] = Features(_logs(params, self.roles), self._kind)
         return self._features[outer]

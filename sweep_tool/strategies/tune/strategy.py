@@ -4,9 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from sweep_tool.laws.table import columns
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Planner
+from sweep_tool.roles import Role
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.strategy import Expansion, Request, Strategy, Traits, Wrapper, by_setting
 from sweep_tool.strategies.tune.ladder import ladder
@@ -25,7 +25,7 @@ class Tune(Wrapper):
     def __init__(self, plan: Plan, inner: Strategy) -> None:
         super().__init__(plan, inner)
         self.axes = list(plan.sweep.spec.tune.values())
-        rates = [level for level, name in enumerate(plan.sweep.spec.tune) if columns.find("lr", [name.lstrip("+")])]
+        rates = [level for level, name in enumerate(plan.sweep.spec.tune) if plan.roles.of(name.lstrip("+")) is Role.LR]
         self.rate_level = max(rates, default=0)
         self.predicts = any(axis.predict for axis in self.axes)
         self.cheaper = CHEAPER_IF_PREDICTING if self.predicts else CHEAPER
@@ -52,13 +52,13 @@ class Tune(Wrapper):
         if cell not in self.spaces:
             planner = self.plan.planner
             self.spaces[cell] = SearchSpace(
-                planner, cell, self.probes.get(cell) or planner.probe(cell), self.telling_keys
+                self.plan, cell, self.probes.get(cell) or planner.probe(cell), self.telling_keys
             )
         return self.spaces[cell]
 
     def expand(self, request: Request, history: History) -> Expansion:
         max_runs = [axis.max_runs for axis in self.axes]
-        points = [(self._space(seeds[0]), seeds) for seeds in by_setting(request.cells)]
+        points = [(self._space(seeds[0]), seeds) for seeds in by_setting(request.cells, self.plan.sweep.seed_keys)]
         optima = TunedOptima([space for space, seeds in points if seeds[0] not in request.beyond], self.cheaper)
         walkers = [Walker(space, seeds, self.inner, request, history, optima) for space, seeds in points]
         expansion = Expansion()

@@ -3,17 +3,19 @@
 import json
 import os
 import re
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from sweep_tool.errors import SweepError
 from sweep_tool.language.references import escape
 from sweep_tool.language.secrets import SECRET_NAME
 from sweep_tool.language.values import YAML_WORDS, parse_number
+from sweep_tool.roles import Role, has_usual_name
 from sweep_tool.store.sources import PROGRAMS
 from sweep_tool.sweepfile.init.from_hydra import HydraCommand
 from sweep_tool.sweepfile.init.typed_command import TypedCommand, parse_command
+from sweep_tool.sweepfile.scripts import may_use_hydra
 
-_RATE = re.compile(r"(.*\.)?(lr|learning[-_]rate|max[-_]lr|peak[-_]lr)")
 _OUTPUT = re.compile(r"(out|output|save|ckpt|checkpoint|run|work|results?)([-_]?(dir|folder|path))?")
 _ALSO_NAMES = ("run", "work")  # these flags hold a run's name as often as its folder
 _OUTPUT_FILE = re.compile(r"(^|[-_.])(out|output|save|log|logfile|results?|metrics)($|[-_.])")
@@ -68,7 +70,8 @@ def _refuse_secret_flags(command: TypedCommand) -> None:
 
 def _rate_flag(command: TypedCommand) -> str | None:
     """Return the first flag that gives a learning rate."""
-    return next((name for name, value in command.args.items() if _RATE.fullmatch(name) and value is not True), None)
+    rates = (name for name, value in command.args.items() if has_usual_name(name, Role.LR) and value is not True)
+    return next(rates, None)
 
 
 def _is_output_folder(name: str, value: Any) -> bool:
@@ -85,7 +88,8 @@ def _command_lines(command: TypedCommand) -> list[str]:
     if command.torchrun is not None:
         lines.append("  launcher: torchrun")
     if not command.hydra:
-        return [*lines, f"  flags: {{style: {command.style}, booleans: switches}}"]
+        quote = f", quote: {_yaml(may_use_hydra(command.program, Path()))}" if command.style == "key=value" else ""
+        return [*lines, f"  flags: {{style: {command.style}, booleans: switches{quote}}}"]
     names = ", ".join(f"{_yaml(ours)}: {_yaml(theirs)}" for ours, theirs in command.hydra.rename.items())
     return [
         *lines,

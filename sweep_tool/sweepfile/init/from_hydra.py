@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sweep_tool.language.values import COUNT_KEYS
+from sweep_tool.roles import COUNT_KEYS
 from sweep_tool.sweepfile.axes import PLACEHOLDERS, SECTIONS
 from sweep_tool.sweepfile.overrides import parse_override
 from sweep_tool.sweepfile.scripts import script_texts

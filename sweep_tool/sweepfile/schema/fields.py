@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from sweep_tool.language.values import is_number, parse_duration
+from sweep_tool.language.values import flatten, is_number, parse_duration
+from sweep_tool.roles import Role, role_named
 
 
 def _word(value: Any) -> Any:
@@ -82,6 +83,11 @@ Duration = Annotated[str, checked(parse_duration)]
 Regex = Annotated[str, AfterValidator(_regex)]
 Share = Annotated[float, Field(gt=0), BeforeValidator(_share)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
+
+DeclaredRoles = Annotated[
+    dict[str, Annotated[Role, BeforeValidator(role_named)]],
+    BeforeValidator(lambda value: flatten(value) if isinstance(value, dict) else value),  # `roles.optim.eta=lr` nests
+]
 
 
 class Model(BaseModel):

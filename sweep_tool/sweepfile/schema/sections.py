@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from sweep_tool.laws.options import Options, joined_names
 from sweep_tool.sweepfile.axis_values import MAX_POINTS
 from sweep_tool.sweepfile.schema.fields import (
+    DeclaredRoles,
     Line,
     Model,
     Share,
@@ -50,7 +51,7 @@ class Notify(Model):
 
 class Metric(Model):
     name: str
-    goal: Literal["min", "max"] = "min"
+    goal: Literal["min", "max"] = Field(default="min", description="Left out: min for a loss, and max for a score.")
     summary: Summary | None = Field(default=None, description="Which of its values is the result. Left out: the last.")
 
 
@@ -124,6 +125,7 @@ class SweepFile(Model):
     mixture: MixtureAxis | None = Field(default=None, description="An axis of random shares that sum to one.")
     derive: dict[str, Any] = Field(default={}, description="Expressions, in any order.")
     labels: Texts = Field(default=[], description="Parameters that only describe a point, and need change no run.")
+    roles: DeclaredRoles = Field(default={}, description="What keys and metrics mean, as in {eta: lr, rs: seed}.")
     conf: bool = Field(default=True, description="If false, no parameter picks a file of conf/, which is the app's.")
     where: Texts = Field(default=[], description="A point stays when all of these hold.")
     resources: dict[str, Any] = Field(default={}, description="What one run needs.")

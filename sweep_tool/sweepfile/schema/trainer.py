@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from sweep_tool.sweepfile.schema.fields import (
     Count,
+    DeclaredRoles,
     Duration,
     Model,
     Regex,
@@ -135,8 +136,9 @@ class Trainer(Model):
     diverged: Annotated[Sign, shorthand("pattern")] | None = Field(default=None, description="Shows that it diverged.")
     stop: Stop = Field(default=Stop(), description="How to stop it.")
     steps: float | None = Field(
-        default=None, gt=0, description="Its last step, for progress. Left out: the parameter steps."
+        default=None, gt=0, description="Its last step, for progress. Left out: the parameter with the role steps."
     )
+    roles: DeclaredRoles = Field(default_factory=dict, description="What its own keys mean, as in {eta: lr}.")
     branch: Branching | None = Field(default=None, description="How its runs can share a trunk.")
     wandb_config: bool = Field(default=False, description="Put its args in wandb.config too, as a W&B agent does.")
     defaults: dict[str, Any] = Field(

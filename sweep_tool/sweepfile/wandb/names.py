@@ -5,7 +5,8 @@ from collections.abc import Container
 from typing import Any
 
 from sweep_tool.language.references import escape
-from sweep_tool.language.values import COUNT_KEYS, map_text, parse_counts
+from sweep_tool.language.values import map_text, parse_counts
+from sweep_tool.roles import COUNT_KEYS
 from sweep_tool.sweepfile.axes import PLACEHOLDERS, SECTIONS, parse_key
 from sweep_tool.sweepfile.overrides import Change
 

@@ -7,12 +7,11 @@ import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from fnmatch import fnmatch
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from sweep_tool.attempt.supervisor import Task
-from sweep_tool.laws.options import Options, split_names
+from sweep_tool.roles import HYPERPARAMETERS, Role
 from sweep_tool.store.records import State, StopNote
 from sweep_tool.sweepfile.schema.sections import StopSection
 from sweep_tool.worker.stopping.rule import Rule
@@ -43,7 +42,7 @@ class Behind(Rule):
 
         plan = self.steering().design.plan
         assert plan.sweep.spec.metric
-        return Forecaster(plan.sweep.spec.metric.name, plan.varied)
+        return Forecaster(plan.sweep.spec.metric.name, plan.roles.without_seeds(plan.varied))
 
     def _contests(self) -> tuple[list[list["Subject"]], list["Subject"]]:
         """Return the done and running runs, in groups of rivals, and all the done ones."""
@@ -57,7 +56,14 @@ class Behind(Rule):
             if state == State.RUNNING or value is not None:
                 run = member.run
                 read = partial(read_curves, steering.store.last_attempt(run.id, history.read(run)))
-                subject = Subject(id=run.id, params=member.params, steps=run.trainer.steps, read=read, final=value)
+                subject = Subject(
+                    id=run.id,
+                    params=member.params,
+                    roles=steering.design.plan.roles,
+                    steps=run.trainer.steps,
+                    read=read,
+                    final=value,
+                )
                 contests[subject.size, self._question(member)][run.id] = subject
         groups = [list(rivals.values()) for rivals in contests.values()]
         return groups, [run for rivals in groups for run in rivals if run.final is not None]
@@ -70,22 +76,12 @@ class Behind(Rule):
 
     @cached_property
     def _studied(self) -> list[str]:
-        """The swept keys that say what is trained, or whose every value the law describes."""
-        from sweep_tool.laws.model.kinds.hyperparameter import family_of
-        from sweep_tool.laws.model.kinds.precision import names_a_precision
-        from sweep_tool.laws.table.columns import obvious
+        """The swept keys that rivals must share. A run on harder data, or with fewer bits, is not behind."""
+        from sweep_tool.planning.key_roles import swept_keys
 
-        design = self.steering().design
-        spec, varied = design.plan.sweep.spec, design.plan.varied
-        options = spec.fit.options() if spec.fit else Options()
-        named = [options.n, options.d, options.by, options.compare, options.variables, options.mixture]
-        patterns = [pattern for names in named for pattern in split_names(names)] + ["model"]
-        patterns += [name for role in ("N", "D") for name in obvious(role, varied)]
-        patterns += [name for name in varied if names_a_precision(name)]
-        if spec.target or spec.parent:  # every axis is a variable, or a checkpoint
-            patterns += ["*"]
-        studied = [name for name in varied if any(fnmatch(name, pattern) for pattern in patterns)]
-        return [name for name in studied if not family_of(name) and not name.endswith("seed")]
+        plan = self.steering().design.plan
+        tuned = (*HYPERPARAMETERS, Role.SEED, Role.IGNORE)
+        return [name for name in swept_keys(plan.sweep, plan.varied) if plan.roles.of(name) not in tuned]
 
 
 def why_behind(

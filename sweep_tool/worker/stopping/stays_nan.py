@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from sweep_tool.attempt.supervisor import Task
+from sweep_tool.roles import TRAINING_LOSSES
 from sweep_tool.store.metrics import Report, broken_down, latest
 from sweep_tool.store.records import State, StopNote
-from sweep_tool.store.state import LOSS_NAMES
 from sweep_tool.sweepfile.schema.sections import StopSection
 from sweep_tool.worker.stopping.rule import Rule
 
@@ -29,7 +29,7 @@ class StaysNan(Rule):
 
     def _reason(self, task: Task) -> str | None:
         run = task.run
-        streak, has_sound_report = _broken_at_the_end(latest(task.attempt), {*LOSS_NAMES, run.metric})
+        streak, has_sound_report = _broken_at_the_end(latest(task.attempt), {*TRAINING_LOSSES, run.metric})
         if has_sound_report or not streak:
             self._first_seen.pop(run.id, None)
         if not streak:

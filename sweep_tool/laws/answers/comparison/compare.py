@@ -8,21 +8,20 @@ from sweep_tool.laws.answers.comparison.paired import paired
 from sweep_tool.laws.answers.comparison.verdict import IN_COMPUTE, IN_TOKENS, has_winner, verdict
 from sweep_tool.laws.answers.comparison.views import AtCompute, AtSize, Comparison
 from sweep_tool.laws.model.general import GeneralLaw
-from sweep_tool.laws.model.law import GROUP
+from sweep_tool.laws.options import ARMS
 from sweep_tool.laws.table.points import merge_close
 from sweep_tool.laws.table.runs import Runs
 
 
 def compare(law: GeneralLaw, runs: Runs) -> Comparison:
-    """Compare the recipes in the rows' column `group`. Each row must be the best setting of its point."""
-    assert law.group
-    reference, rows, column = law.group.reference, runs.rows, runs.columns["group"]
-    count = rows.group.nunique()
+    """Compare the law's arms. Each row must be the best setting of its point."""
+    assert law.arms
+    reference, rows, column = law.arms.reference, runs.rows.assign(arm=runs.rows[law.arms.key]), runs.columns[ARMS]
+    count = rows.arm.nunique()
     if count == 1:
         raise SweepError(f"every finished run has {column} {reference}, so there is nothing to compare it with")
     setting = {role: merge_close(rows[role], multipliers.SAME) for role in law.sizes}
-    setting |= {key: rows[key] for key in law.keys(rows) if key not in (*law.sizes, GROUP)}
-    setting |= {f"also {name}": runs.source(name).astype(str) for name in runs.ignored}
+    setting |= {key: rows[key] for key in law.keys(rows) if key not in (*law.sizes, law.arms.key)}
     if law.sizes not in (["N", "D"], ["C"]):
         raise SweepError(f"recipes are compared by compute, or by both size and tokens; use --variables {column}")
     at_budgets = multipliers.by_compute(law, rows, reference)

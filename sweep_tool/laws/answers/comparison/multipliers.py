@@ -15,10 +15,10 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Params, Rows
+from sweep_tool.laws.method import Objective
 from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.model.kinds.variable import Effect, Features, Influences, Variable
-from sweep_tool.laws.model.law import GROUP, Parameter
-from sweep_tool.laws.options import Objective
+from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.solver.problem import Problem
 from sweep_tool.laws.table.points import merge_close
 
@@ -114,7 +114,7 @@ def size_classes(sizes: pd.Series) -> pd.Series:
 
 def by_size(law: GeneralLaw, rows: pd.DataFrame, sizes: pd.Series, reference: str) -> Multipliers:
     """Measure each recipe in tokens, at each size that it shares with the reference. `sizes` has each row's class."""
-    shared = sizes.isin(sizes[rows.group == reference])
+    shared = sizes.isin(sizes[rows.arm == reference])
     rows, sizes = rows[shared], sizes[shared]
     nowhere = np.zeros(len(rows))
     factors = []
@@ -123,10 +123,10 @@ def by_size(law: GeneralLaw, rows: pd.DataFrame, sizes: pd.Series, reference: st
         factors.append(Factor(f"level {size}", own, nowhere, _SIZE_DEVIATION))
         factors.append(Factor(f"slope {size}", nowhere, own, _SIZE_DEVIATION))
     measured = [
-        (recipe, float(size)) for recipe in _others(rows, reference) for size in np.unique(sizes[rows.group == recipe])
+        (recipe, float(size)) for recipe in _others(rows, reference) for size in np.unique(sizes[rows.arm == recipe])
     ]
     for recipe, size in measured:
-        own = ((rows.group == recipe) & (sizes == size)).to_numpy()
+        own = ((rows.arm == recipe) & (sizes == size)).to_numpy()
         factors.append(Factor(f"gain {recipe} {size}", nowhere, own, _GAIN_DEVIATION))
 
     posterior = _fit(law, rows, factors)
@@ -147,7 +147,7 @@ def by_compute(law: GeneralLaw, rows: pd.DataFrame, reference: str) -> Multiplie
     from_middle, nowhere = np.log(flops.to_numpy()) - middle, np.zeros(len(rows))
     factors = []
     for recipe in _others(rows, reference):
-        own = (rows.group == recipe).to_numpy()
+        own = (rows.arm == recipe).to_numpy()
         factors.append(Factor(f"size {recipe}", own, nowhere, _GAIN_DEVIATION))
         factors.append(Factor(f"tokens {recipe}", nowhere, own, _GAIN_DEVIATION))
         factors.append(Factor(f"trend {recipe}", own * from_middle / 2, own * from_middle / 2, _TREND_DEVIATION))
@@ -155,7 +155,7 @@ def by_compute(law: GeneralLaw, rows: pd.DataFrame, reference: str) -> Multiplie
     posterior = _fit(law, rows, factors)
     weights: dict[str, dict[float, Array]] = {}
     for recipe in _others(rows, reference):
-        own_flops = flops[rows.group == recipe]
+        own_flops = flops[rows.arm == recipe]
         budgets = (float(f"{budget:.2g}") for budget in np.geomspace(own_flops.min(), own_flops.max(), _BUDGETS))
         weights[recipe] = {
             budget: posterior.weights(
@@ -167,7 +167,7 @@ def by_compute(law: GeneralLaw, rows: pd.DataFrame, reference: str) -> Multiplie
 
 
 def _others(rows: pd.DataFrame, reference: str) -> list[str]:
-    return [recipe for recipe in rows.group.unique() if recipe != reference]
+    return [recipe for recipe in rows.arm.unique() if recipe != reference]
 
 
 def _fit(law: GeneralLaw, rows: pd.DataFrame, factors: Sequence[Factor]) -> Posterior:
@@ -177,14 +177,14 @@ def _fit(law: GeneralLaw, rows: pd.DataFrame, factors: Sequence[Factor]) -> Post
     factor of its own. The size of those, the noise and the fit depend on each other, so each is found several times.
     """
     loss, objective = rows.loss.to_numpy(), Objective("log-squares")
-    points = rows.groupby([merge_close(rows[role], SAME) for role in law.sizes]).ngroup().to_numpy()
+    points = rows.armby([merge_close(rows[role], SAME) for role in law.sizes]).ngroup().to_numpy()
     memberships = [1.0 * (points == point) for point in np.unique(points)] if points.max() < _MAX_POINTS else []
-    others = [each for each in law.variables if each.key != GROUP]
+    others = [each for each in law.variables if not (law.arms and each.key == law.arms.key)]
     own = slice(-len(memberships), None)  # the columns of theta that belong to points
     theta, noise, misfit = None, _FIRST_NOISE, _FIRST_MISFIT
     for _ in range(_ROUNDS):
         of_points = [Factor(f"point {number}", each, each, misfit) for number, each in enumerate(memberships)]
-        variable = _Factors(name="factors", key=GROUP, factors=[*factors, *of_points])
+        variable = _Factors(name="factors", key="arm", factors=[*factors, *of_points])
         problem = Problem(GeneralLaw(law.middles, [*others, variable]), rows)
         starts = problem.starts(objective) if theta is None else theta
         solutions = problem.solve_with_priors(objective, starts, noise=np.full(len(loss), noise), tolerance=1e-5)

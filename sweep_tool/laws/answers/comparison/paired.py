@@ -9,10 +9,10 @@ from sweep_tool.laws.answers.comparison.views import Paired
 
 
 def paired(rows: pd.DataFrame, setting: Sequence[str], reference: str) -> list[Paired]:
-    """Compare each recipe in the column `group` with the reference, where they agree in the columns `setting`."""
+    """Compare each recipe in the column `arm` with the reference, where they agree in the columns `setting`."""
     from scipy.special import stdtrit
 
-    losses = rows.pivot_table(values="loss", index=list(setting), columns="group", sort=False)
+    losses = rows.pivot_table(values="loss", index=list(setting), columns="arm", sort=False)
     found: list[Paired] = []
     for recipe in losses.columns.drop(reference):
         differences = (losses[recipe] - losses[reference]).dropna()

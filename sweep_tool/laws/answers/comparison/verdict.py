@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sweep_tool.errors import first_few
 from sweep_tool.laws.answers.comparison.multipliers import Bounded, Multipliers
 from sweep_tool.laws.estimate import Array
-from sweep_tool.laws.table.columns import first_few
 from sweep_tool.suffixes import abbreviated
 
 _TREND_CONFIDENCE = 0.975  # so that at most 5% of constant gains are said to change; `benchmarks/comparison.py` checks

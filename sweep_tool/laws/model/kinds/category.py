@@ -3,6 +3,7 @@
 In the general law, f is ln `eff`, and g is ln `token_eff` with a slope in ln N. h has a small offset.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,7 +13,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Array, Params, Rows
 from sweep_tool.laws.model.inputs import Labelled
 from sweep_tool.laws.model.kinds.variable import Effect, Features, Influences, Variable
-from sweep_tool.laws.model.law import GROUP, Parameter
+from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.table import groups
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import Column
@@ -28,7 +29,7 @@ _INFLUENCE = 0.8
 class LabelledVariable(Labelled, Variable):
     def tag(self, level: str) -> str:
         """Name a level in its parameters, as in `eff.muon`."""
-        return level if self.key == GROUP else f"{self.name}={level}"
+        return level if self.is_arms else f"{self.name}={level}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +40,8 @@ class Category(LabelledVariable):
     stage = 3
 
     @classmethod
-    def from_column(cls, column: Column, runs: Runs) -> Self:
+    def from_columns(cls, columns: Sequence[Column], runs: Runs) -> Self:
+        column = columns[0]
         values = runs.rows[column.key]
         if values.nunique() > MAX_LEVELS:
             raise SweepError(
@@ -80,9 +82,9 @@ class Category(LabelledVariable):
             if level not in self.levels:
                 raise self.unknown(level)
             own, tag = 1.0 * (labels == level), self.tag(level)
-            trend = params.get(f"g.{tag}", 0.0) * earlier.get("N", 0.0)  # fits saved by earlier releases have no g or h
+            trend = params[f"g.{tag}"] * earlier["N"] if "N" in earlier else 0.0
             size = size + np.log(params[f"eff.{tag}"]) * own
             tokens = tokens + (np.log(params[f"token_eff.{tag}"]) + trend) * own
-            offset = offset + params.get(f"h.{tag}", 0.0) * own
+            offset = offset + params[f"h.{tag}"] * own
         features = {f"is {self.tag(level)}": 1.0 * (labels == level) for level in self.levels}
         return Effect(size, tokens, offset, features=features)

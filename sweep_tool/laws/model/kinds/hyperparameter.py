@@ -5,8 +5,8 @@ At the bottom it has no effect, so the rest of the law describes runs that are t
 In the general law, h is `cost` * u^2, where u is the log of the value over the best value. One side may be steeper.
 """
 
-import re
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -17,10 +17,10 @@ from sweep_tool.laws.estimate import Array, Params, Rows
 from sweep_tool.laws.model.inputs import Coordinate, Input, Scale
 from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Features, Influences, NumericVariable
 from sweep_tool.laws.model.law import Normal, Parameter
-from sweep_tool.laws.table import columns
 from sweep_tool.laws.table.compute import SIZES
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import Column
+from sweep_tool.roles import HYPERPARAMETERS, Role
 
 _INFLUENCE = 0.3
 _ROUGHNESS = 0.2  # a real bowl is less like this one the further up its sides a run lies
@@ -35,7 +35,6 @@ _LEAST_DEVIATION_OF_BEST = 1.0  # in logs
 class Family:
     """What is known of a hyperparameter before any run."""
 
-    pattern: str  # matches the words of its name
     cost: float  # what a factor of e from the best value adds to the log loss
     skew: float  # above 0 if too high a value costs more than too low a one
     exponents: dict[str, Normal] = field(default_factory=dict)  # of the best value in N, D, C and earlier families
@@ -45,26 +44,24 @@ class Family:
 # by DeepSeek-AI 2024, Bjorck et al. 2024 and Li et al. 2025, and for weight decay by Bergsma et al. 2025.
 FAMILIES = {
     "batch": Family(
-        r"\b(batch|batchsize|bs|bsz|gbs)\b",
         0.006,
         0.0,
         {"N": Normal(0, 0.2), "D": Normal(0.45, 0.2), "C": Normal(0.25, 0.15)},
     ),
     "rate": Family(
-        r"\b(lr|learning ?rate)\b(?! (warmup|decay))",
         0.006,
         0.4,
         {"N": Normal(-0.4, 0.3), "D": Normal(0, 0.25), "C": Normal(-0.15, 0.15), "batch": Normal(0.5, 0.3)},
     ),
     "decay": Family(
-        r"\b(weight ?decay|wd)\b",
         0.002,
         0.4,
         {"N": Normal(0, 0.35), "D": Normal(-0.2, 0.35), "batch": Normal(0.3, 0.5), "rate": Normal(-0.5, 0.5)},
     ),
-    "momentum": Family(r"\b(beta ?[12]|b[12]|momentum)\b", 0.002, 0.0),
-    "other": Family(r"\b(warmup|eps|epsilon|clip|clipping|grad norm|dropout|init (std|scale))\b", 0.002, 0.0),
+    "momentum": Family(0.002, 0.0),
+    "other": Family(0.002, 0.0),
 }
+_FAMILY_OF_ROLE: dict[Role | None, str] = dict(zip(HYPERPARAMETERS, FAMILIES, strict=True))
 _USUAL_EXPONENT = Normal(0, 0.25)
 
 
@@ -75,10 +72,12 @@ class Hyperparameter(NumericVariable):
     has_default = True
 
     family: str
+    families: dict[str, str] = field(default_factory=dict)  # of the table's other hyperparameters
 
     @classmethod
-    def from_column(cls, column: Column, runs: Runs) -> Self | None:
-        family = family_of(column.name)
+    def from_columns(cls, columns: Sequence[Column], runs: Runs) -> Self | None:
+        column = columns[0]
+        family = _FAMILY_OF_ROLE.get(column.role)
         if family is None or not column.is_numeric:
             return None
         values = runs.rows[column.key].to_numpy(float)
@@ -96,6 +95,7 @@ class Hyperparameter(NumericVariable):
             centre=float(coordinates.mean()),
             spread=float(np.std(coordinates)),
             family=family,
+            families={name: _FAMILY_OF_ROLE[runs.roles.of(name)] for name in runs.roles.names(*HYPERPARAMETERS)},
         )
 
     @property
@@ -121,7 +121,7 @@ class Hyperparameter(NumericVariable):
                 prior = family.exponents.get(feature, _USUAL_EXPONENT)
                 found.append(Parameter.near(f"h.{self.name}_cost*{feature}", 0, _DEVIATION_OF_COST_EXPONENT))
             else:
-                prior = family.exponents.get(family_of(feature) or "", Normal(0, influence))
+                prior = family.exponents.get(self.families.get(feature, ""), Normal(0, influence))
             found.append(Parameter.near(self._slope_name(feature), *prior))
         return found
 
@@ -155,6 +155,25 @@ class Hyperparameter(NumericVariable):
             found.append(Coordinate(key, max(lowest, low - _SEARCH_BEYOND), high + _SEARCH_BEYOND, steps))
         return found
 
+    @property
+    def turn(self) -> int:
+        """The batch size is rounded before the rate that suits it."""
+        return 1 + self.order[1]
+
+    def rounded(self, best: Mapping[str, float], tried: pd.DataFrame) -> list[dict[str, float]]:
+        """Round in the way that the tried values are round, as to a power of two."""
+        value, values = best[self.name], tried[self.name].dropna().unique()
+        if self.scale.kind == "near one":
+            value = round(1 - float(f"{1 - value:.2g}"), 12)
+        elif values.dtype.kind not in "iu":
+            value = float(f"{value:.2g}")
+        elif all(int(each).bit_count() == 1 for each in values):
+            value = 2 ** max(0, round(math.log2(value)))
+        else:
+            step = math.gcd(*map(int, values))
+            value = step * max(int(min(values) > 0), round(value / step))
+        return [{self.name: value}]
+
 
 def heat_of(inputs: Sequence[Input], rows: pd.DataFrame) -> Array:
     """Return the log of each run's rate over one that usually suits its size. Hot runs are those that diverge."""
@@ -163,8 +182,3 @@ def heat_of(inputs: Sequence[Input], rows: pd.DataFrame) -> Array:
         return np.zeros(len(rows))
     for_size = FAMILIES["rate"].exponents["N"].mean * np.log(rows.N.to_numpy()) if "N" in rows else 0
     return rates[0].coordinates(rows)[0] - for_size
-
-
-def family_of(name: str) -> str | None:
-    text = " ".join(columns.words(name))
-    return next((family for family, each in FAMILIES.items() if re.search(each.pattern, text)), None)

@@ -4,7 +4,7 @@ In the general law, h falls with the log of the sources' mean worth, and has ter
 may change with N and D.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,6 +19,7 @@ from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.table.compute import SIZES
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import SHARES_TOLERANCE, Column
+from sweep_tool.roles import Role
 
 _SMALL_SHARE = 0.003  # added before a share's log is taken
 _USUAL_SLOPE = 0.05  # of the log loss in the log of the useful share
@@ -45,9 +46,19 @@ class Mixture(Variable):
     largest: dict[str, float]  # the largest share that was tried, by key
 
     @classmethod
-    def from_columns(cls, columns: list[Column], runs: Runs) -> Self:
-        largest = {each.key: float(runs.rows[each.key].max()) for each in columns}
-        return cls(name="mixture", key="mixture", shares={each.name: each.key for each in columns}, largest=largest)
+    def from_columns(cls, columns: Sequence[Column], runs: Runs) -> Self | None:
+        if columns[0].role is not Role.SHARE:
+            return None
+        shares = {each.name: each.key for each in columns if each.role is Role.SHARE}
+        largest = {key: float(runs.rows[key].max()) for key in shares.values()}
+        return cls(name="mixture", key="mixture", shares=shares, largest=largest)
+
+    def rounded(self, best: Mapping[str, float], tried: pd.DataFrame) -> list[dict[str, float]]:
+        """Round to three decimals, and let the largest keep the sum as it was."""
+        found = {name: round(share, 3) for name, share in best.items()}
+        largest = max(found, key=found.__getitem__)
+        found[largest] = round(found[largest] + sum(best.values()) - sum(found.values()), 6)
+        return [found]
 
     @property
     def keys(self) -> dict[str, str]:

@@ -4,6 +4,7 @@ In the general law, f, g and h each have a term in its standardised log, and in 
 ln D and each other number.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -28,7 +29,8 @@ class Number(NumericVariable):
     stage = 2
 
     @classmethod
-    def from_column(cls, column: Column, runs: Runs) -> Self | None:
+    def from_columns(cls, columns: Sequence[Column], runs: Runs) -> Self | None:
+        column = columns[0]
         if not column.is_numeric:
             return None
         values = runs.rows[column.key].to_numpy(float)

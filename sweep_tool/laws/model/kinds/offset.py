@@ -21,6 +21,8 @@ _DEVIATION_OF_TREND = 0.002  # of that on its slope in N or D
 class Offset(Variable):
     kind = "offset"
     stage = 5
+    is_chosen = False
+    lies_on_a_scale = False
 
     sources: list[str]
 

@@ -8,6 +8,7 @@ coarse format. A narrower width may beat a wider one only if it clearly does so 
 agree in all else.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -19,11 +20,11 @@ from sweep_tool.laws.model.inputs import Widths
 from sweep_tool.laws.model.kinds.category import LabelledVariable
 from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Features, Influences
 from sweep_tool.laws.model.law import Normal, Parameter
-from sweep_tool.laws.table import columns, groups
+from sweep_tool.laws.table import groups
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import Column
+from sweep_tool.roles import Role
 
-_WORDS = {"bits", "bit", "wbits", "bitwidth", "precision", "dtype", "format"}
 _LOSS_PER_ROUNDING_STEP = 6.0  # the log efficiency is usually about minus this times 2^-bits
 _LEAST_DEVIATION = 0.1  # of the prior on a step, beyond the step's usual size
 _FREE_DEVIATION = 1.5  # of the prior on a step that has no order to keep
@@ -36,10 +37,6 @@ _SMALLEST_INVERSION = 0.002  # in log loss
 _INFLUENCE = 0.3
 
 
-def names_a_precision(name: str) -> bool:
-    return not _WORDS.isdisjoint(columns.words(name))
-
-
 @dataclass(frozen=True, kw_only=True)
 class Precision(Widths, LabelledVariable):
     kind = "precision"
@@ -48,14 +45,13 @@ class Precision(Widths, LabelledVariable):
     inverted: list[str] = field(default_factory=list)  # those that beat the next wider precision in paired runs
 
     @classmethod
-    def from_column(cls, column: Column, runs: Runs) -> Self | None:
-        if not names_a_precision(column.name):
-            return None
-        levels = groups.in_order(runs.rows[column.key].map(groups.label))
-        widths = {level: bits for level in levels if (bits := groups.bits_in_name(level))}
+    def from_columns(cls, columns: Sequence[Column], runs: Runs) -> Self | None:
+        column = columns[0]
+        values = runs.rows[column.key]
+        widths = groups.bits_of_groups(runs, values) if column.role is Role.PRECISION else {}
         if len(set(widths.values())) < 2:
             return None
-        runs.rows = runs.rows.assign(**{column.key: runs.rows[column.key].map(groups.label)})
+        levels = groups.in_order(values)
         widest = max(widths, key=widths.__getitem__)
         return cls(name=column.name, key=column.key, levels=levels, reference=widest, widths=widths)
 
@@ -148,7 +144,7 @@ class Precision(Widths, LabelledVariable):
             for level, share in self._blend(label).items():
                 size = size + np.log(params[f"eff.{self.tag(level)}"]) * (share * (labels == label))
         coarseness = np.nan_to_num(np.log2(16 / self.bits(rows))) / 2  # 0 at 16 bits, and 1 at 4
-        on_floor = params.get(f"h.{self.name}", 0.0)  # fits saved by earlier releases have none
+        on_floor = params.get(f"h.{self.name}", 0.0)  # there is none if a narrower width does better
         if (name := f"h.{self.name}*D") in params:
             on_floor = on_floor * np.exp(params[name] * SIZE_UNIT * earlier["D"])
         return Effect(size=size, level=-on_floor * size, features={self.name: coarseness})

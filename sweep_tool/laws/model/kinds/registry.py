@@ -1,5 +1,6 @@
 """The kinds of variable, and their saved form."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -21,8 +22,13 @@ from sweep_tool.laws.table.variables import Column
 KINDS: list[type[Variable]] = [Precision, Hyperparameter, Repetition, Mixture, Offset, Number, Category]
 
 
-def recognise(column: Column, runs: Runs) -> Variable:
-    return next(variable for kind in KINDS if (variable := kind.from_column(column, runs)))
+def recognise(columns: Sequence[Column], runs: Runs) -> list[Variable]:
+    found = []
+    while columns:
+        variable = next(each for kind in KINDS if (each := kind.from_columns(columns, runs)))
+        columns = [column for column in columns if column.key not in variable.keys.values()]
+        found.append(variable)
+    return found
 
 
 def saved(variable: Variable) -> dict[str, Any]:

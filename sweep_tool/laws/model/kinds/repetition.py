@@ -4,7 +4,7 @@ Each repeat is worth less than the last, as in Muennighoff et al. 2023. Beyond t
 may raise the loss by overfitting. None of the three can make repeated data better than fresh data.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,9 +16,9 @@ from sweep_tool.laws.estimate import Array, Params, Rows
 from sweep_tool.laws.model.inputs import Scale
 from sweep_tool.laws.model.kinds.variable import Effect, Features, Influences, Variable, weighted_sum
 from sweep_tool.laws.model.law import Parameter
-from sweep_tool.laws.table import columns
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import Column
+from sweep_tool.roles import Role
 
 _USUAL_REPEATS = 15.0  # however often data is repeated, it is worth at most so many times more
 _USUAL_OVERFITTING = 0.001  # times the squared log of the epochs, in log loss
@@ -35,13 +35,12 @@ class Repetition(Variable):
     counts_epochs: bool  # or else unique tokens
 
     @classmethod
-    def from_column(cls, column: Column, runs: Runs) -> Self | None:
-        words = set(columns.words(column.name))
-        counts_epochs = bool(words & {"epochs", "epoch"}) and not words & {"warmup", "per"}
-        if not column.is_numeric or not (counts_epochs or "unique" in words or column.name == "U"):
+    def from_columns(cls, columns: Sequence[Column], runs: Runs) -> Self | None:
+        column = columns[0]
+        if not column.is_numeric or column.role not in (Role.EPOCHS, Role.UNIQUE_TOKENS):
             return None
         Scale().check(column.name, runs.rows[column.key].to_numpy(float))
-        return cls(name=column.name, key=column.key, counts_epochs=counts_epochs)
+        return cls(name=column.name, key=column.key, counts_epochs=column.role is Role.EPOCHS)
 
     @property
     def _other_name(self) -> str:
@@ -95,6 +94,13 @@ class Repetition(Variable):
         if self.key in given or self._other_key in given:
             return {}
         return {self.key if self.counts_epochs else self._other_key: np.ones((1, 1))}
+
+    @property
+    def turn(self) -> int:
+        return 1
+
+    def rounded(self, best: Mapping[str, float], tried: pd.DataFrame) -> list[dict[str, float]]:
+        return [{name: round(value) for name, value in best.items()}]
 
     @property
     def influences(self) -> Influences:

@@ -1,6 +1,7 @@
 """What a kind of variable supplies. To add one, write a file beside this one and list it in `registry.py`."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
@@ -39,11 +40,15 @@ class Variable(Input):
 
     kind: ClassVar[str]
     stage: ClassVar[int]  # variables are applied in this order, and each sees the features of those before it
+    is_chosen: ClassVar[bool] = True  # whether a recipe can choose it
     has_default: ClassVar[bool] = False  # whether a prediction may leave it out, and get it at its best
 
     @classmethod
-    def from_column(cls, column: Column, runs: Runs) -> Self | None:
-        """Return the variable that a column holds, or None if it is of another kind."""
+    def from_columns(cls, columns: Sequence[Column], runs: Runs) -> Self | None:
+        """Return the variable that the first column belongs to, or None if that is of another kind.
+
+        It may take any of the later columns too. Its `keys` say which it has taken.
+        """
         return None
 
     @property
@@ -66,6 +71,19 @@ class Variable(Input):
     def effect(self, params: Params, rows: Rows, earlier: Features) -> Effect:
         """Each parameter is a column with a value for each draw, so make an array of a column of `rows` first."""
         raise NotImplementedError
+
+    @property
+    def turn(self) -> int:
+        """When a recipe's value is rounded. What the size depends on comes before the size, in turn 0."""
+        return 0
+
+    def rounded(self, best: Mapping[str, float], tried: pd.DataFrame) -> list[dict[str, float]]:
+        """List values near the best that a trainer can take, the nearest first. Both arguments go by name."""
+        ((name, value),) = best.items()
+        if tried[name].dtype.kind not in "iu":
+            return [{name: float(f"{value:.3g}")}]
+        values = sorted(tried[name].unique(), key=lambda each: abs(math.log1p(abs(each)) - math.log1p(abs(value))))
+        return [{name: int(each)} for each in values]
 
 
 @dataclass(frozen=True, kw_only=True)
