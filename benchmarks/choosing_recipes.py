@@ -21,7 +21,7 @@ from recipes import SWEEP, step_law_scores, task_r_squared, world_scores
 from tasks import VARIABLES
 from worlds import WORLDS, own_form
 
-from sweep_tool.strategies.registry import load_design
+from sweep_tool.strategies.registry import make_plan
 
 TABLES = Path(os.environ.get("SWEEP_TEST_DATA", Path(__file__).parents[2] / "shared")) / "tables"
 SEEDS = (1, 2, 3)
@@ -44,12 +44,12 @@ def time_a_pick(folder):
     file = folder / "many.yaml"
     file.write_text(json.dumps(SWEEP | {"grid": grid, "target": {"at": {"flops": 1e22}}}))
     began = time.perf_counter()
-    design = load_design(file)
+    plan = make_plan(file)
     planning = time.perf_counter() - began
     history, seconds = Memory(own_form), []
     for _ in range(14):
         began = time.perf_counter()
-        expansion = design.strategy.expand(design.request(looks_ahead=True), history)
+        expansion = history.decide(plan, looks_ahead=True)
         seconds.append(time.perf_counter() - began)
         history.choices.update(expansion.choices)
         for member in expansion.members:

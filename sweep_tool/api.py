@@ -20,6 +20,9 @@ from sweep_tool.laws.options import Options, joined_names, parse_roles
 from sweep_tool.laws.result import Fit
 from sweep_tool.status.looking import refreshed
 from sweep_tool.status.opening import Others, Query, open_planned, open_results
+from sweep_tool.strategies.decide import Question, request_for
+from sweep_tool.strategies.history import History
+from sweep_tool.strategies.registry import strategy_of
 from sweep_tool.strategies.search.strategy import only_study
 
 if TYPE_CHECKING:
@@ -187,4 +190,6 @@ def study(path: File, overrides: Sequence[str] = (), *, where: str | None = None
     """Rebuild a search's Optuna study from the store. Each point has its own; `where` or overrides choose one."""
     view = open_planned(_query(path, overrides, where))
     _warn(view.concerns)
-    return only_study(view.design.strategy, view.design.request(view.groups), view.history, str(path))
+    question = Question(groups=view.groups)
+    ledger, _ = view.reader.decide(question, with_every_curve=True)
+    return only_study(strategy_of(view.plan), request_for(view.plan, question), History(ledger), str(path))

@@ -274,7 +274,8 @@ _TELLING_WORDS = {
     Role.TOKENS: rf"{_OF_THE_WHOLE}\bn?tok(en)?s?\b",
     Role.FLOPS: rf"{_OF_THE_WHOLE}\b(flops?|compute)\b",
     Role.NUMBER: r"\b(experts|vocab|heads?|seq len|context length|sparsity)\b",
-    Role.CATEGORY: r"\b(dataset|corpus|data|optimizer|optim|opt|arch|architecture|tokenizer|method|arm|source)$",
+    Role.CATEGORY: r"\b(dataset|corpus|data|(train|training|data) set|optimizer|optim|opt|"
+    r"arch|architecture|tokenizer|method|arm|source)$",
 }
 _LIKE_A_LOSS = re.compile(
     r"\b(ppl|perplexity|bpb|bpc|nll|ce|xent|cross entropy|bits per byte|error|err|[rm]mse|mse|mae|wer)\b"

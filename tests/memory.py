@@ -1,10 +1,19 @@
-"""A history that is held in memory, and a worker's part played against it. No strategy can lean on a store here."""
+"""A ledger that is held in memory, and a worker's part played against it. No decision can lean on a store here."""
 
 import math
 
-from sweep_tool.store.records import State
-from sweep_tool.strategies.budget import Charge
-from sweep_tool.strategies.history import Outcome
+from sweep_tool.costs import Work
+from sweep_tool.store.ledger import Charge, Ledger, Status
+from sweep_tool.store.records import Ending, State
+from sweep_tool.store.runs import RunRecord
+from sweep_tool.strategies.decide import Question, decide
+
+
+def ended(state=State.DONE, *, steps=None, **fields):
+    """The status of a run whose last attempt has ended. Its keywords are its metrics, or fields of its `Ending`."""
+    own = {name: fields.pop(name) for name in list(fields) if name in Ending.__annotations__}
+    ending = Ending(state, 1, metrics={name: [value, steps] for name, value in fields.items()}, **own)
+    return Status(state, ending.reason, RunRecord(1, ending))
 
 
 class Memory:
@@ -14,30 +23,18 @@ class Memory:
         self.queued = {}  # every member that was started, by its run's id
         self.losses = {}
         self.choices = {}
-        self._charged = None, {}  # the runs and losses at the last call, with the answer
 
-    def outcome(self, run):
-        if run.id not in self.losses:
-            return Outcome(State.NEW)
-        loss = self.losses[run.id]
+    def _status(self, id, metric):
+        loss = self.losses[id]
         if loss is None:
-            return Outcome(State.FAILED)
-        return Outcome(State.DIVERGED) if math.isnan(loss) else Outcome(State.DONE, loss)
-
-    def metrics(self, run):
-        return {"loss": self.losses[run.id]}
+            return ended(State.FAILED)
+        return ended(State.DIVERGED if math.isnan(loss) else State.DONE, **{"loss": loss, metric: loss})
 
     def charges(self):
-        if self._charged[0] != (self.queued, self.losses):  # a strategy asks for each of its candidates
-            self._charged = (dict(self.queued), dict(self.losses)), self._charges()
-        return self._charged[1]
-
-    def _charges(self):
         return {
             id: Charge(
-                flops=member.run.flops or 1.0,
-                gpu_hours=(member.run.flops or 1.0) / 1e18 * (id in self.losses),
-                is_done=self.outcome(member.run).state == State.DONE,
+                Work(member.params, member.run.flops, gpu_hours=(member.run.flops or 1.0) / 1e18 * (id in self.losses)),
+                is_done=self.losses.get(id) is not None and not math.isnan(self.losses[id]),
                 is_under_way=id not in self.losses,
                 is_trunk=member.is_trunk,
             )
@@ -45,38 +42,34 @@ class Memory:
             if not member.run.is_outside_budget
         }
 
-    def curve(self, run):
-        return []
+    def ledger(self, plan):
+        metric = plan.sweep.spec.metric.name if plan.sweep.spec.metric else "loss"
+        return Ledger(
+            statuses={id: self._status(id, metric) for id in self.losses},
+            choices=dict(self.choices),
+            charges=self.charges(),
+            saved=dict.fromkeys(self.losses, True),
+        )
 
-    def has_checkpoint(self, run):
-        return self.outcome(run).state == State.DONE
-
-    def results_of(self, file):
-        return []
-
-    def choice(self, name):
-        return self.choices.get(name)
-
-    def place_of(self, name):
-        return name
+    def decide(self, plan, **question):
+        return decide(plan, self.ledger(plan), Question(**question))
 
 
-def drive(design, history, groups=None, *, at_once=None, check=lambda request, expansion: None):
+def drive(plan, memory, groups=None, *, at_once=None, check=lambda question, decision: None):
     """Go on until nothing more is wanted, finishing `at_once` runs between looks. Return the last exchange."""
-    request = design.request(groups, looks_ahead=True)
     for _ in range(2000):
-        expansion = design.strategy.expand(request, history)
-        check(request, expansion)
-        assert not history.choices.keys() & {choice.name for choice in expansion.choices}
-        history.choices.update(expansion.choices)
-        if expansion.choices:
+        question = Question(groups=groups, looks_ahead=True, has_wanted=set(memory.queued))
+        decision = decide(plan, memory.ledger(plan), question)
+        check(question, decision)
+        assert not memory.choices.keys() & {choice.name for choice in decision.choices}
+        memory.choices.update(decision.choices)
+        if decision.choices:
             continue
-        for member in expansion.members:
-            if member.is_ready and member.run.id not in history.losses:
-                assert member.run.parent is None or history.losses[member.run.parent] is not None
-                history.queued.setdefault(member.run.id, member)
-        waiting = [member.run for id, member in history.queued.items() if id not in history.losses]
+        for member in decision.to_start:
+            assert all(memory.losses[id] is not None for id in member.run.needs)
+            memory.queued[member.run.id] = member
+        waiting = [member.run for id, member in memory.queued.items() if id not in memory.losses]
         if not waiting:
-            return request, expansion
-        history.losses.update({run.id: history.loss_of(run.trainer.args) for run in waiting[:at_once]})
+            return question, decision
+        memory.losses.update({run.id: memory.loss_of(run.trainer.args) for run in waiting[:at_once]})
     raise AssertionError("it never ended")

@@ -10,7 +10,7 @@ from memory import Memory, drive
 from scipy.optimize import minimize
 from tasks import VARIABLES, pool_and_targets, r_squared
 
-from sweep_tool.strategies.registry import load_design
+from sweep_tool.strategies.registry import make_plan
 
 BUDGET = 1e21
 HYPERPARAMETERS = ["lr", "batch_size", "weight_decay"]
@@ -35,7 +35,7 @@ def play(folder, sweep, loss_of, **options):
     file = Path(folder, "recipe.yaml")
     file.write_text(json.dumps(sweep))
     history = Memory(loss_of)
-    _, last = drive(load_design(file), history, **options)
+    _, last = drive(make_plan(file), history, **options)
     runs = pd.DataFrame(each.params | {"loss": history.losses[each.run.id]} for each in last.members)
     return runs, last.prediction.forecasts()
 

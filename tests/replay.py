@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from memory import Memory, drive
 
-from sweep_tool.strategies.registry import load_design
+from sweep_tool.strategies.registry import make_plan
 
 TRAINER = """
 import json, os
@@ -40,7 +40,7 @@ def write_target_sweep(folder, pool, targets, share, *, parallel=1, **sections):
 def in_memory(file):
     """Return the rows that were trained, and the prediction of the targets. There is no store and no process."""
     losses = json.loads(file.with_name("losses.json").read_text())
-    _, last = drive(load_design(file), Memory(lambda args: losses[args["key"]]), at_once=1)
+    _, last = drive(make_plan(file), Memory(lambda args: losses[args["key"]]), at_once=1)
     predicted = pd.DataFrame(forecast.as_json() for forecast in last.prediction.forecasts())
     return pd.DataFrame(member.params for member in last.members), predicted.rename(columns={"predicted": "loss"})
 

@@ -18,7 +18,7 @@ from sweep_tool.launching.starting import Launched
 from sweep_tool.status.columns import result_table
 from sweep_tool.status.looking import refreshed
 from sweep_tool.status.opening import Query
-from sweep_tool.status.view import PlannedView, View
+from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, State
 
 
@@ -56,12 +56,12 @@ class Terminal(Listener):
             self.say(f"More follow as results come in{in_all(cost)}.")
 
     @contextmanager
-    def watching(self, launched: Launched) -> Iterator[Callable[[PlannedView], None]]:
+    def watching(self, launched: Launched) -> Iterator[Callable[[View], None]]:
         from sweep_tool.cli.live import display  # which a launch that does not wait is quicker without
 
         view = launched.view
 
-        def keep_and_show(latest: PlannedView) -> None:
+        def keep_and_show(latest: View) -> None:
             nonlocal view
             view = latest
             show(view)

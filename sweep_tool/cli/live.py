@@ -18,7 +18,7 @@ from sweep_tool.cli.summaries import ID_LENGTH, counts
 from sweep_tool.frames.outlooks import Outlook, Outlooks
 from sweep_tool.status.estimate import progress, time_left
 from sweep_tool.status.rows import Row, one_per_run
-from sweep_tool.status.view import PlannedView, View
+from sweep_tool.status.view import View
 from sweep_tool.store.records import State
 from sweep_tool.strategies.history import TRUNK
 from sweep_tool.text import span
@@ -29,8 +29,8 @@ _STOPPING = "Stopping: the runs have their grace time to save, if they can. Pres
 
 @contextmanager
 def display(
-    view: PlannedView, ids: set[str], is_stopped: Callable[[], bool], *, quiet: bool
-) -> Iterator[Callable[[PlannedView], None]]:
+    view: View, ids: set[str], is_stopped: Callable[[], bool], *, quiet: bool
+) -> Iterator[Callable[[View], None]]:
     """Give a function that shows the runs in `ids`, to call with each view. `quiet` keeps standard output free."""
 
     def own_rows(view: View) -> list[Row]:
@@ -43,7 +43,7 @@ def display(
     console, forecasts = Console(), _Forecasts()
     with Live(console=console, auto_refresh=False, transient=True) as live:
 
-        def draw(view: PlannedView) -> None:
+        def draw(view: View) -> None:
             parts = [_screen(view, own_rows(view), forecasts.now(view), console.height)]
             if is_stopped():
                 parts.append(Text(_STOPPING, "yellow"))
@@ -74,7 +74,7 @@ def _label(view: View, row: Row) -> str:
     return " ".join(words)
 
 
-def _screen(view: PlannedView, rows: list[Row], outlooks: dict[str, Outlook], height: int) -> RenderableType:
+def _screen(view: View, rows: list[Row], outlooks: dict[str, Outlook], height: int) -> RenderableType:
     running = [(row, progress(view, row)) for row in rows if row.status.state == State.RUNNING]
     waiting = [row for row in rows if row.status.wanted and row.status.state != State.RUNNING]
     summary = counts(rows)

@@ -22,6 +22,7 @@ from sweep_tool.status.columns import objective_column
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
+from sweep_tool.sweepfile.project import is_sweep_file
 from sweep_tool.tables.evaluations import MODEL, by_model, with_evaluations
 from sweep_tool.tables.files import read_table
 
@@ -39,7 +40,7 @@ def fit_sources(
     (source,) = sources
     if isinstance(source, pd.DataFrame):
         return _fit_frame(source, where, given)
-    if _is_sweep(source.file):
+    if is_sweep_file(source.file):
         view = open_results(replace(source, where=where))
         on_opening(view)
         return fit_sweep(view, given)
@@ -53,10 +54,6 @@ def fit_sources(
     return Fit.load(source.file)
 
 
-def _is_sweep(file: Path) -> bool:
-    return file.suffix.lower() in (".yaml", ".yml")
-
-
 def _refuse_overrides(query: Query) -> None:
     if query.overrides:
         raise SweepError(f"{query.overrides[0]}: overrides are for sweep files; select a table's rows with --where")
@@ -67,7 +64,7 @@ def _fit_several(
 ) -> Fit:
     """Join the sources, and fit them. The first sweep file's `fit` section supplies the defaults of the law."""
     queries = [source for source in sources if isinstance(source, Query)]
-    if queries and not any(_is_sweep(query.file) for query in queries):
+    if queries and not any(is_sweep_file(query.file) for query in queries):
         _refuse_overrides(queries[0])
     tables: dict[str, Part] = {}
     evaluations = []
@@ -79,7 +76,7 @@ def _fit_several(
             raise SweepError(f"{name} is given twice, so its runs would count twice")
         if isinstance(source, pd.DataFrame):
             tables[name] = Part(source, given)
-        elif _is_sweep(source.file):
+        elif is_sweep_file(source.file):
             view = open_results(source)
             on_opening(view)
             frame, counts = _sweep_frame(view)

@@ -39,7 +39,9 @@ def write_recipe_file(path: Path, view: View, fit: Fit, options: Options, questi
         raise SweepError(f"{path}: the law {fit.law} predicts no loss, so has no recipe; use --law auto")
     if find_root(path.absolute().parent) != sweep.root:
         raise SweepError(f"{path}: it must lie in the project {sweep.root}, since its paths start there")
-    entry = _entry(Candidates(view.get_plan(), options), question)
+    entry = _entry(Candidates(view.plan, options), question)
+    if faults := list(entry.faults()):
+        raise SweepError(*faults)
     goal = min(entry.goals, key=lambda goal: goal.options(fitted)[0].run["loss"])  # of its precisions or recipes
     settled = settle(entry, goal, fitted)
     values = entry.own_settings(entry.written) | settled.values

@@ -11,7 +11,7 @@ from sweep_tool.language.values import fill, map_text
 from sweep_tool.launching.torch_version import check_torch_version
 from sweep_tool.planning.run import Run, world_size
 from sweep_tool.status.rows import PlannedRow
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.view import View
 from sweep_tool.trainers.protocol import Strict, validated
 
 _PACKAGE = "sweep_tool.trainers"
@@ -34,7 +34,7 @@ def _settings_class(module: str) -> type[Strict]:
 class BuiltInRuns:
     """Those of some rows that a built-in trainer would run."""
 
-    def __init__(self, view: PlannedView, rows: list[PlannedRow], *, has_own_environment: bool) -> None:
+    def __init__(self, view: View, rows: list[PlannedRow], *, has_own_environment: bool) -> None:
         """Raise SweepError with every setting that a trainer would refuse."""
         self.view = view
         self.locations = view.plan.planner.locations
@@ -77,10 +77,9 @@ class BuiltInRuns:
 
     def _located(self, problem: str, row: PlannedRow) -> str:
         """Begin a trainer's complaint with the place where the setting was written."""
-        design = self.view.design
-        design = next((each for each in design.ancestors if each.plan.sweep.name == row.run.sweep), design)
+        plan = self.view.reader.of(row.run.sweep).plan
         name, _, complaint = problem.partition(": ")
-        assembly = design.plan.planner.assembler.assemble(row.cell)
+        assembly = plan.planner.assembler.assemble(row.member.cell)
         if " " in name:  # it is about several settings
             return f"{assembly.file_name}: {problem}"
         return f"{assembly.origin(*name.split('.'))}: {complaint}"

@@ -9,7 +9,7 @@ from sweep_tool.launching.superseding import unwanted
 from sweep_tool.status.looking import refreshed
 from sweep_tool.status.opening import Others, Query, open_planned
 from sweep_tool.status.rows import Row, one_per_run
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.view import View
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import State
 from sweep_tool.worker.backlog import close_if_complete
@@ -19,7 +19,7 @@ _PATIENCE = 10.0  # seconds to wait for running runs to stop, so that their stat
 
 @dataclass(frozen=True)
 class Cancelled:
-    view: PlannedView
+    view: View
     runs: int
     resume_with: list[tuple[str, ...]]  # the overrides of each launch that would take the runs up again
 
@@ -43,7 +43,7 @@ def cancel(query: Query) -> Cancelled:
         if not names_its_runs or tuple(launch.manifest.overrides) == query.overrides:
             launch.close()
         else:
-            for group in {row.group for row in view.planned}:
+            for group in {row.member.group for row in view.planned}:
                 launch.drop_group(group)
     _stop(view, rows, launches)
     view = refreshed(view, {row.id for row in rows})
@@ -65,7 +65,7 @@ def cancel_unwanted(query: Query) -> Cancelled:
     return Cancelled(view, len(rows), resume_with=[])
 
 
-def _stop(view: PlannedView, rows: list[Row], launches: list[Launch]) -> None:
+def _stop(view: View, rows: list[Row], launches: list[Launch]) -> None:
     for row in rows:
         last = view.store.attempt(row.id, row.status.record.attempts)
         last.next().cancel()  # even for a running one, which may be interrupted before it sees the request
@@ -81,7 +81,7 @@ def _stop(view: PlannedView, rows: list[Row], launches: list[Launch]) -> None:
             close_if_complete(view.store, launch)
 
 
-def _ancestors_to_cancel(view: PlannedView) -> list[Row]:
+def _ancestors_to_cancel(view: View) -> list[Row]:
     """Return the runs of earlier sweeps in the chain that are going on for this sweep alone."""
     ids = {id for id, row in view.ancestors.items() if row.status.wanted and id in view.survey.wanted}
     for launch in view.store.all_launches() if ids else ():
@@ -98,7 +98,7 @@ def _overrides_of(rows: list[Row], launches: list[Launch], query: Query) -> list
     return list(dict.fromkeys(found))
 
 
-def _wanted_elsewhere(rows: list[Row], view: PlannedView) -> list[str]:
+def _wanted_elsewhere(rows: list[Row], view: View) -> list[str]:
     """Write a note for each other sweep that wants some of these runs, since they are cancelled for it too."""
     notes = []
     ids = {row.id for row in rows}

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from sweep_tool.language.values import flatten
 from sweep_tool.planning.run import Run, recipe
 from sweep_tool.status.rows import one_per_run
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, State
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ _SAMPLE = 300  # of each kind of run; every pair is compared
 _SHOWN = 5
 
 
-def differences(view: PlannedView) -> list[str]:
+def differences(view: View) -> list[str]:
     """Return a sentence for each of the commonest ways in which new runs differ from their nearest finished ones."""
     new = [row.run for row in one_per_run(view.planned) if row.status.state == State.NEW]
     if not new:

@@ -10,13 +10,15 @@ from sweep_tool.capture.tensorboard import require_tensorboard
 from sweep_tool.errors import Problems, SweepError
 from sweep_tool.executors.executor import Executor
 from sweep_tool.language.values import fill, placeholders
+from sweep_tool.planning.plan import Plan
 from sweep_tool.status.rows import PlannedRow
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.view import View
 from sweep_tool.store.sources import PROGRAMS
+from sweep_tool.strategies.registry import strategy_of
 from sweep_tool.sweepfile.schema.executor import Container, Resources
 from sweep_tool.sweepfile.schema.trainer import Trainer
 from sweep_tool.sweepfile.strategy_sections import ranks_runs
-from sweep_tool.sweepfile.sweep import Sweep, no_goal
+from sweep_tool.sweepfile.sweep import no_goal
 
 
 def shapes_of(rows: list[PlannedRow]) -> list[Resources]:
@@ -30,7 +32,7 @@ def check_resources(executor: Executor, rows: list[PlannedRow], problems: Proble
     return []
 
 
-def check_trainers(view: PlannedView, executor: Executor, rows: list[PlannedRow], problems: Problems) -> None:
+def check_trainers(view: View, executor: Executor, rows: list[PlannedRow], problems: Problems) -> None:
     """Add to `problems` each program, script or package that the rows' trainers need and that is absent."""
     locations = view.plan.planner.locations
     if container := executor.settings.container:
@@ -94,8 +96,10 @@ def _check_module_path(trainer: Trainer, locations: dict[str, str]) -> None:
             raise SweepError(f"trainer.env.PYTHONPATH: {folder} does not exist; set {placeholders(written)[0]}")
 
 
-def check_goal(sweep: Sweep) -> None:
-    """Refuse to choose runs by a metric that may be better either way."""
-    for each in (sweep, *sweep.ancestors):
-        if each.spec.metric and ranks_runs(each.spec) and not each.knows_its_goal:
-            raise no_goal(each)
+def check_plan(plan: Plan) -> None:
+    """Refuse to spend on an answer that would be wrong. Such a sweep's stored runs can still be read."""
+    for each in (plan, *plan.ancestors):
+        if each.sweep.spec.metric and ranks_runs(each.sweep.spec) and not each.sweep.knows_its_goal:
+            raise no_goal(each.sweep)
+        if faults := strategy_of(each).traits.faults:
+            raise SweepError(*faults)

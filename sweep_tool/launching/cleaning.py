@@ -1,24 +1,21 @@
 """What `sweep clean` may remove: checkpoints that no run will read, and snapshots that no run will use."""
 
-import json
 import os
-import re
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sweep_tool.errors import SweepError
 from sweep_tool.status.opening import Query, open_planned
-from sweep_tool.status.rows import one_per_run
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.rows import PlannedRow, one_per_run
+from sweep_tool.status.view import View
+from sweep_tool.store import upgrade
 from sweep_tool.store.files import Damaged
 from sweep_tool.store.records import FINISHED
 from sweep_tool.store.snapshot import unused_snapshots
 from sweep_tool.store.state import state_of
-
-_WORK_FOLDER = re.compile(r"([0-9a-f]{16})/work")
 
 
 @dataclass(frozen=True)
@@ -37,10 +34,10 @@ class _InUse(NamedTuple):
     snapshots: set[Path]  # in which a run may yet train
 
 
-def _in_use(view: PlannedView) -> _InUse:
+def _in_use(view: View) -> _InUse:
     store = view.store
-    unfinished = [row.run.model_dump(exclude_defaults=True) for row in view.planned if row.status.state not in FINISHED]
-    unfinished += _unfinished_descendants(view)
+    rows = [*view.planned, *_descendants(view)]
+    needed = {id for row in rows if row.status.state not in FINISHED for id in row.run.needs}
     snapshots = set()
     for launch in store.all_launches():
         records = {want: store.read_or_explain(id) for id, want in launch.wanted().items()}
@@ -48,27 +45,22 @@ def _in_use(view: PlannedView) -> _InUse:
         with suppress(Damaged):
             if launch.is_open() or any(record.claim for record in records.values()):
                 snapshots.add(store.path / launch.manifest.snapshot)
-            unfinished += [launch.entry(want).run for want in wants]
-    parents = {run["parent"] for run in unfinished if run.get("parent")}
-    named_in_args = {id for run in unfinished for id in _WORK_FOLDER.findall(json.dumps(run))}
-    return _InUse(parents | named_in_args, snapshots)
+            needed.update(id for want in wants for id in upgrade.needs(launch.entry(want).run))
+    return _InUse(needed, snapshots)
 
 
-def _unfinished_descendants(view: PlannedView) -> list[dict[str, Any]]:
+def _descendants(view: View) -> list[PlannedRow]:
     """Plan the later sweeps that have been launched from this one, since a child may not have been queued yet."""
     manifests = [launch.manifest for launch in view.owner.descendant_launches()]
-    runs = []
+    rows = []
     for file, overrides in {(manifest.file, tuple(manifest.overrides)) for manifest in manifests}:
         if (view.sweep.root / file).exists():
-            try:
-                rows = open_planned(Query(view.sweep.root / file, overrides)).chain
-            except SweepError:
-                continue  # it cannot be launched as it is; its queued runs are still found among the launches
-            runs += [row.run.model_dump(exclude_defaults=True) for row in rows if row.status.state not in FINISHED]
-    return runs
+            with suppress(SweepError):  # it cannot be launched as it is, and its queued runs are among the launches
+                rows += open_planned(Query(view.sweep.root / file, overrides)).chain
+    return rows
 
 
-def removable(view: PlannedView, *, trunks: bool) -> list[Removable]:
+def removable(view: View, *, trunks: bool) -> list[Removable]:
     """List what can be removed. Trunks let a later budget start part of the way, so they go only on request."""
     in_use = _in_use(view)
     items = []

@@ -8,9 +8,10 @@ from sweep_tool.language.values import parse_duration
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.status.estimate import Durations
 from sweep_tool.status.rows import PlannedRow
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED
 from sweep_tool.strategies.prediction import Prediction
+from sweep_tool.strategies.registry import strategy_of
 
 # Past any of these, a launch from a terminal asks first.
 _MANY_RUNS = 200
@@ -34,7 +35,7 @@ class LaunchCost:
     forecast: TimeEstimate | None  # None until runs like all of these have finished
 
 
-def cost_of(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> LaunchCost:
+def cost_of(view: View, executor: Executor, rows: list[PlannedRow]) -> LaunchCost:
     unshared = None
     if view.traits.shares_training:
         unshared = sum(view.roles.flops(row.params) or 0.0 for row in rows if not row.is_trunk)
@@ -47,7 +48,7 @@ def cost_of(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> La
     )
 
 
-def _flops_in_all(view: PlannedView) -> float | None:
+def _flops_in_all(view: View) -> float | None:
     own = _flops_to_come(view.prediction) or 0.0
     return own + sum(filter(None, flops_of_ancestors(view).values())) or None
 
@@ -59,16 +60,16 @@ def _flops_to_come(prediction: Prediction | None) -> float | None:
     return budget_forecast.flops + budget_forecast.flops_to_confirm
 
 
-def flops_of_ancestors(view: PlannedView) -> dict[str, float | None]:
+def flops_of_ancestors(view: View) -> dict[str, float | None]:
     """Return what each earlier sweep of the chain that chooses its own runs may yet spend, if that can be told."""
     found: dict[str, float | None] = {}
-    for design in view.design.ancestors:
-        name, traits = design.plan.sweep.name, design.strategy.traits
+    for plan in view.plan.ancestors:
+        name, traits = plan.sweep.name, strategy_of(plan).traits
         if name in view.of_ancestors:
             found[name] = _flops_to_come(view.of_ancestors[name])
-        elif design.plan.sweep.free:
+        elif plan.sweep.free:
             rows = [row for row in view.ancestors.values() if row.run.sweep == name]
-            cells = {design.plan.sweep.without_free_keys(row.cell): row.flops or 0.0 for row in rows}
+            cells = {plan.sweep.without_free_keys(row.member.cell): row.flops or 0.0 for row in rows}
             spent = sum(row.flops or 0.0 for row in rows if row.status.state in FINISHED)
             found[name] = max(0.0, traits.runs_per_cell * sum(cells.values()) - spent) or None
     return found
@@ -81,7 +82,7 @@ def _flops(rows: list[PlannedRow]) -> float | None:
     return sum((row.flops or 0.0 for row in rows), 0.0)
 
 
-def _forecast(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> TimeEstimate | None:
+def _forecast(view: View, executor: Executor, rows: list[PlannedRow]) -> TimeEstimate | None:
     """Play the runs out in order: each starts on the first lane that is free, once its parent has ended."""
     if not rows:
         return None
@@ -93,14 +94,14 @@ def _forecast(view: PlannedView, executor: Executor, rows: list[PlannedRow]) -> 
         seconds, shape = durations.seconds(row), row.run.resources
         if seconds is None:
             return None
-        ready = max(ends.get(row.run.parent, 0.0), ends.get(row.params.get(RUN_ID), 0.0))
+        ready = max(ends.get(id, 0.0) for id in (*row.run.needs, row.params.get(RUN_ID)))
         ends[row.id] = max(heapq.heappop(free_at), ready) + seconds
         heapq.heappush(free_at, ends[row.id])
         gpu_seconds += seconds * shape.nodes * executor.gpus_for(shape)
     return TimeEstimate(gpu_seconds / 3600, max(free_at), len(free_at))
 
 
-def is_costly(view: PlannedView, rows: list[PlannedRow]) -> bool:
+def is_costly(view: View, rows: list[PlannedRow]) -> bool:
     """Say whether to ask first: the runs are many, or need much compute, or request many GPU-hours."""
     shapes = [row.run.resources for row in rows]
     gpu_hours = sum(shape.nodes * (shape.gpus or 0) * parse_duration(shape.time or "1h") for shape in shapes) / 3600

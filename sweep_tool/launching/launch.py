@@ -9,7 +9,7 @@ from sweep_tool.executors.executor import Executor
 from sweep_tool.executors.registry import executor_for
 from sweep_tool.launching.built_in import BuiltInRuns
 from sweep_tool.launching.cautions import cautions, reasons_for_no_runs
-from sweep_tool.launching.checks import check_goal, check_resources, check_trainers
+from sweep_tool.launching.checks import check_plan, check_resources, check_trainers
 from sweep_tool.launching.cost import LaunchCost, cost_of, is_costly
 from sweep_tool.launching.notify_checks import check_notify
 from sweep_tool.launching.rereading import mend_failures
@@ -20,9 +20,9 @@ from sweep_tool.launching.watch import watch
 from sweep_tool.status.index import Index
 from sweep_tool.status.opening import Query, view_ahead
 from sweep_tool.status.rows import PlannedRow
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, State
-from sweep_tool.strategies.registry import design_of
+from sweep_tool.strategies.registry import plan_of
 from sweep_tool.sweepfile.sweep import load_sweep
 from sweep_tool.worker.notifier import start_notifier, wait_for
 
@@ -41,14 +41,14 @@ class Listener:
         """Hear that the workers are on their way."""
 
     @contextmanager
-    def watching(self, launched: Launched) -> Iterator[Callable[[PlannedView], None]]:
+    def watching(self, launched: Launched) -> Iterator[Callable[[View], None]]:
         """Surround the wait for the runs, and give a function to call with each new view of them."""
         yield lambda view: None
 
 
 @dataclass(frozen=True, kw_only=True)
 class LaunchResult:
-    view: PlannedView
+    view: View
     launched: Launched | None = None  # None if nothing was started
     was_declined: bool = False
     has_waited: bool = False
@@ -83,11 +83,13 @@ def launch(
     problems = Problems()
     sweep = load_sweep(query.file, query.overrides, problems)
     index = Index(sweep)
-    design = design_of(sweep, problems)
-    check_goal(sweep)
+    plan = plan_of(sweep, problems)
+    check_plan(plan)
 
-    def look() -> tuple[PlannedView, list[PlannedRow]]:
-        view = mend_failures(view_ahead(design, query, may_write=True))
+    def look() -> tuple[View, list[PlannedRow]]:
+        view = view_ahead(plan, query, may_write=True)
+        if mend_failures(view):
+            view = view_ahead(plan, query, may_write=True)
         rows, notes = to_start(view, retry=retry, limit=limit)
         return view.with_notes(*notes), rows
 
@@ -122,13 +124,13 @@ def launch(
     return LaunchResult(view=view, launched=launched, has_waited=True)
 
 
-def _tell_news(view: PlannedView) -> None:
+def _tell_news(view: View) -> None:
     """Send whatever `notify` still owes the user, as after a worker's crash."""
     if view.sweep.spec.notify:
         wait_for(start_notifier(view.store, view.sweep.path, view.sweep.overrides))
 
 
-def _is_agreed(view: PlannedView, executor: Executor, rows: list[PlannedRow], listener: Listener) -> bool:
+def _is_agreed(view: View, executor: Executor, rows: list[PlannedRow], listener: Listener) -> bool:
     """Raise SweepError if the runs cannot start. Otherwise warn of what is doubtful, and ask if they are costly."""
     problems = Problems()
     built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)
@@ -143,9 +145,9 @@ def _is_agreed(view: PlannedView, executor: Executor, rows: list[PlannedRow], li
     return not is_costly(view, unstarted) or listener.agrees_to(cost_of(view, executor, unstarted))
 
 
-def _record_choices(view: PlannedView) -> None:
+def _record_choices(view: View) -> None:
     try:
         view.store.create()
-        view.history.record(view.choices)
+        view.reader.record(view.choices)
     except OSError as error:
         raise SweepError(f"cannot write to {view.store.path}: {error}; nothing was started") from None

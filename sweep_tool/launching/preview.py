@@ -8,20 +8,20 @@ from sweep_tool.executors.executor import Executor
 from sweep_tool.executors.registry import executor_for
 from sweep_tool.launching.built_in import BuiltInRuns
 from sweep_tool.launching.cautions import cautions
-from sweep_tool.launching.checks import check_goal, check_resources, check_trainers, shapes_of
+from sweep_tool.launching.checks import check_plan, check_resources, check_trainers, shapes_of
 from sweep_tool.launching.cost import LaunchCost, cost_of
 from sweep_tool.launching.starting import to_start
 from sweep_tool.launching.twins import twins
 from sweep_tool.planning.command import command_line, filled_args
 from sweep_tool.status.opening import Query, view_ahead
 from sweep_tool.status.rows import PlannedRow
-from sweep_tool.status.view import PlannedView
-from sweep_tool.strategies.registry import load_design
+from sweep_tool.status.view import View
+from sweep_tool.strategies.registry import make_plan
 
 
 @dataclass(frozen=True)
 class Preview:
-    view: PlannedView
+    view: View
     executor: Executor
     to_start: list[PlannedRow]
     warnings: list[str]
@@ -44,8 +44,8 @@ def preview(query: Query) -> Preview:
 
     A sweep may be planned on a machine where it cannot run, so what is only absent here is a warning, not an error.
     """
-    view = view_ahead(load_design(query.file, query.overrides), query, may_write=False)
-    check_goal(view.sweep)
+    view = view_ahead(make_plan(query.file, query.overrides), query, may_write=False)
+    check_plan(view.plan)
     executor = executor_for(view.plan, view.store)
     rows, notes = to_start(view)
     built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from sweep_tool.status.looking import followed, refreshed
 from sweep_tool.status.rows import PlannedRow, one_per_run
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, Ending, State
 
 
-def read_again(view: PlannedView, states: Container[State] = (*FINISHED, State.FAILED)) -> tuple[PlannedView, int]:
+def read_again(view: View, states: Container[State] = (*FINISHED, State.FAILED)) -> tuple[View, int]:
     """Read the logs of the runs that exited 0 and are in these states. Return the new view, and how many changed.
 
     A run that failed only for want of its metric becomes done. A finished run is never made unfinished.
@@ -19,17 +19,18 @@ def read_again(view: PlannedView, states: Container[State] = (*FINISHED, State.F
     changed = [row for row in rows if _read_again(view, row)]
     if changed:
         view.store.forget()
+        view.reader.forget()
         view = followed(refreshed(view, {row.id for row in rows}))
     return view, len(changed)
 
 
-def mend_failures(view: PlannedView) -> PlannedView:
+def mend_failures(view: View) -> bool:
     """Read failed runs' logs before a launch, so that one whose metric is there after all does not train again."""
-    mended, _ = read_again(view, [State.FAILED])
-    return mended
+    _, count = read_again(view, [State.FAILED])
+    return count > 0
 
 
-def _read_again(view: PlannedView, row: PlannedRow) -> bool:
+def _read_again(view: View, row: PlannedRow) -> bool:
     """Amend one run's record, and return whether that changed it."""
     old = view.store.read_or_explain(row.id).ending
     if not old or old.exit_code != 0:

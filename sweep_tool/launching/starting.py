@@ -7,20 +7,21 @@ from typing import NamedTuple
 from sweep_tool.attempt.processes import process_id
 from sweep_tool.errors import SweepError
 from sweep_tool.executors.executor import Executor, NoRoom, Submitted
-from sweep_tool.launching.superseding import stop_rules_of
-from sweep_tool.status.rows import PlannedRow, one_per_run
-from sweep_tool.status.view import PlannedView
+from sweep_tool.planning.plan import Plan
+from sweep_tool.status.rows import PlannedRow
+from sweep_tool.status.view import View
 from sweep_tool.store.launches import Entry, Launch, Manifest, Terms, Wish
 from sweep_tool.store.ownership import marks_of
 from sweep_tool.store.records import State
 from sweep_tool.store.snapshot import take_snapshot
-from sweep_tool.store.state import should_run
 from sweep_tool.store.store import FORMAT
-from sweep_tool.strategies.registry import Design
+from sweep_tool.strategies.budget import REACHED
+from sweep_tool.strategies.decide import Question, admit
+from sweep_tool.strategies.registry import strategy_of
+from sweep_tool.strategies.superseding import stop_rules_of
 from sweep_tool.sweepfile.notify_address import copy_without_address, variables_in, without_address
 from sweep_tool.version import __version__
 from sweep_tool.worker.site import shape_of
-from sweep_tool.worker.spending import REACHED
 from sweep_tool.worker.steering import Steering
 
 
@@ -29,26 +30,17 @@ class ToStart(NamedTuple):
     notes: list[str]  # if the budget holds others back
 
 
-def to_start(view: PlannedView, *, retry: bool = False, limit: int | None = None) -> ToStart:
-    """Return the runs that a launch would want now."""
-    rows = [row for row in one_per_run(view.chain) if _is_wanted(view, row, retry=retry)][:limit]
-    allowed = view.histories.affordable(view.design, [row.run for row in rows])
-    return ToStart([row for row in rows if row.id in allowed], [REACHED] if len(allowed) < len(rows) else [])
-
-
-def _is_wanted(view: PlannedView, row: PlannedRow, *, retry: bool) -> bool:
-    if row.status.record.is_unreadable:  # it may well be done
-        return False
-    if row.is_blocked and row.status.state == State.NEW:
-        return False
-    if row.status.record.cancelled and not retry:  # it may still be running, to save its checkpoint
-        return False
-    return should_run(row.status.state, retry=retry, prunes=view.traits.prunes)
+def to_start(view: View, *, retry: bool = False, limit: int | None = None) -> ToStart:
+    """Return the runs that a launch would want now, of those that `--where` has left."""
+    rows = {row.id: row for row in view.chain}
+    question = Question(retries=True if retry else (), limit=limit)
+    members, is_over_budget = admit(view.plan, view.ledger, [row.member for row in rows.values()], question)
+    return ToStart([rows[member.run.id] for member in members], [REACHED] if is_over_budget else [])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Launched:
-    view: PlannedView
+    view: View
     executor: Executor
     launch: Launch
     rows: list[PlannedRow]  # that it wanted at first
@@ -56,7 +48,7 @@ class Launched:
     submitted: Submitted
 
 
-def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: int | None, *, waits: bool) -> Launched:
+def start(view: View, executor: Executor, rows: list[PlannedRow], limit: int | None, *, waits: bool) -> Launched:
     view.store.create()
     for earlier in view.survey.launches:
         if not view.survey.has_workers(earlier):  # its runs would otherwise start now, unasked
@@ -84,7 +76,7 @@ def start(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: 
     return Launched(view=view, executor=executor, launch=launch, rows=rows, ids=ids, submitted=submitted)
 
 
-def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit: int | None) -> Launch:
+def _write(view: View, executor: Executor, rows: list[PlannedRow], limit: int | None) -> Launch:
     store, sweep, planner = view.store, view.sweep, view.plan.planner
     chain = [sweep, *sweep.ancestors]
     read = [*planner.files.digests, *planner.files.texts]
@@ -100,7 +92,7 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
             store.mark_active(row.id)
         if row.status.record.cancelled:
             _withdraw_cancel(view, row)
-    terms = _terms(view.design)
+    terms = _terms(view.plan)
     manifest = Manifest(
         format=FORMAT,
         sweep=view.name,
@@ -120,7 +112,7 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
         devices=list(executor.devices),
         gpu_hours=terms.gpu_hours,
         keeps_budget=terms.keeps_budget,
-        ancestors={each.plan.sweep.name: _terms(each)._asdict() for each in view.design.ancestors},
+        ancestors={each.sweep.name: _terms(each)._asdict() for each in view.plan.ancestors},
         mirrors=bool(sweep.spec.wandb),
         notifies=bool(sweep.spec.notify),
         secret_variables=[name for each in chain if each.spec.notify for name in variables_in(each.spec.notify.url)],
@@ -130,9 +122,9 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
     )
     if sweep.is_steered:
         manifest.steered, manifest.groups, manifest.retries = True, view.groups, retries
-        manifest.shapes = _shapes_to_come(view.design)
+        manifest.shapes = _shapes_to_come(view.plan)
         launch.publish(manifest)
-        Steering(store, launch, view.design).advance()
+        Steering(store, launch, view.plan).advance()
     else:
         wanted = {row.id: Wish(shape_of(row.run.resources), retries.get(row.id, 0)) for row in rows}
         entries = (
@@ -144,16 +136,17 @@ def _write(view: PlannedView, executor: Executor, rows: list[PlannedRow], limit:
     return launch
 
 
-def _shapes_to_come(design: Design) -> list[str]:
-    chain = [design, *design.ancestors]
-    shapes = {shape_of(point.run.resources) for each in chain for point in each.plan.points}
-    return sorted(shapes.union(*(each.strategy.traits.shapes for each in chain)))
+def _shapes_to_come(plan: Plan) -> list[str]:
+    chain = [plan, *plan.ancestors]
+    shapes = {shape_of(point.run.resources) for each in chain for point in each.points}
+    return sorted(shapes.union(*(strategy_of(each).traits.shapes for each in chain)))
 
 
-def _terms(design: Design) -> Terms:
-    sweep, keeps_budget = design.plan.sweep, design.strategy.traits.keeps_budget
-    gpu_hours = sweep.spec.budget.gpu_hours if sweep.spec.budget and not keeps_budget else None
-    return Terms(sweep.relative_path, gpu_hours, keeps_budget)
+def _terms(plan: Plan) -> Terms:
+    keeps_budget = strategy_of(plan).traits.keeps_budget
+    return Terms(
+        plan.sweep.relative_path, None if keeps_budget else plan.sweep.spec.budget.get("gpu_hours"), keeps_budget
+    )
 
 
 def _is_retry(row: PlannedRow) -> bool:
@@ -164,7 +157,7 @@ def _is_retry(row: PlannedRow) -> bool:
     return row.status.record.cancelled or row.status.state in (State.FAILED, State.CANCELLED, State.QUEUED)
 
 
-def _withdraw_cancel(view: PlannedView, row: PlannedRow) -> None:
+def _withdraw_cancel(view: View, row: PlannedRow) -> None:
     for earlier, _ in view.survey.wanted.get(row.id, ()):
         earlier.drop(row.id)  # or that launch would start it, with the old code
     view.store.attempt(row.id, row.status.record.attempts).next().withdraw_cancel()

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from sweep_tool.language.values import flatten
 from sweep_tool.planning.run import hashed_args, recipe
 from sweep_tool.status.rows import PlannedRow
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.view import View
 from sweep_tool.trainers.protocol import Strict
 
 
-def twins(view: PlannedView, checked: list[tuple[PlannedRow, Strict]]) -> list[str]:
+def twins(view: View, checked: list[tuple[PlannedRow, Strict]]) -> list[str]:
     """Return a warning if there are twins among these rows, each of which comes with its trainer's settings."""
     alike: dict[str, dict[str, PlannedRow]] = defaultdict(dict)
     for row, settings in checked:
@@ -33,7 +33,7 @@ def twins(view: PlannedView, checked: list[tuple[PlannedRow, Strict]]) -> list[s
     ]
 
 
-def _remedy(view: PlannedView, rows: list[PlannedRow], keys: list[str]) -> str:
+def _remedy(view: View, rows: list[PlannedRow], keys: list[str]) -> str:
     """Write the `cases` in which the twins' keys vary only where they matter."""
     for name in view.varied:
         baseline = _values(rows, name)

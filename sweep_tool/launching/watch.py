@@ -8,9 +8,9 @@ from sweep_tool.errors import SweepError
 from sweep_tool.executors.executor import NoRoom
 from sweep_tool.launching.starting import Launched
 from sweep_tool.status.looking import followed
-from sweep_tool.status.survey import Status
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.view import View
 from sweep_tool.store.files import patiently
+from sweep_tool.store.ledger import Status
 from sweep_tool.store.records import State
 from sweep_tool.worker.backlog import close_if_complete
 from sweep_tool.worker.steering import Steering
@@ -22,10 +22,10 @@ _PAUSE_FOR_JOBS = 3.0
 _PATIENCE = 10.0  # seconds for which to wait out errors of the store
 
 
-Show = Callable[[PlannedView], None]
+Show = Callable[[View], None]
 
 
-def watch(launched: Launched, show: Show) -> PlannedView:
+def watch(launched: Launched, show: Show) -> View:
     """Show each new view until none of the launch's runs is going on, and return the last.
 
     Ctrl-C stops an attached launch, and is raised again once its runs have saved. A scheduler's jobs carry on.
@@ -53,7 +53,7 @@ class _Watch:
         self.awaits_room = launched.submitted.lacks_room and not launched.submitted.started
         self.next_try = time.monotonic() + _ROOM_EVERY
 
-    def until_over(self, show: Show) -> PlannedView:
+    def until_over(self, show: Show) -> View:
         while True:
             began = time.monotonic()
             if not patiently(partial(self._look, show), _PATIENCE):
@@ -87,7 +87,7 @@ class _Watch:
             return self._find_workers(statuses)
         if self.launch.manifest.steered and was_open:  # its strategy may have more to come
             store = self.view.store
-            close_if_complete(store, self.launch, Steering(store, self.launch, self.view.design).advance)
+            close_if_complete(store, self.launch, Steering(store, self.launch, self.view.plan).advance)
             return True
         return False
 

@@ -12,7 +12,7 @@ from sweep_tool.frames.outlooks import Outlook, Outlooks
 from sweep_tool.launching.starting import to_start
 from sweep_tool.status.failures import failures
 from sweep_tool.status.rows import Row, one_per_run
-from sweep_tool.status.view import PlannedView, View
+from sweep_tool.status.view import View
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import State
 from sweep_tool.worker.early_failure import signature
@@ -27,7 +27,7 @@ class Event:
     details: Callable[[], dict[str, Any]]  # the fields of its message, with `text`
 
 
-def events_of(view: PlannedView, kinds: list[Any]) -> Iterator[Event]:
+def events_of(view: View, kinds: list[Any]) -> Iterator[Event]:
     launches = [each for each in view.owner.launches() if each.is_readable()]
     notifying = [each for each in launches if each.manifest.notifies]
     if not notifying:
@@ -73,7 +73,7 @@ def _about_off_track(view: View, row: Row, outlook: Outlook) -> dict[str, Any]:
     return {"text": text, "runs": [row.id], **outlook.as_json()}
 
 
-def _is_over(view: PlannedView, launches: list[Launch]) -> bool:
+def _is_over(view: View, launches: list[Launch]) -> bool:
     """Say whether the sweep has come to its end, and not because the user stopped it."""
     rows = view.with_ancestors
     if launches[-1].is_stopped() or any(row.status.wanted for row in rows):
@@ -85,7 +85,7 @@ def _is_over(view: PlannedView, launches: list[Launch]) -> bool:
     return not (may_choose_more and to_start(view).rows)
 
 
-def _about_the_end(view: PlannedView) -> dict[str, Any]:
+def _about_the_end(view: View) -> dict[str, Any]:
     states = Counter(row.status.state.value for row in one_per_run(view.points) if row.status.state != State.NEW)
     lines = [f"{view.name} has finished: {', '.join(f'{count} {state}' for state, count in states.items())}"]
     lines += [f"{len(rows)} failed: {rows[0].status.reason}" for rows in failures(view)[:_MOST_LISTED]]

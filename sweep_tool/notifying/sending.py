@@ -13,7 +13,7 @@ from sweep_tool.language.secrets import redact
 from sweep_tool.language.values import map_text
 from sweep_tool.launching.notify_checks import apprise_for, command_of
 from sweep_tool.notifying.events import events_of
-from sweep_tool.status.view import PlannedView
+from sweep_tool.status.view import View
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.store import Store
 from sweep_tool.store.told import MOST_TRIES, Told, Try
@@ -26,7 +26,7 @@ _TIME_LIMIT = 30.0  # seconds for one try
 _TRIES_IN_A_ROW, _PAUSE = 2, 1.0  # the other tries are left to later looks
 
 
-def tell_news(view: PlannedView) -> None:
+def tell_news(view: View) -> None:
     section = view.sweep.spec.notify
     if section is None:
         return

@@ -61,6 +61,7 @@ def as_parent(sweep: Sweep, planner: Planner, point: Point, unsettled: frozenset
         on_request=point.run.trainer.defaults | folders,
         choices={key: name for key, name in scope.choices.items() if key[0] not in SECTIONS},
         unsettled=unsettled,
+        line=(point.run.id, *(above.line if (above := parent_in(point.cell)) else ())),
     )
 
 

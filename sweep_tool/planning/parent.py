@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sweep_tool.language.values import Key, mark
+from sweep_tool.language.values import Key, mark, to_template
 from sweep_tool.planning.run import STORE
 from sweep_tool.roles import Role, Roles
 from sweep_tool.sweepfile.axes import Cell, Setting
 from sweep_tool.sweepfile.lineage import PARENT
+from sweep_tool.sweepfile.schema.trainer import Trainer
 
 RUN_ID = f"{PARENT}.run_id"  # the column
 _COSTS = (Role.TOKENS, Role.FLOPS, Role.STEPS)  # which a child has not spent, although it has them as columns
@@ -28,12 +29,18 @@ class Parent(Setting):
     on_request: dict[str, Any]  # what only `${parent.NAME}` gives, such as its trainer's defaults
     choices: dict[Key, str]  # the files that it took from conf/
     unsettled: frozenset[str]  # the names whose values a strategy has yet to choose, or that follow from those
+    line: tuple[str, ...]  # its id, and those of the runs that it came from
     planned: "Parent | None" = None  # its stand-in in the plan, if this has the values that were then chosen
 
     @property
     def as_reference(self) -> dict[str, Any]:
         """What `${parent.NAME}` can name."""
         return {**self.on_request, **self.values, "dir": folder_of(self.value), "run_id": self.value}
+
+    def folders_read_by(self, trainer: Trainer) -> list[str]:
+        """List the runs of its line whose folders a child's trainer is given."""
+        received = repr((trainer.command, trainer.args, trainer.env))
+        return [id for id in self.line if to_template(folder_of(id)) in received]
 
     def columns(self, inherited: frozenset[str]) -> dict[str, Any]:
         """Return the columns that say where a child came from: the id, and the values that it sets for itself."""

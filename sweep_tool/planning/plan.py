@@ -2,7 +2,8 @@
 
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from sweep_tool.errors import NoValueProblem, Origin, Problems, SweepError
 from sweep_tool.planning.files import Files
@@ -20,7 +21,7 @@ MAX_FAULT_SECONDS = 0.5  # of CPU time in points that fail; more of them are unl
 _IN_SECTIONS = tuple(f"{name}." for name in SECTIONS)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     sweep: Sweep
     planner: Planner
@@ -29,6 +30,12 @@ class Plan:
     varied: list[str]  # the keys that the axes set
     roles: Roles
     warnings: list[str]
+    parent: "Plan | None"  # of the sweep that `from` names
+    memo: dict[str, Any] = field(default_factory=dict, repr=False)  # what follows from the rest, once it is worked out
+
+    @property
+    def ancestors(self) -> list["Plan"]:
+        return [self.parent, *self.parent.ancestors] if self.parent else []
 
 
 def expand_sweep(
@@ -68,13 +75,13 @@ def expand_sweep(
     if not points:
         rules = ", ".join(f"'{rule}' excludes {count}" for rule, count in planner.excluded.items())
         raise sweep.file.origin("where").error(f"no point is left: {rules}; loosen a rule")
-    if sweep.spec.budget and sweep.spec.budget.flops and any(point.run.flops is None for point in points):
+    if "flops" in sweep.spec.budget and any(point.run.flops is None for point in points):
         raise sweep.file.origin("budget", "flops").error(
             "needs each run's cost; set n_params and tokens, or name yours, as in roles: {toks: tokens}"
         )
     warnings += _nulls_left_out(sweep, points[0])
     warnings += [*sweep.warnings, *sweep.conf.warnings, *(parent.warnings if parent else ())]
-    return Plan(sweep, planner, points, planner.excluded.copy(), varied, roles, warnings)
+    return Plan(sweep, planner, points, planner.excluded.copy(), varied, roles, warnings, parent)
 
 
 def _nulls_left_out(sweep: Sweep, first: Point) -> list[str]:

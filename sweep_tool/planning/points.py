@@ -152,6 +152,7 @@ class Planner:
             digests=digests,
             metric=metric.name if metric else None,
             flops=flops,
+            needs=parent.folders_read_by(trainer) if parent else [],
             counts={name: count for name, count in counts.items() if name in flatten(trainer.args or {})},
         )
         return Point(params, run, cell)

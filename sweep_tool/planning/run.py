@@ -22,7 +22,8 @@ class Run(Model):
     counts: dict[str, int | float] = {}  # noqa: RUF012  # args that are hashed as written, such as 250M, and passed as numbers
     metric: str | None = None  # must be reported for the run to be done
     flops: float | None = None  # that it will spend
-    parent: str | None = None  # the trunk that it continues, which changes its cost but not its result
+    needs: list[str] = []  # noqa: RUF012  # the runs whose folders it reads, by `from` or by `branch`
+    parent: str | None = None  # the one among those that is the trunk which it continues
     is_outside_budget: bool = False
     sweep: str | None = None  # if it is launched for a later sweep of a chain, the name of its own
 

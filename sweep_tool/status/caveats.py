@@ -5,21 +5,17 @@ A run's id cannot cover everything that decides its result. So each attempt leav
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
-from sweep_tool.attempt.container import digest_image
-from sweep_tool.attempt.provenance.settings_files import digest_settings
 from sweep_tool.planning.parent import RUN_ID
+from sweep_tool.status.evidence import Evidence
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.store.metrics import SOURCES
 from sweep_tool.store.names import short_hash
-from sweep_tool.store.ownership import Owner
 from sweep_tool.store.receipts import Receipt
 from sweep_tool.store.records import FINISHED, State
-from sweep_tool.store.sources import read_sources
-from sweep_tool.store.store import Store
 
 _REDO = "raise trainer.version to train again"
 _CLOCK_SLACK = 60.0  # seconds by which two nodes may disagree
@@ -36,41 +32,26 @@ class Caveat(NamedTuple):
 
 
 class Examiner:
-    """One look at a sweep's rows and at the project's files. `rows` are all of them, even where only some are shown."""
+    """Compares a sweep's rows with the evidence. `rows` are all of them, even where only some are shown."""
 
-    def __init__(
-        self, owner: Owner, metric: str | None, rows: list[Row], of_parent: Callable[[Row], list[Caveat]]
-    ) -> None:
-        self.of_parent = of_parent
-        self.project = owner.project
-        self.store = owner.project.store
-        self.sweep = owner.name
-        self.metric = metric
-        self.rows = rows
+    def __init__(self, evidence: Evidence, metric: str | None, rows: list[Row]) -> None:
+        self.evidence, self.metric, self.rows = evidence, metric, rows
         self._of_receipt = cache(self._examine_receipt)
-        self._record_of = cache(self.store.read_or_explain)
-        self._image_now = cache(digest_image)
-        self._digest_now = cache(self._read_digest)
 
-    def caveats(self, row: Row) -> list[Caveat]:
+    def caveats(self, row: Row, of_parent: Iterable[Caveat] = ()) -> list[Caveat]:
         """Return a row's caveats, without those that the user has accepted."""
         if row.status.state not in FINISHED:
             return []
-        found = dict.fromkeys(self._examine(row))
-        return [caveat for caveat in found if not self._accepted or fingerprint(row, caveat) not in self._accepted]
-
-    @cached_property
-    def _accepted(self) -> set[str]:
-        return self.store.accepted(self.sweep).read()
+        inherited = (caveat._replace(clause=f"in its parent, {caveat.clause}") for caveat in of_parent)
+        found, accepted = dict.fromkeys([*inherited, *self._examine(row)]), self.evidence.accepted
+        return [caveat for caveat in found if not accepted or fingerprint(row, caveat) not in accepted]
 
     def _examine(self, row: Row) -> Iterator[Caveat]:
         ending, label = row.status.record.ending, row.label
         assert ending
-        for caveat in self.of_parent(row):
-            yield caveat._replace(clause=f"in its parent, {caveat.clause}")
         for name in ending.receipts:
             yield from self._of_receipt(name)
-            if label and label.values and (receipt := self.store.receipts.read(name)):
+            if label and label.values and (receipt := self.evidence.receipts.get(name)):
                 yield from _other_values(label.values, receipt.values)
         if label and ending.sources not in (None, label.sources):
             yield Caveat("its metrics were read with other patterns", "mend trainer.metrics so that it reads the logs")
@@ -85,31 +66,31 @@ class Examiner:
 
     def _has_a_new_parent(self, row: Row) -> bool:
         own = row.status.record.ending
-        now = self._record_of(row.params[RUN_ID]).ending if RUN_ID in row.params else None
+        now = self.evidence.parents_ended.get(row.params.get(RUN_ID, ""))
         if not (own and now):
             return False
-        if as_read := parent_as_read(self.store, row):
-            return any(each["ended"] != now.ended for each in as_read)
-        is_recorded = any(each.programs for each in _receipts(self.store, row))  # so it read no parent's folder
-        return not is_recorded and now.ended > own.ended + _CLOCK_SLACK
+        if as_read := parent_as_read(self.evidence, row):
+            return any(each["ended"] != now for each in as_read)
+        is_recorded = any(each.programs for each in _receipts(self.evidence, row))  # so it read no parent's folder
+        return not is_recorded and now > own.ended + _CLOCK_SLACK
 
     def _examine_receipt(self, name: str) -> list[Caveat]:
-        receipt = self.store.receipts.read(name)
+        receipt = self.evidence.receipts.get(name)
         if receipt is None:
             return [Caveat("the record of what it received is damaged", _REDO)]
         found = []
-        if self._is_foreign(receipt):
+        if name in self.evidence.foreign:
             remedy = "give each project its own store, or its own trainer.version"
             found.append(Caveat(f"it was trained by other code, in the project {receipt.root}", remedy))
         for file in receipt.changed:
             found.append(Caveat(f"{file} changed while it trained", _REDO))
         for file, digest in receipt.settings.items():
-            now = self._digest_now(file, digest)
+            now = self.evidence.settings.get((file, digest))
             if now not in (None, digest) and file not in receipt.changed:
                 remedy = f"undo the edit, or list the file under trainer.inputs or {_REDO}"
                 found.append(Caveat(f"{file} has changed since it trained", remedy, detail=now or ""))
         for image, digest in receipt.images.items():
-            if digest and (present := self._image_now(image)) not in ("", digest):
+            if digest and (present := self.evidence.images.get(image, "")) not in ("", digest):
                 found.append(Caveat(f"the image {image} has changed since it trained", _REDO, detail=present))
             elif self._latest_images not in ({}, receipt.images) and not (
                 digest and digest in self._latest_images.values()
@@ -124,21 +105,8 @@ class Examiner:
     @cached_property
     def _latest_images(self) -> dict[str, str]:
         ended = {ending.ended: row for row in self.rows if (ending := row.status.record.ending) and ending.receipts}
-        receipts = _receipts(self.store, ended[max(ended)]) if ended else []
+        receipts = _receipts(self.evidence, ended[max(ended)]) if ended else []
         return receipts[-1].images if receipts else {}
-
-    def _read_digest(self, file: str, like: str) -> str | None:
-        try:
-            return digest_settings(self.project.root / file, like)
-        except PermissionError:  # a teammate's own file
-            return None
-
-    def _is_foreign(self, receipt: Receipt) -> bool:
-        return not self.project.is_same(receipt.root, receipt.project_marks) and receipt.project_code != self._code
-
-    @cached_property
-    def _code(self) -> str:
-        return read_sources(self.project.root, self.store.path).code
 
     @cached_property
     def _shared_outputs(self) -> set[str]:
@@ -146,21 +114,21 @@ class Examiner:
         users: Counter[str] = Counter()
         written: set[str] = set()
         for row in one_per_run(self.rows):
-            receipts = _receipts(self.store, row)
+            receipts = _receipts(self.evidence, row)
             users.update({output for receipt in receipts for output in receipt.outputs})
             written.update(output for receipt in receipts for output in receipt.written)
         return {output for output in written if users[output] > 1}
 
 
-def _receipts(store: Store, row: Row) -> list[Receipt]:
+def _receipts(evidence: Evidence, row: Row) -> list[Receipt]:
     ending = row.status.record.ending
-    return list(filter(None, map(store.receipts.read, ending.receipts))) if ending else []
+    return list(filter(None, map(evidence.receipts.get, ending.receipts))) if ending else []
 
 
-def parent_as_read(store: Store, row: Row) -> list[dict[str, Any]]:
+def parent_as_read(evidence: Evidence, row: Row) -> list[dict[str, Any]]:
     """Return a child's parent as each of its attempts found it."""
     id = row.params[RUN_ID]
-    return [receipt.parents[id] for receipt in _receipts(store, row) if id in receipt.parents]
+    return [receipt.parents[id] for receipt in _receipts(evidence, row) if id in receipt.parents]
 
 
 def _other_values(claimed: dict[str, Any], received: dict[str, Any]) -> Iterator[Caveat]:

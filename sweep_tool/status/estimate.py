@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from sweep_tool.planning.run import Run
 from sweep_tool.roles import TRAINING_LOSSES
 from sweep_tool.status.rows import PlannedRow, Row
-from sweep_tool.status.view import PlannedView, View
+from sweep_tool.status.view import View
 from sweep_tool.store.metrics import latest
 from sweep_tool.store.records import Ending, State, Step
 from sweep_tool.store.runs import Attempt
@@ -103,7 +103,7 @@ class Durations:
         return None
 
 
-def time_left(view: PlannedView, running: list[tuple[Row, Progress]], waiting: list[Row], now: float) -> float | None:
+def time_left(view: View, running: list[tuple[Row, Progress]], waiting: list[Row], now: float) -> float | None:
     """Estimate the seconds until these runs have ended, if as many go on at a time as now."""
     durations = Durations(view.chain)
     remainders, totals, slowdowns = [], [], []

@@ -6,7 +6,7 @@ from typing import Any
 
 from sweep_tool.status.index import Index, Points, reads_other_files, stamps_of_code
 from sweep_tool.status.looking import from_index
-from sweep_tool.status.view import PlannedView, View
+from sweep_tool.status.view import View
 from sweep_tool.store.cache import MANY, Cache
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.runs import RunRecord
@@ -55,7 +55,7 @@ class LastLook:
         assert self.saved
         return Points(**self.saved.points)
 
-    def view(self, sweep: Sweep, planned: Callable[[], PlannedView]) -> View | None:
+    def view(self, sweep: Sweep, planned: Callable[[], View]) -> View | None:
         """Return the view that was kept, or None if anything has changed."""
         saved = self.saved
         if saved is None or not self.points.suit_the_environment():
@@ -84,7 +84,7 @@ class LastLook:
             prediction=prediction,
         )
 
-    def keep(self, view: PlannedView) -> None:
+    def keep(self, view: View) -> None:
         plan, rows, prediction = view.plan, view.planned, view.prediction
         is_small = max(len(plan.points), len(rows)) < MANY
         if is_small or prediction is None or reads_other_files(plan) or view.traits.shares_training:
@@ -93,5 +93,5 @@ class LastLook:
         said |= {"forecasts": list(map(asdict, prediction.forecasts())), "best_bits": prediction.best_bits()}
         points = self.index.as_points(plan, [row.run for row in rows], [row.params for row in rows])
         points.key = self.key
-        states = {id: _state(record) for id, record in view.history.started().items()}
+        states = {id: _state(each.record) for id, each in view.ledger.statuses.items() if each.record.attempts}
         self.cache.save(_Saved(self.key, vars(points), states, asdict(view.traits), list(view.strategy_notes), said))

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import Origin, Problems, suggest
+from sweep_tool.planning.plan import Plan
 from sweep_tool.status import last_look
 from sweep_tool.status.index import Index
-from sweep_tool.status.looking import V, expanded, from_design, from_index, read_as_own
+from sweep_tool.status.looking import decided, from_index, from_plan, read_as_own
 from sweep_tool.status.rows import PlannedRow, Row
-from sweep_tool.status.view import PlannedView, View
+from sweep_tool.status.view import View
 from sweep_tool.store.finished import IndexedStore, UntouchedIndexedStore
 from sweep_tool.store.records import State
+from sweep_tool.strategies.decide import Question
 from sweep_tool.strategies.history import TRUNK
-from sweep_tool.strategies.registry import Design, design_of, load_design
+from sweep_tool.strategies.registry import make_plan, plan_of
 from sweep_tool.sweepfile.project import store_path
 from sweep_tool.sweepfile.sweep import load_sweep
 
@@ -46,11 +48,11 @@ def open_results(query: Query) -> View:
     sweep = load_sweep(query.file, query.overrides, problems)
     index = Index(sweep)
     points = None if problems.found else index.points()
-    get_design = cache(lambda: design_of(sweep, problems))
-    points = points or index.keep_points(get_design().plan)
+    get_plan = cache(lambda: plan_of(sweep, problems))
+    points = points or index.keep_points(get_plan())
     if points is None:
-        return _planned(get_design(), query, index.store, looks_ahead=False)
-    view = from_index(sweep, index.store, points, lambda: get_design().plan)
+        return _planned(get_plan(), query, index.store, looks_ahead=False)
+    view = from_index(sweep, index.store, points, get_plan)
     return _completed(view, query, index.others(points, lambda: _other_runs(view)))
 
 
@@ -62,7 +64,7 @@ def open_status(query: Query) -> View:
         return open_results(query)
     index = Index(sweep)
     kept = last_look.LastLook(sweep, index)
-    planned = cache(lambda: _planned(design_of(sweep, problems), query, index.store, looks_ahead=False))
+    planned = cache(lambda: _planned(plan_of(sweep, problems), query, index.store, looks_ahead=False))
     if view := kept.view(sweep, planned):
         return _completed(view, query, index.others(kept.points, lambda: _other_runs(view)))
     if not query.where:
@@ -70,38 +72,39 @@ def open_status(query: Query) -> View:
     return planned()
 
 
-def open_planned(query: Query) -> PlannedView:
+def open_planned(query: Query) -> View:
     """Open a sweep with each row's run, to act on the runs that it has."""
-    design = load_design(query.file, query.overrides)
-    return _planned(design, query, _store_of(design, IndexedStore), looks_ahead=False)
+    plan = make_plan(query.file, query.overrides)
+    return _planned(plan, query, _store_of(plan, IndexedStore), looks_ahead=False)
 
 
-def view_ahead(design: Design, query: Query, *, may_write: bool) -> PlannedView:
+def view_ahead(plan: Plan, query: Query, *, may_write: bool) -> View:
     """Return a planned sweep as a launch sees it: with the runs that its strategy would propose next."""
-    store = _store_of(design, IndexedStore if may_write else UntouchedIndexedStore)
-    return _planned(design, query, store, looks_ahead=True)
+    store = _store_of(plan, IndexedStore if may_write else UntouchedIndexedStore)
+    return _planned(plan, query, store, looks_ahead=True)
 
 
-def _store_of(design: Design, kind: type[IndexedStore]) -> IndexedStore:
-    return kind(store_path(design.plan.sweep.root), design.plan.sweep.name)
+def _store_of(plan: Plan, kind: type[IndexedStore]) -> IndexedStore:
+    return kind(store_path(plan.sweep.root), plan.sweep.name)
 
 
-def _planned(design: Design, query: Query, store: IndexedStore, *, looks_ahead: bool) -> PlannedView:
-    view = from_design(design, store, design.request(looks_ahead=looks_ahead))
+def _planned(plan: Plan, query: Query, store: IndexedStore, *, looks_ahead: bool) -> View:
+    question = Question(looks_ahead=looks_ahead, is_narrowed=bool(query.where))
+    view = from_plan(plan, store, question)
     view = _completed(view, query, _other_runs(view))
     if not query.where:
         return view
-    view = replace(view, groups=sorted({row.group for row in view.planned}))
+    view = replace(view, groups=sorted({row.member.group for row in view.planned}))
     if not (view.traits.shares_training or view.ancestors):
         return view
     # Which other runs are needed depends on which points are.
     kept = {row.id for row in view.rows}
     earlier = [row for row in view.rows if not isinstance(row, PlannedRow)]
-    view = expanded(view, design.request(view.groups, looks_ahead=looks_ahead))
+    view = decided(view, replace(question, groups=view.groups))
     return replace(view, rows=[row for row in view.rows if row.is_trunk or row.id in kept] + earlier)
 
 
-def _completed(view: V, query: Query, others: OtherRuns) -> V:
+def _completed(view: View, query: Query, others: OtherRuns) -> View:
     """Add the other runs that the query asks for to a view's current rows, and keep those that meet its `where`."""
     added, left_out = [], 0
     for id, status in view.survey.statuses(others).items():

@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 from sweep_tool.planning.run import Run
 from sweep_tool.roles import Role, Roles
 from sweep_tool.status.labels import Label, label_of
-from sweep_tool.status.survey import Status
+from sweep_tool.store.ledger import Status
 from sweep_tool.strategies.strategy import Hold, Member
-from sweep_tool.sweepfile.axes import Cell
 
 
 @dataclass(slots=True, kw_only=True)
@@ -47,10 +46,15 @@ class Row:
 
 @dataclass(slots=True, kw_only=True)
 class PlannedRow(Row):
-    run: Run
-    cell: Cell
-    group: str  # the walk, study or branch that it belongs to
-    hold: Hold | None = None
+    member: Member
+
+    @property
+    def run(self) -> Run:
+        return self.member.run
+
+    @property
+    def hold(self) -> Hold | None:
+        return self.member.hold
 
     @property
     def is_blocked(self) -> bool:
@@ -63,10 +67,7 @@ class PlannedRow(Row):
             params=member.params,
             status=replace(status, reason=member.hold.reason) if member.hold and not status.reason else status,
             is_trunk=member.is_trunk,
-            run=member.run,
-            cell=member.cell,
-            group=member.group,
-            hold=member.hold,
+            member=member,
         )
 
     @property

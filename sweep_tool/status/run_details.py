@@ -7,8 +7,9 @@ from typing import Any
 from sweep_tool.attempt.script import read_command
 from sweep_tool.status.logs import NamedRun, launches_of
 from sweep_tool.status.overview import open_as_launched
-from sweep_tool.status.survey import Status, Survey
+from sweep_tool.status.survey import Survey
 from sweep_tool.store.files import Damaged
+from sweep_tool.store.ledger import Status
 from sweep_tool.store.ownership import Project
 from sweep_tool.store.records import FINISHED
 from sweep_tool.store.runs import Attempt

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 
 from sweep_tool.attempt.outcome import last_activity
@@ -12,6 +11,7 @@ from sweep_tool.executors.executor import JobMonitor, JobState
 from sweep_tool.executors.registry import EXECUTORS
 from sweep_tool.store.files import modified, tail
 from sweep_tool.store.launches import Launch, Want
+from sweep_tool.store.ledger import Status
 from sweep_tool.store.records import FINISHED, Claim, State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import Verdict, state_of
@@ -25,15 +25,6 @@ QUIET = 60.0  # seconds without output before a running run's status mentions it
 _LAUNCHING = 120.0  # seconds for which a launcher on another host is taken to be still starting its workers
 _MANY = 200  # runs, past which one listing of the store is quicker than looking for each
 _NOT_STARTED = RunRecord()
-
-
-@dataclass(slots=True)
-class Status:
-    state: State
-    reason: str | None
-    record: RunRecord
-    wanted: bool = False  # some launch means to go on with it
-    served: bool = False  # and has a worker that can
 
 
 class Survey:

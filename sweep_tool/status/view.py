@@ -1,10 +1,10 @@
-"""A sweep as the commands see it: its rows, and notes about them. `looking.py` makes and renews these."""
+"""A decision as the commands show it: a row for each run, and notes. `looking.py` makes and renews these."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 from sweep_tool.attempt.readings import Readings
 from sweep_tool.errors import Origin
@@ -14,20 +14,21 @@ from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
 from sweep_tool.roles import Roles
 from sweep_tool.status.caveats import Caveat, Examiner, notes_on, parent_as_read
+from sweep_tool.status.evidence import read_evidence
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.survey import Survey
 from sweep_tool.store.finished import IndexedStore
+from sweep_tool.store.ledger import Ledger
 from sweep_tool.store.metrics import last_values
 from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import FINISHED, Ending, Reports, State
-from sweep_tool.strategies.history import StoredHistory
 from sweep_tool.strategies.prediction import Prediction
-from sweep_tool.strategies.registry import Design
 from sweep_tool.strategies.strategy import Choice, Traits
+from sweep_tool.strategies.superseding import Amendment
 from sweep_tool.sweepfile.lineage import PARENT
 from sweep_tool.sweepfile.schema.sections import Metric
 from sweep_tool.sweepfile.sweep import Sweep
-from sweep_tool.worker.histories import Histories
+from sweep_tool.worker.reader import LedgerReader
 
 _MAX_EARLIER = 3000  # runs to read for an estimate
 
@@ -36,8 +37,7 @@ _MAX_EARLIER = 3000  # runs to read for an estimate
 class View:
     sweep: Sweep
     store: IndexedStore
-    get_plan: Callable[[], Plan]  # which may have to plan the sweep first
-    histories: Histories
+    reader: LedgerReader
     survey: Survey
     varied: list[str]  # the keys that the sweep's axes and strategies set
     roles: Roles
@@ -49,14 +49,27 @@ class View:
     prediction: Prediction | None = None
     notes: Sequence[str] = ()
     left_out: int = 0  # other runs launched under its name, which are not among the rows
+    # What a launch needs. A view from the index has none of it, and no planned rows.
+    ledger: Ledger = field(default_factory=Ledger)  # on which its rows rest
+    choices: Sequence[Choice] = ()  # that its rows rest on, and that are not recorded yet
+    amendments: Sequence[Amendment] = ()
+    groups: list[str] | None = None  # the walks, studies or branches that `--where` left
+    of_ancestors: Mapping[str, Prediction] = field(
+        default_factory=dict
+    )  # the predictions of its chain's earlier sweeps
+
+    @property
+    def plan(self) -> Plan:
+        """A view from the index has to plan the sweep first."""
+        return self.reader.plan
 
     @property
     def owner(self) -> Owner:
-        return self.histories.owner
+        return self.reader.owner
 
     @property
     def readings(self) -> Readings:
-        return self.histories.readings
+        return self.reader.readings
 
     @property
     def name(self) -> str:
@@ -92,19 +105,21 @@ class View:
         """By ancestor, and None for the sweep itself."""
         return {}
 
-    def caveats(self, row: Row) -> list[Caveat]:
+    def _examiner(self, row: Row) -> Examiner:
         sweep = row.run.sweep if isinstance(row, PlannedRow) else None
         if sweep not in self._examiners:
             rows = [*self.rows, *self.unselected]
             if sweep:
                 rows = [each for each in self.ancestors.values() if each.run.sweep == sweep]
-            its = self.histories.of(sweep)
-            self._examiners[sweep] = Examiner(its.owner, its.metric, rows, self._caveats_of_parent)
-        return self._examiners[sweep].caveats(row)
+            its = self.reader.of(sweep)
+            self._examiners[sweep] = Examiner(read_evidence(its.owner, rows), its.metric, rows)
+        return self._examiners[sweep]
 
-    def _caveats_of_parent(self, row: Row) -> list[Caveat]:
+    def caveats(self, row: Row) -> list[Caveat]:
+        if row.status.state not in FINISHED:
+            return []
         parent = self.ancestors.get(row.params.get(RUN_ID, "")) if self.ancestors else None
-        return self.caveats(parent) if parent else []
+        return self._examiner(row).caveats(row, self.caveats(parent) if parent else [])
 
     def parent_metrics(self, row: Row) -> dict[str, Any]:
         """Return the columns `parent.METRIC`."""
@@ -114,7 +129,7 @@ class View:
         ending = (parent.status.record if parent else self.store.read_or_explain(row.params[RUN_ID])).ending
         values = {metric.name: None} if metric else {}
         metrics = ending.metrics if ending and ending.state in FINISHED else {}
-        for as_read in parent_as_read(self.store, row)[-1:]:
+        for as_read in parent_as_read(self._examiner(row).evidence, row)[-1:]:
             if not ending or ending.ended != as_read["ended"]:  # it has been deleted, or trained again
                 metrics = as_read["metrics"]
         values |= {name: value for name, (value, _) in metrics.items()}
@@ -165,27 +180,12 @@ class View:
             "state": row.status.state.value,
         }
 
-    def with_rows(self, rows: Sequence[Row]) -> Self:
+    def with_rows(self, rows: Sequence[Row]) -> "View":
         kept = set(map(id, rows))
         return replace(self, rows=rows, unselected=[*self.unselected, *(r for r in self.rows if id(r) not in kept)])
 
-    def with_notes(self, *notes: str) -> Self:
+    def with_notes(self, *notes: str) -> "View":
         return replace(self, notes=[*self.notes, *notes]) if notes else self
-
-
-@dataclass(frozen=True, kw_only=True)
-class PlannedView(View):
-    """A view that knows how each of its current rows would be run."""
-
-    design: Design
-    history: StoredHistory  # on which its rows rest
-    choices: Sequence[Choice] = ()  # that its rows rest on, and that are not recorded yet
-    groups: list[str] | None = None  # the walks, studies or branches that `--where` left
-    of_ancestors: dict[str, Prediction] = field(default_factory=dict)  # the predictions of earlier sweeps of its chain
-
-    @property
-    def plan(self) -> Plan:
-        return self.design.plan
 
     @property
     def planned(self) -> list[PlannedRow]:

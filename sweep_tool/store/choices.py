@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from sweep_tool.store.files import create_once, names_in, tail
+from sweep_tool.store.files import create_once, files_under, tail
 
 _MAX_BYTES = 1 << 20
+_KINDS = ("starts", "picks", "predictions", "studies")
 
 
 class Choices:
@@ -15,18 +16,17 @@ class Choices:
         """`known` has choices that were read before, and gains those that are read now."""
         self.folder = folder
         self._known = {} if known is None else known
-        self._listings: dict[Path, set[str]] = {}
 
-    def read(self, name: str) -> str | None:
-        """Return a choice, or None if it had not been made when this object first looked in its folder."""
-        path = self.folder / name
-        if path.parent not in self._listings:
-            self._listings[path.parent] = set(names_in(path.parent))
-        if path.name not in self._listings[path.parent]:
-            return None
-        if name not in self._known:
-            self._known[name] = tail(path, _MAX_BYTES)
-        return self._known[name]
+    def read(self) -> dict[str, str]:
+        """Return every choice by its name."""
+        paths = (path for kind in _KINDS for path in files_under(self.folder / kind) if not path.name.startswith("."))
+        found = {}
+        for path in paths:
+            name = str(path).removeprefix(f"{self.folder}/")
+            if name not in self._known:
+                self._known[name] = tail(path, _MAX_BYTES)
+            found[name] = self._known[name]
+        return found
 
     def record_in_order(self, choices: Iterable[tuple[str, str]]) -> None:
         """Write choices, up to one that someone else has made first. Theirs stands, and our later ones rest on ours."""

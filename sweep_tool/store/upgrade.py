@@ -3,6 +3,8 @@
 Saved fits are upgraded in `laws/saved.py`.
 """
 
+import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -39,3 +41,10 @@ def snapshots_trained_in(attempt: Attempt, sweep_folder: Callable[[str], Path]) 
                 launch = Launch(sweep_folder(claim.sweep) / claim.launch)
                 if launch.is_readable():
                     yield launch.manifest.snapshot
+
+
+def needs(run: dict[str, Any]) -> list[str]:
+    """Return the runs whose folders a stored run reads. Releases up to 0.3 left that to be found in its text."""
+    if "needs" in run:
+        return run["needs"]
+    return [*filter(None, [run.get("parent")]), *re.findall(r"([0-9a-f]{16})/work", json.dumps(run))]

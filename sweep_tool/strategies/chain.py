@@ -5,18 +5,18 @@ parent makes the same choices as if it were launched alone.
 """
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass, replace
 
 from sweep_tool.language.selection import select
 from sweep_tool.planning.lineage import as_parent
 from sweep_tool.planning.parent import RUN_ID, Parent, parent_in
 from sweep_tool.planning.plan import Plan
-from sweep_tool.planning.run import Run
 from sweep_tool.store.records import FINISHED, State
+from sweep_tool.strategies import needs
 from sweep_tool.strategies.history import OF_PARENT, UNDER_WAY, History
 from sweep_tool.strategies.strategy import Choice, Expansion, Hold, Member, Request, Strategy, Traits, Wrapper
 from sweep_tool.sweepfile.axes import Cell
-from sweep_tool.sweepfile.lineage import PARENT
 
 _ENDINGS = {State.FAILED: "failed", State.CANCELLED: "was cancelled", State.PRUNED: "was pruned"}
 
@@ -35,7 +35,7 @@ class Chain(Wrapper):
         super().__init__(plan, inner)
         self.parent_plan, self.parent = parent_plan, parent
         self.parent_name = parent_plan.sweep.name
-        self.reads_folder = not plan.planner.reads.isdisjoint({(PARENT,), (PARENT, "dir")})
+        self.reads_folder = any(point.run.needs for point in plan.points)
         self._chosen: dict[tuple[Parent, str], Parent] = {}  # kept, so that the inner strategies know a cell again
 
     @property
@@ -77,12 +77,13 @@ class Chain(Wrapper):
         by_run: dict[str, list[Member]] = defaultdict(list)
         for member in above.members:
             by_run[member.run.id].append(member)
+        blocked = needs.blocked((member for member in above.members if not member.run.sweep), history)
         settled = {}
         for planned in dict.fromkeys(map(_parent, request.cells)):
             run = above.best.get(planned.cell)
             for member in by_run[run.id] if run else ():  # several points may share the run
                 if self._as_planned(member.cell) == planned.cell:
-                    hold = _hold(member, by_run, history)
+                    hold = _hold(member, blocked, history)
                     if hold and hold.is_about_folder and not self.reads_folder:
                         hold = None
                     settled[planned] = _Settled(self._actual(planned, member), member, hold)
@@ -159,12 +160,12 @@ def _parent(cell: Cell) -> Parent:
     return parent
 
 
-def _hold(parent: Member, by_run: dict[str, list[Member]], history: History) -> Hold | None:
+def _hold(parent: Member, blocked: Container[str], history: History) -> Hold | None:
     """Say what keeps a run's children from starting, if anything does."""
     run, name = parent.run, f"its parent {parent.run.id[:8]}"
     state = history.outcome(run).state
     if state == State.DONE:
-        if history.has_folder(run):
+        if run.id in history.ledger.saved:
             return None
         return Hold(f"the checkpoint of {name} is gone", is_blocked=True, is_about_folder=True)
     if state == State.DIVERGED:
@@ -173,17 +174,9 @@ def _hold(parent: Member, by_run: dict[str, list[Member]], history: History) -> 
         return Hold(f"{name} {_ENDINGS[state]}", is_blocked=True)
     if parent.hold and parent.hold.is_blocked:
         return Hold(f"{name} cannot start, because {parent.hold.reason}", is_blocked=True)
-    if _has_stopped_trunk(run, by_run, history):
+    if run.id in blocked:
         return Hold(f"{name} cannot start, because its trunk failed or was cancelled", is_blocked=True)
     return Hold(f"waits for {name}")
-
-
-def _has_stopped_trunk(run: Run, by_run: dict[str, list[Member]], history: History) -> bool:
-    while run.parent and by_run.get(run.parent):
-        run = by_run[run.parent][0].run
-        if history.outcome(run).state in (State.FAILED, State.CANCELLED):
-            return True
-    return False
 
 
 def _held(member: Member, hold: Hold | None, history: History) -> Member:

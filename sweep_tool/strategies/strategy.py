@@ -105,6 +105,7 @@ class Traits:
     runs_per_cell: int = 1  # the fewest that a cell takes if nothing is predicted
     columns: tuple[str, ...] = ()  # parameters that it adds, and that tell its rows apart
     shapes: tuple[str, ...] = ()  # the resources, as JSON, of runs that it may add beyond the plan's points
+    faults: tuple[str, ...] = ()  # for which it must not be launched, although its stored runs can be read
     outlook: str = ""  # how long it will keep adding runs, as the end of a sentence
 
 

@@ -1,14 +1,16 @@
 """Overrides of the file's own options, such as `metric.goal=max`, as opposed to overrides of parameters."""
 
+from collections.abc import Container
 from typing import Any
 
+from sweep_tool.costs import COSTS
 from sweep_tool.errors import Origin, Problems, SweepError
 from sweep_tool.language.values import Key
 from sweep_tool.sweepfile.axes import parse_key
 from sweep_tool.sweepfile.notify_address import is_only_a_variable
 from sweep_tool.sweepfile.overrides import Change
 from sweep_tool.sweepfile.schema.sections import FitSection, Metric, MixtureAxis, Notify, StopSection, SweepFile
-from sweep_tool.sweepfile.schema.strategies import Budget, Search, Target
+from sweep_tool.sweepfile.schema.strategies import Search, Target
 from sweep_tool.sweepfile.strategy_sections import STRATEGY_SECTIONS
 from sweep_tool.sweepfile.tree import find, merge, nest
 from sweep_tool.sweepfile.validation import validate
@@ -16,9 +18,9 @@ from sweep_tool.sweepfile.yaml_file import YamlFile
 
 PARAMETER_SECTIONS = ("params", "grid", "zip", "derive")  # those whose keys are parameters
 _OPTIONS = ("name", "metric", "where", "fit", "budget", "wandb", "roles", *STRATEGY_SECTIONS)
-_FIELDS = {
+_FIELDS: dict[str, Container[str]] = {
     "target": Target.model_fields,
-    "budget": Budget.model_fields,
+    "budget": COSTS,
     "fit": FitSection.model_fields,
     "search": Search.model_fields,
     "mixture": MixtureAxis.model_fields,

@@ -30,3 +30,7 @@ def find_root(folder: Path) -> Path:
 
 def store_path(root: Path) -> Path:
     return Path(os.environ.get("SWEEP_STORE") or root / "runs").expanduser().resolve()
+
+
+def is_sweep_file(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")

@@ -115,7 +115,7 @@ def _clashes(spec: SweepFile) -> Iterator[tuple[Location, str]]:
 def _faults_of_target(spec: SweepFile) -> Iterator[tuple[Location, str]]:
     if not spec.target:
         return
-    if not spec.target.within and not (spec.budget and spec.budget.model_dump(exclude_none=True)):
+    if not spec.target.within and not spec.budget:
         yield ("target",), "needs to know when to stop; add a budget, as in budget: {flops: 1e21}, or within: 2%"
 
 

@@ -63,6 +63,12 @@ class Sweep:
         return os.path.relpath(self.path, self.root)
 
     @property
+    def known_paths(self) -> list[Path]:
+        """The tables and sweep files that `target.known` names."""
+        names = self.spec.target.known if self.spec.target else []
+        return [Path(os.path.normpath(self.path.parent / name)) for name in names]
+
+    @property
     def leaves_keys_to_the_app(self) -> bool:
         """Whether only the trainer knows which keys exist, so that none needs a + to mark it as new."""
         return not self.spec.conf and not (isinstance(self.spec.trainer, dict) and "args" in self.spec.trainer)

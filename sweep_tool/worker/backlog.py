@@ -20,9 +20,10 @@ from sweep_tool.store.records import Claim
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
+from sweep_tool.strategies.budget import REACHED
 from sweep_tool.worker.lease import Health, owner_health
 from sweep_tool.worker.site import Site, resources_of
-from sweep_tool.worker.spending import REACHED, Spending
+from sweep_tool.worker.spending import Spending
 from sweep_tool.worker.waiting import RunListing, is_waiting
 
 log = logging.getLogger("submitit")

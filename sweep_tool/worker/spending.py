@@ -1,24 +1,22 @@
-"""What the store says that a sweep has spent, and which new runs its budget still covers."""
+"""What the store says that a sweep has spent."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 from sweep_tool.attempt.outcome import last_activity
-from sweep_tool.planning.run import Run
+from sweep_tool.costs import Work
 from sweep_tool.store.cache import Cache
 from sweep_tool.store.launches import Entry, Launch
+from sweep_tool.store.ledger import Charge
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import FINISHED, State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
-from sweep_tool.strategies.budget import Allowance, Charge, Price
 from sweep_tool.strategies.history import TRUNK, UNDER_WAY
-from sweep_tool.sweepfile.schema.strategies import Budget
 
-REACHED = "the budget is reached, so no more runs start; raise it to go on"
 _STOPPED_FOR_GOOD = (State.PRUNED, State.DIVERGED, State.FAILED)
 _WORTH_SHARING = 50  # runs
 
@@ -37,6 +35,7 @@ class Spending:
         self.owner = owner
         self.store = owner.project.store
         self._seen: dict[str, Launch] = {}
+        self._read_entries: dict[str, tuple[int, list[Entry]]] = {}  # by launch, with how many runs it wanted then
         self._cache = Cache(self.store, f"{short_hash(owner.name)}.gpu-time", _GpuSeconds)
         self._unshared = 0  # finished runs that the cache lacks
 
@@ -47,7 +46,20 @@ class Spending:
     def _launches(self) -> list[tuple[Launch, str | None]]:
         """List the launches that may have its runs, each with the `Entry.ancestor` that those have."""
         own: list[tuple[Launch, str | None]] = [(launch, None) for launch in self.owner.launches(self._seen)]
-        return own + [(launch, self.owner.name) for launch in self.owner.descendant_launches()]
+        later = (self._seen.setdefault(launch.id, launch) for launch in self.owner.descendant_launches())
+        return own + [(launch, self.owner.name) for launch in later]
+
+    def launched(self) -> set[str]:
+        """Return the ids of the runs that those launches have wanted."""
+        return {id for launch, _ in self._launches() for id in launch.wanted()}
+
+    def _entries(self, launch: Launch) -> list[Entry]:
+        count, entries = self._read_entries.get(launch.id, (0, []))
+        if count != len(launch.wanted()):
+            count, known = len(launch.wanted()), {entry.id for entry in entries}
+            entries = [*entries, *(entry for entry in launch.entries(skip=known) if entry.run)]
+            self._read_entries[launch.id] = count, entries
+        return entries
 
     def gpu_hours(self) -> float:
         """Return the sum of the charges' GPU-hours, from a cache, since a worker asks before each run."""
@@ -86,7 +98,7 @@ class Spending:
             return (before.gpu_seconds if before else 0.0) + claim.gpus * max(0.0, until - claim.started)
         return record.ending.gpu_seconds if record.ending else 0.0
 
-    def charges(self, *, only_chosen: bool = False) -> dict[str, Charge]:
+    def charges(self, read: Callable[[str], RunRecord], *, only_chosen: bool = False) -> dict[str, Charge]:
         """Return, by id, the runs that have started or are queued.
 
         With `only_chosen`, these are just the runs that a strategy has chosen within a budget that it keeps itself.
@@ -97,41 +109,25 @@ class Spending:
                 continue
             wanted, is_open = launch.wanted(), launch.is_open()
             may_have_dropped = is_open and launch.is_superseded()
-            for entry in launch.entries(skip=found):
-                is_own = entry.id in wanted and entry.run and entry.ancestor == ancestor
+            for entry in self._entries(launch):
+                is_own = entry.id in wanted and entry.id not in found and entry.run and entry.ancestor == ancestor
                 if not is_own or (only_chosen and entry.run.get("is_outside_budget")):
                     continue
-                record = self.store.read_or_explain(entry.id)
+                record = read(entry.id)
                 is_queued = is_open and not (may_have_dropped and launch.has_dropped(entry.id))
                 if record.attempts or is_queued or record.is_unreadable:  # it may have spent all that was planned
                     found[entry.id] = self._charge(entry, record)
         return found
 
     def _charge(self, entry: Entry, record: RunRecord) -> Charge:
-        """A run that has stopped for good counts only as far as it got. Runs whose FLOPs are unknown count alike."""
+        """A run that has stopped for good counts only as far as it got."""
         steps, ending, share = entry.run["trainer"].get("steps"), record.ending, 1.0
         if steps and ending and ending.state in _STOPPED_FOR_GOOD:
             share = min(1.0, (ending.furthest or 0) / steps)
         state = state_of(record).state
         return Charge(
-            flops=share * entry.run["flops"] if entry.run.get("flops") else 1.0,
-            gpu_hours=self._gpu_seconds(entry.id, record) / 3600,
+            Work(entry.params, entry.run.get("flops"), share, self._gpu_seconds(entry.id, record) / 3600),
             is_done=state == State.DONE,
             is_under_way=state in UNDER_WAY,
             is_trunk=TRUNK in entry.params,
         )
-
-    def affordable(self, budget: Budget, runs: Iterable[Run]) -> set[str]:
-        """Return the ids of the runs that may go on.
-
-        Runs that have begun may always finish. New ones are taken in order, up to the first that does not fit.
-        """
-        charges = self.charges()
-        allowance = Allowance.of(budget, charges.values())
-        allowed = set()
-        for run in runs:
-            price = Price(0.0, 0) if run.id in charges else Price(run.flops or 1.0, 1)
-            if allowance.covers(price):
-                allowed.add(run.id)
-            allowance.take(price)  # even if it does not fit, so that no cheaper run passes it
-        return allowed

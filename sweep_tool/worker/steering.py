@@ -1,29 +1,27 @@
 """Asking a launch's strategy for more runs. Any worker may do it at any time, so no driver has to stay alive."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 
+from sweep_tool.planning.plan import Plan
 from sweep_tool.store.launches import Entry, Launch, Wish
 from sweep_tool.store.ownership import Owner
-from sweep_tool.store.state import should_run, state_of
+from sweep_tool.store.state import state_of
 from sweep_tool.store.store import Store
+from sweep_tool.strategies.budget import REACHED
+from sweep_tool.strategies.decide import Question, request_for
 from sweep_tool.strategies.history import UNDER_WAY, History
-from sweep_tool.strategies.registry import Design, load_design
+from sweep_tool.strategies.registry import make_plan, strategy_of
 from sweep_tool.strategies.strategy import Member
 from sweep_tool.sweepfile.project import AsLaunched
-from sweep_tool.worker.histories import Histories
+from sweep_tool.worker.reader import LedgerReader
 from sweep_tool.worker.site import shape_of
-from sweep_tool.worker.spending import REACHED
 
 
 class Steering:
-    def __init__(self, store: Store, launch: Launch, design: Design) -> None:
-        self.store = store
-        self.launch = launch
-        self.manifest = launch.manifest
-        self.design = design
+    def __init__(self, store: Store, launch: Launch, plan: Plan) -> None:
+        self.store, self.launch, self.manifest, self.plan = store, launch, launch.manifest, plan
+        self.reader = LedgerReader(plan.sweep, Owner.of(store, launch), lambda: plan, is_strict=True)
         self.judged: dict[str, int] = {}
-        self.histories = Histories(design.plan.sweep, Owner.of(store, launch), lambda: self.manifest.locations)
 
     @classmethod
     def from_snapshot(cls, store: Store, launch: Launch) -> "Steering":
@@ -31,7 +29,7 @@ class Steering:
         manifest = launch.manifest
         root = store.path / manifest.snapshot
         snapshot = AsLaunched(root, launch.sweep_files())
-        return cls(store, launch, load_design(root / manifest.file, manifest.overrides, snapshot, manifest.locations))
+        return cls(store, launch, make_plan(root / manifest.file, manifest.overrides, snapshot, manifest.locations))
 
     def advance(self) -> bool:
         """Add a batch of the runs that the strategy is ready for. Return True if there were any."""
@@ -51,42 +49,31 @@ class Steering:
                 return True
         return False
 
-    def _next_batch(self) -> list[Member]:
-        known = self.launch.wanted()
-        dropped = self.launch.dropped_groups()
-        ready = (each for each in self._settled_members() if each.is_ready and each.group not in dropped)
-        fresh = {each.run.id: each for each in ready if each.run.id not in known}
-        members = [member for id, member in fresh.items() if self._should_run(id)]
-        if self.manifest.limit is not None:
-            members = members[: max(0, self.manifest.limit - len(known))]
-        if not members:
-            return []
-        allowed = self.histories.affordable(self.design, [member.run for member in members])
-        if not allowed and not any(state_of(self.store.read(id)).state in UNDER_WAY for id in known):
-            self.launch.close(REACHED)
-        return [member for member in members if member.run.id in allowed]
-
-    def _settled_members(self) -> list[Member]:
-        """Expand the sweep, and record the strategy's choices until it has no more to make."""
-        request = self.design.request(self.manifest.groups, looks_ahead=True)
+    def _next_batch(self) -> Sequence[Member]:
+        """Decide, and record the strategy's choices, until it has no more to make."""
         while True:
-            history = self.histories.look(self.store.read)
-            expansion = self.design.strategy.expand(request, history)
-            if not expansion.choices:
-                return expansion.members
-            history.record(expansion.choices)
-
-    def _should_run(self, run_id: str) -> bool:
-        state = state_of(self.store.read(run_id)).state
-        return should_run(state, retry=run_id in self.manifest.retries, prunes=not self.launch.resumes_pruned_runs())
-
-    def members(self, history: History) -> list[Member]:
-        """Return the sweep's own runs so far, apart from trunks."""
-        expansion = self.design.strategy.expand(replace(self.design.request(), wants_only_runs=True), history)
-        return [each for each in expansion.members if not each.is_trunk and not each.run.sweep]
+            known = set(self.launch.wanted())
+            question = Question(
+                groups=self.manifest.groups,
+                looks_ahead=True,
+                retries=self.manifest.retries,
+                resumes_pruned=self.launch.resumes_pruned_runs(),
+                limit=self.manifest.limit,
+                has_wanted=known,
+                dropped_groups=self.launch.dropped_groups(),
+            )
+            _, decision = self.reader.decide(question)
+            if not decision.choices:
+                break
+            self.reader.record(decision.choices)
+        is_stuck = decision.is_over_budget and not decision.to_start
+        if is_stuck and not any(state_of(self.store.read(id)).state in UNDER_WAY for id in known):
+            self.launch.close(REACHED)
+        return decision.to_start
 
     def losers(self, running: Collection[str]) -> list[str]:
         """Return the ids of those running runs that the strategy wants stopped."""
         self.judged = {id: self.judged.get(id, -1) for id in running}
-        history = self.histories.look(self.store.read)
-        return self.design.strategy.losers(self.design.request(self.manifest.groups), history, self.judged)
+        question = Question(groups=self.manifest.groups, wants_only_runs=True)
+        ledger, _ = self.reader.decide(question, with_every_curve=True)
+        return strategy_of(self.plan).losers(request_for(self.plan, question), History(ledger), self.judged)

@@ -100,7 +100,7 @@ def test_many_diverged_runs_do_not_hide_each_other():
 
 def test_a_classical_law_names_an_outlier_and_keeps_it():
     clean = runs(noise=0.002)
-    found = fit(clean.assign(loss=clean.loss.mask(clean.index == 24, clean.loss * 0.95)), draws=10)
+    found = fit(clean.assign(loss=clean.loss.mask(clean.index == 24, clean.loss * 0.95)), "chinchilla", draws=10)
     assert found.n_runs == 25 and any("row 24 (" in warning for warning in found.warnings)
 
 

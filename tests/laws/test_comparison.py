@@ -143,7 +143,7 @@ def test_several_columns_make_one_recipe_and_another_parameter_is_paired():
     assert found.predict(1e9, 1e10, optimizer="new", decay=0.1).loss.item() == approx(true_loss(1e9, 1.3e10), rel=0.01)
 
     found = fit(table.iloc[:-6], compare="optimizer", draws=10)
-    assert "also differ in decay" in found.warnings[0]
+    assert "decay" in [each["name"] for each in found.variables]
     assert found.comparison["paired"][0]["pairs"] == 26
 
 

@@ -14,13 +14,13 @@ from sweep_tool import SweepError, fit
 @pytest.mark.parametrize("copies", [1, 2])
 @pytest.mark.parametrize("objective", ["huber", "log-squares", "squares"])
 def test_a_known_law_is_recovered_and_predicts_a_larger_model(objective, copies):
-    found = fit(pd.concat([runs()] * copies), objective=objective, draws=50)
+    found = fit(pd.concat([runs()] * copies), "chinchilla", objective=objective, draws=50)
     assert found.params == approx(TRUE, rel=1e-4)
     assert found.predict(7e10, 1e12).loss.item() == approx(true_loss(7e10, 1e12), rel=1e-5)
 
 
 def test_intervals_hold_the_truth_and_widen_with_distance():
-    found = fit(runs(noise=0.002))
+    found = fit(runs(noise=0.002), "chinchilla")
     assert all(low < TRUE[name] < high for name, (low, high) in found.intervals.items())
     predicted = found.predict([1e8, 1e10, 1e12], [1e10, 1e12, 1e14])
     assert (predicted.high / predicted.low).is_monotonic_increasing
@@ -29,10 +29,10 @@ def test_intervals_hold_the_truth_and_widen_with_distance():
 
 
 def test_precision_and_its_answers():
-    found = fit(runs(bits=EFF), draws=50)
+    found = fit(runs(bits=EFF), "precision", draws=50)
     assert found.params["eff"] == approx({"2": 0.2, "4": 0.7, "16": 1}, rel=1e-4)
     assert list(found.best_bits(1e9).bits) == ["4", "2", "16"]
-    assert fit(runs(bits=EFF), reference=4, draws=50).params["eff"]["16"] == approx(1 / 0.7, rel=1e-4)
+    assert fit(runs(bits=EFF), "precision", reference=4, draws=50).params["eff"]["16"] == approx(1 / 0.7, rel=1e-4)
     with pytest.raises(SweepError, match="precision-smooth predicts others"):
         found.predict(1e9, 1e10, bits=3)
     with pytest.raises(SweepError, match="does not depend on 'bit'; did you mean 'bits'"):
@@ -44,7 +44,7 @@ def test_precision_and_its_answers():
 def test_the_best_size_for_a_budget_is_the_closed_form():
     _, a, b, alpha, beta = TRUE.values()
     expected = (alpha * a / (beta * b)) ** (1 / (alpha + beta)) * (1e22 / 6) ** (beta / (alpha + beta))
-    (found,) = fit(runs(), draws=50).allocate(1e22).itertuples()
+    (found,) = fit(runs(), "chinchilla", draws=50).allocate(1e22).itertuples()
     assert (found.n_params, 6 * found.n_params * found.tokens) == approx((expected, 1e22), rel=1e-3)
 
 
@@ -73,7 +73,7 @@ def test_what_is_left_out_is_counted():
     frame.loc[1, ["state", "loss"]] = "diverged", np.nan
     frame.loc[2, ["loss", "code_version"]] = np.nan, "b"
     frame.loc[3, "code_version"] = "b"
-    found = fit(frame, draws=50)
+    found = fit(frame, "chinchilla", draws=50)
     assert found.left_out == {
         "interrupted": 1,
         "diverged": 1,
@@ -95,7 +95,7 @@ def test_a_rate_at_which_a_seed_diverged_is_not_the_best(project):
         """
     )
     project.launch()
-    found = project.json("fit")
+    found = project.json("fit", "--law", "chinchilla")
     assert found["params"] == approx(TRUE, rel=1e-3)
     assert found["left_out"]["another seed diverged at its rate"] == 9
     assert not any("may lie beyond" in warning for warning in found["warnings"])
@@ -113,15 +113,15 @@ def test_a_fit_is_never_saved_over_its_table(project, name):
 def test_checkpoints_of_one_run_are_resampled_together():
     frame = pd.concat([runs().assign(N=lambda r, k=k: r.N * k) for k in (1, 1.5, 2)], ignore_index=True)
     frame["loss"] = true_loss(frame.N, frame.D) * np.exp(0.01 * np.random.default_rng(0).standard_normal(15).repeat(5))
-    by_row, by_run = (fit(each, objective="log-squares") for each in (frame, frame.assign(run=frame.N)))
+    by_row, by_run = (fit(each, "chinchilla", objective="log-squares") for each in (frame, frame.assign(run=frame.N)))
     assert by_run.standard_errors["alpha"] > 1.5 * by_row.standard_errors["alpha"]
 
 
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [
-        (runs().iloc[::5], {}, "5 parameters, so needs more distinct points than the 5 here"),
-        (runs().assign(D=1e9, N=range(1, 26)), {}, "every run has the same D"),
+        (runs().iloc[::5], {"law": "chinchilla"}, "5 parameters, so needs more distinct points than the 5 here"),
+        (runs().assign(D=1e9, N=range(1, 26)), {"law": "chinchilla"}, "every run has the same D"),
         (runs().assign(loss=lambda r: r.loss.mask(r.index == 7, 0)), {}, "row 7: loss is 0"),
         (runs().drop(columns="D"), {}, "name it with --d"),
         (runs(), {"law": "chinchila"}, "did you mean 'chinchilla'"),
@@ -137,7 +137,9 @@ def test_refusals(frame, options, message):
 
 def test_a_formula_reaches_the_built_in_optimum():
     frame = runs(noise=0.002)
-    assert fit(frame, FORMULA, params=FORMULA_RANGES, draws=50).objective == approx(fit(frame).objective, rel=1e-5)
+    assert fit(frame, FORMULA, params=FORMULA_RANGES, draws=50).objective == approx(
+        fit(frame, "chinchilla").objective, rel=1e-5
+    )
 
 
 def test_a_formulas_ranges_are_priors_where_runs_are_few():
@@ -167,7 +169,9 @@ def test_a_sweep_ends_with_its_law_and_fit_answers_questions(project):
         == found["allocations"]
     )
     project.sweep("results", "-o", "runs.csv")
-    assert json.loads(project.run("fit", "runs.csv", "--json").stdout)["params"] == approx(TRUE, rel=1e-4)
+    assert json.loads(project.run("fit", "runs.csv", "--law", "chinchilla", "--json").stdout)["params"] == approx(
+        TRUE, rel=1e-4
+    )
 
 
 def test_a_formula_may_call_the_size_and_the_tokens_by_their_columns():

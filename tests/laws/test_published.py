@@ -39,7 +39,7 @@ def extrapolate(runs, large, **options):
 
 
 def test_chinchilla(chinchilla):
-    found = fit(chinchilla)
+    found = fit(chinchilla, "chinchilla")
     assert found.objective <= 1.018275e-3
     assert [found.params[name] for name in ("E", "alpha", "beta")] == approx([1.81724, 0.34731, 0.36718], abs=5e-4)
     assert [found.params["A"], found.params["B"]] == approx([477.84, 2143.86], rel=0.01)
@@ -50,16 +50,16 @@ def test_chinchilla(chinchilla):
 
 
 def test_chinchillas_outliers_are_named():
-    found = fit(outside("tables/chinchilla.csv"))
+    found = fit(outside("tables/chinchilla.csv"), "chinchilla")
     assert (round(found.params["beta"], 4), round(found.objective, 10)) == (0.4530, 1.8260105e-3)
     assert [warning for warning in found.warnings if "outliers" in warning and "beta from 0.453" in warning]
-    published = fit(outside("tables/chinchilla_as_published.csv"))
+    published = fit(outside("tables/chinchilla_as_published.csv"), "chinchilla")
     assert published.params == approx(found.params, rel=1e-4)
     assert published.columns["D"] == "Training FLOP / (6 * Model Size)"
 
 
 def test_chinchillas_prediction_interval(chinchilla):
-    mean, largest, covered, half_width = extrapolate(chinchilla, chinchilla.C >= 1e21)
+    mean, largest, covered, half_width = extrapolate(chinchilla, chinchilla.C >= 1e21, law="chinchilla")
     assert (mean, largest) == approx((0.0105, 0.0278), abs=1e-4)
     assert covered >= 19
     assert half_width < 0.04
@@ -103,7 +103,7 @@ def test_gadre():
     errors = found.predict(large.N, large.D).loss.to_numpy() / large.loss.to_numpy() - 1
     assert list(100 * abs(errors)) == approx([0.7103, 0.7320], abs=0.005)
     assert "D/N is constant at about 20, which does not identify" in fit(runs, where="M == 20").warnings[0]
-    assert any("also differ in train_set" in warning for warning in fit(table("gadre")).warnings)
+    assert len(fit(table("gadre")).predict(1e9, 2e10).train_set) == 3
 
 
 def test_porian():

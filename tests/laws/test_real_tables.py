@@ -30,7 +30,7 @@ def test_each_source_names_its_columns_in_its_own_way(project):
     old = runs()
     old = pd.DataFrame({"Params (M)": old.N / 1e6, "FLOPs": 6 * old.N * old.D, "eval/loss": old.loss})
     project.write("old.csv", old.to_csv(index=False))
-    found = project.json("fit", "old.csv")
+    found = project.json("fit", "old.csv", "--law", "chinchilla")
     assert (found["n_runs"], found["params"]) == (29, approx(TRUE, rel=1e-4))
     assert found["left_out"] == {"not the best learning rate of its point": 4}
     assert project.json("fit", "old.csv", "--where", "source == 'old.csv'")["n_runs"] == 25
@@ -41,7 +41,7 @@ def test_each_source_names_its_columns_in_its_own_way(project):
 def test_a_sweep_with_no_finished_run_leaves_the_other_sources(project):
     project.toy("grid: {n_params: [10M, 50M], tokens: [1B, 4B]}")
     project.write("old.csv", runs().to_csv(index=False))
-    found = project.json("fit", "old.csv")
+    found = project.json("fit", "old.csv", "--law", "chinchilla")
     assert (found["n_runs"], found["params"]) == (25, approx(TRUE, rel=1e-4))
 
 
@@ -71,7 +71,7 @@ def test_sources_may_spell_a_variable_differently():
 def test_the_one_obvious_column_is_found_with_the_unit_in_its_name(role, name, unit):
     table = runs().assign(C=lambda rows: 6 * rows.N * rows.D).drop(columns="D" if role == "C" else "C")
     table[name] = table.pop(role) / unit
-    found = fit(table.assign(tokens_per_second=1e5, flops_per_token=1e9, loss_scale=1024))
+    found = fit(table.assign(tokens_per_second=1e5, flops_per_token=1e9, loss_scale=1024), "chinchilla")
     assert (found.columns[role], found.params) == (name, approx(TRUE, rel=1e-4))
 
 
@@ -91,7 +91,7 @@ def test_a_speed_in_tflops_is_not_taken_for_the_compute():
 
 def test_sources_are_compared_and_their_errors_name_them():
     better = runs().assign(loss=lambda rows: true_loss(rows.N, 2 * rows.D)).rename(columns={"N": "size"})
-    assert warned(fit([runs(), better]), "also differ in source")
+    assert list(fit([runs(), better]).predict(1e9, 1e10).source) == ["table 1", "table 2"]
     assert fit([runs(), better], compare="source").comparison["verdict"].startswith("table 2 wins")
     with pytest.raises(SweepError, match="table 2: no column looks like the loss"):
         fit([runs(), better.drop(columns="loss")])
@@ -105,7 +105,7 @@ def test_the_loss_may_be_an_expression(loss):
     table = plain[["N", "D"]].assign(
         **{"total": plain.loss + 1, "parent.val_loss": 1, "eval/ppl": 2.718281828**plain.loss}
     )
-    assert fit(table, loss=loss).params == approx(TRUE, rel=1e-4)
+    assert fit(table, "chinchilla", loss=loss).params == approx(TRUE, rel=1e-4)
     with pytest.raises(SweepError, match="there is no column 'totl'; did you mean 'total'"):
         fit(table, loss="totl - 1")
 
@@ -113,7 +113,7 @@ def test_the_loss_may_be_an_expression(loss):
 def test_precisions_may_take_several_columns():
     table = runs(bits=EFF).rename(columns={"bits": "w_bits"}).assign(a_bits=16)
     table = pd.concat([table, table.query("w_bits == 2").assign(w_bits=16, a_bits=4)])
-    found = fit(table, by="w_bits,a_bits")
+    found = fit(table, "precision", by="w_bits,a_bits")
     assert found.params["eff"] == approx({"2,16": 0.2, "4,16": 0.7, "16,16": 1, "16,4": 0.2}, rel=1e-3)
     assert found.predict(1e9, 1e10, w_bits=16, a_bits=4).loss.item() == approx(true_loss(1e9, 1e10, 2), rel=1e-4)
     with pytest.raises(SweepError, match="by w_bits and a_bits; give a value for each"):
@@ -129,10 +129,14 @@ def test_precisions_may_take_several_columns():
         ({"optimizer": "adamw", "lr": 1e-3}, {"optimizer": "muon", "lr": 2e-2}, "optimizer"),
     ],
 )
-def test_a_parameter_that_the_law_ignores_is_named(one, other, name):
-    found = fit(pd.concat([runs().assign(**one), runs(noise=0.01).assign(**other)]))
-    assert warned(found, f"the rows also differ in {name},")
+def test_a_setting_that_changes_the_loss_is_a_variable_or_is_refused(one, other, name):
+    worse = runs(noise=0.01).assign(loss=lambda rows: 1.015 * rows.loss)
+    table = pd.concat([runs().assign(**one), worse.assign(**other)])
+    found = fit(table)
+    assert name in {*found.columns.values(), *(each["name"] for each in found.variables)}
     assert "averaged with another seed" not in found.left_out
+    with pytest.raises(SweepError, match=f"runs at one point differ in {name},"):
+        fit(table, "chinchilla")
 
 
 def test_what_follows_from_the_seed_or_the_rate_is_no_hidden_parameter():
@@ -140,7 +144,7 @@ def test_what_follows_from_the_seed_or_the_rate_is_no_hidden_parameter():
     table = table.assign(
         data_seed=table.seed, min_lr=table.lr / 10, train_loss=table.seed + 2, name=table.index.map(hex)
     )
-    assert not warned(fit(table), "also differ")
+    assert fit(table).variables == [] and fit(table, "chinchilla").n_runs == 25
 
 
 def test_flops_of_one_step_are_not_taken_for_the_runs():
@@ -153,10 +157,10 @@ def test_flops_of_one_step_are_not_taken_for_the_runs():
 
 def test_the_compute_column_is_found_or_named():
     table = runs().assign(model_flops=lambda rows: 6 * rows.N * rows.D).drop(columns="D")
-    assert fit(table).params == approx(TRUE, rel=1e-4)
+    assert fit(table, "chinchilla").params == approx(TRUE, rel=1e-4)
     assert warned(fit(table, d="model_flops"), "model_flops is about 7.8e+18, which is too many to be tokens")
     renamed = table.rename(columns={"model_flops": "cost"})
-    assert fit(renamed, c="cost").params == approx(TRUE, rel=1e-4)
+    assert fit(renamed, "chinchilla", c="cost").params == approx(TRUE, rel=1e-4)
     with pytest.raises(SweepError, match="with --c if it holds FLOPs"):
         fit(renamed)
 

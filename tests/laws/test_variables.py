@@ -233,13 +233,15 @@ def test_no_prediction_depends_on_the_reference():
     )
 
 
-def test_one_warning_names_the_ignored_columns_and_their_options():
-    table = EXAMPLES["mixture"][0].merge(pd.DataFrame({"depth": [4, 8], "norm": ["pre", "post"]}), how="cross")
-    (warning,) = [each for each in fit(table, "auto").warnings if "also differ" in each]
-    assert "differ in depth, norm, w_web, w_code, w_books," in warning
-    assert "add --variables depth,norm and --mixture 'w_*'" in warning
-    with pytest.raises(SweepError, match=r"there are 1; but the rows also differ in w_web.*--mixture 'w_\*'"):
-        fit(mixtures(), "auto")
+def test_shares_that_nobody_named_are_a_mixture():
+    table, options, settings = EXAMPLES["mixture"]
+    unnamed, named = (
+        fit(table, "auto").predict(3e9, 6e10, **settings),
+        fit(table, **options).predict(3e9, 6e10, **settings),
+    )
+    assert unnamed.equals(named)
+    with pytest.raises(SweepError, match="runs at one point differ in w_web, w_code, w_books"):
+        fit(table, "chinchilla")
 
 
 @pytest.mark.parametrize(

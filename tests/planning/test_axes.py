@@ -5,7 +5,7 @@ from memory import Memory, drive
 
 import sweep_tool
 from sweep_tool.planning.command import spell
-from sweep_tool.strategies.registry import load_design
+from sweep_tool.strategies.registry import make_plan
 
 ECHO = "trainer: {command: [echo]}\nmetric: loss\n"
 
@@ -42,7 +42,7 @@ def test_the_trainer_gets_the_type_of_its_axis(project, text, values):
 )
 def test_strategies_pass_floats_too(project, section):
     history = Memory(lambda args: abs(args["x"] - 0.5))
-    _, last = drive(load_design(project.write("sweep.yaml", ECHO + section)), history)
+    _, last = drive(make_plan(project.write("sweep.yaml", ECHO + section)), history)
     assert "--x=1.0" in [word for each in last.members for word in spell(each.run.trainer.args, each.run.trainer.flags)]
 
 

@@ -46,7 +46,7 @@ def test_users_text_stays_text():
 
 def test_fit_and_results_write_latex(project):
     project.write("runs.csv", runs(noise=0.002).to_csv())
-    project.run("fit", "runs.csv", "--flops", "1e21", "-o", "law.tex")
+    project.run("fit", "runs.csv", "--law", "chinchilla", "--flops", "1e21", "-o", "law.tex")
     written = (project.root / "law.tex").read_text()
     assert re.search(r"\$\\alpha\$ & \$0\.3\d+\$ & \$\[0\.3\d+, 0\.3\d+\]\$", written)
     assert r"$C$ & $N$ & $D$ & loss \\" in written

@@ -9,7 +9,7 @@ from pytest import approx
 from test_target import SWEEP, TRAINER, TRUTH, true_loss
 
 import sweep_tool
-from sweep_tool.strategies.registry import load_design
+from sweep_tool.strategies.registry import make_plan
 
 OLD = pd.DataFrame(itertools.product([10e6, 20e6, 40e6, 80e6], [250e6, 1e9, 4e9]), columns=["n_params", "tokens"])
 OLD["loss"] = [true_loss(run) for run in OLD.to_dict("records")]
@@ -29,7 +29,7 @@ def study(project):
 
 def played(study, table):
     table.to_csv(study.root / "old.csv", index=False)
-    _, last = drive(load_design(study.file, study.extra), Memory(true_loss))
+    _, last = drive(make_plan(study.file, study.extra), Memory(true_loss))
     return pd.DataFrame(each.params for each in last.members), last.prediction.forecasts()[0]
 
 

@@ -14,7 +14,7 @@ from conftest import until
 from memory import Memory, drive
 
 import sweep_tool
-from sweep_tool.strategies.registry import load_design
+from sweep_tool.strategies.registry import make_plan
 
 # It notes each step in its checkpoint before it logs it, so a logged step is one that need never be trained again.
 TRAINER = """
@@ -62,7 +62,7 @@ def true_loss(args):
 
 def played(project, text, *overrides, loss=true_loss):
     history = Memory(loss)
-    _, last = drive(load_design(project.write("sweep.yaml", text), overrides), history, at_once=1)
+    _, last = drive(make_plan(project.write("sweep.yaml", text), overrides), history, at_once=1)
     return history, last
 
 

@@ -9,7 +9,7 @@ from memory import Memory, drive
 
 import sweep_tool
 from sweep_tool.store.records import State
-from sweep_tool.strategies.registry import load_design
+from sweep_tool.strategies.registry import make_plan
 from sweep_tool.strategies.search.optuna_bridge import Trial, proposals, should_prune
 from sweep_tool.sweepfile.schema.strategies import Search
 
@@ -249,8 +249,8 @@ def test_no_combination_is_tried_twice(project, sampler, trials):
     text = (
         f"trainer: {{command: [train]}}\nmetric: loss\nsearch: {{space: {space}, trials: {trials}, sampler: {sampler}}}"
     )
-    design, history = load_design(project.write("sweep.yaml", text)), Memory(lambda args: args["a"] + args["b"])
-    _, last = drive(design, history)
+    plan, history = make_plan(project.write("sweep.yaml", text)), Memory(lambda args: args["a"] + args["b"])
+    _, last = drive(plan, history)
     assert len(last.members) == len(history.losses) == 12 and not last.undecided
-    assert last.notes == design.strategy.expand(design.request(), history).notes
+    assert last.notes == history.decide(plan).notes
     assert ["every combination" in note for note in last.notes] == [True] * (trials > 12)

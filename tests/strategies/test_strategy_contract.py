@@ -7,7 +7,8 @@ import memory
 import pytest
 from memory import Memory
 
-from sweep_tool.strategies.registry import STRATEGIES, load_design
+from sweep_tool.strategies.decide import decide, request_for
+from sweep_tool.strategies.registry import STRATEGIES, make_plan
 from sweep_tool.sweepfile.strategy_sections import STRATEGY_SECTIONS
 
 BASE = """
@@ -35,9 +36,9 @@ def loss(args):
 
 
 @pytest.fixture(params=NESTINGS, ids=lambda used: "+".join(used) or "grid")
-def design(request, project):
+def plan(request, project):
     file = project.write("sweep.yaml", BASE + "\n".join(SECTIONS[section] for section in request.param))
-    return load_design(file)
+    return make_plan(file)
 
 
 def summary(expansion):
@@ -45,28 +46,28 @@ def summary(expansion):
     return members, expansion.notes, expansion.choices
 
 
-def drive(design, history, groups=None):
+def drive(plan, history, groups=None):
     """Do a worker's part, checking each answer. Return the last one."""
 
     def check(request, expansion):
-        assert summary(expansion) == summary(design.strategy.expand(request, history))
+        assert summary(expansion) == summary(decide(plan, history.ledger(plan), request))
         assert history.losses.keys() <= {member.run.id for member in expansion.members} or groups
 
-    return memory.drive(design, history, groups, check=check)
+    return memory.drive(plan, history, groups, check=check)
 
 
 def test_every_strategy_is_tested():
     assert set(SECTIONS) == set(STRATEGIES) == set(STRATEGY_SECTIONS)
 
 
-def test_it_is_pure_forgets_no_run_and_ends_with_the_best_run_of_each_cell(design, project):
+def test_it_is_pure_forgets_no_run_and_ends_with_the_best_run_of_each_cell(plan, project):
     files = set(project.root.rglob("*"))
     history = Memory(loss)
-    request, expansion = drive(design, history)
+    request, expansion = drive(plan, history)
     assert set(project.root.rglob("*")) == files
     assert {member.run.id for member in expansion.members} == history.losses.keys()
     assert (expansion.notes, expansion.undecided) == ([], {})
-    assert expansion.best.keys() == set(request.cells)
+    assert expansion.best.keys() == set(request_for(plan, request).cells)
     for run in expansion.best.values():
         args = run.trainer.args
         rivals = [
@@ -76,29 +77,29 @@ def test_it_is_pure_forgets_no_run_and_ends_with_the_best_run_of_each_cell(desig
             and all(each.run.trainer.args[name] == args[name] for name in ("size", "steps", "seed"))
         ]
         assert history.losses[run.id] == min(rivals)
-        assert args["lr"] == (BEST_RATE[args["size"]] if "tune" in design.plan.sweep.strategies else 0.001)
+        assert args["lr"] == (BEST_RATE[args["size"]] if "tune" in plan.sweep.strategies else 0.001)
 
 
-def test_a_mere_look_shows_the_same_runs(design):
+def test_a_mere_look_shows_the_same_runs(plan):
     history = Memory(loss)
-    _, last = drive(design, history)
-    assert summary(design.strategy.expand(design.request(), history)) == summary(last)
+    _, last = drive(plan, history)
+    assert summary(history.decide(plan)) == summary(last)
 
 
-def test_no_run_is_ready_before_the_choices_that_it_rests_on_are_recorded(design):
-    first = design.strategy.expand(design.request(looks_ahead=True), Memory(loss))
+def test_no_run_is_ready_before_the_choices_that_it_rests_on_are_recorded(plan):
+    first = Memory(loss).decide(plan, looks_ahead=True)
     assert first.members
     assert (
         bool(first.choices)
-        == bool(set(design.plan.sweep.strategies) - {"branch"})
+        == bool(set(plan.sweep.strategies) - {"branch"})
         != any(member.is_ready for member in first.members)
     )
 
 
-@pytest.mark.parametrize("design", NESTINGS[1:], ids="+".join, indirect=True)  # a plain grid is never asked by group
-def test_a_request_for_one_group_trains_no_other(design):
-    group = design.strategy.expand(design.request(looks_ahead=True), Memory(loss)).members[-1].group
+@pytest.mark.parametrize("plan", NESTINGS[1:], ids="+".join, indirect=True)  # a plain grid is never asked by group
+def test_a_request_for_one_group_trains_no_other(plan):
+    group = Memory(loss).decide(plan, looks_ahead=True).members[-1].group
     history = Memory(loss)
-    _, expansion = drive(design, history, [group])
+    _, expansion = drive(plan, history, [group])
     assert {member.group for member in expansion.members} == {group}
     assert history.losses and {member.run.id for member in expansion.members} == history.losses.keys()

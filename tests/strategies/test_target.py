@@ -13,7 +13,7 @@ from replay import in_memory, quest_runs, write_target_sweep
 from surfaces import benchmark_surfaces, large, score, split
 
 import sweep_tool
-from sweep_tool.strategies.registry import load_design
+from sweep_tool.strategies.registry import make_plan
 
 TRAINER = """
 import json, math, os
@@ -56,7 +56,7 @@ def study(project):
 def played(project, *overrides, loss=true_loss, history=None, more=""):
     project.write("sweep.yaml", SWEEP + more)
     history = history or Memory(loss)
-    _, last = drive(load_design(project.file, overrides), history, at_once=1)
+    _, last = drive(make_plan(project.file, overrides), history, at_once=1)
     return history, last
 
 
@@ -116,8 +116,8 @@ def test_tuning_is_paid_for_and_no_more_points_are_under_way_than_asked(project,
     def check(request, expansion):
         most.append(len({each.group for each in expansion.members if each.run.id not in history.losses}))
 
-    design = load_design(project.file, [*TUNED, f"target.parallel={parallel}", "budget.flops=2e19"])
-    _, last = drive(design, history, at_once=1, check=check)
+    plan = make_plan(project.file, [*TUNED, f"target.parallel={parallel}", "budget.flops=2e19"])
+    _, last = drive(plan, history, at_once=1, check=check)
     assert max(most) == parallel and 1.6e19 < spent(history) <= 2e19 and last.notes == []
     assert last.prediction.forecasts()[0].predicted == approx(TRUTH, rel=0.025)
 
@@ -142,7 +142,7 @@ def test_a_target_that_is_also_a_candidate_is_never_fitted(project):
     text = SWEEP.replace("1280M, tokens: 32B", "10M, tokens: 250M")
     project.write("sweep.yaml", text)
     history = Memory(true_loss)
-    _, last = drive(load_design(project.file, ["target.confirm=true"]), history)
+    _, last = drive(make_plan(project.file, ["target.confirm=true"]), history)
     assert [each.params["confirmation"] for each in last.members].index(True) == len(last.members) - 1
     assert (last.prediction.candidates, len(history.losses)) == (35, len(last.members))
 
@@ -211,7 +211,7 @@ def test_a_formula_over_other_columns(project):
         """,
     )
     history = Memory(lambda args: 1 + 9 / (args["width"] * args["depth"] ** 0.5) ** 0.4)
-    _, last = drive(load_design(project.file), history)
+    _, last = drive(make_plan(project.file), history)
     assert len(history.losses) == 9
     assert last.prediction.forecasts()[0].predicted == approx(1 + 9 / 4096**0.4, rel=1e-3)
 
@@ -230,15 +230,15 @@ def test_within_stops_it_early_and_needs_no_budget(project):
 
 def test_a_budget_in_gpu_hours_is_kept_once_a_run_has_shown_the_speed(project):
     history, _ = played(project, "budget.flops=null", "budget.gpu_hours=5", "target.parallel=4")
-    assert 4 < sum(charge.gpu_hours for charge in history.charges().values()) <= 5
+    assert 4 < sum(charge.work.gpu_hours for charge in history.charges().values()) <= 5
 
 
 def test_a_candidate_that_failed_before_is_not_picked(project):
     _, first = played(project, "budget.runs=1")
     history = Memory(true_loss)
     history.losses[first.members[0].run.id] = None
-    design = load_design(project.file)
-    (member,) = design.strategy.expand(design.request(looks_ahead=True), history).members
+    plan = make_plan(project.file)
+    (member,) = history.decide(plan, looks_ahead=True).members
     assert member.run.id not in history.losses
 
 

@@ -14,7 +14,7 @@ from worlds import BEST_MIXTURE, critical_batch, true_loss
 
 import sweep_tool
 from sweep_tool.status import last_look
-from sweep_tool.strategies.registry import design_of, load_design
+from sweep_tool.strategies.registry import make_plan, plan_of
 
 TRAINER = """
 import json, math, os
@@ -51,7 +51,7 @@ def study(project):
 
 def played(study, *overrides, loss=loss_of):
     history = Memory(loss)
-    _, last = drive(load_design(study.file, overrides), history)
+    _, last = drive(make_plan(study.file, overrides), history)
     runs = pd.DataFrame(each.params | {"loss": history.losses[each.run.id]} for each in last.members)
     return runs, last
 
@@ -82,9 +82,9 @@ def test_every_output_ends_with_one_recipe_and_a_file_trains_it(study):
 @pytest.mark.slow
 def test_the_picks_do_not_depend_on_which_run_ends_first(study):
     def picks(seed):
-        design, history, order = load_design(study.file), Memory(loss_of), random.Random(seed)
+        plan, history, order = make_plan(study.file), Memory(loss_of), random.Random(seed)
         while True:
-            expansion = design.strategy.expand(design.request(looks_ahead=True), history)
+            expansion = history.decide(plan, looks_ahead=True)
             history.choices.update(expansion.choices)
             history.queued |= {each.run.id: each for each in expansion.members if each.is_ready}
             waiting = [each.run for id, each in history.queued.items() if id not in history.losses]
@@ -145,9 +145,9 @@ def test_a_look_that_plans_nothing_says_why_no_target_was_trained(study, monkeyp
         raise sweep_tool.SweepError("no rounding will do")
 
     monkeypatch.setattr("sweep_tool.strategies.target.confirming.settle", refuse)
-    design, history = load_design(study.file, experts_within(study, "19G")), Memory(loss_of)
-    drive(design, history)
-    notes = design.strategy.expand(design.request(looks_ahead=False), history).notes
+    plan, history = make_plan(study.file, experts_within(study, "19G")), Memory(loss_of)
+    drive(plan, history)
+    notes = history.decide(plan, looks_ahead=False).notes
     assert "the target cannot be confirmed: no rounding will do" in notes
 
 
@@ -188,14 +188,28 @@ def test_a_target_chooses_among_mixtures(project):
 @pytest.mark.parametrize(
     ("overrides", "warning"),
     [
-        (["+depth=8", "target.at={flops: 1e20, depth: 32}"], "depth=32, which no candidate has and the law ignores"),
+        (["+warmup=8", "target.at={flops: 1e20, warmup: 32}"], "warmup=32, which no candidate has and the law ignores"),
         (["~fit", "target.at={flops: 1e20, lr: 0.001}"], "but is predicted at the best lr"),
-        (["+opt=adamw,muon", "~fit", "fit.law=chinchilla"], "opt cannot be a variable"),
         (["budget.gpu_hours=5"], "budget.gpu_hours cannot bind"),
     ],
 )
-def test_plan_warns_of_what_would_be_pooled_or_ignored(study, overrides, warning):
+def test_plan_warns_of_what_the_prediction_cannot_allow_for(study, overrides, warning):
     assert any(warning in said for said in study.look("plan", *overrides)["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "fault"),
+    [
+        (["+depth=8", "target.at={flops: 1e20, depth: 32}"], "depth: the law would ignore it"),
+        (["+w_format=none", "target.at={flops: 1e20, w_format: int2}"], "w_format: the law would ignore it"),
+        (["+opt=adamw,muon", "~fit", "fit.law=chinchilla"], "runs differ in opt, which cannot be a variable"),
+    ],
+)
+def test_what_would_be_pooled_or_ignored_is_refused_but_can_still_be_read(study, overrides, fault):
+    for verb in ("plan", "launch"):
+        assert fault in study.sweep(verb, *overrides, status=2).stderr
+    assert not study.store.exists()
+    assert any(fault in note for note in study.look("status", *overrides)["notes"])
 
 
 @pytest.mark.parametrize(
@@ -220,7 +234,7 @@ def test_status_keeps_a_prediction_only_while_nothing_changes(study, monkeypatch
     study.launch()
     monkeypatch.setattr(last_look, "MANY", 1)
     plans = []
-    monkeypatch.setattr("sweep_tool.status.opening.design_of", lambda *args: plans.append(1) or design_of(*args))
+    monkeypatch.setattr("sweep_tool.status.opening.plan_of", lambda *args: plans.append(1) or plan_of(*args))
     first = study.look("status")
     assert study.look("status") == first and first["targets"] and len(plans) == 1
     assert len(study.status("--where", "lr < 1")) == 8 and len(plans) == 1

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from memory import Memory, drive
 
-from sweep_tool.strategies.registry import load_design
+from sweep_tool.strategies.registry import make_plan
 from sweep_tool.strategies.tune.guessing import Features, TunedOptimum, predict_best
 from sweep_tool.strategies.tune.walk import Start, Untried, walk
 
@@ -49,7 +49,7 @@ def test_whole_values_are_never_rounded(project):
     project.write(
         "sweep.yaml", "trainer: {command: [train]}\ntune: {batch_size: {start: 4096, factor: 2}}\nmetric: loss"
     )
-    _, last = drive(load_design(project.file), Memory(lambda args: 3 + math.log(args["batch_size"] / 33000) ** 2))
+    _, last = drive(make_plan(project.file), Memory(lambda args: 3 + math.log(args["batch_size"] / 33000) ** 2))
     assert [each.run.trainer.args["batch_size"] for each in last.members if each.params["best"]] == [32768]
 
 
@@ -168,7 +168,7 @@ def test_a_run_that_diverged_before_the_metric_was_named_counts_as_diverged(proj
     project.write("sweep.yaml", trainer + "grid: {x: [1, 2, 4]}")
     project.launch()
     assert project.states() == ["done"] * 3
-    project.write("sweep.yaml", trainer + "tune: {x: {start: 2, factor: 2}}\nmetric: score")
+    project.write("sweep.yaml", trainer + "tune: {x: {start: 2, factor: 2}}\nmetric: {name: score, goal: min}")
     assert [(row["state"], row["best"]) for row in project.rows()] == [
         ("done", False),
         ("done", True),
@@ -191,7 +191,7 @@ def steps_off(args):
 
 def tuned_in_memory(project, *overrides, loss=lambda args: steps_off(args) ** 2, history=None):
     history = history or Memory(loss)
-    _, last = drive(load_design(project.write("sweep.yaml", PREDICTING), overrides), history)
+    _, last = drive(make_plan(project.write("sweep.yaml", PREDICTING), overrides), history)
     return history, pd.DataFrame(member.params for member in last.members)
 
 

@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
 from sweep_tool.store.records import FINISHED, State
+from sweep_tool.strategies import needs
 from sweep_tool.strategies.branch.forks import Fork, Forks
-from sweep_tool.strategies.history import TRUNK, UNDER_WAY, History, Outcome
+from sweep_tool.strategies.history import TRUNK, UNDER_WAY, History
 from sweep_tool.strategies.strategy import Expansion, Member, Request, Strategy, Traits, Wrapper
 
 
@@ -46,13 +47,13 @@ class Branch(Wrapper):
         request = replace(request, price=partial(self._price, history))
         blocked: dict[str, State] = {}
         while True:
-            inner = self.inner.expand(request, cast(History, _WithBlocked(history, blocked)))
+            inner = self.inner.expand(request, history.assuming(blocked))
             members = [
                 member
                 for family in self._families(inner.members, request, history)
                 for member in _along_trunk(family, request, history)
             ]
-            found = _blocked(members, history)
+            found = needs.blocked(members, history)
             if not self.inner_chooses or found.keys() <= blocked.keys():
                 return replace(inner, members=members)
             blocked |= found
@@ -75,7 +76,7 @@ class Branch(Wrapper):
 
     def _price(self, history: History, leaf: Member) -> float:
         """Return what a run still costs, given the pieces of its trunk that are trained or paid for."""
-        flops, steps, charges = leaf.run.flops or 1.0, leaf.run.trainer.steps, history.charges()
+        flops, steps, charges = leaf.run.flops or 1.0, leaf.run.trainer.steps, history.ledger.charges
         if not (steps and charges):
             return flops
         own = self.forks.of(leaf.cell, leaf.run)
@@ -89,7 +90,7 @@ class Branch(Wrapper):
 
 def _is_paid_for(piece: Run, history: History) -> bool:
     if history.outcome(piece).state in UNDER_WAY:
-        return piece.id in history.charges()
+        return piece.id in history.ledger.charges
     return history.has_checkpoint(piece)
 
 
@@ -131,33 +132,8 @@ def _continuing(leaf: Member, run: Run, parent: Fork | None, history: History) -
     if all_steps and flops:
         first_step = parent.step if parent else 0
         flops *= ((run.trainer.steps or all_steps) - first_step) / all_steps
+    trunk = parent.trunk.id if parent else None
     changes = {"flops": flops, "is_outside_budget": leaf.run.is_outside_budget}
-    run = run.model_copy(update=changes | {"parent": parent.trunk.id if parent else None})
+    run = run.model_copy(update=changes | {"parent": trunk, "needs": [*leaf.run.needs, *filter(None, [trunk])]})
     is_ready = leaf.is_ready and (parent is None or history.has_checkpoint(parent.trunk))
     return replace(leaf, run=run, is_ready=is_ready)
-
-
-def _blocked(members: list[Member], history: History) -> dict[str, State]:
-    """Return the runs that cannot start because a piece before them failed or was cancelled, each with its state."""
-    stopped: dict[str | None, State] = {}
-    blocked = {}
-    for member in members:  # each comes after its parent
-        run, state = member.run, history.outcome(member.run).state
-        if state in (State.FAILED, State.CANCELLED):
-            stopped[run.id] = state
-        elif state in UNDER_WAY and run.parent in stopped:
-            blocked[run.id] = stopped[run.id] = stopped[run.parent]
-    return blocked
-
-
-class _WithBlocked:
-    """A history in which each blocked run has the state of the piece that blocks it."""
-
-    def __init__(self, history: History, blocked: dict[str, State]) -> None:
-        self._history, self._blocked = history, blocked
-
-    def outcome(self, run: Run) -> Outcome:
-        return Outcome(self._blocked[run.id]) if run.id in self._blocked else self._history.outcome(run)
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._history, name)

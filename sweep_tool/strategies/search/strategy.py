@@ -186,7 +186,7 @@ class SearchStrategy(Wrapper):
 
     def _curve(self, run: Run, history: History) -> dict[int, float]:
         """Return the metric by step or, if the pruner counts reports or a report has no step, by report."""
-        reports = history.curve(run)
+        reports = history.ledger.curves.get(run.id, ())
         pruner = self.options.pruner
         if (pruner and pruner.counts == "reports") or any(step is None for step, _ in reports):
             return {count: value for count, (_, value) in enumerate(reports, 1)}

@@ -39,6 +39,7 @@ class Candidate:
     cells: list[Cell]  # without their free keys
     names: list[str]  # the id of each cell's run, with any free keys at their first values
     flops: float  # of one run of each cell
+    params: dict[str, Any]  # of the first
 
 
 class Candidates:
@@ -46,6 +47,7 @@ class Candidates:
         """Raise SweepError if the law cannot place the sweep's points."""
         self.plan, self.sweep = plan, plan.sweep
         self.rules = (plan.sweep.spec.fit or FitSection()).where
+        self.faults: list[str] = []  # for which no launch is allowed. What was stored can still be read.
         self.swept = swept_keys(plan.sweep, plan.varied)
         self.points = self._fitted_by_the_law(plan.points)
         self.table = pd.DataFrame([point.params for point in self.points])
@@ -63,6 +65,7 @@ class Candidates:
                 cells=[self.sweep.without_free_keys(point.cell) for point in points],
                 names=[point.run.id for point in points],
                 flops=sum(point.run.flops or 1.0 for point in points),
+                params=points[0].params,
             )
             for points in by_number.values()
         ]
@@ -102,7 +105,7 @@ class Candidates:
                 pool = self._with_variable(pool, name)
             except SweepError as error:
                 if self.plan.roles.of(name) not in HYPERPARAMETERS:  # of which the best is fitted
-                    raise SweepError(f"runs differ in {name}, which cannot be a variable: {error}") from None
+                    self.faults.append(f"runs differ in {name}, which cannot be a variable: {error}")
         return pool
 
     def _with_variable(self, pool: Pool, name: str) -> Pool:

@@ -22,7 +22,7 @@ from sweep_tool.strategies.target.budget_forecast import foresee
 from sweep_tool.strategies.target.candidates import Candidates
 from sweep_tool.strategies.target.confirming import Confirmation
 from sweep_tool.strategies.target.goals import read_goals
-from sweep_tool.strategies.target.progress import Ledger, TargetProgress
+from sweep_tool.strategies.target.progress import Standing, TargetProgress
 from sweep_tool.strategies.target.stages import forecasts_of, recipe_of, stages, with_scores
 from sweep_tool.sweepfile.axes import Cell
 
@@ -49,6 +49,12 @@ class Chooser:
         self.grid_flops = None
         if all(point.run.flops for point in plan.points):
             self.grid_flops = inner.traits.runs_per_cell * sum(candidate.flops for candidate in eligible)
+
+    @cached_property
+    def faults(self) -> tuple[str, ...]:
+        origin = self.sweep.file.origin("target")
+        of_entries = (text for entry in self.entries for text in entry.faults())
+        return tuple(dict.fromkeys([*(f"{origin}: {text}" for text in self.candidates.faults), *of_entries]))
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -81,7 +87,7 @@ class Look:
 
         inwards = request.about(chooser.cells)
         everything = chooser.inner.expand(replace(inwards, looks_ahead=False), history)
-        self.survey = Ledger(self.candidates, everything, inwards, history)
+        self.survey = Standing(self.candidates, everything, inwards, history)
         self.progress = self._progress()
 
     def _progress(self) -> TargetProgress:
@@ -117,7 +123,7 @@ class Look:
             self._confirm()
         if not self.request.wants_only_runs:
             self._note_faults()
-        inner, asked = self.progress.ledger.expansion, self.progress.ledger.request
+        inner, asked = self.progress.standing.expansion, self.progress.standing.request
         if self.request.groups is not None:  # so that none of them waits for a point outside them
             inner = self.chooser.inner.expand(replace(asked, groups=self.request.groups), self.history)
         allowed = (member for member in inner.members if member.run.id not in self.progress.withheld)
@@ -201,7 +207,7 @@ class Look:
 
     def _note_faults(self) -> None:
         progress = self.progress
-        self.notes += self._warnings()
+        self.notes += [*self.chooser.faults, *self._warnings()]
         errors = (found for found in self._next_to_confirm.values() if isinstance(found, SweepError))
         self.notes += [f"the target cannot be confirmed: {error}" for error in errors]
         if not progress.under_way and isinstance(error := self._fit(), SweepError):
@@ -227,7 +233,7 @@ class Look:
         return replace(member, run=run, params=member.params | {CONFIRMATION: confirms})
 
     def _prediction(self) -> Prediction:
-        spent = sum(charge.flops for charge in self.history.charges().values())
+        spent = sum(charge.flops for charge in self.history.ledger.charges.values())
         return Prediction(
             points=self._count_points(self.progress.results()),
             candidates=self._count_points(self.chooser.cells),
@@ -247,7 +253,7 @@ class Look:
         found = []
         for each, forecast in self.recorded.items():
             if forecast and (cell := each.cell(forecast)):
-                member = self.progress.ledger.winner(cell)
+                member = self.progress.standing.winner(cell)
                 found.append(
                     replace(forecast, observed=self.candidates.loss_of(member, self.history) if member else None)
                 )
@@ -264,13 +270,13 @@ class Look:
 
     def _budget_forecast(self) -> BudgetForecast:
         cells = {each: each.cell(self.recorded[each]) for each in self.recorded}
-        done = [each for each, cell in cells.items() if cell and self.progress.ledger.winner(cell)]
+        done = [each for each, cell in cells.items() if cell and self.progress.standing.winner(cell)]
         to_confirm = sum(each.flops for each in self.chooser.confirmations if each not in done)
         fitted = self._usable_fit()
         others = self.progress.spent_on_others()
         found = foresee(self._picker(fitted), fitted, self.options, to_confirm=to_confirm, spent_on_others=others)
         under_way = [cell for number in self.progress.under_way for cell in self.candidates.all[number].cells]
-        return replace(found, flops=found.flops + self.progress.ledger.price_now(under_way).flops)
+        return replace(found, flops=found.flops + self.progress.standing.price_now(under_way)["flops"])
 
 
 def _best_bits(fitted: FittedLaw | None, goal: Goal) -> str | None:

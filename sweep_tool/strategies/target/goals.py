@@ -25,6 +25,7 @@ from sweep_tool.sweepfile.tree import LeafSource
 
 _ROLES = {argument: role for role, argument in compute.ARGUMENT_OF_ROLE.items()}
 _LARGEST = {"N": 1e15, "D": 1e18, "C": 1e35}
+_SUIT_THE_SIZE = (*HYPERPARAMETERS, Role.STEPS)  # so a larger run is meant to have other values of these
 _LIMITS = ("memory", "serve_tokens")
 
 
@@ -73,7 +74,6 @@ class WrittenGoal:
         if is_trained:
             self._check_trainable()
         self.goals = self._goals()
-        self._check_nothing_is_ignored()
 
     def _shown(self, key: str, value: Any) -> str:
         if key == "memory" and self.limits.memory and is_number(value):
@@ -102,15 +102,16 @@ class WrittenGoal:
             if not (is_harmless or self._is_read(key) or parse_key(key) in self.plan.sweep.labels):
                 yield key
 
-    def _check_nothing_is_ignored(self) -> None:
-        """Refuse a value that no candidate has. The law would pass off the candidates' loss as that value's."""
+    def _is_ignored(self, key: str) -> bool:
+        return not (isinstance(self.values[key], list | dict) or self._is_any_candidates(key) or self._moves_it(key))
+
+    def faults(self) -> Iterator[str]:
+        """Name each value that no candidate has. The law would pass off the candidates' loss as that value's."""
         for key in self._unread():
-            if isinstance(self.values[key], list | dict) or self._is_any_candidates(key) or self._moves_it(key):
-                continue
-            if self.plan.roles.of(key) not in (*HYPERPARAMETERS, Role.STEPS):  # which are meant to suit the larger run
-                raise (self.source / key).origin.error(
-                    f"the law would ignore it; give the grid several values of {key}, and fit a law that reads them, "
-                    f"or if it cannot change the loss, write roles: {{{key}: ignore}}"
+            if self._is_ignored(key) and self.plan.roles.of(key) not in _SUIT_THE_SIZE:
+                yield (
+                    f"{(self.source / key).origin}: the law would ignore it; give the grid several values of {key}, "
+                    f"and fit a law that reads them, or if it cannot change the loss, write roles: {{{key}: ignore}}"
                 )
 
     def warnings(self) -> Iterator[str]:
@@ -120,7 +121,7 @@ class WrittenGoal:
             value = self.values[key]
             if key in at_best:
                 yield f"the target sets {key}={value}, but is predicted at the best {key}; name it under fit.variables"
-            elif not isinstance(value, list | dict) and not self._is_any_candidates(key) and not self._moves_it(key):
+            elif self._is_ignored(key) and self.plan.roles.of(key) in _SUIT_THE_SIZE:
                 yield (
                     f"the target sets {key}={value}, which no candidate has and the law ignores, so the prediction "
                     f"does not allow for it; to learn its effect, vary {key} in the grid"

@@ -1,8 +1,6 @@
 """`target.known`: runs that were trained elsewhere. They cost nothing, and are fitted with the sweep's own."""
 
-import os
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 
@@ -18,11 +16,8 @@ from sweep_tool.laws.table.pooling import Pooled
 from sweep_tool.planning.plan import Plan
 from sweep_tool.roles import SEED_KEY, Role, counterpart
 from sweep_tool.strategies.history import History
+from sweep_tool.sweepfile.project import is_sweep_file
 from sweep_tool.tables.files import read_table
-
-
-def _is_sweep(path: Path) -> bool:
-    return path.suffix.lower() in (".yaml", ".yml")
 
 
 class Known:
@@ -31,7 +26,7 @@ class Known:
         self.plan, self.pool = plan, pool
         self.warnings: dict[str, None] = {}  # used as an ordered set
         self.names = plan.sweep.spec.target.known if plan.sweep.spec.target else []
-        self._paths = [Path(os.path.normpath(plan.sweep.path.parent / name)) for name in self.names]
+        self._paths = plan.sweep.known_paths
         self._tables: dict[str, tuple[int, pd.DataFrame]] = {}  # for each name, with how many runs it was made from
         for number, (name, path) in enumerate(zip(self.names, self._paths, strict=True)):
             origin = plan.sweep.file.origin("target", "known", number)
@@ -39,7 +34,7 @@ class Known:
                 raise origin.error(f"there is no file {path}; its path starts at this file's folder")
             if path == plan.sweep.path or path in self._paths[:number]:
                 raise origin.error("its runs would count twice; remove it")
-            if not _is_sweep(path):
+            if not is_sweep_file(path):
                 plan.planner.files.note(path)
                 try:
                     self._tables[name] = 0, self._as_own(read_table(path), name)
@@ -49,9 +44,9 @@ class Known:
     def runs(self, history: History) -> pd.DataFrame:
         """Return every known run under the sweep's own names, with its file in the column `KNOWN`."""
         for number, (name, path) in enumerate(zip(self.names, self._paths, strict=True)):
-            if not _is_sweep(path):
+            if not is_sweep_file(path):
                 continue
-            rows = history.results_of(path)
+            rows = history.ledger.known.get(path, ())
             if not rows:
                 self.warnings[f"target.known: no run of {name} is done"] = None
             elif len(rows) != self._tables.get(name, (0,))[0]:

@@ -7,19 +7,19 @@ from functools import cached_property
 
 import numpy as np
 
+from sweep_tool.costs import COSTS, Work, cost_of_all
 from sweep_tool.laws.choosing.goal import Goal
 from sweep_tool.laws.choosing.picker import Picker
 from sweep_tool.laws.estimate import Array
 from sweep_tool.store.records import FINISHED, State
-from sweep_tool.strategies.budget import Allowance, Price
+from sweep_tool.strategies.budget import Allowance
 from sweep_tool.strategies.history import UNDER_WAY, History
 from sweep_tool.strategies.strategy import Expansion, Member, Request, Strategy
 from sweep_tool.strategies.target.candidates import Candidates
 from sweep_tool.sweepfile.axes import Cell
-from sweep_tool.sweepfile.schema.strategies import Budget
 
 
-class Ledger:
+class Standing:
     """An expansion, sorted by the cells that were asked about."""
 
     def __init__(self, candidates: Candidates, expansion: Expansion, request: Request, history: History) -> None:
@@ -43,28 +43,30 @@ class Ledger:
 
     def unpaid(self, cells: Sequence[Cell]) -> list[Member]:
         """Return the members that are wanted, and that have not been charged to the budget."""
-        charges, outcome = self.history.charges(), self.history.outcome
+        charges, outcome = self.history.ledger.charges, self.history.outcome
         members = (member for cell in cells for member in self.members[cell])
         return [each for each in members if each.run.id not in charges and outcome(each.run).state in UNDER_WAY]
 
-    def price_now(self, cells: Sequence[Cell]) -> Price:
-        unpaid = self.unpaid(cells)
-        return Price(sum(map(self.request.price, unpaid)), len(unpaid))
+    def price_now(self, cells: Sequence[Cell]) -> dict[str, float]:
+        return cost_of_all(Work(member.params, self.request.price(member)) for member in self.unpaid(cells))
 
-    def price_later(self, number: int) -> Price:
+    def price_later(self, number: int) -> dict[str, float]:
         """Return what to set aside for the trials that a candidate may yet need."""
         candidate = self.candidates.all[number]
         runs = sum(self.expansion.to_come.get(cell, 0) for cell in candidate.cells)
-        return Price(runs * candidate.flops / len(candidate.cells), runs)
+        if not runs:
+            return dict.fromkeys(COSTS, 0.0)
+        one = Work(candidate.params, candidate.flops / len(candidate.cells))
+        return {unit: runs * amount for unit, amount in cost_of_all([one]).items()}
 
     @cached_property
     def costs(self) -> Array:
-        """The FLOPs and runs that each candidate would take. They are NaN, which no budget covers, if it has ended."""
-        costs = np.full((len(self.candidates.all), 2), np.nan)
+        """What each candidate would take, in each unit. That is NaN, which no budget covers, if it has ended."""
+        costs = np.full((len(self.candidates.all), len(COSTS)), np.nan)
         number_of = self.candidates.number_of_cell
         for number in {number_of[cell] for cell in self.request.cells if self.state(cell) in UNDER_WAY}:
             now, later = self.price_now(self.candidates.all[number].cells), self.price_later(number)
-            costs[number] = now.flops + later.flops, now.runs + later.runs
+            costs[number] = [now[unit] + later[unit] for unit in COSTS]
         return costs
 
     @cached_property
@@ -75,19 +77,19 @@ class Ledger:
 class TargetProgress:
     """`picks` are the chosen candidates by number, in order. `confirming` are the cells of targets to train."""
 
-    def __init__(self, survey: Ledger, inner: Strategy, picks: list[int], confirming: list[Cell]) -> None:
+    def __init__(self, survey: Standing, inner: Strategy, picks: list[int], confirming: list[Cell]) -> None:
         """`survey` is the expansion of every candidate, as if all were chosen."""
         self.survey, self.inner, self.picks, self.confirming = survey, inner, picks, confirming
         self.candidates, self.history = survey.candidates, survey.history
         picked = [cell for number in picks for cell in self.candidates.all[number].cells]
         self.cells = list(dict.fromkeys([*picked, *survey.finished]))
         self.stopped_short: list[int] = []  # picks that want more runs than the budget has left
-        self.ledger = self._expand()
+        self.standing = self._expand()
         self._pay()
         if self.stopped_short:
-            self.ledger = self._expand()
+            self.standing = self._expand()
 
-    def _expand(self) -> Ledger:
+    def _expand(self) -> Standing:
         closed = frozenset(cell for number in self.stopped_short for cell in self.candidates.all[number].cells)
         request = replace(
             self.survey.request,
@@ -95,39 +97,39 @@ class TargetProgress:
             closed=closed,
             beyond=frozenset(self.confirming),
         )
-        return Ledger(self.candidates, self.inner.expand(request, self.history), request, self.history)
+        return Standing(self.candidates, self.inner.expand(request, self.history), request, self.history)
 
     def _pay(self) -> None:
         """Pay for the runs that each pick wants now, in order. Those that the budget does not cover are withheld."""
-        budget = self.candidates.sweep.spec.budget or Budget()
-        self.allowance = Allowance.to_plan_by(budget, self.history.charges().values())
+        budget = self.candidates.sweep.spec.budget
+        self.allowance = Allowance.to_plan_by(budget, self.history.ledger.charges.values())
         self.withheld: set[str] = set()
         self.under_way: list[int] = []
         for number in self.picks:
             cells = self.candidates.all[number].cells
-            if not any(self.ledger.state(cell) in UNDER_WAY for cell in cells):
+            if not any(self.standing.state(cell) in UNDER_WAY for cell in cells):
                 continue
-            if self.allowance.covers(price := self.ledger.price_now(cells)):
+            if self.allowance.covers(price := self.standing.price_now(cells)):
                 self.allowance.take(price)
                 self.under_way.append(number)
                 continue
-            self.withheld |= {member.run.id for member in self.ledger.unpaid(cells)}
-            paid = [each for cell in cells for each in self.ledger.members[cell] if each.run.id not in self.withheld]
+            self.withheld |= {member.run.id for member in self.standing.unpaid(cells)}
+            paid = [each for cell in cells for each in self.standing.members[cell] if each.run.id not in self.withheld]
             is_training = any(self.history.outcome(member.run).state in UNDER_WAY for member in paid)
             (self.under_way if is_training else self.stopped_short).append(number)
         for number in self.under_way:
-            self.allowance.take(self.ledger.price_later(number))
+            self.allowance.take(self.standing.price_later(number))
 
     def results(self, unseen: Collection[int] = ()) -> dict[Cell, Member]:
         """Return the run that stands for each chosen cell with a result, apart from those of the unseen picks."""
         cells = (cell for cell in self.cells if self.candidates.number_of_cell[cell] not in unseen)
-        return {cell: member for cell in cells if (member := self.ledger.winner(cell))}
+        return {cell: member for cell in cells if (member := self.standing.winner(cell))}
 
     def _picks_in(self, *states: State) -> list[int]:
         return [
             number
             for number in self.picks
-            if any(self.ledger.state(cell) in states for cell in self.candidates.all[number].cells)
+            if any(self.standing.state(cell) in states for cell in self.candidates.all[number].cells)
         ]
 
     @property
@@ -140,8 +142,8 @@ class TargetProgress:
 
     def spent_on_others(self) -> str | None:
         """Say what runs that are no longer candidates took of the budget, as after a change of the trainer."""
-        own = {member.run.id for member in self.ledger.expansion.members}
-        others = [charge for id, charge in self.history.charges().items() if id not in own and not charge.is_trunk]
+        own = {member.run.id for member in self.standing.expansion.members}
+        others = [charge for id, charge in self.history.ledger.charges.items() if id not in own and not charge.is_trunk]
         if not others:
             return None
         flops = sum(charge.flops for charge in others)
@@ -150,9 +152,9 @@ class TargetProgress:
 
     def _refund(self, unseen: Collection[int]) -> float:
         """Return what the budget got back from unseen picks that ended early. The next pick must not count on it."""
-        charges = self.history.charges()
+        charges = self.history.ledger.charges
         cells = (cell for number in unseen for cell in self.candidates.all[number].cells)
-        runs = [member.run for cell in cells for member in self.ledger.members[cell] if member.run.id in charges]
+        runs = [member.run for cell in cells for member in self.standing.members[cell] if member.run.id in charges]
         ended = [run for run in runs if not charges[run.id].is_under_way and not charges[run.id].is_done]
         return sum((run.flops or 1.0) - charges[run.id].flops for run in ended)
 
@@ -165,14 +167,18 @@ class TargetProgress:
         lost = {number_of[cell] for cell in self.cells} - observed - set(under_way)
         costs = self.survey.costs.copy()
         costs[self.candidates.known.covered(self.history)] = np.nan
+        left = self.allowance.left
+        by_unit = dict(zip(COSTS, costs.T, strict=True))
+        for unit in by_unit.keys() - {"flops", "runs"}:  # the picker itself keeps count of those two
+            costs[by_unit[unit] > max(0.0, left[unit])] = np.nan
         return Picker(
             self.candidates.pool,
             goals,
-            flops=costs[:, 0],
-            runs=costs[:, 1],
-            flops_left=max(0.0, self.allowance.flops - self._refund(unseen)),
-            runs_left=max(0.0, self.allowance.runs),
-            budget=self.allowance.budget,
+            flops=by_unit["flops"],
+            runs=by_unit["runs"],
+            flops_left=max(0.0, left["flops"] - self._refund(unseen)),
+            runs_left=max(0.0, left["runs"]),
+            budget=self.allowance.caps["flops"],
             observed=sorted(observed),
             under_way=under_way,
             lost=sorted(lost),

@@ -1,4 +1,4 @@
-"""The strategy itself. The rest of this folder needs pandas, so it is loaded only for a sweep that has a target."""
+"""`target`: run only the points that best predict the big run."""
 
 from dataclasses import replace
 
@@ -7,12 +7,11 @@ from sweep_tool.planning.plan import Plan
 from sweep_tool.strategies.history import History
 from sweep_tool.strategies.strategy import Expansion, Request, Strategy, Traits, Wrapper
 from sweep_tool.strategies.target import records
+from sweep_tool.strategies.target.chooser import Chooser, Look
 
 
 class TargetStrategy(Wrapper):
     def __init__(self, plan: Plan, inner: Strategy) -> None:
-        from sweep_tool.strategies.target.chooser import Chooser
-
         super().__init__(plan, inner)
         self.chooser = Chooser(plan, inner)
 
@@ -22,14 +21,13 @@ class TargetStrategy(Wrapper):
         return replace(
             inner,
             keeps_budget=True,
+            faults=self.chooser.faults,
             shapes=tuple(each.resources.model_dump_json() for each in self.chooser.confirmations),
             columns=(*inner.columns, CONFIRMATION) if options.confirm else inner.columns,
             outlook="until the interval is narrow enough" if options.within else "until the budget is spent",
         )
 
     def expand(self, request: Request, history: History) -> Expansion:
-        from sweep_tool.strategies.target.chooser import Look
-
         return Look(self.chooser, request, history).expansion()
 
     def losers(self, request: Request, history: History, judged: dict[str, int]) -> list[str]:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from sweep_tool.costs import COSTS
 from sweep_tool.laws.options import Options, joined_names
 from sweep_tool.sweepfile.axis_values import MAX_POINTS
 from sweep_tool.sweepfile.schema.fields import (
@@ -141,7 +142,7 @@ class SweepFile(Model):
     search: Search | None = Field(default=None, description="For each point, an Optuna study.")
     target: Target | None = Field(default=None, description="Run only the points that best predict these big runs.")
     branch: str | None = Field(default=None, description="Points that differ only in this budget share a trunk.")
-    budget: Budget | None = Field(default=None, description="No new run starts past this cap.")
+    budget: Budget = Field(default={}, description=f"No new run starts past these caps: {', '.join(COSTS)}.")
     expect: Line | None = Field(
         default=None, description="Another sweep, whose curves and law say what to expect. Relative to this file."
     )

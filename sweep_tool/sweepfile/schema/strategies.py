@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from sweep_tool.costs import COSTS
+from sweep_tool.errors import suggest
 from sweep_tool.language.floats import has_fraction
 from sweep_tool.language.values import parse_counts
 from sweep_tool.sweepfile.schema.fields import Count, Line, Model, Share, Texts, shorthand
@@ -103,7 +105,15 @@ class From(Model):
     overrides: Texts = Field(default=[], description="For the parent, as on the command line.")
 
 
-class Budget(Model):
-    flops: Annotated[Number, Field(gt=0)] | None = None
-    gpu_hours: float | None = Field(default=None, gt=0)
-    runs: Count | None = None
+def _caps(written: Any) -> Any:
+    if not isinstance(written, dict):
+        return written
+    for unit, cap in written.items():
+        if unit not in COSTS:
+            raise ValueError(f"there is no unit '{unit}'{suggest(str(unit), COSTS)}")
+        if unit == "runs" and isinstance(cap, float) and not cap.is_integer():
+            raise ValueError("runs must be a whole number")
+    return {unit: cap for unit, cap in written.items() if cap is not None}
+
+
+Budget = Annotated[dict[str, Annotated[Number, Field(gt=0)]], BeforeValidator(_caps)]  # a cap for each unit

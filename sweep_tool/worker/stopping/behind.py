@@ -25,7 +25,7 @@ _NEARLY_OVER = 0.9  # past this share of a run, its result is worth more than th
 
 class Behind(Rule):
     def losers(self, running: Sequence[Task], settings: StopSection) -> dict[str, StopNote]:
-        if settings.behind is None or not self.steering().design.plan.sweep.spec.metric:
+        if settings.behind is None or not self.steering().plan.sweep.spec.metric:
             return {}
         own = {task.run.id for task in running}
         contests, done = self._contests()
@@ -40,26 +40,29 @@ class Behind(Rule):
     def _forecaster(self) -> "Forecaster":
         from sweep_tool.worker.forecaster import Forecaster
 
-        plan = self.steering().design.plan
+        plan = self.steering().plan
         assert plan.sweep.spec.metric
         return Forecaster(plan.sweep.spec.metric.name, plan.roles.without_seeds(plan.varied))
 
     def _contests(self) -> tuple[list[list["Subject"]], list["Subject"]]:
         """Return the done and running runs, in groups of rivals, and all the done ones."""
+        from sweep_tool.strategies.decide import Question
+        from sweep_tool.strategies.history import History
         from sweep_tool.worker.forecaster import Subject, read_curves
 
         steering = self.steering()
-        history = steering.histories.look(steering.store.read)
+        ledger, decision = steering.reader.decide(Question(wants_only_runs=True))
+        history = History(ledger)
         contests: dict[Hashable, dict[str, Subject]] = defaultdict(dict)
-        for member in steering.members(history):
+        for member in (each for each in decision.members if not each.is_trunk and not each.run.sweep):
             state, value = history.outcome(member.run)
             if state == State.RUNNING or value is not None:
                 run = member.run
-                read = partial(read_curves, steering.store.last_attempt(run.id, history.read(run)))
+                read = partial(read_curves, steering.store.last_attempt(run.id, history.record(run)))
                 subject = Subject(
                     id=run.id,
                     params=member.params,
-                    roles=steering.design.plan.roles,
+                    roles=steering.plan.roles,
                     steps=run.trainer.steps,
                     read=read,
                     final=value,
@@ -70,7 +73,7 @@ class Behind(Rule):
 
     def _question(self, member: "Member") -> Hashable:
         """Return what rivals must share beside their size. A law needs each precision's runs, not only the best's."""
-        if self.steering().design.plan.sweep.free:
+        if self.steering().plan.sweep.free:
             return member.group
         return tuple(repr(member.params.get(name)) for name in self._studied)
 
@@ -79,7 +82,7 @@ class Behind(Rule):
         """The swept keys that rivals must share. A run on harder data, or with fewer bits, is not behind."""
         from sweep_tool.planning.key_roles import swept_keys
 
-        plan = self.steering().design.plan
+        plan = self.steering().plan
         tuned = (*HYPERPARAMETERS, Role.SEED, Role.IGNORE)
         return [name for name in swept_keys(plan.sweep, plan.varied) if plan.roles.of(name) not in tuned]
 

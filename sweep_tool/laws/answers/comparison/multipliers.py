@@ -177,7 +177,7 @@ def _fit(law: GeneralLaw, rows: pd.DataFrame, factors: Sequence[Factor]) -> Post
     factor of its own. The size of those, the noise and the fit depend on each other, so each is found several times.
     """
     loss, objective = rows.loss.to_numpy(), Objective("log-squares")
-    points = rows.armby([merge_close(rows[role], SAME) for role in law.sizes]).ngroup().to_numpy()
+    points = rows.groupby([merge_close(rows[role], SAME) for role in law.sizes]).ngroup().to_numpy()
     memberships = [1.0 * (points == point) for point in np.unique(points)] if points.max() < _MAX_POINTS else []
     others = [each for each in law.variables if not (law.arms and each.key == law.arms.key)]
     own = slice(-len(memberships), None)  # the columns of theta that belong to points
