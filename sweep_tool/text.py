@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from sweep_tool.errors import Origin, SweepError
@@ -32,7 +33,7 @@ def decode(data: bytes, name: str, fallback: str | None = None) -> str:
     """Turn a file's bytes into text. Any that are not Unicode are refused, unless `fallback` names their encoding.
 
     `json.detect_encoding` suits any text, because it looks only at the byte-order mark and the first zero bytes.
-    Statistical detectors do not: charset-normalizer takes some short UTF-8 files for UTF-16.
+    Statistical detectors do not: charset-normalizer takes some valid UTF-8 tables for Windows text.
     """
     try:
         text = data.decode(json.detect_encoding(data))
@@ -45,11 +46,15 @@ def decode(data: bytes, name: str, fallback: str | None = None) -> str:
 
 
 def strict_json(value: object, *, compact: bool = False) -> str:
-    """Encode a value as JSON, with null for NaN and infinity, which other programs' parsers reject."""
-    import simplejson  # here, so that `sweep --help` does not wait for it
+    """Encode a value as JSON, with null for NaN and infinity, which other programs' parsers reject.
 
-    separators = (",", ":") if compact else None
-    return simplejson.dumps(value, ignore_nan=True, namedtuple_as_object=False, separators=separators)
+    pydantic's encoder could do that, but fails on the text that stands for a path which is not UTF-8.
+    """
+    encode = partial(json.dumps, separators=(",", ":") if compact else None)
+    try:
+        return encode(value, allow_nan=False)
+    except ValueError:
+        return encode(json.loads(encode(value), parse_constant=lambda _: None))
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:

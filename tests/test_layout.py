@@ -27,7 +27,11 @@ def python(code):
 
 
 def test_a_worker_does_not_load_the_code_that_plans():
-    loaded = python("import sys, sweep_tool.worker.worker, sweep_tool.executors.slurm.job; print(*sys.modules)")
+    watchers = "[pkgutil.resolve_name('sweep_tool.' + place) for place in sweep_tool.worker.worker.WATCHERS]"
+    loaded = python(f"import pkgutil, sys, sweep_tool.executors.slurm.job; {watchers}; print(*sys.modules)")
+    planning = python("import sys, sweep_tool.strategies.decide; print(*sys.modules)")
+    for name in ("sweep_tool.sweepfile.sweep", "sweep_tool.planning.plan", "sweep_tool.strategies.strategy"):
+        assert name in planning and name not in loaded
     assert not HEAVY & set(loaded)
 
 

@@ -139,7 +139,7 @@ def fit(
         if len(queries) > 1 or not views:
             raise SweepError(f"{output}: a sweep file is written from one sweep; name other runs under target.known")
         own_options = sweep_options(views[0], asked, views[0].roles.by_name)
-        printing.notes(write_recipe_file(output, views[0], result, own_options, questions.as_target()))
+        printing.notes(write_recipe_file(output, views[0].plan, result, own_options, questions.as_target()))
         questions = questions.about(result)
     replies = questions.put_to(result)
     answers = replies.rows

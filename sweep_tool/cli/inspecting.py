@@ -123,11 +123,11 @@ def accept(file: Path, overrides: tuple[str, ...], where: str | None, everything
       sweep accept sweeps/quant_scaling.yaml --where 'model == "7k"'
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.launching import accept as accepting
+    from sweep_tool.launching.rereading import accept as accept_caveats
     from sweep_tool.status.opening import open_results
 
     view = open_results(options.query(file, overrides, where, everything=everything))
-    accepted = accepting.accept(view)
+    accepted = accept_caveats(view)
     if as_json:
         printing.emit({"accepted": [{"id": row.id, "caveat": caveat.clause} for row, caveat in accepted]})
     elif accepted:

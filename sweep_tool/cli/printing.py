@@ -64,10 +64,13 @@ def _large_integer(value: int) -> str:
     return str(value) if abs(value) < 1e15 else f"{value:.5g}"
 
 
+_SIZES = ("n_params", "tokens", "batch_size")  # in answers
+
+
 def estimate(column: str, value: Any) -> Any:
     """Round an estimated size to three digits, so that it is shown as 1.23B. Other values are returned unchanged."""
     is_size = (
-        column.startswith(("n_params", "tokens", "batch_size")) and isinstance(value, float) and 1e3 <= value < 1e15
+        column.startswith(_SIZES) and isinstance(value, float) and 1e3 <= value < 1e15
     )
     return int(float(f"{value:.3g}")) if is_size else value
 

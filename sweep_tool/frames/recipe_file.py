@@ -13,7 +13,7 @@ from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import Fit, restore
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
-from sweep_tool.status.view import View
+from sweep_tool.planning.plan import Plan
 from sweep_tool.strategies.registry import make_plan
 from sweep_tool.strategies.target.candidates import Candidates
 from sweep_tool.strategies.target.goals import WrittenGoal, read_goals
@@ -30,16 +30,16 @@ from sweep_tool.text import write_whole
 _KEPT = ("format", *SECTIONS, "params", "derive", "labels", "roles", "conf", "metric", "wandb", "notify")
 
 
-def write_recipe_file(path: Path, view: View, fit: Fit, options: Options, question: Mapping[str, Any]) -> list[str]:
+def write_recipe_file(path: Path, plan: Plan, fit: Fit, options: Options, question: Mapping[str, Any]) -> list[str]:
     """Write the recipe for a question, or for the sweep's target if that is empty. Return warnings about it."""
-    sweep, fitted = view.sweep, restore(fit)
+    sweep, fitted = plan.sweep, restore(fit)
     if sweep.parent or sweep.is_from_wandb:
         raise SweepError(f"{path}: a recipe cannot be written for a sweep with `from`, or for a W&B file")
     if not isinstance(fitted, FittedLaw):
         raise SweepError(f"{path}: the law {fit.law} predicts no loss, so has no recipe; use --law auto")
     if find_root(path.absolute().parent) != sweep.root:
         raise SweepError(f"{path}: it must lie in the project {sweep.root}, since its paths start there")
-    entry = _entry(Candidates(view.plan, options), question)
+    entry = _entry(Candidates(plan, options), question)
     if faults := list(entry.faults()):
         raise SweepError(*faults)
     goal = min(entry.goals, key=lambda goal: goal.options(fitted)[0].run["loss"])  # of its precisions or recipes

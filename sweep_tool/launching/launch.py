@@ -13,7 +13,7 @@ from sweep_tool.launching.checks import check_plan, check_resources, check_train
 from sweep_tool.launching.cost import LaunchCost, cost_of, is_costly
 from sweep_tool.launching.notify_checks import check_notify
 from sweep_tool.launching.rereading import mend_failures
-from sweep_tool.launching.starting import Launched, start, to_start
+from sweep_tool.launching.starting import Launched, start
 from sweep_tool.launching.superseding import note_on_unwanted, supersede
 from sweep_tool.launching.twins import twins
 from sweep_tool.launching.watch import watch
@@ -90,7 +90,7 @@ def launch(
         view = view_ahead(plan, query, may_write=True)
         if mend_failures(view):
             view = view_ahead(plan, query, may_write=True)
-        rows, notes = to_start(view, retry=retry, limit=limit)
+        rows, notes = view.to_start(retry=retry, limit=limit)
         return view.with_notes(*notes), rows
 
     view, rows = look()

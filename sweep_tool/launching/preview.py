@@ -10,7 +10,6 @@ from sweep_tool.launching.built_in import BuiltInRuns
 from sweep_tool.launching.cautions import cautions
 from sweep_tool.launching.checks import check_plan, check_resources, check_trainers, shapes_of
 from sweep_tool.launching.cost import LaunchCost, cost_of
-from sweep_tool.launching.starting import to_start
 from sweep_tool.launching.twins import twins
 from sweep_tool.planning.command import command_line, filled_args
 from sweep_tool.status.opening import Query, view_ahead
@@ -47,7 +46,7 @@ def preview(query: Query) -> Preview:
     view = view_ahead(make_plan(query.file, query.overrides), query, may_write=False)
     check_plan(view.plan)
     executor = executor_for(view.plan, view.store)
-    rows, notes = to_start(view)
+    rows, notes = view.to_start()
     built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)
     warnings = cautions(view, executor, rows) + twins(view, built_in.checked) + view.caveat_notes
     problems = Problems()

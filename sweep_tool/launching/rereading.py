@@ -1,11 +1,12 @@
-"""Changing the records of runs that have ended, by reading their logs with the trainer's `metrics` of today."""
+"""Changing what is recorded of runs that have ended: reading their logs again, and accepting their caveats."""
 
 import shutil
 from collections.abc import Container
 from dataclasses import replace
 
+from sweep_tool.status.caveats import Caveat, fingerprint
 from sweep_tool.status.looking import followed, refreshed
-from sweep_tool.status.rows import PlannedRow, one_per_run
+from sweep_tool.status.rows import PlannedRow, Row, one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, Ending, State
 
@@ -63,3 +64,11 @@ def _may_replace(old: Ending, new: Ending, metric: str | None) -> bool:
 
 def _result(ending: Ending) -> str:
     return repr((ending.state, ending.reason, ending.metrics, ending.sources))  # as text, since NaN != NaN
+
+
+def accept(view: View) -> list[tuple[Row, Caveat]]:
+    """Clear the caveats of a view's rows, and return them. Any later change brings a new caveat."""
+    found = [(row, caveat) for row in view.rows for caveat in view.caveats(row)]
+    if found:
+        view.store.accepted(view.name).add([fingerprint(row, caveat) for row, caveat in found])
+    return found

@@ -1,8 +1,7 @@
-"""Starting a launch: choose the runs that it wants, write them down, and start workers for them."""
+"""Starting a launch: writing down the runs that it wants, and starting workers for them."""
 
 import os
 from dataclasses import asdict, dataclass
-from typing import NamedTuple
 
 from sweep_tool.attempt.processes import process_id
 from sweep_tool.errors import SweepError
@@ -15,27 +14,12 @@ from sweep_tool.store.ownership import marks_of
 from sweep_tool.store.records import State
 from sweep_tool.store.snapshot import take_snapshot
 from sweep_tool.store.store import FORMAT
-from sweep_tool.strategies.budget import REACHED
-from sweep_tool.strategies.decide import Question, admit
 from sweep_tool.strategies.registry import strategy_of
 from sweep_tool.strategies.superseding import stop_rules_of
 from sweep_tool.sweepfile.notify_address import copy_without_address, variables_in, without_address
 from sweep_tool.version import __version__
 from sweep_tool.worker.site import shape_of
 from sweep_tool.worker.steering import Steering
-
-
-class ToStart(NamedTuple):
-    rows: list[PlannedRow]  # one for each run, including those that are running already
-    notes: list[str]  # if the budget holds others back
-
-
-def to_start(view: View, *, retry: bool = False, limit: int | None = None) -> ToStart:
-    """Return the runs that a launch would want now, of those that `--where` has left."""
-    rows = {row.id: row for row in view.chain}
-    question = Question(retries=True if retry else (), limit=limit)
-    members, is_over_budget = admit(view.plan, view.ledger, [row.member for row in rows.values()], question)
-    return ToStart([rows[member.run.id] for member in members], [REACHED] if is_over_budget else [])
 
 
 @dataclass(frozen=True, kw_only=True)

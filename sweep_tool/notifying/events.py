@@ -9,7 +9,6 @@ from typing import Any
 
 from sweep_tool.errors import SweepError
 from sweep_tool.frames.outlooks import Outlook, Outlooks
-from sweep_tool.launching.starting import to_start
 from sweep_tool.status.failures import failures
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View
@@ -82,7 +81,8 @@ def _is_over(view: View, launches: list[Launch]) -> bool:
     if not endings or max(endings, key=lambda ending: ending.ended).state == State.CANCELLED:
         return False
     may_choose_more = any(each.manifest.steered and each.is_open() and not each.is_superseded() for each in launches)
-    return not (may_choose_more and to_start(view).rows)
+    to_start, _ = view.to_start()
+    return not (may_choose_more and to_start)
 
 
 def _about_the_end(view: View) -> dict[str, Any]:

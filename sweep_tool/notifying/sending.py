@@ -2,9 +2,11 @@
 
 import logging
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from sweep_tool.attempt.processes import is_alive, process_id
@@ -13,10 +15,12 @@ from sweep_tool.language.secrets import redact
 from sweep_tool.language.values import map_text
 from sweep_tool.launching.notify_checks import apprise_for, command_of
 from sweep_tool.notifying.events import events_of
+from sweep_tool.status.opening import Others, Query, view_ahead
 from sweep_tool.status.view import View
 from sweep_tool.store.names import short_hash
 from sweep_tool.store.store import Store
 from sweep_tool.store.told import MOST_TRIES, Told, Try
+from sweep_tool.strategies.registry import make_plan
 from sweep_tool.sweepfile.sweep import Sweep
 from sweep_tool.text import strict_json
 
@@ -91,3 +95,12 @@ def _post(sweep: Sweep, message: Message) -> None:
 
 
 _CHANNELS = {"command": _run_command, "url": _post}  # by their keys in the section
+
+
+if __name__ == "__main__":  # with a sweep file and its overrides
+    file, *overrides = sys.argv[1:]
+    try:
+        query = Query(Path(file), tuple(overrides), others=Others.UNDER_WAY)
+        tell_news(view_ahead(make_plan(query.file, query.overrides), query, may_write=False))
+    except (SweepError, OSError) as error:
+        sys.exit(f"warning: could not notify: {error}")

@@ -22,6 +22,8 @@ from sweep_tool.store.ledger import Ledger
 from sweep_tool.store.metrics import last_values
 from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import FINISHED, Ending, Reports, State
+from sweep_tool.strategies.budget import REACHED
+from sweep_tool.strategies.decide import Question, admit
 from sweep_tool.strategies.prediction import Prediction
 from sweep_tool.strategies.strategy import Choice, Traits
 from sweep_tool.strategies.superseding import Amendment
@@ -195,6 +197,13 @@ class View:
     def chain(self) -> list[PlannedRow]:
         """The planned rows, after those of the sweep's ancestors."""
         return [*self.ancestors.values(), *self.planned]
+
+    def to_start(self, *, retry: bool = False, limit: int | None = None) -> tuple[list[PlannedRow], list[str]]:
+        """Return the runs that a launch would want of those that `--where` left, and a note if the budget binds."""
+        rows = {row.id: row for row in self.chain}
+        question = Question(retries=True if retry else (), limit=limit)
+        members, is_over_budget = admit(self.plan, self.ledger, [row.member for row in rows.values()], question)
+        return [rows[member.run.id] for member in members], [REACHED] if is_over_budget else []
 
     @cached_property
     def earlier_runs(self) -> list[tuple[Run, Ending]]:

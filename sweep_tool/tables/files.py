@@ -2,12 +2,15 @@
 
 import io
 import re
+import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
-from pandas.io.common import get_handle, infer_compression
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.tar import TarFileSystem
+from fsspec.utils import infer_compression
 
 from sweep_tool.errors import Origin, SweepError
 from sweep_tool.laws.table.numbers import parse_column, table_mark
@@ -41,9 +44,11 @@ def read_table(path: Path) -> pd.DataFrame:
     The index is each row's line in the file, or else its position from 1, so that messages can name rows.
     """
     at = Origin(str(path))
-    suffix = (Path(path.stem) if infer_compression(path, "infer") else path).suffix.lower()
+    suffix = (Path(path.stem) if infer_compression(path.name) else path).suffix.lower()
     if suffix in _PICKLES:
         raise at.error("is a pickle, which can run any code when it is opened; pass its DataFrame to sweep_tool.fit")
+    if zipfile.is_zipfile(path) and suffix not in _SPREADSHEETS and len(zipfile.ZipFile(path).namelist()) > 1:
+        raise at.error("cannot be read: it holds several files; unpack it, and name the table")
     data = _decompressed(path, at)
     if suffix in _TYPED_FORMATS:
         return _read_typed(data, suffix, at)
@@ -54,8 +59,12 @@ def read_table(path: Path) -> pd.DataFrame:
 
 def _decompressed(path: Path, at: Origin) -> bytes:
     try:
-        with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as opened:
-            data = opened.handle.read(MAX_BYTES + 1)
+        with LocalFileSystem().open(str(path.absolute()), compression="infer") as file:
+            data = file.read(MAX_BYTES + 1)
+        if ".tar" in map(str.lower, path.suffixes) and len(data) <= MAX_BYTES:
+            archive = TarFileSystem(io.BytesIO(data))
+            (name,) = archive.find("")
+            data = archive.cat_file(name)
     except Exception as error:  # each compression has errors of its own
         raise at.error(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
     if len(data) > MAX_BYTES:

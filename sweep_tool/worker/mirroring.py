@@ -6,27 +6,34 @@ import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
-from pathlib import Path
 
+from sweep_tool.attempt.supervisor import Task
 from sweep_tool.store.launches import Launch
+from sweep_tool.store.records import Ending
+from sweep_tool.worker.worker import Watcher, Worker
 
 _EVERY = 300.0
 _LAST_WAIT = 60.0
 _AT_ONCE = 400  # ids in one expression
 
 
-class Mirroring:
-    def __init__(self, store: Path) -> None:
-        self.store = store
+class Mirroring(Watcher):
+    def __init__(self, worker: Worker) -> None:
+        super().__init__(worker)
         self.unsent: dict[Launch, set[str]] = defaultdict(set)
         self.process: subprocess.Popen[bytes] | None = None
         self.due = time.monotonic() + _EVERY / 10
 
-    def note(self, launch: Launch, run_id: str) -> None:
-        if launch.manifest.mirrors:
-            self.unsent[launch].add(run_id)
+    def _note(self, task: Task) -> None:
+        if task.launch.manifest.mirrors:
+            self.unsent[task.launch].add(task.run.id)
+
+    def after(self, task: Task, ending: Ending) -> None:
+        self._note(task)
 
     def tick(self) -> None:
+        for supervisor in self.worker.active:
+            self._note(supervisor.task)
         if self.unsent and time.monotonic() > self.due and (self.process is None or self.process.poll() is not None):
             self.due = time.monotonic() + _EVERY
             self._start()
@@ -46,7 +53,7 @@ class Mirroring:
             f"run_id in {now}",
         ]
         with suppress(OSError):
-            env = os.environ | {"SWEEP_STORE": str(self.store)}
+            env = os.environ | {"SWEEP_STORE": str(self.worker.store.path)}
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "sweep_tool", *words], env=env, stdin=subprocess.DEVNULL
             )

@@ -8,9 +8,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from sweep_tool.attempt.supervisor import Task
 from sweep_tool.store.files import modified
 from sweep_tool.store.launches import Launch
+from sweep_tool.store.records import Ending, State
 from sweep_tool.store.store import Store
+from sweep_tool.worker.worker import Watcher, Worker
 
 _GATHERING = 5.0  # seconds after a failure, in which others with its cause join its message
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 5.0, 300.0  # between looks for runs that are off track
@@ -21,7 +24,7 @@ def start_notifier(store: Store, file: Path, overrides: Iterable[str]) -> subpro
     """It has a session of its own, so that a message under way outlives the caller."""
     with suppress(OSError):
         return subprocess.Popen(
-            [sys.executable, "-P", "-m", "sweep_tool.notifying", str(file), *overrides],
+            [sys.executable, "-P", "-m", "sweep_tool.watch.notifications", str(file), *overrides],
             env=os.environ | {"SWEEP_STORE": str(store.path)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -36,27 +39,29 @@ def wait_for(process: subprocess.Popen[bytes] | None) -> None:
             process.wait(_LAST_WAIT)
 
 
-class Notifier:
+class Notifier(Watcher):
     """One worker's part. Whatever it misses, the next look by any worker or launch finds."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, worker: Worker) -> None:
+        super().__init__(worker)
+        self.store = worker.store
         self.process: subprocess.Popen[bytes] | None = None
         self.began = time.monotonic()
         self.next_routine_look = self.began + _SHORTEST_PAUSE
         self.after_failure: float | None = None
 
-    def note_failure(self) -> None:
-        self.after_failure = self.after_failure or time.monotonic() + _GATHERING
+    def after(self, task: Task, ending: Ending) -> None:
+        if ending.state in (State.FAILED, State.DIVERGED):
+            self.after_failure = self.after_failure or time.monotonic() + _GATHERING
 
-    def tick(self, launches: Iterable[Launch]) -> None:
+    def tick(self) -> None:
         now = time.monotonic()
         has_failure = self.after_failure is not None and now > self.after_failure
         if not (has_failure or now > self.next_routine_look) or (self.process and self.process.poll() is None):
             return
         pause = min(_LONGEST_PAUSE, max(_SHORTEST_PAUSE, (now - self.began) / 10))
         self.next_routine_look = now + pause
-        launch = _latest_that_notifies(launches)
+        launch = _latest_that_notifies(self.worker.backlog.launches.values())
         if launch and (has_failure or self._takes_routine_look(launch, pause)):
             self._start(launch)
         if has_failure:
@@ -75,9 +80,9 @@ class Notifier:
         manifest = launch.manifest
         self.process = start_notifier(self.store, Path(manifest.locations["root"], manifest.file), manifest.overrides)
 
-    def finish(self, launches: Iterable[Launch]) -> None:
+    def finish(self) -> None:
         """Look once more, if this worker may be the last or has a failure to tell of."""
-        launch = _latest_that_notifies(launches)
+        launch = _latest_that_notifies(self.worker.backlog.launches.values())
         with suppress(OSError):
             if launch and (self.after_failure or not launch.is_open()):
                 self._start(launch)

@@ -1,8 +1,10 @@
 """The worker: claims wanted runs and supervises their trainers, until none is left for it."""
 
 import logging
+import pkgutil
 import signal
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -15,17 +17,14 @@ from sweep_tool.errors import SweepError
 from sweep_tool.language.values import parse_duration
 from sweep_tool.store.files import patiently
 from sweep_tool.store.launches import Launch, Manifest
-from sweep_tool.store.records import FINISHED, State, StopNote
+from sweep_tool.store.records import FINISHED, Ending, State, StopNote
 from sweep_tool.store.store import Store
 from sweep_tool.sweepfile.schema.executor import ExecutorSettings
 from sweep_tool.worker.backlog import Backlog, close_if_complete
 from sweep_tool.worker.early_failure import check_first_runs, note_start
 from sweep_tool.worker.lease import Health, Lease, health
-from sweep_tool.worker.mirroring import Mirroring
-from sweep_tool.worker.notifier import Notifier
 from sweep_tool.worker.signals import Signals
 from sweep_tool.worker.site import Site
-from sweep_tool.worker.stopping.registry import StoppingRules
 
 if TYPE_CHECKING:
     from sweep_tool.worker.steering import Steering
@@ -43,6 +42,27 @@ _IDLE_PATIENCE = 10.0  # seconds for which a worker with no trainer waits for a 
 _ENOUGH = 2000  # waiting runs to count before leaving
 
 
+# Where each `Watcher` is. They lie in a later folder, which builds on this one.
+WATCHERS = ("watch.stopping:StoppingRules", "watch.mirroring:Mirroring", "watch.notifier:Notifier")
+
+
+class Watcher(ABC):
+    """Looks at a worker's runs from time to time. It must not keep the worker from its trainers for long."""
+
+    def __init__(self, worker: "Worker") -> None:
+        self.worker = worker
+
+    @abstractmethod
+    def tick(self) -> None:
+        """Take a turn. The worker offers several a second."""
+
+    def after(self, task: Task, ending: Ending) -> None:  # noqa: B027
+        """Hear that an attempt has ended."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Do what is left, since the worker is leaving of its own accord."""
+
+
 class Worker:
     def __init__(self, store: Store, manifest: Manifest, settings: ExecutorSettings, site: Site) -> None:
         self.store = store
@@ -55,10 +75,8 @@ class Worker:
         self.active: list[Supervisor] = []
         self.stopping: StopNote | None = None
         self.failures = 0
-        self.steering: dict[str, Steering] = {}
-        self.mirroring = Mirroring(store.path)
-        self.notifier = Notifier(store)
-        self.stopping_rules = StoppingRules(self._steering)
+        self._steerings: dict[str, Steering] = {}
+        self.watchers: list[Watcher] = [pkgutil.resolve_name(f"sweep_tool.{place}")(self) for place in WATCHERS]
         self.has_news = True  # a run has ended since the strategies were asked
         self.last_busy = time.monotonic()
         self.next_refresh = 0.0
@@ -87,8 +105,8 @@ class Worker:
             with suppress(OSError):  # the next launch closes it
                 close_if_complete(self.store, launch, partial(self._advance, launch))
         if not self.stopping:
-            self.mirroring.finish()
-            self.notifier.finish(self.backlog.launches.values())
+            for watcher in self.watchers:
+                watcher.finish()
         self.site.leave(self.signals.received, waiting)
 
     def _patiently(self, action: Callable[[], T]) -> T:
@@ -139,9 +157,8 @@ class Worker:
             self.next_refresh = time.monotonic() + _BUSY_REFRESH_EVERY
             self.backlog.refresh()
         self._steer()
-        self.stopping_rules.apply(self.active)
-        self.mirroring.tick()
-        self.notifier.tick(self.backlog.launches.values())
+        for watcher in self.watchers:
+            watcher.tick()
         self._fill(lease)
         return bool(self.active) or self._stays()
 
@@ -153,16 +170,16 @@ class Worker:
             return _TICK
         return min(_BUSY_REFRESH_EVERY, _REFRESH_EVERY / 2 + (time.monotonic() - self.last_busy) / 10)
 
-    def _steering(self, launch: Launch) -> "Steering":
+    def steering(self, launch: Launch) -> "Steering":
         from sweep_tool.worker.steering import Steering  # it loads the planner, which other workers do without
 
-        if launch.id not in self.steering:
-            self.steering[launch.id] = Steering.from_snapshot(self.store, launch)
-        return self.steering[launch.id]
+        if launch.id not in self._steerings:
+            self._steerings[launch.id] = Steering.from_snapshot(self.store, launch)
+        return self._steerings[launch.id]
 
     def _advance(self, launch: Launch) -> None:
         try:
-            if launch.manifest.steered and launch.is_open() and self._steering(launch).advance():
+            if launch.manifest.steered and launch.is_open() and self.steering(launch).advance():
                 self.backlog.refresh()
                 self.site.after_proposals()
         except SweepError as error:  # such as a value, just proposed, at which an expression fails
@@ -222,7 +239,6 @@ class Worker:
 
     def _poll(self, supervisor: Supervisor) -> None:
         task = supervisor.task
-        self.mirroring.note(task.launch, task.run.id)
         conclusion = supervisor.poll()
         if conclusion is None:
             return
@@ -239,8 +255,8 @@ class Worker:
             self.store.unmark_active(task.run.id)
         if ending.state == State.INTERRUPTED and conclusion.note.is_disk_full:  # every run would meet it in turn
             task.launch.close(f"{ending.reason}; free some space and launch again")
-        if ending.state in (State.FAILED, State.DIVERGED):
-            self.notifier.note_failure()
+        for watcher in self.watchers:
+            watcher.after(task, ending)
         if ending.state in (State.INTERRUPTED, State.PRUNED):
             self.backlog.put_back(task)
         elif ending.state == State.FAILED:
@@ -257,6 +273,6 @@ class Worker:
         """Start the children of a run that has finished. Their own workers leave while another's job trains it."""
         for found in self.store.descendant_launches(sweep):
             if found.id not in self.backlog.launches and found.is_open() and found.is_readable():
-                steering = self._steering(found)
+                steering = self.steering(found)
                 if steering.advance():
                     self.site.add_workers_for(steering.launch)

@@ -1,7 +1,9 @@
 """Finding and locking GPUs, with stand-ins for the vendors' tools."""
 
 import os
+import shutil
 
+import pynvml
 import pytest
 
 from sweep_tool.executors.local.gpus import find_gpus, lock_names, visibility
@@ -18,22 +20,54 @@ def tool(tmp_path, monkeypatch):
     return install
 
 
-def test_a_failing_nvidia_smi_does_not_mean_the_cpu(project, tool):
-    tool("nvidia-smi", "echo Driver/library version mismatch; exit 18")
+@pytest.fixture
+def driver(monkeypatch):
+    """Stands in for NVIDIA's library, below the calls of nvidia-ml-py. Each card has its slices, or None."""
+
+    def install(cards):
+        def most_slices(card):
+            if cards[card] is None:
+                raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+            return 7
+
+        def slice_at(card, place):
+            if place not in cards[card]:
+                raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_FOUND)
+            return cards[card][place]
+
+        calls = {
+            "nvmlInit": lambda: None,
+            "nvmlShutdown": lambda: None,
+            "nvmlDeviceGetCount": lambda: len(cards),
+            "nvmlDeviceGetHandleByIndex": list(cards).__getitem__,
+            "nvmlDeviceGetUUID": str,
+            "nvmlDeviceGetMaxMigDeviceCount": most_slices,
+            "nvmlDeviceGetMigDeviceHandleByIndex": slice_at,
+        }
+        for name, call in calls.items():
+            monkeypatch.setattr(pynvml, name, call)
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    return install
+
+
+@pytest.mark.skipif(bool(shutil.which("nvidia-smi")), reason="this machine's driver may work")
+def test_a_failing_driver_does_not_mean_the_cpu(project, tool):
+    assert find_gpus() == []
+    tool("nvidia-smi", "exit 18")
     project.toy("")
-    assert "nvidia-smi failed: Driver/library version mismatch" in project.launch(status=2).stderr
+    assert "NVIDIA's driver failed: NVML Shared Library Not Found" in project.launch(status=2).stderr
     project.launch("resources.gpus=0")
 
 
-def test_a_lock_is_named_by_the_uuid_however_the_gpu_is_named(tool):
-    tool("nvidia-smi", "echo 0, GPU-abcd; echo 1, GPU-ef01")
+def test_a_lock_is_named_by_the_uuid_however_the_gpu_is_named(driver):
+    driver({"GPU-abcd": None, "GPU-ef01": {}})
     assert find_gpus() == ["0", "1"]
     assert lock_names(["0", "GPU-ef", "MIG-1"]) == {"0": "GPU-abcd", "GPU-ef": "GPU-ef01", "MIG-1": "MIG-1"}
 
 
-def test_a_split_card_gives_its_slices_and_cards_are_numbered_as_nvidia_smi_does(tool):
-    listing = "GPU 0: H100 (UUID: GPU-ab)\n  MIG 3g.40gb Device 0: (UUID: MIG-1)\n  MIG 1g.10gb Device 1: (UUID: MIG-2)"
-    tool("nvidia-smi", f'[ "$1" = -L ] && echo "{listing}\nGPU 1: H100 (UUID: GPU-cd)" || echo "0, GPU-ab\n1, GPU-cd"')
+def test_a_split_card_gives_its_slices_and_cards_are_numbered_as_nvidia_smi_does(driver):
+    driver({"GPU-ab": {0: "MIG-1", 2: "MIG-2"}, "GPU-cd": {}})
     assert find_gpus() == ["MIG-1", "MIG-2", "1"]
     assert visibility(["1"]) == {"CUDA_VISIBLE_DEVICES": "1", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 

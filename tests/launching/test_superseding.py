@@ -1,4 +1,4 @@
-"""The latest launch of a file decides what more is chosen and spent."""
+"""Earlier launches really heed the latest. What is decided for them is tested in memory, in `test_decide.py`."""
 
 import pytest
 from conftest import until
@@ -13,7 +13,6 @@ derive: {x: 2 + 400 / n_params ** 0.34 + 400 / tokens ** 0.28}
 target: {at: {n_params: 1B, tokens: 20B}, parallel: 3}
 budget: {runs: 12}
 """
-TUNED = "params: {hold_at: 1, lr: 1}\ntune: {lr: {factor: 2, max_runs: 9}}\nderive: {x: 1 / lr}\n"
 
 
 def edit(project, old, new):
@@ -45,24 +44,6 @@ def test_a_lowered_budget_holds_even_if_nothing_is_left_to_launch(project):
     assert len(started(project, "x")) == 1
 
 
-@pytest.mark.parametrize("is_edited", [True, False], ids=["in the file", "by an override"])
-def test_a_walk_goes_on_by_its_new_settings(project, is_edited):
-    project.toy(TUNED + ONE_AT_A_TIME)
-    begin(project)
-    if is_edited:
-        edit(project, "max_runs: 9", "max_runs: 4")
-    project.sweep("launch", "--detach", *([] if is_edited else ["tune.lr.max_runs=4"]))
-    assert started(project, "lr") == [0.5, 1, 2, 4]
-
-
-def test_launches_with_other_overrides_add_up_and_a_comment_changes_nothing(project):
-    project.toy(TUNED.replace("max_runs: 9", "max_runs: 4") + ONE_AT_A_TIME)
-    begin(project, "+width=1")
-    edit(project, "tune:", "# A comment.\ntune:")
-    assert "earlier launch" not in project.sweep("launch", "--detach", "+width=2").stderr
-    assert started(project, "width") == [1] * 4 + [2] * 4
-
-
 def test_a_parents_new_budget_binds_its_childs_launch(project):
     project.toy(TARGET + ONE_AT_A_TIME)
     project.write("child.yaml", 'from: sweep.yaml\ntrainer: {command: [echo, "${parent.dir}"], args: {}}')
@@ -74,14 +55,12 @@ def test_a_parents_new_budget_binds_its_childs_launch(project):
     assert len(started(project, "x")) == 2
 
 
-@pytest.mark.parametrize("cancels", [False, True])
-def test_a_grids_queued_runs_stay_but_are_listed_with_a_command(project, cancels):
+def test_a_grids_queued_runs_stay_but_are_listed_with_a_command(project):
     project.toy("params: {hold_at: 1}\ngrid: {x: [1, 2, 3]}\n" + ONE_AT_A_TIME)
     begin(project)
     project.sweep("launch", "--detach", "x=9")
     edit(project, "1, 2, 3", "1, 4")
     said = project.sweep("launch", "--detach").stderr
     assert "no longer wants 0 running and 2 queued runs" in said and "sweep cancel sweep.yaml --unwanted" in said
-    if cancels:
-        assert "Cancelled 2 runs" in project.sweep("cancel", "--unwanted").stdout
-    assert started(project, "x") == ([1, 4, 9] if cancels else [1, 2, 3, 4, 9])
+    assert "Cancelled 2 runs" in project.sweep("cancel", "--unwanted").stdout
+    assert started(project, "x") == [1, 4, 9]

@@ -1,5 +1,7 @@
 """The one law over each kind of variable: what it predicts, and what it refuses."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,8 +24,11 @@ import sweep_tool
 from sweep_tool import Fit, SweepError
 from sweep_tool.laws.estimating import prepare
 from sweep_tool.laws.model.general import GeneralLaw
+from sweep_tool.laws.model.kinds import registry
 from sweep_tool.laws.model.kinds.offset import Offset
 from sweep_tool.laws.model.kinds.registry import KINDS
+from sweep_tool.laws.model.kinds.variable import Effect, Variable
+from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.options import Options
 from sweep_tool.laws.solver.problem import Problem
 from sweep_tool.laws.specifying import specify
@@ -60,6 +65,46 @@ def test_a_kind_is_recognised_and_predicts_a_larger_run(kind):
     predicted, truth = found.predict(3e9, 6e10, **settings).iloc[0], true_loss(3e9, 6e10, **settings)
     assert predicted.loss == approx(truth, rel=0.012)
     assert predicted.low < truth < predicted.high
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aspect(Variable):
+    """A kind over two columns, as a user might add it."""
+
+    kind = "aspect"
+    stage = 2
+    sides: dict[str, str]
+
+    @classmethod
+    def from_columns(cls, columns, runs):
+        sides = {each.name: each.key for each in columns if each.role in ("width", "depth")}
+        return cls(name="aspect", key="aspect", sides=sides) if columns[0].name in sides else None
+
+    @property
+    def keys(self):
+        return self.sides
+
+    def coordinates(self, rows):
+        return [np.log(np.asarray(rows[key], float)) for key in self.sides.values()]
+
+    def parameters(self, earlier):
+        return [Parameter.near("best_aspect", 4, 1), Parameter.near("aspect_cost", 0.01, 0.01)]
+
+    def effect(self, params, rows, earlier):
+        width, depth = self.coordinates(rows)
+        return Effect(level=params["aspect_cost"] * (width - depth - params["best_aspect"]) ** 2)
+
+
+def test_a_kind_over_several_columns_is_one_class_and_one_line(monkeypatch):
+    monkeypatch.setattr(registry, "KINDS", [Aspect, *KINDS])
+    shapes = pd.DataFrame([(w, d) for w in (256, 1024, 4096) for d in (4, 12, 36)], columns=["n_embd", "n_layer"])
+    table = pd.DataFrame([(n, d) for n in (1e7, 1e8, 1e9) for d in (1e9, 1e10, 1e11)], columns=["N", "D"])
+    table = table.merge(shapes, how="cross")
+    table["loss"] = true_loss(table.N, table.D) * np.exp(0.01 * np.log(table.n_embd / table.n_layer / 100) ** 2)
+    found = fit(table, variables="n_embd,n_layer")
+    assert {each["name"]: each["kind"] for each in found.variables} == {"n_embd": "aspect", "n_layer": "aspect"}
+    (recipe,) = found.allocate(flops=1e21, n_layer=16).itertuples()
+    assert recipe.n_embd == approx(1600, rel=0.05)
 
 
 @each_kind

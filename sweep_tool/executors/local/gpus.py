@@ -6,8 +6,10 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 LOCKS = Path("/tmp")  # not $TMPDIR, which differs from user to user
 CUDA, HIP, ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
@@ -15,15 +17,20 @@ _ORDER = "CUDA_DEVICE_ORDER"
 
 
 class GpusUnknown(Exception):
-    """The machine has a tool that lists its GPUs, but the tool failed."""
+    """The machine has a driver for GPUs, but they cannot be listed."""
+
+
+class Card(NamedTuple):
+    uuid: str
+    slices: list[str]  # the UUIDs of its MIG slices. A card that is split cannot be used whole.
 
 
 def find_gpus() -> list[str]:
     """List the GPUs that the environment names or, if it names none, all of them."""
     named = os.environ.get(HIP, os.environ.get(CUDA))
     if named is None:
-        slices = _mig_slices()
-        return [device for index in _identities() for device in slices.get(index, [index])]
+        cards = _nvidia_cards() or {index: Card(uuid, []) for index, uuid in _amd_identities().items()}
+        return [device for index, card in cards.items() for device in card.slices or [index]]
     devices = (device.strip() for device in named.split(","))
     return list(dict.fromkeys(device for device in devices if re.match(r"\d|GPU-|MIG-", device)))
 
@@ -52,28 +59,37 @@ def lock_names(devices: list[str]) -> dict[str, str]:
 
 def _identities() -> dict[str, str]:
     """Return each GPU's UUID by its index."""
-    if shutil.which("nvidia-smi"):
-        lines = _ask("nvidia-smi", "--query-gpu=index,uuid", "--format=csv,noheader").splitlines()
-        rows = ([cell.strip() for cell in line.split(",")] for line in lines if line.strip())
-        return {cells[0]: cells[-1] for cells in rows}
-    if shutil.which("rocm-smi"):
-        return _amd_identities()
-    return {}
+    return {index: card.uuid for index, card in _nvidia_cards().items()} or _amd_identities()
 
 
-def _mig_slices() -> dict[str, list[str]]:
-    """Return the UUIDs of the slices of each card that is split. Such a card cannot be used whole."""
-    slices: dict[str, list[str]] = {}
-    card = ""
-    for line in _ask("nvidia-smi", "-L").splitlines() if shutil.which("nvidia-smi") else ():
-        if match := re.match(r"GPU (\d+):", line):
-            card = match[1]
-        elif match := re.search(r"\(UUID: (MIG-[^)]+)\)", line):
-            slices.setdefault(card, []).append(match[1])
-    return slices
+def _nvidia_cards() -> dict[str, Card]:
+    """Ask NVIDIA's driver, which numbers the cards as nvidia-smi does."""
+    import pynvml
+
+    def slices_of(card: object) -> Iterator[str]:
+        with suppress(pynvml.NVMLError_NotSupported):
+            for place in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
+                with suppress(pynvml.NVMLError_NotFound):  # places need not be filled in order
+                    yield pynvml.nvmlDeviceGetUUID(pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card, place))
+
+    try:
+        pynvml.nvmlInit()
+        try:
+            cards = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+            return {str(i): Card(pynvml.nvmlDeviceGetUUID(card), list(slices_of(card))) for i, card in enumerate(cards)}
+        finally:
+            pynvml.nvmlShutdown()
+    except pynvml.NVMLError as error:
+        # A cluster may have the library on every node, and the driver and its tools only where there are GPUs.
+        is_absent = isinstance(error, pynvml.NVMLError_LibraryNotFound | pynvml.NVMLError_DriverNotLoaded)
+        if is_absent and not shutil.which("nvidia-smi"):
+            return {}
+        raise GpusUnknown(f"NVIDIA's driver failed: {error}") from None
 
 
 def _amd_identities() -> dict[str, str]:
+    if not shutil.which("rocm-smi"):
+        return {}
     try:
         cards = json.loads(_ask("rocm-smi", "--showuniqueid", "--json"))
     except ValueError:

@@ -69,7 +69,7 @@ def _drawn_alone(variable: Hyperparameter, best: Option, draws: Params) -> pd.Da
     The values are scattered further, since it is only nearly true that the best one follows a power law.
     """
     law, tried = best.space.law, best.space.tried
-    rest = {key: np.array([[value]]) for key, value in best.run.items() if key not in (variable.key, "loss")}
+    rest = {key: np.array([[best.run[key]]]) for key in best.run.keys() - {variable.key, "loss"}}
     runs = pd.DataFrame(Space(law, tried, rest, Limits()).best(draws))
     decades = distance.in_size(law, pd.DataFrame([best.run]), tried).item()
     scatter = np.hypot(_LEAST_SCATTER, _SCATTER_PER_DECADE * decades)

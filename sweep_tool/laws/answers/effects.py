@@ -11,6 +11,7 @@ from sweep_tool.laws.answers.choices import as_given, choices_of
 from sweep_tool.laws.answers.panels import EffectCurve, EffectOfVariable, Series
 from sweep_tool.laws.estimate import Array
 from sweep_tool.laws.model.inputs import Input, Labelled, Scale
+from sweep_tool.laws.model.kinds.mixture import Mixture
 from sweep_tool.laws.model.kinds.variable import Variable
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.uncertainty.intervals import Intervals
@@ -96,7 +97,7 @@ def _curve(intervals: Intervals, variable: Input, name: str, best: dict[str, flo
     if isinstance(variable, Labelled):
         x = np.array(variable.levels)
     else:
-        x = _around(np.append(tried, best_value), is_share=len(variable.names_to_show(rows)) > 1)
+        x = _around(np.append(tried, best_value), is_share=isinstance(variable, Mixture))
     bounds = intervals.with_bounds(_varied(variable, name, best, x))
     on_curve = law.loss(params, _varied(variable, name, best, tried))[0]
     return EffectCurve(

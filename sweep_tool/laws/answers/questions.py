@@ -82,7 +82,7 @@ def as_sizes(asked: pd.DataFrame, needed: Collection[str], law_name: str) -> pd.
 
 def _refuse_others(asked: pd.DataFrame, known: Collection[str], law_name: str) -> None:
     for name in map(str, asked.columns):
-        if name == "bits" and name not in known:
+        if name == "bits" and name not in known:  # our own name
             raise SweepError(f"the law {law_name} does not depend on bits; fit the law precision")
         if name not in (*known, *_ROLE_OF_ARGUMENT):
             choices = {*known, *_ROLE_OF_ARGUMENT, *ARGUMENT_OF_ROLE}

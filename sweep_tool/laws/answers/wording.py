@@ -37,7 +37,7 @@ def of_recipe(recipe: Mapping[str, Any]) -> list[str]:
     width = max(map(len, chosen), default=0)
     lines = []
     for name in chosen:
-        write = "{:.5g}".format if name == "loss" else readable
+        write = "{:.5g}".format if name == "loss" else readable  # our own name
         bounds = between(recipe[f"{name}_low"], recipe[f"{name}_high"], write)
         lines.append(f"{name:{width}}  {write(recipe[name]):<10}  {bounds and f'95%: {bounds}'}".rstrip())
     return lines + [f"note: {note}" for note in (recipe.get("notes") or "").split("; ") if note]

@@ -48,7 +48,7 @@ def _names(variable: Input, rows: pd.DataFrame) -> list[str]:
 
 def _check_it_varies_on_its_own(variable: Input, earlier: list[Input], rows: pd.DataFrame) -> None:
     own = _columns(variable, rows)
-    if len(own) > 1:  # the last share, or the last level, follows from the others
+    if len(own) > 1 and np.allclose(sum(own), 1):  # the last share, or the last level, follows from the others
         own = own[:-1]
     known = [np.ones(len(rows)), *(column for each in earlier for column in _columns(each, rows))]
     names = _names(variable, rows)

@@ -111,15 +111,20 @@ class Input:
 
     def set_to(self, name: str, values: Array, run: Mapping[str, float]) -> dict[str, Array]:
         """Return its columns for copies of a run in which one of its names takes each of these values."""
-        return {self.keys[name]: values}
+        others = {key: np.full(len(values), run[key]) for key in self.keys.values() if key in run}
+        return others | {self.keys[name]: values}
 
     def dimensions(self, tried: Rows, given: Collection[str]) -> list[Coordinate]:
-        """Say where to search for what a question leaves open. `given` has the keys that it sets."""
-        return []
+        """Say where to search for what a question leaves open. `given` has the keys that it sets.
+
+        Unless a kind says otherwise, each of its columns is searched in logs, over the values that were tried.
+        """
+        logs = {key: np.log(np.asarray(tried[key], float)) for key in self.keys.values() if key not in given}
+        return [Coordinate(key, values.min(), values.max()) for key, values in logs.items()]
 
     def values_at(self, point: Mapping[str, Array], given: Mapping[str, Array]) -> dict[str, Array]:
         """Return the columns that a point in those dimensions stands for."""
-        return {}
+        return {key: np.exp(point[key]) for key in self.keys.values() if key in point}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,6 +158,9 @@ class Labelled(Input):
 
     def numbers(self, rows: Rows) -> dict[str, Array]:
         return {}
+
+    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Coordinate]:
+        return []
 
     def is_edge(self, level: str) -> bool:
         """Say whether a better level than this one might lie beyond those that were run."""

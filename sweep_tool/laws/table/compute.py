@@ -1,5 +1,6 @@
 """A run's size N, its tokens D and its compute C. Any two give the third, and only this file works it out."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from sweep_tool.laws.estimate import Array
 SIZES = ("N", "D", "C")
 ARGUMENT_OF_ROLE = {"N": "n_params", "D": "tokens", "C": "flops"}  # what questions and answers call each
 
+_FIRST_GUESS = 20.0  # in logs
 _MAX_STEPS = 40
 _CLOSE = 1e-10  # in logs
 
@@ -31,18 +33,18 @@ def inverse(function: Callable[[Array], Array], wanted: Array) -> Array:
 
     The answer is NaN where there is none.
     """
+    from scipy.optimize import newton
 
     def miss(log_input: Array) -> Array:
         return np.log(function(np.exp(log_input)) / wanted)
 
-    with np.errstate(all="ignore"):
-        before, now = np.array(20.0), np.array(25.0)
-        miss_before, miss_now = miss(before), miss(now)
-        for _ in range(_MAX_STEPS):
-            is_open = np.abs(miss_now) > _CLOSE
-            if not is_open.any():
-                break
-            step = np.where(is_open, miss_now * (now - before) / (miss_now - miss_before), 0.0)
-            before, miss_before, now = now, miss_now, now - np.clip(step, -20, 20)
-            miss_now = miss(now)
-        return np.where(np.abs(miss_now) <= _CLOSE, np.exp(now), np.nan)
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of the values for which there is no answer
+        shape = np.shape(miss(np.array(_FIRST_GUESS)))
+        # One more copy of each problem, since scipy takes a single one for a scalar and then raises where it fails.
+        starts = np.full((2, *shape), _FIRST_GUESS)
+        try:
+            found = newton(miss, starts, tol=_CLOSE, maxiter=_MAX_STEPS)[0]
+        except RuntimeError:  # no value has an answer
+            return np.full(shape, np.nan)
+        return np.where(np.abs(miss(found)) <= 100 * _CLOSE, np.exp(found), np.nan)

@@ -68,7 +68,7 @@ class _Settler:
 
     def best(self) -> dict[str, Any]:
         (run,) = rows_of([self.goal], self.fitted).to_dict("records")
-        return {str(key): value for key, value in run.items() if key != "loss"}
+        return {str(key): value for key, value in run.items() if key != "loss"}  # our own name
 
     def _fix(self, given: dict[str, Any]) -> None:
         self.goal = self.goal.with_values(given)

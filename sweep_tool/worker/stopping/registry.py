@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -13,9 +12,10 @@ from sweep_tool.worker.stopping.behind import Behind
 from sweep_tool.worker.stopping.pruner import Pruned
 from sweep_tool.worker.stopping.rule import Rule
 from sweep_tool.worker.stopping.stays_nan import StaysNan
+from sweep_tool.worker.worker import Watcher, Worker
 
 if TYPE_CHECKING:
-    from sweep_tool.worker.steering import Steering
+    pass
 
 log = logging.getLogger("submitit")
 
@@ -23,17 +23,19 @@ RULES: list[type[Rule]] = [StaysNan, Pruned, Behind]  # if several stop a run, t
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 
 
-class StoppingRules:
-    def __init__(self, steering: Callable[[Launch], "Steering"]) -> None:
-        self.steering = steering
+class StoppingRules(Watcher):
+    def __init__(self, worker: Worker) -> None:
+        super().__init__(worker)
         self.rules: dict[Launch, list[Rule]] = {}
         self.last_look = 0.0
         self.duration = 0.0  # of that look
 
-    def apply(self, active: Sequence[Supervisor]) -> None:
+    def tick(self) -> None:
         """Stop the runs that a rule gives up on. This takes at most about a tenth of the worker's time."""
         began = time.monotonic()
-        running = [each for each in active if each.exited is None and began > each.started + _SHORTEST_PAUSE]
+        running = [
+            each for each in self.worker.active if each.exited is None and began > each.started + _SHORTEST_PAUSE
+        ]
         if not running:
             return
         age = began - max(each.started for each in running)  # a run that has lasted is looked at less often
@@ -46,7 +48,7 @@ class StoppingRules:
 
     def _apply_to(self, launch: Launch, running: dict[str, Supervisor]) -> None:
         if launch not in self.rules:
-            self.rules[launch] = [rule(launch, partial(self.steering, launch)) for rule in RULES]
+            self.rules[launch] = [rule(launch, partial(self.worker.steering, launch)) for rule in RULES]
         for rule in self.rules[launch]:
             try:
                 settings = StopSection.model_construct(**launch.stop_rules().section)

@@ -3,12 +3,14 @@
 No user names it. Questions are always about the sweep's own runs, which have no offset.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Params, Rows
+from sweep_tool.laws.model.inputs import Coordinate
 from sweep_tool.laws.model.kinds.variable import Effect, Features, Influences, Variable, weighted_sum
 from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.table.compute import SIZES
@@ -34,6 +36,9 @@ class Offset(Variable):
 
     def numbers(self, rows: Rows) -> dict[str, Array]:
         return {}
+
+    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Coordinate]:
+        return []
 
     def names_to_show(self, rows: Rows) -> list[str]:
         return []

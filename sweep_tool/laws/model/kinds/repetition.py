@@ -4,7 +4,7 @@ Each repeat is worth less than the last, as in Muennighoff et al. 2023. Beyond t
 may raise the loss by overfitting. None of the three can make repeated data better than fresh data.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,7 +13,7 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Array, Params, Rows
-from sweep_tool.laws.model.inputs import Scale
+from sweep_tool.laws.model.inputs import Coordinate, Scale
 from sweep_tool.laws.model.kinds.variable import Effect, Features, Influences, Variable, weighted_sum
 from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.table.runs import Runs
@@ -88,6 +88,13 @@ class Repetition(Variable):
 
     def names_to_show(self, rows: Rows) -> list[str]:
         return [self.name if self.counts_epochs else self._other_name]
+
+    def set_to(self, name: str, values: Array, run: Mapping[str, float]) -> dict[str, Array]:
+        """Its other name follows from this one."""
+        return {self.keys[name]: values}
+
+    def dimensions(self, tried: Rows, given: Collection[str]) -> list[Coordinate]:
+        return []
 
     def values_at(self, point: Mapping[str, Array], given: Mapping[str, Array]) -> dict[str, Array]:
         """Without a limit on the data, there is no reason to repeat it."""

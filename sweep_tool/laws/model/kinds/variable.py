@@ -1,5 +1,6 @@
 """What a kind of variable supplies. To add one, write a file beside this one and list it in `registry.py`."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -79,11 +80,8 @@ class Variable(Input):
 
     def rounded(self, best: Mapping[str, float], tried: pd.DataFrame) -> list[dict[str, float]]:
         """List values near the best that a trainer can take, the nearest first. Both arguments go by name."""
-        ((name, value),) = best.items()
-        if tried[name].dtype.kind not in "iu":
-            return [{name: float(f"{value:.3g}")}]
-        values = sorted(tried[name].unique(), key=lambda each: abs(math.log1p(abs(each)) - math.log1p(abs(value))))
-        return [{name: int(each)} for each in values]
+        near = [_near(value, tried[name]) for name, value in best.items()]
+        return [dict(zip(best, values, strict=True)) for values in itertools.product(*near)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,3 +98,10 @@ class NumericVariable(Numeric, Variable):
 def weighted_sum(params: Params, prefix: str, features: Features) -> Array:
     """Multiply each feature by the parameter that is named after it, and add them up."""
     return sum((params[prefix + name] * values for name, values in features.items()), start=np.zeros(1))
+
+
+def _near(value: float, tried: pd.Series) -> list[float]:
+    """A whole number must be one of those that were tried."""
+    if tried.dtype.kind not in "iu":
+        return [float(f"{value:.3g}")]
+    return sorted(map(int, tried.unique()), key=lambda each: abs(math.log1p(abs(each)) - math.log1p(abs(value))))
