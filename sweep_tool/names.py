@@ -1,7 +1,8 @@
 """The words and units in the names of keys and columns. `roles.py` says what they mean."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.suffixes import POWERS
@@ -81,3 +82,14 @@ def columns_like(name: str, columns: Iterable[str]) -> list[str]:
 def last_part(name: str) -> str:
     """Return `lr` for `optim.lr` or `optim/lr`."""
     return re.split(r"[./]", name)[-1]
+
+
+def flatten(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn nested mappings into one mapping with dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in mapping.items():
+        if isinstance(value, dict):
+            flat.update(flatten(value, f"{prefix}{key}."))
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat

@@ -9,7 +9,7 @@ import re
 import sys
 from pathlib import Path
 
-from sweep_tool.roles import NOT_SETTINGS, Role, guess
+from sweep_tool.roles import NOT_SETTINGS, Role, guess, has_usual_name
 
 PACKAGE = Path(__file__).parents[1] / "sweep_tool"
 # The trainers know their own settings, and `adopt/` guesses once, for a file that the user then reads.

@@ -7,7 +7,7 @@ from sweep_tool.language.secrets import redact
 from sweep_tool.store.files import tail
 from sweep_tool.store.runs import Attempt
 
-OUT_OF_MEMORY = re.compile(
+SAYS_OUT_OF_MEMORY = re.compile(
     r"out of memory|OutOfMemoryError|\bMemoryError|RESOURCE_EXHAUSTED|oom[-_]kill|STATUS_ALLOC_FAILED|std::bad_alloc|"
     r"can(no|')t allocate memory",
     re.I,

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from sweep_tool.attempt.freezing import Freezer
 from sweep_tool.capture.paths import Placeholders
-from sweep_tool.language.values import fill, flatten
+from sweep_tool.language.values import fill
+from sweep_tool.names import flatten
 from sweep_tool.planning.command import filled_args
 from sweep_tool.planning.run import Run
 from sweep_tool.store.snapshot import Frozen

@@ -65,7 +65,7 @@ def judge(attempt: Attempt, seen: Exit, last: LastValues) -> StopNote:
 
 
 def _judge_crash(seen: Exit, error: str) -> StopNote:
-    if seen.killed_for_memory or crashes.OUT_OF_MEMORY.search(error):
+    if seen.killed_for_memory or crashes.SAYS_OUT_OF_MEMORY.search(error):
         return StopNote(State.FAILED, f"{OUT_OF_MEMORY}: {error}".removesuffix(": "))
     if _DISK_FULL.search(error):
         return StopNote(State.INTERRUPTED, f"the disk is full: {error}", is_disk_full=True)

@@ -11,13 +11,12 @@ from sweep_tool.laws.answers.scores import Score, is_score_column, scores_in
 from sweep_tool.laws.answers.wording import of_recipe, readable
 from sweep_tool.laws.result import Fit
 
-Rows = Sequence[Mapping[str, Any]]
-
+_Printed = Sequence[Mapping[str, Any]]
 _MOSTLY = 0.5
 _NOT_IN_TABLES = ("prior_share", "behind", "behind_low", "behind_high")  # sentences say what these hold
 
 
-def print_fit(fit: Fit, answers: Iterable[Rows] = ()) -> None:
+def print_fit(fit: Fit, answers: Iterable[_Printed] = ()) -> None:
     click.echo("\n".join(map(printing.printable, str(fit).split("\n"))))
     if fit.comparison:
         _print_comparison(fit.comparison)
@@ -34,7 +33,7 @@ def print_fit(fit: Fit, answers: Iterable[Rows] = ()) -> None:
             click.echo(f"warning: {subject} more on the prior than on the runs; add runs that are more like it")
 
 
-def _print_scores(by_row: list[list[Score]], rows: Rows) -> None:
+def _print_scores(by_row: list[list[Score]], rows: _Printed) -> None:
     if by_row[0]:
         click.echo()
         cells = [[scores[0].task, *map(str, scores)] for scores in zip(*by_row, strict=True)]
@@ -43,7 +42,7 @@ def _print_scores(by_row: list[list[Score]], rows: Rows) -> None:
 
 def _print_comparison(comparison: Comparison) -> None:
     reference = printing.printable(comparison["reference"])
-    views: dict[str, Rows] = {
+    views: dict[str, _Printed] = {
         f"Loss minus that of {reference}, where both finished:": comparison["paired"],
         f"How many times the tokens {reference} needs to match each recipe:": comparison["by_size"],
         f"How many times the compute {reference} needs, each at its best N and D:": comparison["by_compute"],
@@ -58,7 +57,7 @@ def _rounded(value: Any) -> Any:
     return float(f"{value:.3g}") if isinstance(value, float) else value
 
 
-def _print_rows(rows: Rows) -> None:
+def _print_rows(rows: _Printed) -> None:
     names = [name for name in dict.fromkeys(name for row in rows for name in row) if name not in _NOT_IN_TABLES]
     printing.table(names, [[printing.estimate(name, row.get(name)) for name in names] for row in rows])
 
@@ -67,7 +66,7 @@ def _is_recipe(row: Mapping[str, Any]) -> bool:
     return "notes" in row or "n_params_low" in row or "tokens_low" in row
 
 
-def _print_allocations(rows: Rows) -> None:
+def _print_allocations(rows: _Printed) -> None:
     """Print each budget as a block, because a recipe with its ranges is too wide for a row."""
     for number, row in enumerate(rows):
         known = {name: value for name, value in row.items() if value is not None}

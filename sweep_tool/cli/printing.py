@@ -69,9 +69,7 @@ _SIZES = ("n_params", "tokens", "batch_size")  # in answers
 
 def estimate(column: str, value: Any) -> Any:
     """Round an estimated size to three digits, so that it is shown as 1.23B. Other values are returned unchanged."""
-    is_size = (
-        column.startswith(_SIZES) and isinstance(value, float) and 1e3 <= value < 1e15
-    )
+    is_size = column.startswith(_SIZES) and isinstance(value, float) and 1e3 <= value < 1e15
     return int(float(f"{value:.3g}")) if is_size else value
 
 

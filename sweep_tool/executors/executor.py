@@ -2,7 +2,7 @@
 
 An executor must do three things: `Executor.submit` starts jobs, `JobMonitor.why_waiting` lists them, and
 `JobMonitor.cancel_spare_jobs` withdraws them. The other methods have defaults. Each job runs `worker_command`, unless
-it needs a `Site` of its own, as Slurm's do in order to requeue themselves (see `worker/site.py`).
+it needs a `Site` of its own, as Slurm's do in order to requeue themselves (see `run/site.py`).
 """
 
 import sys
@@ -78,7 +78,7 @@ class Executor(ABC):
     is_at_its_site = False  # so a refusal by `check` shows a fault in the sweep, not just in the machine that plans it
 
     def __init__(self, settings: Any, store: Store, sweep: str, locations: dict[str, str]) -> None:
-        """`settings` is this kind's model in `sweepfile/schema/executor.py`."""
+        """`settings` is this kind's model in `spec/schema/executor.py`."""
         self.settings, self.store, self.sweep, self.locations = settings, store, sweep, locations
         # A worker serves its sweep's launches of its pool. So a job that another release queued is never counted on.
         self.pool = short_hash(settings.model_dump(), sys.executable, __version__)

@@ -1,4 +1,4 @@
-"""The executors by kind. Each also has a model of its settings in `sweepfile/schema/executor.py`."""
+"""The executors by kind. Each also has a model of its settings in `spec/schema/executor.py`."""
 
 from sweep_tool.executors.executor import Executor
 from sweep_tool.executors.local.executor import LocalExecutor

@@ -89,17 +89,6 @@ def parse_megabytes(value: Any) -> int:
     return math.ceil(float(amount) * _MEGABYTES[unit])
 
 
-def flatten(mapping: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Turn nested mappings into one mapping with dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in mapping.items():
-        if isinstance(value, dict):
-            flat.update(flatten(value, f"{prefix}{key}."))
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat
-
-
 def map_text(function: Callable[[str], Any], value: Any) -> Any:
     """Copy a nested value, applying `function` to all its text."""
     if isinstance(value, str):

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any, TypeVar
 
-from sweep_tool.language.values import flatten
+from sweep_tool.names import flatten
 from sweep_tool.planning.run import Run, recipe
 from sweep_tool.status.rows import one_per_run
 from sweep_tool.status.view import View

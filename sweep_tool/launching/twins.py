@@ -6,7 +6,7 @@ An example is the 16-bit baseline under each quantizer. Their ids are released, 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sweep_tool.language.values import flatten
+from sweep_tool.names import flatten
 from sweep_tool.planning.run import hashed_args, recipe
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View

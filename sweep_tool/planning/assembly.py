@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sweep_tool.errors import Origin, Problems, closest, suggest
-from sweep_tool.language.values import Key, flatten, is_plain
+from sweep_tool.language.values import Key, is_plain
+from sweep_tool.names import flatten
 from sweep_tool.planning.files import Files
 from sweep_tool.planning.parent import Parent, parent_in
 from sweep_tool.planning.scope import Scope

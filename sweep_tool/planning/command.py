@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from sweep_tool.language.values import fill, flatten, map_text, merge_values
+from sweep_tool.language.values import fill, map_text, merge_values
+from sweep_tool.names import flatten
 from sweep_tool.planning import hydra_values
 from sweep_tool.planning.run import Run, processes_per_node, world_size
 from sweep_tool.sweepfile.schema.trainer import Flags

@@ -9,15 +9,8 @@ from typing import Any
 
 from sweep_tool.errors import Problems, suggest
 from sweep_tool.language.secrets import SECRET_NAME
-from sweep_tool.language.values import (
-    Key,
-    fill,
-    flatten,
-    map_text,
-    merge_values,
-    to_display,
-    to_template,
-)
+from sweep_tool.language.values import Key, fill, map_text, merge_values, to_display, to_template
+from sweep_tool.names import flatten
 from sweep_tool.planning.assembly import Assembler, Assembly
 from sweep_tool.planning.files import Files
 from sweep_tool.planning.key_roles import roles_of_points

@@ -5,7 +5,7 @@ import json
 import math
 from typing import Any
 
-from sweep_tool.language.values import flatten
+from sweep_tool.names import flatten
 from sweep_tool.sweepfile.schema.executor import Resources
 from sweep_tool.sweepfile.schema.fields import Model
 from sweep_tool.sweepfile.schema.trainer import Trainer

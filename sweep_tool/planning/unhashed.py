@@ -6,7 +6,7 @@ received with what its row claims brings that to light.
 
 from typing import Any
 
-from sweep_tool.language.values import flatten
+from sweep_tool.names import flatten
 from sweep_tool.planning.run import hashed_args, is_volatile
 from sweep_tool.sweepfile.schema.trainer import Trainer
 

@@ -146,7 +146,7 @@ class Store:
         return set(filter(_RUN_ID.fullmatch, names_in(self.path)))
 
     def mark_active(self, run_id: str) -> None:
-        """Hint that a run has started and may need another attempt. `worker/waiting.py` explains the use of that."""
+        """Hint that a run has started and may need another attempt. `run/backlog.py` explains the use of that."""
         with suppress(OSError):
             try:
                 (self.path / "active" / run_id).touch()

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from sweep_tool.errors import Origin
-from sweep_tool.language.values import flatten, merge_values, rounded
+from sweep_tool.language.values import merge_values, rounded
+from sweep_tool.names import flatten
 
 if TYPE_CHECKING:  # a launch without overrides may not need Hydra, which is slow to import
     from hydra.core.override_parser.types import Override

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from sweep_tool.errors import Origin
-from sweep_tool.language.values import flatten
+from sweep_tool.names import flatten
 from sweep_tool.roles import Role, guess
 from sweep_tool.tables.evaluations import is_evaluation, row_of
 

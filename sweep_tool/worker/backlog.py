@@ -51,7 +51,7 @@ class Backlog:
         self.queues: dict[str, deque[WantedRun]] = defaultdict(deque)  # by shape
         self.held: list[tuple[WantedRun, Claim]] = []  # running under some worker
         self.unreadable: list[WantedRun] = []  # at the last look
-        self.set_aside: list[WantedRun] = []  # that have probably ended; see waiting.py
+        self.set_aside: list[WantedRun] = []  # that have probably ended; see `RunListing`
         self.over: set[str] = set()  # the launches that need no further look
 
     def refresh(self) -> bool:

@@ -1,4 +1,4 @@
-"""Earlier launches really heed the latest. What is decided for them is tested in memory, in `test_decide.py`."""
+"""Earlier launches really heed the latest. What is decided for them is tested in memory, in `choose/test_decide.py`."""
 
 import pytest
 from conftest import until

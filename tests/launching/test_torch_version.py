@@ -2,7 +2,7 @@
 
 import pytest
 
-from sweep_tool.launching import torch_version
+from sweep_tool.launching import built_in
 from sweep_tool.strategies.registry import make_plan
 
 SIGNAL, GRACE = "cannot pass on this stop.signal", "kills its ranks 30 s after"
@@ -20,6 +20,6 @@ SIGNAL, GRACE = "cannot pass on this stop.signal", "kills its ranks 30 s after"
 def test_the_limits_of_torchrun_follow_from_its_version(project, monkeypatch, version, stop, expected):
     trainer = f"{{command: [python, toy.py], launcher: {{kind: torchrun, processes: 2}}, stop: {stop}}}"
     project.write("sweep.yaml", f"trainer: {trainer}")
-    monkeypatch.setattr(torch_version, "_installed", lambda: version)
-    found = torch_version.torchrun_limits([point.run for point in make_plan(project.file).points])
+    monkeypatch.setattr(built_in, "_installed", lambda: version)
+    found = built_in.torchrun_limits([point.run for point in make_plan(project.file).points])
     assert all(words in warning for words, warning in zip(expected, found, strict=True))

@@ -44,7 +44,7 @@ EXAMPLES = {
     "category": (grid(optimizer=["adamw", "muon"]), {"variables": ["optimizer"]}, {"optimizer": "muon"}),
     "mixture": (mixtures_at_each_size(), {"mixture": "w_*"}, {"w_web": 0.5, "w_code": 0.5, "w_books": 0}),
 }
-# No column is an offset: `target.known` adds it, and tests/strategies/test_known.py tries it.
+# No column is an offset: `target.known` adds it, and tests/target/test_known.py tries it.
 each_kind = pytest.mark.parametrize("kind", [kind.kind for kind in KINDS if kind is not Offset])
 
 
@@ -100,7 +100,9 @@ def test_a_kind_over_several_columns_is_one_class_and_one_line(monkeypatch):
     shapes = pd.DataFrame([(w, d) for w in (256, 1024, 4096) for d in (4, 12, 36)], columns=["n_embd", "n_layer"])
     table = pd.DataFrame([(n, d) for n in (1e7, 1e8, 1e9) for d in (1e9, 1e10, 1e11)], columns=["N", "D"])
     table = table.merge(shapes, how="cross")
-    table["loss"] = true_loss(table.N, table.D) * np.exp(0.01 * np.log(table.n_embd / table.n_layer / 100) ** 2)
+    table["loss"] = np.vectorize(true_loss)(table.N, table.D) * np.exp(
+        0.01 * np.log(table.n_embd / table.n_layer / 100) ** 2
+    )
     found = fit(table, variables="n_embd,n_layer")
     assert {each["name"]: each["kind"] for each in found.variables} == {"n_embd": "aspect", "n_layer": "aspect"}
     (recipe,) = found.allocate(flops=1e21, n_layer=16).itertuples()

@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 from memory import Memory, drive, ended
 
-from sweep_tool.costs import COSTS, Work
-from sweep_tool.costs import Cost
+from sweep_tool.costs import COSTS, Cost, Work
 from sweep_tool.store.ledger import Charge, Ledger, OpenLaunch, Status
 from sweep_tool.store.records import State
 from sweep_tool.store.runs import RunRecord

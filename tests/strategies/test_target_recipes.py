@@ -13,7 +13,7 @@ from recipes import step_law_scores, task_r_squared, world_scores
 from worlds import BEST_MIXTURE, critical_batch, true_loss
 
 import sweep_tool
-from sweep_tool.status import last_look
+from sweep_tool.status import opening
 from sweep_tool.strategies.registry import make_plan, plan_of
 
 TRAINER = """
@@ -232,7 +232,7 @@ def test_a_target_that_cannot_be_is_refused(study, at, message):
 def test_status_keeps_a_prediction_only_while_nothing_changes(study, monkeypatch):
     study.extra = ["lr=0.001,0.002,0.004", "budget.runs=8"]
     study.launch()
-    monkeypatch.setattr(last_look, "MANY", 1)
+    monkeypatch.setattr(opening, "MANY", 1)
     plans = []
     monkeypatch.setattr("sweep_tool.status.opening.plan_of", lambda *args: plans.append(1) or plan_of(*args))
     first = study.look("status")

@@ -1,4 +1,4 @@
-"""The files that a trainer's Python processes really opened, as `capture/hook/` recorded them."""
+"""The files that a trainer's Python processes really opened, as `run/metrics/hook/` recorded them."""
 
 import importlib.util
 import os

@@ -1,6 +1,6 @@
 """The settings files that a trainer reads for itself: what each says, and which of them a run names.
 
-Their content is not part of the run's id, so an edit to one would mislabel the run. `opened_files.py` knows which of
+Their content is not part of the run's id, so an edit to one would mislabel the run. `Opened` knows which of
 them a Python program opened. For other programs, the names in the command and in its scripts must do.
 """
 

@@ -1,4 +1,4 @@
-"""The panels that a law can ask for in its figure, each with the data that it shows. `report/` draws them.
+"""The panels that a law can ask for in its figure, each with the data that it shows. `show/` draws them.
 
 In each, `rows` holds runs, with a column for each role, and `fitted` is the law's loss for each of them.
 """

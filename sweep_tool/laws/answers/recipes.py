@@ -1,6 +1,6 @@
 """The best value of everything that a question leaves open, within its budget and its limits.
 
-Precisions and categories are tried in every combination. For each, `recipes.py` finds the numbers. A number's range
+Precisions and categories are tried in every combination. For each, `lowest` finds the numbers. A number's range
 comes from searching again with each draw of the parameters.
 """
 
@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.answers import recipes
 from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.estimate import Array, Params
 from sweep_tool.laws.model.inputs import Coordinate, Labelled
@@ -54,7 +53,7 @@ class Space:
         others = [each for variable in self.law.other_inputs for each in variable.dimensions(self.tried, self.given)]
         return [_SIZES, *others] if self._searches_size else others
 
-    def run_at(self, point: recipes.Point) -> Values:
+    def run_at(self, point: Point) -> Values:
         """Return the law's inputs at a point of the dimensions. Its sizes are NaN if the limits rule it out."""
         law, cost, (memory, served) = self.law, self.law.cost, (self.limits.memory, self.limits.serve_tokens)
         run = dict(self.given)
@@ -78,11 +77,11 @@ class Space:
         left = run["C"] - cost.of_serving({**numbers, "N": size}, served)
         return {"N": size, "C": np.where(left > 0, left, np.nan)}
 
-    def _lowest(self, columns: Params, count: int) -> recipes.Point:
+    def _lowest(self, columns: Params, count: int) -> Point:
         with np.errstate(all="ignore"):
-            return recipes.lowest(lambda at: self.law.function(columns, self.run_at(at)), self.dimensions, count)
+            return lowest(lambda at: self.law.function(columns, self.run_at(at)), self.dimensions, count)
 
-    def _with_loss(self, columns: Params, point: recipes.Point, count: int) -> Values:
+    def _with_loss(self, columns: Params, point: Point, count: int) -> Values:
         with np.errstate(all="ignore"):
             run = self.run_at(point)
             run["loss"] = self.law.function(columns, run)

@@ -113,7 +113,7 @@ class Law(ABC):
     def function(self, params: Params, rows: Rows) -> Array:
         """Return the loss. Parameters and rows broadcast against each other.
 
-        Here and in `natural`, use only arithmetic and NumPy's ufuncs on parameters, so that `solver/slopes.py` can
+        Here and in `natural`, use only arithmetic and NumPy's ufuncs on parameters, so that `solver/descent.py` can
         differentiate it.
         """
 

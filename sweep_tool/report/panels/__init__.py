@@ -1,1 +1,1 @@
-"""How each panel of `laws/panels.py` is drawn. `report/figures.py` puts them together."""
+"""How each panel of `laws/answers/panels.py` is drawn. `show/figures.py` puts them together."""

@@ -7,7 +7,8 @@ from typing import Any
 
 from sweep_tool.errors import SweepError
 from sweep_tool.language.expressions import Expression
-from sweep_tool.language.values import flatten, is_number, map_text, merge_values
+from sweep_tool.language.values import is_number, map_text, merge_values
+from sweep_tool.names import flatten
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Planner
 from sweep_tool.planning.run import Run, recipe, run_id

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from sweep_tool.language.values import flatten, is_number, parse_duration
+from sweep_tool.language.values import is_number, parse_duration
+from sweep_tool.names import flatten
 from sweep_tool.roles import Role, role_named
 
 
