@@ -21,7 +21,7 @@ from recipes import SWEEP, step_law_scores, task_r_squared, world_scores
 from tasks import VARIABLES
 from worlds import WORLDS, own_form
 
-from sweep_tool.strategies.registry import make_plan
+from sweep_tool.choose.registry import make_plan
 
 TABLES = Path(os.environ.get("SWEEP_TEST_DATA", Path(__file__).parents[2] / "shared")) / "tables"
 SEEDS = (1, 2, 3)

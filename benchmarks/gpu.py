@@ -16,7 +16,7 @@ import numpy as np
 import yaml
 
 import sweep_tool
-from sweep_tool.executors.local.gpus import find_gpus
+from sweep_tool.sites.local.gpus import find_gpus
 from sweep_tool.trainers.llama.formats import FormatName, format_named
 
 REPOSITORY = Path(__file__).parents[1]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from sweep_tool.store.finished import IndexedStore
+from sweep_tool.store.cache import IndexedStore
 from sweep_tool.store.records import Ending, State
 
 SWEEP = str(Path(sys.executable).with_name("sweep"))

@@ -10,6 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from sweep_tool.choose.decide import Question, request_for
+from sweep_tool.choose.history import History
+from sweep_tool.choose.registry import strategy_of
+from sweep_tool.choose.search.strategy import only_study
 from sweep_tool.errors import SweepError
 from sweep_tool.frames.fitting import fit_sources
 from sweep_tool.frames.results import curves_frame, results_frame, to_frame
@@ -20,10 +24,6 @@ from sweep_tool.laws.options import Options, joined_names, parse_roles
 from sweep_tool.laws.result import Fit
 from sweep_tool.status.looking import refreshed
 from sweep_tool.status.opening import Others, Query, open_planned, open_results
-from sweep_tool.strategies.decide import Question, request_for
-from sweep_tool.strategies.history import History
-from sweep_tool.strategies.registry import strategy_of
-from sweep_tool.strategies.search.strategy import only_study
 
 if TYPE_CHECKING:
     import optuna
@@ -181,7 +181,7 @@ def plot(fit: Fit, path: File | None = None, *, predictions: pd.DataFrame | None
 
     `predictions` is an answer of `predict` or `allocate`, to mark on the panel of loss against compute.
     """
-    from sweep_tool.report.figures import draw
+    from sweep_tool.show.figures import draw
 
     return draw(fit, None if path is None else Path(path), predictions)
 

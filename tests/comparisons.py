@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from synthetic import true_loss
 
-from sweep_tool.laws.answers.comparison.compare import compare
+from sweep_tool.laws.answers.comparison import compare
 from sweep_tool.laws.estimating import prepare
 from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.options import Options

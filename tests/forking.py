@@ -10,7 +10,7 @@ from pathlib import Path
 from sweep_tool.cli.main import main
 
 _IMPORTS = ["pytest", "sweep_tool.api", "sweep_tool.cli.launching", "sweep_tool.cli.laws", "submitit"]
-_IMPORTS += ["sweep_tool.cli.live", "sweep_tool.sweepfile.defaults_lists", "sweep_tool.strategies.target.chooser"]
+_IMPORTS += ["sweep_tool.cli.live", "sweep_tool.spec.defaults_lists", "sweep_tool.target.strategy"]
 _IMPORTS += ["scipy.special"]
 _SERVER = multiprocessing.get_context("forkserver")
 _SERVER.set_forkserver_preload(_IMPORTS)

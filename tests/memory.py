@@ -2,11 +2,11 @@
 
 import math
 
+from sweep_tool.choose.decide import Question, decide
 from sweep_tool.costs import Work
 from sweep_tool.store.ledger import Charge, Ledger, Status
 from sweep_tool.store.records import Ending, State
 from sweep_tool.store.runs import RunRecord
-from sweep_tool.strategies.decide import Question, decide
 
 
 def ended(state=State.DONE, *, steps=None, **fields):

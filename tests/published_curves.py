@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from sweep_tool.choose.search.sampling import Trial, should_prune
 from sweep_tool.roles import resolve
+from sweep_tool.spec.schema.sections import Search
 from sweep_tool.store.records import State
-from sweep_tool.strategies.search import optuna_bridge
-from sweep_tool.sweepfile.schema.strategies import Search
-from sweep_tool.worker.forecaster import Forecaster, NoForecast, Subject
-from sweep_tool.worker.stopping.behind import why_behind
+from sweep_tool.watch.forecaster import Forecaster, NoForecast, Subject
+from sweep_tool.watch.stopping import why_behind
 
 
 @dataclass(eq=False)
@@ -142,13 +142,13 @@ def replay_with_pruner(runs, seed, kind):
 
     def trial(run, share, state):
         curve = {int(step): loss for step, loss in run.until(share).read(["loss"])["loss"]}
-        return optuna_bridge.Trial({}, state, run.losses[-1] if share == 1 else None, curve)
+        return Trial({}, state, run.losses[-1] if share == 1 else None, curve)
 
     def stops(run, share, reached):
         rivals = [(each, got) for each, got in reached.items() if _point(each) == _point(run)]
         trials = [trial(each, got, State.DONE if got == 1 else State.PRUNED) for each, got in rivals]
         trials.append(trial(run, share, State.RUNNING))
         since = int((share - 0.04) * run.length)
-        return optuna_bridge.should_prune(search, "min", str(_point(run)), trials, len(rivals), since, run.length)
+        return should_prune(search, "min", str(_point(run)), trials, len(rivals), since, run.length)
 
     return _replay(runs, seed, stops)

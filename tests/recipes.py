@@ -10,7 +10,7 @@ from memory import Memory, drive
 from scipy.optimize import minimize
 from tasks import VARIABLES, pool_and_targets, r_squared
 
-from sweep_tool.strategies.registry import make_plan
+from sweep_tool.choose.registry import make_plan
 
 BUDGET = 1e21
 HYPERPARAMETERS = ["lr", "batch_size", "weight_decay"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from memory import Memory, drive
 
-from sweep_tool.strategies.registry import make_plan
+from sweep_tool.choose.registry import make_plan
 
 TRAINER = """
 import json, os

@@ -4,7 +4,7 @@ import json
 import math
 import random
 
-from sweep_tool.attempt.outcome import Exit, conclude
+from sweep_tool.run.attempt.outcome import Exit, conclude
 from sweep_tool.store.records import Claim
 from sweep_tool.store.store import Store
 

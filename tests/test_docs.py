@@ -13,8 +13,8 @@ import sys
 import pytest
 from conftest import REPOSITORY
 
+from sweep_tool.choose.registry import make_plan
 from sweep_tool.cli.main import sweep
-from sweep_tool.strategies.registry import make_plan
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 

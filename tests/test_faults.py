@@ -14,7 +14,7 @@ import psutil
 import pytest
 from conftest import Project, is_running, lacking, until
 
-from sweep_tool.attempt import guard
+from sweep_tool.run.attempt import guard
 
 SWEEP = """
 grid: {x: {linear: [1, COUNT], n: COUNT}}

@@ -27,10 +27,10 @@ def python(code):
 
 
 def test_a_worker_does_not_load_the_code_that_plans():
-    watchers = "[pkgutil.resolve_name('sweep_tool.' + place) for place in sweep_tool.worker.worker.WATCHERS]"
-    loaded = python(f"import pkgutil, sys, sweep_tool.executors.slurm.job; {watchers}; print(*sys.modules)")
-    planning = python("import sys, sweep_tool.strategies.decide; print(*sys.modules)")
-    for name in ("sweep_tool.sweepfile.sweep", "sweep_tool.planning.plan", "sweep_tool.strategies.strategy"):
+    watchers = "[pkgutil.resolve_name('sweep_tool.' + place) for place in sweep_tool.run.worker.WATCHERS]"
+    loaded = python(f"import pkgutil, sys, sweep_tool.sites.slurm.job; {watchers}; print(*sys.modules)")
+    planning = python("import sys, sweep_tool.choose.decide; print(*sys.modules)")
+    for name in ("sweep_tool.spec.sweep", "sweep_tool.planning.plan", "sweep_tool.choose.strategy"):
         assert name in planning and name not in loaded
     assert not HEAVY & set(loaded)
 

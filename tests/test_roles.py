@@ -12,8 +12,8 @@ from synthetic import EFF, runs, true_loss, with_rates
 
 import sweep_tool
 from sweep_tool import Fit, SweepError
+from sweep_tool.choose.registry import make_plan
 from sweep_tool.roles import goal_of, resolve
-from sweep_tool.strategies.registry import make_plan
 
 ECHO = "trainer: {command: [echo]}\n"
 

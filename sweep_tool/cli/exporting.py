@@ -50,12 +50,11 @@ def results(
         raise click.UsageError("--mean and --best are for final results, not --curves")
     view = open_results(options.query(file, overrides, where, everything=everything))
     if output or curves or mean or best is not None or sort or columns:  # these need pandas, which is slow to load
-        from sweep_tool.frames import shaping
         from sweep_tool.frames.export import export
-        from sweep_tool.frames.results import curves_frame, records_of, results_frame
+        from sweep_tool.frames.results import curves_frame, records_of, results_frame, shaped
 
         frame = curves_frame(view) if curves else results_frame(view)
-        frame = shaping.shaped(frame, view, mean=mean, best=best, sort=sort, columns=columns)
+        frame = shaped(frame, view, mean=mean, best=best, sort=sort, columns=columns)
         if output:
             export(frame, output)
             printing.wrote(output, as_json=as_json, what=printing.plural(len(frame), "row"))
@@ -100,12 +99,12 @@ def report(
       sweep report sweeps/quant_scaling.yaml --serve
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.report.page import write_page
+    from sweep_tool.show.page import write_page
     from sweep_tool.status.opening import open_results
 
     query = options.query(file, overrides, where, everything=everything)
     if serve:
-        from sweep_tool.report import server
+        from sweep_tool.show import server
 
         server.serve(query, port or 0, partial(_print_address, as_json=as_json))
         return
@@ -154,7 +153,7 @@ def sync(
       sweep sync sweeps/quant_scaling.yaml --project scaling
     """
     from sweep_tool.cli import printing
-    from sweep_tool.report.mirror import WandbMirror
+    from sweep_tool.show.mirror import WandbMirror
     from sweep_tool.status.opening import open_results
 
     view = open_results(options.query(file, overrides, where, everything=everything))

@@ -11,7 +11,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws.catalogue import NAMES
 
 if TYPE_CHECKING:
-    from sweep_tool.cli.questions import Rows
+    from sweep_tool.cli.laws import Rows
     from sweep_tool.laws.result import Fit
 
 _SWEEP_FILES = (".yaml", ".yml")
@@ -94,9 +94,8 @@ def fit(
       sweep fit runs.csv --score 'eval/*/acc' --predict N=7B,D=2T
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.cli.laws import print_fit
-    from sweep_tool.cli.predictions import prediction_json, print_prediction
-    from sweep_tool.cli.questions import Questions, pair
+    from sweep_tool.cli.laws import Questions, pair, print_fit
+    from sweep_tool.cli.summaries import prediction_json, print_prediction
     from sweep_tool.frames.fitting import fit_sources, sweep_options
     from sweep_tool.laws.options import Options, parse_roles
     from sweep_tool.laws.result import public_fields
@@ -134,7 +133,7 @@ def fit(
 
     wants_sweep_file = output is not None and output.suffix.lower() in _SWEEP_FILES
     if output and wants_sweep_file:
-        from sweep_tool.frames.recipe_file import write_recipe_file
+        from sweep_tool.target.recipe_file import write_recipe_file
 
         if len(queries) > 1 or not views:
             raise SweepError(f"{output}: a sweep file is written from one sweep; name other runs under target.known")
@@ -167,12 +166,12 @@ def _write(
     import pandas as pd
 
     if plot:
-        from sweep_tool.report.figures import draw
+        from sweep_tool.show.figures import draw
 
         marked = [*answers.get("predictions", []), *answers.get("allocations", [])]
         draw(result, plot, pd.DataFrame([*marked, *(each | {"loss": each["predicted"]} for each in targets)]))
     if output and output.suffix.lower() == ".tex":
-        from sweep_tool.report import paper
+        from sweep_tool.show import paper
 
         paper.write(result, output, answers.values())
     elif output:

@@ -76,7 +76,7 @@ def show(words: tuple[str, ...], as_json: bool) -> None:
       sweep show c41f
     """
     from sweep_tool.cli.printing import emit
-    from sweep_tool.cli.run_details import print_details
+    from sweep_tool.cli.summaries import print_details
     from sweep_tool.status.run_details import describe_run
 
     named = options.find_named_run(words)
@@ -99,7 +99,7 @@ def logs(words: tuple[str, ...], follow: bool, attempt: int | None) -> None:
       sweep logs c41f --follow
     """
     from sweep_tool.cli.printing import near
-    from sweep_tool.status.logs import read_output
+    from sweep_tool.status.run_details import read_output
 
     named = options.find_named_run(words)
     last = None

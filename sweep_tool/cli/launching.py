@@ -9,8 +9,8 @@ import click
 
 from sweep_tool.cli import summaries
 from sweep_tool.cli.planning import cost_text, in_all
-from sweep_tool.cli.predictions import print_prediction
 from sweep_tool.cli.printing import INTERRUPTED, again, emit, notes, plural, printable
+from sweep_tool.cli.summaries import print_prediction
 from sweep_tool.errors import SweepError
 from sweep_tool.launching.cost import LaunchCost, cost_of
 from sweep_tool.launching.launch import LaunchResult, Listener

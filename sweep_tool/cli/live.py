@@ -13,15 +13,15 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from sweep_tool.choose.history import TRUNK
 from sweep_tool.cli.printing import shown
 from sweep_tool.cli.summaries import ID_LENGTH, counts
-from sweep_tool.frames.outlooks import Outlook, Outlooks
 from sweep_tool.status.estimate import progress, time_left
 from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
-from sweep_tool.strategies.history import TRUNK
 from sweep_tool.text import span
+from sweep_tool.watch.outlooks import Outlook, Outlooks
 
 _FIRST_FORECAST = 2.0  # seconds
 _STOPPING = "Stopping: the runs have their grace time to save, if they can. Press Ctrl-C again to leave them to it."

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from sweep_tool.status.logs import NamedRun
     from sweep_tool.status.opening import Query
+    from sweep_tool.status.run_details import NamedRun
 
 Command = Callable[..., Any]
 
@@ -36,7 +36,7 @@ def query(file: Path, overrides: tuple[str, ...], where: str | None, *, everythi
 
 def find_named_run(words: tuple[str, ...]) -> "NamedRun":
     """Find the run of `[FILE] RUN`."""
-    from sweep_tool.status.logs import find_run
+    from sweep_tool.status.run_details import find_run
 
     *files, prefix = words
     return find_run(prefix, Path(files[0]) if files else None)

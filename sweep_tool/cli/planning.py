@@ -5,12 +5,18 @@ from typing import Any
 
 import click
 
-from sweep_tool.cli.predictions import budget_forecast_json, prediction_json, print_budget_forecast, print_prediction
 from sweep_tool.cli.printing import emit, plural, printable, table
-from sweep_tool.cli.summaries import ID_LENGTH, counts, print_ancestors
-from sweep_tool.launching.changes import differences
+from sweep_tool.cli.summaries import (
+    ID_LENGTH,
+    budget_forecast_json,
+    counts,
+    prediction_json,
+    print_ancestors,
+    print_budget_forecast,
+    print_prediction,
+)
 from sweep_tool.launching.cost import LaunchCost, flops_of_ancestors
-from sweep_tool.launching.preview import Preview
+from sweep_tool.launching.preview import Preview, differences
 from sweep_tool.roles import describe
 from sweep_tool.status.columns import varying
 from sweep_tool.status.rows import PlannedRow

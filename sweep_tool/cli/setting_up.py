@@ -19,10 +19,10 @@ def init(command: tuple[str, ...], output: Path | None) -> None:
       sweep init
       sweep init -- torchrun --nproc_per_node 8 train.py --lr 3e-4 --bf16
     """
+    from sweep_tool.adopt.from_command import sweep_from
+    from sweep_tool.adopt.starter import SITE, starter_files
     from sweep_tool.cli.printing import again, notes
-    from sweep_tool.sweepfile.init.from_command import sweep_from
-    from sweep_tool.sweepfile.init.starter import SITE, starter_files
-    from sweep_tool.sweepfile.project import find_root
+    from sweep_tool.spec.project import find_root
 
     files = starter_files()
     if not command:
@@ -68,11 +68,11 @@ def metrics(file: Path, words: tuple[str, ...], reread: bool, as_json: bool) -> 
       sweep metrics sweeps/megatron.yaml old_job.log
       sweep metrics sweeps/megatron.yaml --reread
     """
-    from sweep_tool.capture.try_out import try_on
+    from sweep_tool.choose.registry import make_plan
     from sweep_tool.cli import printing, summaries
     from sweep_tool.launching.rereading import read_again
+    from sweep_tool.run.metrics.capture import try_on
     from sweep_tool.status.opening import Query, open_planned
-    from sweep_tool.strategies.registry import make_plan
 
     if reread:
         view, changed = read_again(open_planned(Query(file, words)))
@@ -135,7 +135,7 @@ def prepare(sources: tuple[str, ...], output: Path, max_tokens: str | None, **se
     """
     from rich.console import Console
 
-    from sweep_tool.language.values import parse_counts, parse_number
+    from sweep_tool.spec.language.values import parse_counts, parse_number
     from sweep_tool.trainers.prepare import Job, prepare_tokens
 
     most = max_tokens and (parse_number(max_tokens) or parse_counts(max_tokens))
@@ -166,6 +166,6 @@ def schema() -> None:
     Example:
       sweep schema > sweeps/sweep.schema.json
     """
-    from sweep_tool.sweepfile.schema.json_schema import json_schema
+    from sweep_tool.adopt.starter import json_schema
 
     click.echo(json_schema(), nl=False)

@@ -1,24 +1,71 @@
-"""A sweep's state and results, as text and as JSON."""
+"""Sweeps, runs and predictions, as text and as JSON."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from sweep_tool.capture.output import without_colour
-from sweep_tool.cli.predictions import prediction_json, print_prediction
-from sweep_tool.cli.printing import COLOURS, emit, near, notes, plural, printable, styled, table
-from sweep_tool.frames.outlooks import Outlook, Outlooks
+from sweep_tool.choose.prediction import Prediction
+from sweep_tool.cli.printing import COLOURS, emit, near, notes, plural, printable, shown, styled, table
+from sweep_tool.run.metrics.output import without_colour
+from sweep_tool.spec.project import find_root
 from sweep_tool.status.columns import Table, objective_column, varying
-from sweep_tool.status.failures import failures, main_log
 from sweep_tool.status.overview import list_sweeps
 from sweep_tool.status.rows import Row, one_per_run
-from sweep_tool.status.view import View
+from sweep_tool.status.run_details import AttemptStory, RunDetails
+from sweep_tool.status.view import View, failures, main_log
 from sweep_tool.store.files import tail
 from sweep_tool.store.records import State
-from sweep_tool.sweepfile.project import find_root
+from sweep_tool.watch.outlooks import Outlook, Outlooks
+
+# What a sweep with a target predicts, as text and as JSON.
+
+
+def prediction_json(prediction: Prediction | None) -> dict[str, Any]:
+    return {"targets": [forecast.as_json() for forecast in prediction.forecasts()]} if prediction else {}
+
+
+def budget_forecast_json(prediction: Prediction) -> dict[str, Any]:
+    return {name: value for name, value in vars(prediction.budget_forecast()).items() if name != "warnings"}
+
+
+def print_budget_forecast(prediction: Prediction | None) -> None:
+    if prediction is None:
+        return
+    budget_forecast = prediction.budget_forecast()
+    text = f"That should come to about {budget_forecast.points} of the {plural(prediction.candidates, 'candidate')}"
+    if prediction.grid_flops:
+        text += f", for {budget_forecast.flops:.2g} more FLOPs"
+    if budget_forecast.half_width:
+        text += f", and a 95% interval of about ±{budget_forecast.half_width:.1%}"
+    click.echo(f"{text}.")
+    if budget_forecast.flops_to_confirm:
+        click.echo(
+            f"Confirming the prediction then takes {budget_forecast.flops_to_confirm:.2g} FLOPs, beyond the budget."
+        )
+    if prediction.forecasts():
+        print_prediction(prediction)
+
+
+def print_prediction(prediction: Prediction | None) -> None:
+    if prediction is None:
+        return
+    lines = [line for forecast in prediction.forecasts() for line in forecast.lines()]
+    lines = lines or [("Predicted", "nothing yet; the law needs more points")]
+    if verdict := prediction.best_bits():
+        lines.append(("Best bits", verdict))
+    spent = f"{prediction.points} of {plural(prediction.candidates, 'point')}"
+    if prediction.flops is not None and prediction.grid_flops:
+        spent += f" for {prediction.flops:.2g} FLOPs, {prediction.flops / prediction.grid_flops:.1%} of the full grid's"
+    lines.append(("Trained", spent))
+    click.echo("\n".join(["", *(f"{title:10} {printable(text)}" for title, text in lines)]))
+
+
+# A sweep's state and results, as text and as JSON.
 
 ID_LENGTH = 8
 _URGENCY = {State.RUNNING: 0, State.FAILED: 1, State.INTERRUPTED: 2, State.QUEUED: 3}
@@ -185,3 +232,42 @@ def print_sweeps(*, as_json: bool) -> None:
 
 def _counts_of(states: Counter[str]) -> str:
     return ", ".join(f"{states[state]:,} {state}" for state in State if states[state])
+
+
+# What `sweep show` prints.
+
+
+def print_details(run: RunDetails) -> None:
+    title = f"{run.id} of {', '.join(run.sweeps)}: {run.state}"
+    click.echo(printable(f"{title} ({run.reason})" if run.reason else title))
+    if run.caveat:
+        click.echo(f"caveat: {printable(run.caveat)}")
+    _print_values("Parameters", {name: printable(str(value)) for name, value in run.params.items()})
+    _print_values("Metrics", {name: shown(value) for name, value in run.metrics.items()})
+    if not run.attempts:
+        return
+    click.echo()
+    _print_attempts(run.attempts)
+    folder = near(Path(run.folder))
+    click.echo(f"\nCommand  {printable(run.command or '')}\nFolder   {folder}")
+    if run.relative_files:
+        click.echo(f"Ran in   {near(Path(run.relative_files))}")
+    click.echo(f"By hand  {folder}/attempt-{len(run.attempts)}/command.sh")
+
+
+def _print_values(title: str, values: dict[str, str]) -> None:
+    if values:
+        click.echo(f"\n{title}")
+        width = max(map(len, values))
+        for name, value in values.items():
+            click.echo(f"  {printable(name):{width}}  {value}")
+
+
+def _print_attempts(attempts: list[AttemptStory]) -> None:
+    """Print a row for each attempt, without the columns that are empty in all."""
+    rows = []
+    for attempt in attempts:
+        started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(attempt.started))
+        rows.append(asdict(attempt) | {"started": started, "commit": (attempt.commit or "")[:8]})
+    names = [name for name in rows[0] if any(row[name] for row in rows)]
+    table(names, [[row[name] for name in names] for row in rows], keep_last=1)

@@ -10,21 +10,21 @@ import pandas as pd
 
 from sweep_tool.errors import Origin, SweepError
 from sweep_tool.frames.results import records_of, results_frame
-from sweep_tool.language.selection import select
 from sweep_tool.laws.catalogue import AUTO, takes_variables
 from sweep_tool.laws.fitting import fit
 from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import Fit, is_saved_fit
+from sweep_tool.laws.table.evaluations import MODEL, by_model, with_evaluations
+from sweep_tool.laws.table.files import read_table
 from sweep_tool.laws.table.joining import Part, join, with_known
 from sweep_tool.planning.key_roles import declared_in, swept_keys
 from sweep_tool.roles import Role
+from sweep_tool.spec.language.expressions import select
+from sweep_tool.spec.project import is_sweep_file
 from sweep_tool.status.columns import objective_column
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
-from sweep_tool.sweepfile.project import is_sweep_file
-from sweep_tool.tables.evaluations import MODEL, by_model, with_evaluations
-from sweep_tool.tables.files import read_table
 
 Source: TypeAlias = Query | pd.DataFrame  # a query names a sweep file, a table or a saved fit
 

@@ -1,18 +1,80 @@
 """Checking the built-in trainers' settings before their runs are queued. No framework is imported for it."""
 
 import importlib
+import importlib.metadata
 import os
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sweep_tool.errors import Problems, SweepError
-from sweep_tool.language.values import fill, map_text
-from sweep_tool.launching.torch_version import check_torch_version
-from sweep_tool.planning.run import Run, world_size
+from sweep_tool.names import flatten
+from sweep_tool.planning.command import FORWARDED_SIGNALS, uses_launcher
+from sweep_tool.planning.run import Run, hashed_args, recipe, world_size
+from sweep_tool.spec.language.values import fill, map_text, parse_duration
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
 from sweep_tool.trainers.protocol import Strict, validated
+
+if TYPE_CHECKING:  # importing it would slow the launches of every other trainer
+    from sweep_tool.trainers.torch_llama.settings import TorchSettings
+
+# What this environment's torch cannot do. Its version is read without importing it, which takes seconds.
+
+_BUILT_IN_GRACE = 30  # seconds, after which an older torchrun kills its ranks
+
+
+@cache
+def _installed() -> str | None:
+    try:
+        return importlib.metadata.version("torch")
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _release(version: str) -> tuple[int, int]:
+    major, minor, *_ = version.split(".")
+    return int(major), int(minor)
+
+
+def check_torch_version(settings: "TorchSettings", devices: int) -> None:
+    """Raise SweepError for a setting that would fail only once the run has waited in the queue."""
+    version = _installed()
+    if version is None:
+        return
+    release = _release(version)
+    if settings.optimizer == "muon" and release < (2, 9):
+        raise SweepError(f"optimizer: muon needs torch 2.9 or newer, and this is {version}")
+    if devices == 1 or release >= (2, 6):
+        return
+    if settings.fsdp:
+        raise SweepError(f"fsdp: needs torch 2.6 or newer, and this is {version}")
+    if settings.compile and (settings.is_quantized or any(settings.formats.values())):
+        raise SweepError(f"compile: torch {version} crashes on a quantized model with several ranks; use 2.6 or newer")
+
+
+def torchrun_limits(runs: list[Run]) -> list[str]:
+    stops = {run.trainer.stop for run in runs if run.trainer.launcher.kind == "torchrun" and uses_launcher(run)}
+    version = _installed() if stops else None
+    if version is None:
+        return []
+    found = []
+    if _release(version) < (2, 10) and any(stop.signal not in FORWARDED_SIGNALS for stop in stops):
+        found.append(
+            "the torchrun installed here cannot pass on this stop.signal, and would refuse to start; "
+            f"use one of {', '.join(FORWARDED_SIGNALS)}, or torch 2.10 or newer"
+        )
+    is_too_long = any(parse_duration(stop.grace) > _BUILT_IN_GRACE for stop in stops)
+    if _release(version) < (2, 12) and is_too_long:
+        found.append(
+            f"the torchrun installed here kills its ranks {_BUILT_IN_GRACE} s after the stop signal, whatever "
+            "stop.grace says; if a save takes longer, use torch 2.12 or newer"
+        )
+    return found
+
+
+# Checking the built-in trainers' settings before their runs are queued. No framework is imported for it.
 
 _PACKAGE = "sweep_tool.trainers"
 _SETTINGS = {  # each trainer's module, and where its settings are described
@@ -91,3 +153,53 @@ class BuiltInRuns:
         for path in dict.fromkeys(source.path for data in every_data for source in (*data.train, *data.val)):
             if self._is_absent(path):
                 problems.add(SweepError(f"data: there is no file {path}; `sweep data prepare` writes it"))
+
+
+# Twins: runs that have different ids, but differ only in settings that cannot matter to them.
+#
+# An example is the 16-bit baseline under each quantizer. Their ids are released, so they cannot be made one run.
+
+
+def twins(view: View, checked: list[tuple[PlannedRow, Strict]]) -> list[str]:
+    """Return a warning if there are twins among these rows, each of which comes with its trainer's settings."""
+    alike: dict[str, dict[str, PlannedRow]] = defaultdict(dict)
+    for row, settings in checked:
+        if idle := settings.without_effect():
+            parts = recipe(row.run.trainer, row.run.resources, row.run.digests)
+            parts["args"] = sorted(item for item in parts.get("args", {}).items() if item[0] not in idle)
+            alike[repr(parts)][row.id] = row
+    groups = [list(rows.values()) for rows in alike.values() if len(rows) > 1]
+    if not groups:
+        return []
+    first, spare = groups[0], sum(len(group) - 1 for group in groups)
+    keys = list(dict.fromkeys(key for group in groups for key in _differing(group)))
+    remedy = _remedy(view, [row for group in groups for row in group], keys)
+    return [
+        f"{first[0].id[:8]} and {first[1].id[:8]} are twins: {' and '.join(keys)} cannot matter to them, so they "
+        f"give the same result. To save {spare:,} of the runs, {remedy}"
+    ]
+
+
+def _remedy(view: View, rows: list[PlannedRow], keys: list[str]) -> str:
+    """Write the `cases` in which the twins' keys vary only where they matter."""
+    for name in view.varied:
+        baseline = _values(rows, name)
+        if name in keys or len(baseline) > 1:
+            continue
+        others = [row for row in view.chain if row.run.sweep == rows[0].run.sweep and _values([row], name) != baseline]
+        if others:
+            grid = ", ".join(f"{key}: [{', '.join(_values(others, key))}]" for key in (name, *keys))
+            cases = f"cases: [{{{name}: {baseline[0]}}}, {{grid: {{{grid}}}}}]"
+            return f"take {' and '.join((name, *keys))} out of the grid and write {cases}"
+    return f"use cases to vary {' and '.join(keys)} only where it matters"
+
+
+def _differing(rows: list[PlannedRow]) -> Iterator[str]:
+    args = [flatten(row.run.trainer.args or {}) for row in rows]
+    hashed = {name for row in rows for name in hashed_args(row.run.trainer)}
+    return (name for name in sorted(hashed) if len({repr(each.get(name)) for each in args}) > 1)
+
+
+def _values(rows: list[PlannedRow], name: str) -> list[str]:
+    """List the distinct values of a parameter, as YAML."""
+    return list(dict.fromkeys(str(row.params.get(name, "null")) for row in rows))

@@ -3,15 +3,15 @@
 import heapq
 from dataclasses import dataclass
 
-from sweep_tool.executors.executor import Executor
-from sweep_tool.language.values import parse_duration
+from sweep_tool.choose.prediction import Prediction
+from sweep_tool.choose.registry import strategy_of
 from sweep_tool.planning.parent import RUN_ID
+from sweep_tool.sites.executor import Executor
+from sweep_tool.spec.language.values import parse_duration
 from sweep_tool.status.estimate import Durations
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED
-from sweep_tool.strategies.prediction import Prediction
-from sweep_tool.strategies.registry import strategy_of
 
 # Past any of these, a launch from a terminal asks first.
 _MANY_RUNS = 200

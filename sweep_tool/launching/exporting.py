@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
-from sweep_tool.status.logs import NamedRun
+from sweep_tool.status.run_details import NamedRun
 from sweep_tool.store.records import State
 from sweep_tool.store.state import state_of
 from sweep_tool.trainers.llama_eval.export import export

@@ -4,27 +4,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from sweep_tool.choose.registry import plan_of
 from sweep_tool.errors import Problems, SweepError
-from sweep_tool.executors.executor import Executor
-from sweep_tool.executors.registry import executor_for
-from sweep_tool.launching.built_in import BuiltInRuns
-from sweep_tool.launching.cautions import cautions, reasons_for_no_runs
-from sweep_tool.launching.checks import check_plan, check_resources, check_trainers
+from sweep_tool.launching.built_in import BuiltInRuns, twins
+from sweep_tool.launching.checks import cautions, check_plan, check_resources, check_trainers, reasons_for_no_runs
 from sweep_tool.launching.cost import LaunchCost, cost_of, is_costly
-from sweep_tool.launching.notify_checks import check_notify
 from sweep_tool.launching.rereading import mend_failures
 from sweep_tool.launching.starting import Launched, start
 from sweep_tool.launching.superseding import note_on_unwanted, supersede
-from sweep_tool.launching.twins import twins
-from sweep_tool.launching.watch import watch
+from sweep_tool.launching.waiting import watch
+from sweep_tool.sites.executor import Executor
+from sweep_tool.sites.registry import executor_for
+from sweep_tool.spec.sweep import load_sweep
 from sweep_tool.status.index import Index
 from sweep_tool.status.opening import Query, view_ahead
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, State
-from sweep_tool.strategies.registry import plan_of
-from sweep_tool.sweepfile.sweep import load_sweep
-from sweep_tool.worker.notifier import start_notifier, wait_for
+from sweep_tool.watch.channels import check_notify
+from sweep_tool.watch.notifier import start_notifier, wait_for
 
 
 class Listener:

@@ -3,10 +3,15 @@
 import os
 from dataclasses import asdict, dataclass
 
-from sweep_tool.attempt.processes import process_id
+from sweep_tool.choose.registry import strategy_of
+from sweep_tool.choose.superseding import stop_rules_of
 from sweep_tool.errors import SweepError
-from sweep_tool.executors.executor import Executor, NoRoom, Submitted
 from sweep_tool.planning.plan import Plan
+from sweep_tool.run.attempt.processes import process_id
+from sweep_tool.run.site import shape_of
+from sweep_tool.run.steering import Steering
+from sweep_tool.sites.executor import Executor, NoRoom, Submitted
+from sweep_tool.spec.secrets import copy_without_address, variables_in, without_address
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
 from sweep_tool.store.launches import Entry, Launch, Manifest, Terms, Wish
@@ -14,12 +19,7 @@ from sweep_tool.store.ownership import marks_of
 from sweep_tool.store.records import State
 from sweep_tool.store.snapshot import take_snapshot
 from sweep_tool.store.store import FORMAT
-from sweep_tool.strategies.registry import strategy_of
-from sweep_tool.strategies.superseding import stop_rules_of
-from sweep_tool.sweepfile.notify_address import copy_without_address, variables_in, without_address
 from sweep_tool.version import __version__
-from sweep_tool.worker.site import shape_of
-from sweep_tool.worker.steering import Steering
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,10 +3,10 @@
 import shlex
 from pathlib import Path
 
+from sweep_tool.choose.superseding import Amendment, has_the_same_points
 from sweep_tool.status.rows import Row
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
-from sweep_tool.strategies.superseding import Amendment, has_the_same_points
 
 _SHOWN = 5  # ids in a note
 

@@ -14,7 +14,7 @@ from sweep_tool.laws.solver.draws import draw
 from sweep_tool.laws.solver.optimum import Optimum, optimise
 from sweep_tool.laws.table import points
 from sweep_tool.laws.table.runs import Runs
-from sweep_tool.laws.uncertainty import backtests, checks, intervals, outliers
+from sweep_tool.laws.uncertainty import checks, intervals, outliers
 from sweep_tool.laws.uncertainty.error_model import ErrorModel, estimate_scales, nudged_params, rows_to_see
 from sweep_tool.roles import Role
 
@@ -36,8 +36,8 @@ def _total_size(runs: Runs) -> str | None:
 @np.errstate(all="ignore")
 def estimate(law: Law, runs: Runs, method: Method) -> Estimate:
     optimum, model, odd = _solve_without_outliers(law, runs, method)
-    shares = backtests.DRIFT_SHARES if method.drift.share_of_backtests else (backtests.REPORTED_SHARE,)
-    tests = backtests.backtests(law, runs.rows, method, shares)
+    shares = checks.DRIFT_SHARES if method.drift.share_of_backtests else (checks.REPORTED_SHARE,)
+    tests = checks.backtests(law, runs.rows, method, shares)
     parameters = len(optimum.problem.names)
     found = runs.estimate(
         formula=law.formula,
@@ -51,7 +51,7 @@ def estimate(law: Law, runs: Runs, method: Method) -> Estimate:
             "cost": asdict(law.cost),
             "weight_bits": law.weight_bits,
             "noise": intervals.noise_width(optimum.residuals, parameters),
-            "drift": backtests.drift(tests),
+            "drift": checks.drift(tests),
             "drift_rates": list(method.drift),
             "is_backtest_at_random": bool(tests) and not tests[0].is_of_largest,
             "nudged": {name: values.tolist() for name, values in model.nudged.items()},

@@ -8,9 +8,9 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import catalogue, estimating, scoring
 from sweep_tool.laws.answers import budget, effects
-from sweep_tool.laws.answers.comparison.compare import compare
+from sweep_tool.laws.answers.comparison import compare
 from sweep_tool.laws.answers.scores import TaskSummary
-from sweep_tool.laws.design import unknown_law
+from sweep_tool.laws.catalogue import unknown_law
 from sweep_tool.laws.method import method_for
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.general import GeneralLaw
@@ -18,13 +18,12 @@ from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.options import DEFAULT_DRAWS, FEW_DRAWS, LawSpec, Options, joined_names, split_names
 from sweep_tool.laws.result import Fit, Ranked, class_of, make_fit
 from sweep_tool.laws.specifying import specify
-from sweep_tool.laws.table.columns import checked_table
-from sweep_tool.laws.table.derived import with_derived_columns
+from sweep_tool.laws.table.columns import checked_table, with_derived_columns
 from sweep_tool.laws.table.groups import label
-from sweep_tool.laws.table.plausibility import rises_with_compute
-from sweep_tool.laws.table.pooling import Pooled
+from sweep_tool.laws.table.points import Pooled
+from sweep_tool.laws.table.reading import rises_with_compute
 from sweep_tool.laws.table.scores import Scored, read_scores
-from sweep_tool.laws.uncertainty import backtests
+from sweep_tool.laws.uncertainty import checks
 from sweep_tool.laws.uncertainty.intervals import Intervals
 from sweep_tool.roles import Role, goal_of
 
@@ -145,8 +144,8 @@ def _with_ranking(found: Fit, table: pd.DataFrame, spec: LawSpec, options: Optio
             continue
         with suppress(SweepError):
             law, runs = estimating.prepare(candidate, table, replace(spec, law=name))
-            for backtest in backtests.backtests(
-                law, runs.rows, method_for(law, replace(options, delta=None)), (backtests.REPORTED_SHARE,)
+            for backtest in checks.backtests(
+                law, runs.rows, method_for(law, replace(options, delta=None)), (checks.REPORTED_SHARE,)
             ):
                 ranking.append({"law": name, **backtest.summary()})
     return replace(found, ranking=sorted(ranking, key=lambda each: (each["law"] != found.law, each["mean_error"])))

@@ -14,11 +14,11 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import catalogue, saved
 from sweep_tool.laws.answers import scores, wording
-from sweep_tool.laws.answers.answers import Answers, Limits
-from sweep_tool.laws.answers.comparison.views import Comparison
+from sweep_tool.laws.answers.answers import Answers, Limits, tabulate, with_group
 from sweep_tool.laws.answers.effects import VariableSummary
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.panels import (
+    Comparison,
     MultipliersByCompute,
     MultipliersBySize,
     PairedDifferences,
@@ -26,7 +26,6 @@ from sweep_tool.laws.answers.panels import (
     ScoreByCompute,
     ScoreByLoss,
 )
-from sweep_tool.laws.answers.questions import tabulate, with_group
 from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.estimate import BacktestErrors, Details, Estimate, middle_95
 from sweep_tool.laws.model import formula

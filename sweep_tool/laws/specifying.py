@@ -7,11 +7,10 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import catalogue
-from sweep_tool.laws.design import unknown_law
+from sweep_tool.laws.catalogue import unknown_law
 from sweep_tool.laws.method import check_method
 from sweep_tool.laws.options import LawSpec, Options
-from sweep_tool.laws.table.columns import check_declared, missing, roles_of
-from sweep_tool.laws.table.derived import with_derived_columns
+from sweep_tool.laws.table.columns import check_declared, missing, roles_of, with_derived_columns
 from sweep_tool.laws.table.groups import bits_in_name, label
 from sweep_tool.laws.table.variables import columns_matching
 from sweep_tool.names import column_named

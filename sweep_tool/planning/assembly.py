@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from sweep_tool.errors import Origin, Problems, closest, suggest
-from sweep_tool.language.values import Key, is_plain
 from sweep_tool.names import flatten
 from sweep_tool.planning.files import Files
 from sweep_tool.planning.parent import Parent, parent_in
 from sweep_tool.planning.scope import Scope
-from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, pick_with_package, picked
-from sweep_tool.sweepfile.conf import Composed
-from sweep_tool.sweepfile.conf_files import ConfPick
-from sweep_tool.sweepfile.lineage import PARENT
-from sweep_tool.sweepfile.sweep import Sweep
-from sweep_tool.sweepfile.tree import LAZY, LeafSource, Missing, find, merge, nest
+from sweep_tool.spec.axes import SECTIONS, Cell, Setting, pick_with_package, picked
+from sweep_tool.spec.conf import Composed
+from sweep_tool.spec.conf_files import ConfPick
+from sweep_tool.spec.language.values import Key, is_plain
+from sweep_tool.spec.strategy_sections import PARENT
+from sweep_tool.spec.sweep import Sweep
+from sweep_tool.spec.tree import LAZY, LeafSource, Missing, find, merge, nest
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,11 +6,47 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from sweep_tool.language.values import fill, map_text, merge_values
 from sweep_tool.names import flatten
-from sweep_tool.planning import hydra_values
 from sweep_tool.planning.run import Run, processes_per_node, world_size
-from sweep_tool.sweepfile.schema.trainer import Flags
+from sweep_tool.spec.language.values import fill, map_text, merge_values
+from sweep_tool.spec.schema.trainer import Flags
+
+# Values in the grammar of Hydra's overrides, in which `a,b` is a sweep and `epoch=3.ckpt` is an error.
+
+_SURELY_PLAIN = re.compile(r"[\w./:@+%*-]*", re.ASCII)
+_SURELY_TEXT = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./:@+%*-]*", re.ASCII | re.I)
+
+
+def exactly(value: Any) -> str:
+    """Write a value so that Hydra reads it back with the same type."""
+    from hydra.core.override_parser.types import Quote, QuotedString
+
+    if isinstance(value, str):
+        return value if _SURELY_TEXT.fullmatch(value) else QuotedString(value, Quote.single).with_quotes()
+    if isinstance(value, list):
+        return f"[{','.join(map(exactly, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{exactly(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, float):
+        return repr(value)
+    return "null" if value is None else str(value)
+
+
+def is_one_value(word: str) -> bool:
+    """Say whether Hydra reads a word as one value. It may be a number, a list or quoted text, as its writer meant."""
+    if _SURELY_PLAIN.fullmatch(word):
+        return True
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+    from hydra.errors import HydraException
+
+    try:
+        (override,) = OverridesParser.create().parse_overrides([f"key={word}"])
+    except (HydraException, RecursionError):
+        return False
+    return not override.is_sweep_override() and word == word.strip()
+
+
+# A run as the words of a command line.
 
 _FLAGS = "${run.flags}"  # marks their place in a command, if that is not its end
 _HYDRA_FOLDER = "hydra.run.dir"
@@ -35,7 +71,7 @@ def command_line(run: Run, args: Mapping[str, Any], values: Mapping[str, Any]) -
     flags = spell(args, run.trainer.flags)
     is_given_a_folder = any(word.startswith(f"{_HYDRA_FOLDER}=") for word in (*flags, *run.trainer.command))
     if run.trainer.flags.style == "hydra" and not is_given_a_folder:
-        flags.append(f"{_HYDRA_FOLDER}={hydra_values.exactly(values['run.dir'])}")
+        flags.append(f"{_HYDRA_FOLDER}={exactly(values['run.dir'])}")
     is_given_a_mode = any("hydra.mode=" in word or word == "--multirun" for word in (*flags, *run.trainer.command))
     if run.trainer.flags.style == "hydra" and not is_given_a_mode:
         flags.append("++hydra.mode=RUN")  # the app's own configuration may ask for several trainings
@@ -112,11 +148,11 @@ def _renamed(key: str, flags: Flags) -> str:
 
 def _spell_one(key: str, value: Any, flags: Flags, *, is_literal: bool = False) -> list[str]:
     if flags.style == "hydra":
-        return [f"{key}={value if is_literal else hydra_values.exactly(value)}"]
+        return [f"{key}={value if is_literal else exactly(value)}"]
     if not flags.style.startswith("--"):
         pluses = flags.style.removesuffix("key=value")
-        needs_quotes = flags.quote and not is_literal and not hydra_values.is_one_value(_word(value))
-        return [f"{pluses}{key}={hydra_values.exactly(value) if needs_quotes else _word(value)}"]
+        needs_quotes = flags.quote and not is_literal and not is_one_value(_word(value))
+        return [f"{pluses}{key}={exactly(value) if needs_quotes else _word(value)}"]
     flag = key if key.startswith("-") and not flags.like_wandb else f"--{key}"
     if isinstance(value, bool) and flags.booleans == "switches":
         return [flag] if value else []

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.errors import SweepError
-from sweep_tool.language.values import fill, mark, placeholders, to_template
+from sweep_tool.spec.language.values import fill, mark, placeholders, to_template
 from sweep_tool.text import read_text
 
 MAX_READ = 1 << 20  # bytes

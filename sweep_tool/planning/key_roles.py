@@ -7,8 +7,8 @@ from typing import Any
 
 from sweep_tool.errors import Problems, suggest
 from sweep_tool.roles import MEASUREMENTS, NOT_SETTINGS, Role, Roles, fault_of, overriding, resolve
-from sweep_tool.sweepfile.axes import parse_key, settings_of
-from sweep_tool.sweepfile.sweep import Sweep
+from sweep_tool.spec.axes import parse_key, settings_of
+from sweep_tool.spec.sweep import Sweep
 
 _SAMPLE = 500  # points whose values a guess must fit
 

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sweep_tool.errors import Problems
-from sweep_tool.language.selection import select
-from sweep_tool.language.values import Key, mark, marked_json
 from sweep_tool.planning.parent import RUN_ID, Parent, parent_in
 from sweep_tool.planning.points import Planner, Point
 from sweep_tool.planning.run import STORE
 from sweep_tool.roles import Role
-from sweep_tool.sweepfile.axes import SECTIONS, parse_key, settings_of
-from sweep_tool.sweepfile.lineage import PARENT
-from sweep_tool.sweepfile.sweep import Sweep
-from sweep_tool.sweepfile.tree import LeafSource, find, overlaps
+from sweep_tool.spec.axes import SECTIONS, parse_key, settings_of
+from sweep_tool.spec.language.expressions import select
+from sweep_tool.spec.language.values import Key, mark, marked_json
+from sweep_tool.spec.strategy_sections import PARENT
+from sweep_tool.spec.sweep import Sweep
+from sweep_tool.spec.tree import LeafSource, find, overlaps
 
 OF_RESULTS = ("run_id", "state", "best")  # columns that `from.where` may read, beside parameters and the metric
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sweep_tool.language.values import Key, mark, to_template
 from sweep_tool.planning.run import STORE
 from sweep_tool.roles import Role, Roles
-from sweep_tool.sweepfile.axes import Cell, Setting
-from sweep_tool.sweepfile.lineage import PARENT
-from sweep_tool.sweepfile.schema.trainer import Trainer
+from sweep_tool.spec.axes import Cell, Setting
+from sweep_tool.spec.language.values import Key, mark, to_template
+from sweep_tool.spec.schema.trainer import Trainer
+from sweep_tool.spec.strategy_sections import PARENT
 
 RUN_ID = f"{PARENT}.run_id"  # the column
 _COSTS = (Role.TOKENS, Role.FLOPS, Role.STEPS)  # which a child has not spent, although it has them as columns

@@ -12,9 +12,9 @@ from sweep_tool.planning.lineage import check_inheritance, with_parents
 from sweep_tool.planning.points import FirstValue, Planner, Point
 from sweep_tool.planning.unused_keys import check_each_axis_matters, check_unread
 from sweep_tool.roles import COUNTS, Roles
-from sweep_tool.sweepfile.axes import SECTIONS, product, settings_of
-from sweep_tool.sweepfile.lineage import PARENT
-from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep
+from sweep_tool.spec.axes import SECTIONS, product, settings_of
+from sweep_tool.spec.strategy_sections import PARENT
+from sweep_tool.spec.sweep import COMMAND_LINE, Sweep
 
 MAX_FAULT_SECONDS = 0.5  # of CPU time in points that fail; more of them are unlikely to show a new problem
 

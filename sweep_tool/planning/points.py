@@ -8,8 +8,6 @@ from functools import cache, partial
 from typing import Any
 
 from sweep_tool.errors import Problems, suggest
-from sweep_tool.language.secrets import SECRET_NAME
-from sweep_tool.language.values import Key, fill, map_text, merge_values, to_display, to_template
 from sweep_tool.names import flatten
 from sweep_tool.planning.assembly import Assembler, Assembly
 from sweep_tool.planning.files import Files
@@ -18,17 +16,18 @@ from sweep_tool.planning.parent import parent_in, without_inherited_cost
 from sweep_tool.planning.run import Run, run_id
 from sweep_tool.planning.scope import Scope
 from sweep_tool.roles import Role, Roles, role_named
+from sweep_tool.spec.axes import SECTIONS, Cell, parse_key
+from sweep_tool.spec.conf import THEIR_TRAINER
+from sweep_tool.spec.language.values import Key, fill, map_text, merge_values, to_display, to_template
+from sweep_tool.spec.project import may_use_hydra
+from sweep_tool.spec.schema.executor import EXECUTOR_SETTINGS, ExecutorSettings, Local, Resources
+from sweep_tool.spec.schema.fields import validate
+from sweep_tool.spec.schema.trainer import Trainer
+from sweep_tool.spec.secrets import SECRET_NAME
+from sweep_tool.spec.strategy_sections import PARENT, FreeKey
+from sweep_tool.spec.sweep import COMMAND_LINE, Sweep
+from sweep_tool.spec.tree import find, merge, overlaps
 from sweep_tool.suffixes import parse_count
-from sweep_tool.sweepfile.axes import SECTIONS, Cell, parse_key
-from sweep_tool.sweepfile.conf import THEIR_TRAINER
-from sweep_tool.sweepfile.lineage import PARENT
-from sweep_tool.sweepfile.schema.executor import EXECUTOR_SETTINGS, ExecutorSettings, Local, Resources
-from sweep_tool.sweepfile.schema.trainer import Trainer
-from sweep_tool.sweepfile.scripts import may_use_hydra
-from sweep_tool.sweepfile.strategy_sections import FreeKey
-from sweep_tool.sweepfile.sweep import COMMAND_LINE, Sweep
-from sweep_tool.sweepfile.tree import find, merge, overlaps
-from sweep_tool.sweepfile.validation import validate
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,9 @@ import math
 from typing import Any
 
 from sweep_tool.names import flatten
-from sweep_tool.sweepfile.schema.executor import Resources
-from sweep_tool.sweepfile.schema.fields import Model
-from sweep_tool.sweepfile.schema.trainer import Trainer
+from sweep_tool.spec.schema.executor import Resources
+from sweep_tool.spec.schema.fields import Model
+from sweep_tool.spec.schema.trainer import Trainer
 
 STORE = "store"  # the placeholder for the store's folder
 _ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
@@ -108,3 +108,26 @@ def _canonical(value: Any) -> Any:
 def _same(first: Any, second: Any) -> bool:
     """Whether two values are equal as JSON, in which true is not 1."""
     return first == second and (first is second or _ENCODER.encode(first) == _ENCODER.encode(second))
+
+
+# The values that a trainer receives but that its run's id leaves out: volatile args, and those at their defaults.
+#
+# An id stays the same when `trainer.defaults` is edited, although it then stands for other values. Comparing what a run
+# received with what its row claims brings that to light.
+
+
+def _unhashed_args(trainer: Trainer) -> dict[str, Any]:
+    if not (trainer.defaults or trainer.volatile):
+        return {}
+    hashed = hashed_args(trainer)
+    return {key: value for key, value in flatten(trainer.args or {}).items() if value is not None and key not in hashed}
+
+
+def values_received(trainer: Trainer) -> dict[str, Any]:
+    """Return the unhashed values that an attempt trains with, including defaults for the args that it is not given."""
+    return flatten(trainer.defaults) | _unhashed_args(trainer)
+
+
+def values_claimed(trainer: Trainer) -> dict[str, Any]:
+    """Return the unhashed values that a row vouches for. A volatile arg is said not to matter, so it is left out."""
+    return {key: value for key, value in _unhashed_args(trainer).items() if not is_volatile(trainer, key)}

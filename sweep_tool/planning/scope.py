@@ -6,13 +6,13 @@ from functools import lru_cache
 from typing import Any
 
 from sweep_tool.errors import Problems, SweepError, closest, suggest
-from sweep_tool.language.functions import MAX_COST, size_of
-from sweep_tool.language.names import UnknownName, UnsetName
-from sweep_tool.language.values import Key, PickedFile, mark
 from sweep_tool.planning.files import Files
-from sweep_tool.sweepfile.axes import PLACEHOLDERS, SECTIONS
-from sweep_tool.sweepfile.conf import THEIR_TRAINER
-from sweep_tool.sweepfile.tree import LAZY, Found, Lazy, find
+from sweep_tool.spec.axes import PLACEHOLDERS, SECTIONS
+from sweep_tool.spec.conf import THEIR_TRAINER
+from sweep_tool.spec.language.expressions import UnknownName, UnsetName
+from sweep_tool.spec.language.functions import MAX_COST, size_of
+from sweep_tool.spec.language.values import Key, PickedFile, mark
+from sweep_tool.spec.tree import LAZY, Found, Lazy, find
 
 # Each can be written ${run.NAME}, and is filled in when an attempt starts.
 RUN_NAMES = (

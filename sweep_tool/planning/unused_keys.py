@@ -3,15 +3,15 @@
 from collections import defaultdict
 
 from sweep_tool.errors import Problems, SweepError, closest, suggest
-from sweep_tool.language.values import Key
 from sweep_tool.planning.parent import Parent
 from sweep_tool.planning.points import Planner, Point
 from sweep_tool.roles import SCALES, Role
-from sweep_tool.sweepfile.axes import SECTIONS, Cell, Setting, settings_of
-from sweep_tool.sweepfile.options import PARAMETER_SECTIONS
-from sweep_tool.sweepfile.strategy_sections import free_in_file
-from sweep_tool.sweepfile.sweep import COMMAND_LINE
-from sweep_tool.sweepfile.tree import overlaps
+from sweep_tool.spec.axes import SECTIONS, Cell, Setting, settings_of
+from sweep_tool.spec.language.values import Key
+from sweep_tool.spec.overrides import PARAMETER_SECTIONS
+from sweep_tool.spec.strategy_sections import free_in_file
+from sweep_tool.spec.sweep import COMMAND_LINE
+from sweep_tool.spec.tree import overlaps
 
 
 def check_unread(planner: Planner, first: Cell, problems: Problems) -> list[str]:

@@ -11,17 +11,15 @@ from typing import Any
 
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
-from sweep_tool.status.labels import label_of
-from sweep_tool.store.cache import MANY, Cache
-from sweep_tool.store.files import NOT_FOUND
-from sweep_tool.store.finished import IndexedStore
-from sweep_tool.store.names import short_hash
-from sweep_tool.sweepfile.project import store_path
-from sweep_tool.sweepfile.sweep import Sweep
+from sweep_tool.spec.project import store_path
+from sweep_tool.spec.sweep import Sweep
+from sweep_tool.status.rows import label_of
+from sweep_tool.store.cache import MANY, Cache, IndexedStore
+from sweep_tool.store.files import NOT_FOUND, short_hash
 
 _PACKAGE = Path(__file__).parents[1]
 # The code that decides what the index holds. After an upgrade that changes it, the old index must not be found.
-PLANNING_CODE = ("*.py", "language/*.py", "sweepfile/**/*.py", "planning/*.py", "status/*.py", "store/records.py")
+PLANNING_CODE = ("*.py", "spec/**/*.py", "planning/*.py", "status/*.py", "store/records.py")
 _NOT_PLANNED = ("fit", "expect", "stop", "notify", "wandb")  # the sections that decide nothing that `Points` holds
 
 

@@ -4,23 +4,22 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cache, partial
 
+from sweep_tool.choose.decide import Question, status_of
+from sweep_tool.choose.registry import strategy_of
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
 from sweep_tool.roles import Roles
+from sweep_tool.run.reader import LedgerReader
+from sweep_tool.spec.sweep import Sweep
 from sweep_tool.status.index import Points
-from sweep_tool.status.labels import Label
-from sweep_tool.status.rows import PlannedRow, R, Row
+from sweep_tool.status.rows import Label, PlannedRow, R, Row
 from sweep_tool.status.survey import Survey
 from sweep_tool.status.view import View
-from sweep_tool.store.finished import IndexedStore
+from sweep_tool.store.cache import IndexedStore
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.ledger import OpenLaunch
 from sweep_tool.store.ownership import Owner, Project
 from sweep_tool.store.records import FINISHED, State
-from sweep_tool.strategies.decide import Question, status_of
-from sweep_tool.strategies.registry import strategy_of
-from sweep_tool.sweepfile.sweep import Sweep
-from sweep_tool.worker.reader import LedgerReader
 
 
 def _empty_view(

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
+from sweep_tool.spec.project import store_path
 from sweep_tool.status.opening import Others, Query, open_results
 from sweep_tool.status.survey import Survey
 from sweep_tool.status.view import View
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.ownership import Owner, Project
 from sweep_tool.store.store import Store
-from sweep_tool.sweepfile.project import store_path
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from sweep_tool.attempt.outcome import last_activity
-from sweep_tool.attempt.processes import is_alive
-from sweep_tool.attempt.supervisor import WORKER_LOST
-from sweep_tool.executors.executor import JobMonitor, JobState
-from sweep_tool.executors.registry import EXECUTORS
+from sweep_tool.run.attempt.outcome import last_activity
+from sweep_tool.run.attempt.processes import is_alive
+from sweep_tool.run.attempt.supervisor import WORKER_LOST
+from sweep_tool.run.backlog import is_waiting
+from sweep_tool.run.lease import Health, owner_health
+from sweep_tool.sites.executor import JobMonitor, JobState
+from sweep_tool.sites.registry import EXECUTORS
 from sweep_tool.store.files import modified, tail
 from sweep_tool.store.launches import Launch, Want
 from sweep_tool.store.ledger import Status
@@ -17,8 +19,6 @@ from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import Verdict, state_of
 from sweep_tool.store.store import Store
 from sweep_tool.text import span
-from sweep_tool.worker.lease import Health, owner_health
-from sweep_tool.worker.waiting import is_waiting
 
 NO_WORKER = "no worker is left"
 QUIET = 60.0  # seconds without output before a running run's status mentions it

@@ -1,36 +1,38 @@
 """A decision as the commands show it: a row for each run, and notes. `looking.py` makes and renews these."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from sweep_tool.attempt.readings import Readings
+from sweep_tool.choose.budget import REACHED
+from sweep_tool.choose.decide import Question, admit
+from sweep_tool.choose.prediction import Prediction
+from sweep_tool.choose.strategy import Choice, Traits
+from sweep_tool.choose.superseding import Amendment
 from sweep_tool.errors import Origin
-from sweep_tool.language.selection import select
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
 from sweep_tool.roles import Roles
-from sweep_tool.status.caveats import Caveat, Examiner, notes_on, parent_as_read
-from sweep_tool.status.evidence import read_evidence
+from sweep_tool.run.reader import LedgerReader
+from sweep_tool.run.readings import Readings
+from sweep_tool.run.worker import signature
+from sweep_tool.spec.language.expressions import select
+from sweep_tool.spec.schema.sections import Metric
+from sweep_tool.spec.strategy_sections import PARENT
+from sweep_tool.spec.sweep import Sweep
+from sweep_tool.status.caveats import Caveat, Examiner, notes_on, parent_as_read, read_evidence
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.survey import Survey
-from sweep_tool.store.finished import IndexedStore
+from sweep_tool.store.cache import IndexedStore
 from sweep_tool.store.ledger import Ledger
 from sweep_tool.store.metrics import last_values
 from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import FINISHED, Ending, Reports, State
-from sweep_tool.strategies.budget import REACHED
-from sweep_tool.strategies.decide import Question, admit
-from sweep_tool.strategies.prediction import Prediction
-from sweep_tool.strategies.strategy import Choice, Traits
-from sweep_tool.strategies.superseding import Amendment
-from sweep_tool.sweepfile.lineage import PARENT
-from sweep_tool.sweepfile.schema.sections import Metric
-from sweep_tool.sweepfile.sweep import Sweep
-from sweep_tool.worker.reader import LedgerReader
 
 _MAX_EARLIER = 3000  # runs to read for an estimate
 
@@ -221,3 +223,23 @@ class View:
                         with suppress(ValueError):
                             found.append((Run.model_validate(entry.run), ending))
         return found
+
+
+# Failed runs, grouped by cause.
+
+
+def failures(view: View, state: State = State.FAILED) -> list[list[Row]]:
+    """Group the runs in a state by cause, the commonest first."""
+    groups: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in view.with_ancestors:
+        if row.status.state == state:
+            groups[signature(row.status.reason or "")][row.id] = row
+    return sorted((list(group.values()) for group in groups.values()), key=len, reverse=True)
+
+
+def main_log(view: View, row: Row) -> Path | None:
+    """Return the log most worth opening: the first node's errors, if it wrote any."""
+    if not row.status.record.attempts:
+        return None
+    logs = view.store.attempt(row.id, row.status.record.attempts).logs()
+    return next((path for path in logs if path.stat().st_size), logs[0] if logs else None)

@@ -1,10 +1,15 @@
 """The store's folder `index/`, which holds all that is kept only to save time. It can be deleted at any moment."""
 
 from contextlib import suppress
-from typing import Generic, TypeVar
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
-from sweep_tool.store.files import Damaged, encode, read_record, replace
-from sweep_tool.store.store import Store
+from sweep_tool.store.choices import Choices
+from sweep_tool.store.files import Damaged, encode, read_record, replace, short_hash
+from sweep_tool.store.records import FINISHED, Ending
+from sweep_tool.store.runs import RunRecord
+from sweep_tool.store.store import Store, UntouchedStore
 
 MANY = 500  # points or runs, below which it is as quick to do without a cache
 
@@ -30,3 +35,68 @@ class Cache(Generic[Record]):
             with suppress(OSError):  # such as a store that is someone else's, or full
                 self.file.parent.mkdir(exist_ok=True)
                 replace(self.file, encode(record))
+
+
+# A cache of what never changes: finished runs' endings, and recorded choices. It spares a large sweep a read for each.
+#
+# It holds only until the next launch or batch, which may redo a run whose folder was deleted.
+
+_SUFFIX = ".finished"
+
+
+@dataclass
+class _Saved:
+    key: str
+    endings: dict[str, list[Any]]  # the fields of each
+    choices: dict[str, dict[str, str]]  # by sweep and name
+
+
+class IndexedStore(Store):
+    """The store as one command sees it, for one sweep."""
+
+    def __init__(self, path: Path, sweep: str) -> None:
+        super().__init__(path)
+        self._cache = Cache(self, f"{short_hash(sweep)}{_SUFFIX}", _Saved)
+        # Taken before anything is read, so that what is saved is never older than its key.
+        launches = [(launch.id, len(launch.batch_names())) for launch in self.all_launches()]
+        self.key = short_hash(launches, list(Ending.__annotations__), length=32)
+        self.endings: dict[str, Ending] = {}
+        self._choices: dict[str, dict[str, str]] = {}
+        with suppress(OSError, TypeError, ValueError):
+            if saved := self._cache.load(self.key):
+                present = self.run_ids()
+                self.endings = {id: Ending(*fields) for id, fields in saved.endings.items() if id in present}
+                self._choices = saved.choices
+        self._saved_size = self._size()
+
+    def _size(self) -> int:
+        return len(self.endings) + sum(map(len, self._choices.values()))
+
+    def read(self, run_id: str) -> RunRecord:
+        if ending := self.endings.get(run_id):
+            return RunRecord(ending.attempt, ending)
+        record = super().read(run_id)
+        if record.ending and record.ending.state in FINISHED and not record.damaged:
+            self.endings[run_id] = record.ending
+        return record
+
+    def choices(self, sweep: str) -> Choices:
+        return Choices(self.sweep_folder(sweep), self._choices.setdefault(sweep, {}))
+
+    def save(self) -> None:
+        """Keep what the next command need not read again, if there is enough of it."""
+        if not self.may_write or len(self.endings) < MANY or self._size() == self._saved_size:
+            return
+        fields = {id: list(vars(ending).values()) for id, ending in self.endings.items()}
+        with suppress(OSError):
+            self._cache.save(_Saved(self.key, fields, self._choices))
+
+    def forget(self) -> None:
+        """Drop every sweep's index, because some endings have been amended."""
+        self.endings = {}
+        for path in self._cache.file.parent.glob(f"*{_SUFFIX}.json"):
+            path.unlink(missing_ok=True)
+
+
+class UntouchedIndexedStore(IndexedStore, UntouchedStore):
+    """It uses an index, and writes nothing."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from sweep_tool.store.files import short_hash
 from sweep_tool.store.launches import Launch, Manifest
-from sweep_tool.store.names import short_hash
 from sweep_tool.store.sources import git
 from sweep_tool.store.store import Store
 

@@ -4,13 +4,13 @@ A row is compared with its run's receipts, and any difference becomes a caveat (
 of a sweep have equal receipts, so each is stored once, under its hash.
 """
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sweep_tool.store.files import Damaged, encode, read_record, replace
-from sweep_tool.store.names import short_hash
+from sweep_tool.store.files import Damaged, encode, names_in, read_record, replace, short_hash
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,3 +60,28 @@ class Receipts:
         with suppress(Damaged):
             return read_record(Receipt, self.folder / f"{name}.json")
         return None
+
+
+# The caveats that the user has looked at, with `sweep accept`.
+
+
+@dataclass
+class _Acceptance:
+    fingerprints: list[str]
+
+
+@dataclass(frozen=True)
+class Accepted:
+    folder: Path
+
+    def read(self) -> set[str]:
+        found = set()
+        for name in names_in(self.folder):
+            with suppress(Damaged):  # its caveats come back, which errs on the safe side
+                if acceptance := read_record(_Acceptance, self.folder / name):
+                    found.update(acceptance.fingerprints)
+        return found
+
+    def add(self, fingerprints: list[str]) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        replace(self.folder / f"{os.urandom(8).hex()}.json", encode(_Acceptance(fingerprints)))

@@ -44,12 +44,10 @@ from pathlib import Path
 
 from sweep_tool.errors import SweepError
 from sweep_tool.store import upgrade
-from sweep_tool.store.accepted import Accepted
 from sweep_tool.store.choices import Choices
-from sweep_tool.store.files import Damaged, create_once, encode, names_in, read_record
+from sweep_tool.store.files import Damaged, create_once, encode, folder_name, names_in, read_record
 from sweep_tool.store.launches import Launch
-from sweep_tool.store.names import folder_name
-from sweep_tool.store.receipts import Receipts
+from sweep_tool.store.receipts import Accepted, Receipts
 from sweep_tool.store.records import Claim, Ending, State
 from sweep_tool.store.runs import Attempt, RunRecord, read_run
 from sweep_tool.store.snapshot import Frozen

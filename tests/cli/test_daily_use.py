@@ -16,7 +16,7 @@ from conftest import REPOSITORY, SWEEP, until
 
 import sweep_tool
 from sweep_tool.cli.main import sweep
-from sweep_tool.sweepfile.yaml_file import load_yaml
+from sweep_tool.spec.yaml_file import load_yaml
 
 
 def in_terminal(project, *words, columns=100, typed="", env=None):

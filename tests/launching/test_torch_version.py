@@ -2,8 +2,8 @@
 
 import pytest
 
+from sweep_tool.choose.registry import make_plan
 from sweep_tool.launching import built_in
-from sweep_tool.strategies.registry import make_plan
 
 SIGNAL, GRACE = "cannot pass on this stop.signal", "kills its ranks 30 s after"
 

@@ -10,18 +10,17 @@ from synthetic import EFF, FORMULA, FORMULA_RANGES, isoflop_runs, runs, with_rat
 import sweep_tool
 from sweep_tool import Fit, SweepError
 from sweep_tool.laws.answers.answers import Answers
-from sweep_tool.laws.catalogue import LAWS
-from sweep_tool.laws.design import faults
+from sweep_tool.laws.catalogue import FEWEST_WITH_PRIOR, LAWS, faults
 from sweep_tool.laws.estimating import prepare
 from sweep_tool.laws.model.formula import Formula
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.options import Options
-from sweep_tool.laws.requirements import FEWEST_WITH_PRIOR
 from sweep_tool.laws.result import summary
-from sweep_tool.laws.solver.problem import Problem
+from sweep_tool.laws.solver.optimum import Problem
 from sweep_tool.laws.specifying import specify
-from sweep_tool.report import paper, typesetting
 from sweep_tool.roles import resolve
+from sweep_tool.show import paper
+from sweep_tool.show.paper import formula
 
 CLASSES = {name: entry.load() for name, entry in LAWS.items()} | {FORMULA: Formula}
 LOSS_LAWS = [law for law in CLASSES if issubclass(CLASSES[law], Law)]
@@ -78,7 +77,7 @@ def test_a_saved_fit_answers_and_draws_as_the_original(law, tmp_path):
         assert answer_or_refusal(loaded, question) == answer_or_refusal(found, question)
     main_question = "allocate" if law not in LOSS_LAWS and CLASSES[law].predict is Answers.predict else "predict"
     assert np.isfinite(getattr(loaded, main_question)(*QUESTIONS[main_question])).all(axis=None)
-    assert f"\\[ {typesetting.formula(found.formula)} \\]" in as_latex(loaded, tmp_path)
+    assert f"\\[ {formula(found.formula)} \\]" in as_latex(loaded, tmp_path)
 
     figure = sweep_tool.plot(loaded, tmp_path / "law.pdf")
     assert figure.axes
@@ -115,6 +114,6 @@ def test_planning_counts_the_parameters_that_the_law_has(law):
 
 
 def test_planning_loads_neither_numpy_nor_pandas():
-    program = "import sys, sweep_tool.laws.design, sweep_tool.laws.table.seeds; print(*sys.modules)"
+    program = "import sys, sweep_tool.laws.catalogue, sweep_tool.laws.table.seeds; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numpy", "pandas"} & set(loaded)

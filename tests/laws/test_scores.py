@@ -12,7 +12,7 @@ from worlds import grid, true_loss
 
 import sweep_tool
 from sweep_tool import Fit, SweepError
-from sweep_tool.report import paper
+from sweep_tool.show import paper
 
 BIG = (3e9, 6e10)
 

@@ -30,9 +30,9 @@ from sweep_tool.laws.model.kinds.registry import KINDS
 from sweep_tool.laws.model.kinds.variable import Effect, Variable
 from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.options import Options
-from sweep_tool.laws.solver.problem import Problem
+from sweep_tool.laws.solver.optimum import Problem
 from sweep_tool.laws.specifying import specify
-from sweep_tool.report import paper
+from sweep_tool.show import paper
 
 RATES = 2.0 ** np.arange(-12, -5)
 # For each kind: a table, how to fit it, and settings beyond its sizes to predict.

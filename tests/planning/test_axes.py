@@ -4,8 +4,8 @@ import pytest
 from memory import Memory, drive
 
 import sweep_tool
+from sweep_tool.choose.registry import make_plan
 from sweep_tool.planning.command import spell
-from sweep_tool.strategies.registry import make_plan
 
 ECHO = "trainer: {command: [echo]}\nmetric: loss\n"
 

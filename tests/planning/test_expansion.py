@@ -3,7 +3,7 @@
 import pytest
 
 from sweep_tool import SweepError
-from sweep_tool.strategies.registry import make_plan
+from sweep_tool.choose.registry import make_plan
 
 HEAD = "trainer: {command: [train]}\n"
 

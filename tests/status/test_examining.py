@@ -5,10 +5,8 @@ from dataclasses import replace
 import pytest
 from memory import ended
 
-from sweep_tool.status.caveats import Examiner, fingerprint
-from sweep_tool.status.evidence import Evidence
-from sweep_tool.status.labels import Label
-from sweep_tool.status.rows import Row
+from sweep_tool.status.caveats import Evidence, Examiner, fingerprint
+from sweep_tool.status.rows import Label, Row
 from sweep_tool.store.receipts import Receipt
 
 LABEL = Label(values={}, steps=1000, sources="ours", may_count_calls=False, last_steps={})

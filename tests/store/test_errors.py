@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 from conftest import SWEEP, lacking, until
 
+from sweep_tool.run.lease import health
 from sweep_tool.store.store import Store
 from sweep_tool.store.workers import WorkerRecord
-from sweep_tool.worker.lease import health
 
 CALLS = ["open", "os.stat", "os.listdir", "os.scandir", "os.link", "os.rename", "os.utime", "os.mkdir", "os.remove"]
 NOT_JOBS = r"^(?!.*/jobs\b)"

@@ -48,7 +48,7 @@ def test_a_run_that_seems_to_have_ended_is_still_found_among_many(project):
         store.attempt(id, 1).end(Ending(State.INTERRUPTED if id == ids[99] else State.DONE, 1))
     project.release()
     (launch,) = store.launches("sweep")
-    subprocess.run([SWEEP[0], "-m", "sweep_tool.executors.local.job", launch.path], check=True)
+    subprocess.run([SWEEP[0], "-m", "sweep_tool.sites.local.job", launch.path], check=True)
     until(lambda: launch.is_over())
     assert [event["run"] for event in project.events("end")] == [ids[0], ids[99]]
 

@@ -10,8 +10,8 @@ from conftest import REPOSITORY, outside
 
 import sweep_tool
 from sweep_tool import SweepError
-from sweep_tool.capture.try_out import try_on
-from sweep_tool.strategies.registry import make_plan
+from sweep_tool.choose.registry import make_plan
+from sweep_tool.run.metrics.capture import try_on
 
 pytestmark = pytest.mark.filterwarnings("ignore:this trainer cannot resume", "ignore:the sweep cannot identify")
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.answers.hyperparameters import Hyperparameters
+from sweep_tool.laws.answers.optima import Hyperparameters
 from sweep_tool.laws.estimate import Estimate
 from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.law import Law

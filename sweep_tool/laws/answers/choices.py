@@ -15,8 +15,7 @@ from sweep_tool.laws.model.inputs import Input, Labelled
 from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.groups import is_number
-from sweep_tool.laws.uncertainty import distance
-from sweep_tool.laws.uncertainty.intervals import Intervals
+from sweep_tool.laws.uncertainty.intervals import Intervals, in_size
 
 _MAX_DRAWS = 200  # where there is more to choose than the size
 _MOST_OF_THE_RANGE = 0.8  # a choice whose own range covers this share of the tried one is undecided
@@ -71,7 +70,7 @@ def _drawn_alone(variable: Hyperparameter, best: Option, draws: Params) -> pd.Da
     law, tried = best.space.law, best.space.tried
     rest = {key: np.array([[best.run[key]]]) for key in best.run.keys() - {variable.key, "loss"}}
     runs = pd.DataFrame(Space(law, tried, rest, Limits()).best(draws))
-    decades = distance.in_size(law, pd.DataFrame([best.run]), tried).item()
+    decades = in_size(law, pd.DataFrame([best.run]), tried).item()
     scatter = np.hypot(_LEAST_SCATTER, _SCATTER_PER_DECADE * decades)
     moves = scatter * np.random.default_rng(0).standard_normal(len(runs))
     return runs.assign(**{variable.key: variable.scale.inverse(variable.coordinates(runs)[0] + moves)})

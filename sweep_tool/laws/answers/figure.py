@@ -10,7 +10,7 @@ from sweep_tool.laws.answers import effects, panels
 from sweep_tool.laws.answers.effects import has_effects
 from sweep_tool.laws.answers.panels import MAX_CURVES, Panel, Series
 from sweep_tool.laws.estimate import Array, Params, middle_95
-from sweep_tool.laws.model.classical_precision import PrecisionSmooth
+from sweep_tool.laws.model.classical import PrecisionSmooth
 from sweep_tool.laws.model.formula import Formula
 from sweep_tool.laws.model.inputs import Widths
 from sweep_tool.laws.model.law import Law

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.answers import questions, recipes
-from sweep_tool.laws.answers.answers import Answers, Limits
+from sweep_tool.laws.answers import recipes
+from sweep_tool.laws.answers.answers import Answers, Limits, as_rows, with_numbers
 from sweep_tool.laws.answers.choices import choices_of
 from sweep_tool.laws.answers.figure import panels_for
 from sweep_tool.laws.answers.panels import Panel
 from sweep_tool.laws.estimate import Estimate
-from sweep_tool.laws.model.classical_precision import PrecisionSmooth
+from sweep_tool.laws.model.classical import PrecisionSmooth
 from sweep_tool.laws.model.kinds.variable import Variable
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.options import ARMS
@@ -43,7 +43,7 @@ class FittedLaw(Answers):
 
     def _given(self, asked: pd.DataFrame) -> pd.DataFrame:
         """Return a question's values by key. A size that all runs share may be left out, in a study of variables."""
-        rows = questions.as_rows(asked, self.law, self.name)
+        rows = as_rows(asked, self.law, self.name)
         if self.law.has_choices and "C" not in rows:
             tried = self.estimate.rows
             shared = [role for role in self.law.sizes if role not in rows and tried[role].nunique() == 1]
@@ -51,7 +51,7 @@ class FittedLaw(Answers):
         return rows
 
     def predict(self, asked: pd.DataFrame) -> pd.DataFrame:
-        law, asked = self.law, questions.with_numbers(asked, self.law)
+        law, asked = self.law, with_numbers(asked, self.law)
         if law.arms and law.arms.name not in asked:
             rows = self._given(asked.assign(**{law.arms.name: law.arms.reference}))
         else:
@@ -75,7 +75,7 @@ class FittedLaw(Answers):
         return recipes.ranked_options(self.law, self.estimate.rows, self.estimate.best, given, limits)
 
     def allocate(self, asked: pd.DataFrame, limits: Limits) -> pd.DataFrame:
-        law, asked = self.law, questions.with_numbers(asked, self.law)
+        law, asked = self.law, with_numbers(asked, self.law)
         if not law.has_choices and not {"N", "D"} <= set(law.sizes):
             raise SweepError(
                 f"the law {self.name} has no separate N and D to share compute between; fit chinchilla or isoflop"
@@ -117,7 +117,7 @@ class FittedLaw(Answers):
         precision = self.law.precision
         if precision is None or not precision.widths:
             return super().best_bits(asked, limits)  # which refuses
-        given = {str(key): values.item() for key, values in questions.as_rows(asked, self.law, self.name).items()}
+        given = {str(key): values.item() for key, values in as_rows(asked, self.law, self.name).items()}
         if "D" in self.law.sizes and not given.keys() & SIZES:
             given["D"] = float(self.estimate.rows.D.max())
         return self.ranked_widths(given, limits)

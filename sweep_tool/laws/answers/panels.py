@@ -4,12 +4,49 @@ In each, `rows` holds runs, with a column for each role, and `fitted` is the law
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import pandas as pd
 
-from sweep_tool.laws.answers.comparison.views import Comparison
 from sweep_tool.laws.estimate import Array, Minimum
+
+# What a comparison holds. `fit --json` prints it as it is. `low` and `high` bound a 95% interval.
+
+
+class Paired(TypedDict):
+    recipe: str
+    pairs: int  # settings at which both it and the reference finished
+    difference: float  # its mean loss there minus the reference's
+    low: float | None  # None for a single pair
+    high: float | None
+
+
+class AtSize(TypedDict):
+    recipe: str
+    n_params: float
+    multiplier: float  # how many times the tokens the reference needs at this size to match it
+    low: float
+    high: float
+
+
+class AtCompute(TypedDict):
+    recipe: str
+    flops: float
+    multiplier: float  # how many times the compute the reference needs to match it, each with its best N and D
+    low: float
+    high: float
+
+
+class Comparison(TypedDict):
+    column: str  # that names the recipe; several are joined by commas
+    reference: str
+    verdict: str  # one sentence
+    paired: list[Paired]
+    by_size: list[AtSize]
+    by_compute: list[AtCompute]
+
+
+# The panels that a law can ask for in its figure, each with the data that it shows. `show/` draws them.
 
 MAX_CURVES = 8  # in one panel; more cannot be told apart
 

@@ -8,9 +8,15 @@ import pandas as pd
 
 from sweep_tool.errors import Origin, SweepError, suggest
 from sweep_tool.laws.options import KNOWN, Options, split_names
-from sweep_tool.laws.table.columns import ROLE_OF_SYMBOL, checked_table, columns_by_symbol, missing, roles_of
+from sweep_tool.laws.table.columns import (
+    ROLE_OF_SYMBOL,
+    checked_table,
+    columns_by_symbol,
+    missing,
+    roles_of,
+    with_derived_columns,
+)
 from sweep_tool.laws.table.compute import SIZES, third_size
-from sweep_tool.laws.table.derived import with_derived_columns
 from sweep_tool.laws.table.reading import finished_rows, read_numbers, states_of
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.names import column_named, columns_like

@@ -10,8 +10,7 @@ import pandas as pd
 from sweep_tool.errors import SweepError, first_few
 from sweep_tool.laws.options import Options, split_names
 from sweep_tool.laws.table import groups
-from sweep_tool.laws.table.columns import roles_of
-from sweep_tool.laws.table.derived import with_derived_columns
+from sweep_tool.laws.table.columns import roles_of, with_derived_columns
 from sweep_tool.laws.table.numbers import parse_column, table_mark
 from sweep_tool.laws.table.variables import columns_matching
 from sweep_tool.names import column_named, columns_like

@@ -7,9 +7,35 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.laws.estimate import Array, Drift, Estimate, log_half_width
+from sweep_tool.laws.model.inputs import DECADE, Numeric
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.uncertainty import distance
 from sweep_tool.laws.uncertainty.error_model import ErrorModel, ErrorScales
+
+# How far a run lies beyond the runs that were fitted, in factors of ten.
+
+
+def log_scale(law: Law, rows: pd.DataFrame) -> Array:
+    """Return the log10 of each run's compute, or of the law's nearest stand-in for it."""
+    if law.sizes:
+        return np.log10(rows[["C"] if "C" in law.sizes else law.sizes].to_numpy(float)).sum(axis=1)
+    first = law.inputs[0]
+    if isinstance(first, Numeric) and not law.is_regularised:  # a formula over, say, a width
+        return first.coordinates(rows)[0] / DECADE
+    return np.zeros(len(rows))
+
+
+def in_size(law: Law, rows: pd.DataFrame, fitted: pd.DataFrame) -> Array:
+    """Measure in compute, or in N and D together if that is further."""
+    apart = sum(each.decades_beyond(rows, fitted) for each in law.inputs if each.key in ("N", "D"))
+    own, known = log_scale(law, rows), log_scale(law, fitted)
+    return np.maximum(np.maximum(known.min() - own, own - known.max()), apart)
+
+
+def in_variables(law: Law, rows: pd.DataFrame, fitted: pd.DataFrame) -> Array:
+    return np.zeros(len(rows)) + sum(each.decades_beyond(rows, fitted) for each in law.other_inputs)
+
+
+# The 95% interval of a law's prediction for a single run, and of the difference between two runs.
 
 DEVIATIONS = 1.96  # in half of a 95% interval
 _UNTESTED_DRIFT = 0.1  # stands in for the back-tests' drift where there are too few runs for any
@@ -36,11 +62,11 @@ class Intervals:
         details, fitted = self.estimate.details, self.estimate.rows if beyond is None else beyond
         rates = Drift(*details["drift_rates"])
         backtested = _UNTESTED_DRIFT if details["drift"] is None else details["drift"]
-        decades = distance.in_size(self.law, rows, fitted)
+        decades = in_size(self.law, rows, fitted)
         of_size = np.maximum(
             rates.least**2 * decades, (rates.share_of_backtests * backtested / DEVIATIONS * decades) ** 2
         )
-        return of_size + (rates.of_variables * distance.in_variables(self.law, rows, fitted)) ** 2
+        return of_size + (rates.of_variables * in_variables(self.law, rows, fitted)) ** 2
 
     def with_bounds(self, rows: pd.DataFrame) -> dict[str, Array]:
         """Return the columns `loss`, `low` and `high` for these rows, and `prior_share` if the law has priors.
@@ -80,7 +106,7 @@ class Intervals:
         """Answer as the release that saved the fit did, with bootstrap, noise and drift as independent errors."""
         details = self.estimate.details
         spread = log_half_width(self.law.loss(self.estimate.draws, rows))
-        drift = (details["drift"] or 0.0) * distance.in_size(self.law, rows, self.estimate.rows)
+        drift = (details["drift"] or 0.0) * in_size(self.law, rows, self.estimate.rows)
         return np.sqrt(spread**2 + cast(float, details["noise"]) ** 2 + drift**2)
 
 

@@ -1,0 +1,1 @@
+"""`sweep init`: a first sweep file, from what the user runs today."""

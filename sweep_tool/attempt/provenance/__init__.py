@@ -1,1 +1,0 @@
-"""What an attempt really received, and what a result therefore comes from."""

@@ -1,0 +1,1 @@
+"""From a `Plan` and a `Ledger` to a `Decision`. Start at `decide.py`."""

@@ -1,0 +1,66 @@
+"""`budget`: what is left of it, and which runs that covers. Every strategy spends through an `Allowance`."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from sweep_tool.choose.strategy import Member
+from sweep_tool.costs import COSTS, Amounts, Work, cost_of_all
+from sweep_tool.store.ledger import Charge
+
+REACHED = "the budget is reached, so no more runs start; raise it to go on"
+
+
+@dataclass
+class Allowance:
+    caps: dict[str, float]  # by unit. Each is infinite if nothing limits it.
+    left: dict[str, float]
+    awaits_speed: bool = False  # GPU-hours limit it, and no run has yet shown how many FLOPs one buys
+
+    @classmethod
+    def of(cls, budget: Amounts, charges: Collection[Charge]) -> "Allowance":
+        caps = {unit: budget.get(unit, math.inf) for unit in COSTS}
+        spent = cost_of_all(charge.work for charge in charges)
+        return cls(caps, {unit: cap - spent[unit] for unit, cap in caps.items()})
+
+    @classmethod
+    def to_plan_by(cls, budget: Amounts, charges: Collection[Charge]) -> "Allowance":
+        """Return what a strategy may plan to spend. GPU-hours become FLOPs at the speed of the largest done run."""
+        found = cls.of(budget, charges)
+        caps, left = found.caps, found.left
+        left["runs"] += sum(
+            charge.is_trunk for charge in charges
+        )  # it prices a trunk as part of the runs that share it
+        if "gpu_hours" not in budget:
+            return found
+        largest = max((charge for charge in charges if charge.is_done), key=lambda charge: charge.flops, default=None)
+        if largest is None or not largest.work.gpu_hours:
+            left["flops"] = left["flops"] if left["gpu_hours"] > 0 else 0.0
+            return replace(found, awaits_speed=largest is None)
+        speed = largest.flops / largest.work.gpu_hours
+        to_come = sum(max(0.0, each.flops - speed * each.work.gpu_hours) for each in charges if each.is_under_way)
+        caps["flops"] = min(caps["flops"], speed * caps["gpu_hours"])
+        left["flops"] = min(left["flops"], speed * left["gpu_hours"] - to_come)
+        return found
+
+    def covers(self, price: Amounts) -> bool:
+        """A unit that is known only afterwards has no price, and covers a run for as long as any of it is left."""
+        return not price["runs"] or all(left > 0 and price[unit] <= left for unit, left in self.left.items())
+
+    def take(self, price: Amounts) -> None:
+        for unit, amount in price.items():
+            self.left[unit] -= amount
+
+
+def affordable(budget: Amounts, charges: Mapping[str, Charge], members: Iterable[Member]) -> set[str]:
+    """Return the ids of the runs that may go on.
+
+    Runs that have begun may always finish. New ones are taken in order, up to the first that does not fit.
+    """
+    allowance, allowed = Allowance.of(budget, charges.values()), set()
+    for member in members:
+        price = cost_of_all([] if member.run.id in charges else [Work(member.params, member.run.flops)])
+        if allowance.covers(price):
+            allowed.add(member.run.id)
+        allowance.take(price)  # even if it does not fit, so that no cheaper run passes it
+    return allowed

@@ -1,1 +1,0 @@
-"""Which runs would most sharpen a prediction, for their cost."""

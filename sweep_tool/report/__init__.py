@@ -1,1 +1,0 @@
-"""Plots, the HTML page and the W&B mirror."""

@@ -1,0 +1,155 @@
+"""A trainer's processes on one node, from their start until the last has gone."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from sweep_tool.run.attempt.guard import Guard
+from sweep_tool.run.attempt.processes import MARKER, Census, parent_of, send
+from sweep_tool.spec.secrets import SECRET_NAME
+from sweep_tool.store.files import tail
+from sweep_tool.store.runs import Attempt
+
+LINGER = 5.0  # seconds for what a trainer leaves behind, such as an uploader, when it ends by itself
+CANNOT_START = 127
+
+
+@dataclass
+class ProcessSpec:
+    words: list[str]
+    env: dict[str, str]  # added to what the worker inherited
+    cwd: str
+    stdout: str
+    stderr: str
+    marker: str
+    signal: str  # asks it to stop
+    grace: float
+    is_relayed: bool = False  # its top process only stands for the trainer, which another parent has started
+
+
+@cache
+def inherited() -> Mapping[str, str]:
+    """Return the variables that a trainer inherits from its worker."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("SUBMITIT_")}
+
+
+def _ignore_warning() -> None:
+    """Ignore Slurm's warning of the time limit, which reaches every process of a job and would kill a trainer."""
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+
+
+class TrainerProcess:
+    def __init__(self, spec: ProcessSpec, guard: Guard, census: Census) -> None:
+        self.spec = spec
+        self.guard = guard
+        self.census = census
+        self.deadline: float | None = None  # for SIGKILL
+        self.told_the_rest = False
+        self.process: subprocess.Popen[bytes] | None = None
+        env = {**inherited(), **spec.env, MARKER: spec.marker}
+        with open(spec.stdout, "ab") as stdout, open(spec.stderr, "ab") as stderr:
+            try:
+                self.process = subprocess.Popen(
+                    spec.words,
+                    cwd=spec.cwd,
+                    env=env,
+                    stdin=subprocess.DEVNULL,
+                    stdout=stdout,
+                    stderr=stderr,
+                    start_new_session=True,
+                    preexec_fn=_ignore_warning if "SLURM_JOB_ID" in env else None,  # it makes starting slower
+                )
+            except (OSError, ValueError) as error:
+                stderr.write(f"Error: cannot start {spec.words[0]}: {error}\n".encode())
+                return
+        guard.tell(f"+{self.process.pid}")
+        if not guard.holds():  # the worker was frozen since its claim, and may have been replaced
+            self.process.kill()
+
+    def stop(self, grace: float | None = None) -> None:
+        """Signal the top process, which passes it on as it sees fit; after the grace time, kill them all."""
+        deadline = time.monotonic() + (self.spec.grace if grace is None else grace)
+        if self.deadline is None and self.process:
+            number = signal.Signals[f"SIG{self.spec.signal}"]
+            if self.spec.is_relayed and (tops := self._started_elsewhere(self.process.pid)):
+                send(tops, number)
+            else:
+                self.process.send_signal(number)
+        self.deadline = min(deadline, self.deadline or deadline)
+
+    def _started_elsewhere(self, relay: int) -> list[int]:
+        """List the trainer's processes whose parents are not its own, apart from the relay."""
+        own = set(self.census.find(self.spec.marker))
+        return [pid for pid in own - {relay} if parent_of(pid) not in own]
+
+    def poll(self) -> int | None:
+        """Return the top process's exit code, once nothing that it started is left."""
+        if self.process is None:
+            return CANNOT_START
+        code = self.process.poll()
+        overdue = self.deadline is not None and time.monotonic() >= self.deadline
+        if code is None and not overdue:
+            return None
+        left = self.census.find(self.spec.marker, [self.process.pid])
+        if code is not None and not left:
+            self.guard.tell(f"-{self.process.pid}")
+            return code
+        if overdue:
+            send(left, signal.SIGKILL)
+        elif self.deadline is None:  # the top process ended by itself, and left others behind
+            self.deadline, self.told_the_rest = time.monotonic() + LINGER, True
+            if code:
+                send(left, signal.SIGTERM)
+        elif not self.told_the_rest:  # a wrapper died of the signal; the trainer under it gets the rest of the grace
+            self.told_the_rest = True
+            send(left, signal.Signals[f"SIG{self.spec.signal}"])
+        return None
+
+
+# An attempt's command.sh, which records what it ran and can run it again by hand.
+
+_WORTH_RECORDING = re.compile(
+    r"(LD_LIBRARY_PATH|VIRTUAL_ENV|CONDA_PREFIX|(PYTHON|CUDA_|NCCL_|TORCH|PYTORCH_|XLA_|JAX_|HF_|WANDB_|TPU_)\w*)"
+)
+_MAX_BYTES = 1 << 22
+
+
+def write_script(path: Path, spec: ProcessSpec, snapshot: Path) -> None:
+    """Write the script. It runs in the snapshot, as the run's working folder is cleared once the run is finished."""
+    env = {name: value for name, value in inherited().items() if _may_record(name, value)} | spec.env
+    env["PWD"] = str(snapshot)
+    for name in env.keys() & {"SWEEP_METRICS", "SWEEP_WANDB_LOG"}:
+        env[name] = str(path.with_name("by-hand.jsonl"))
+    lines = [
+        "#!/bin/sh",
+        "# What this attempt ran. Secrets and unrelated variables come from your shell.",
+        "# Run by hand, it uses the run's checkpoints but reports to a file that is not part of the results.",
+        f"cd {shlex.quote(str(snapshot))} || exit",
+        *(f"export {shlex.quote(f'{name}={value}')}" for name, value in env.items()),
+        f"exec {shlex.join(spec.words)}\n",
+    ]
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o777), "wb") as file:
+        file.write(os.fsencode("\n".join(lines)))
+
+
+def variables_that_matter() -> list[str]:
+    """Name the inherited variables that a trainer is likely to need, for a container that passes on no others."""
+    return [name for name in inherited() if _WORTH_RECORDING.fullmatch(name) or SECRET_NAME.search(name)]
+
+
+def _may_record(name: str, value: str) -> bool:
+    may_hold_a_password = "@" in value  # as a URL does
+    return bool(_WORTH_RECORDING.fullmatch(name)) and not SECRET_NAME.search(name) and not may_hold_a_password
+
+
+def read_command(attempt: Attempt) -> str:
+    """Return the command line that an attempt ran on its first node, or nothing if it never got that far."""
+    _, _, command = tail(attempt.file("command.sh"), _MAX_BYTES).partition("\nexec ")
+    return command.strip()

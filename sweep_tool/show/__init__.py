@@ -1,0 +1,1 @@
+"""Figures, LaTeX, the page and the W&B mirror."""

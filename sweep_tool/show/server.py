@@ -1,0 +1,80 @@
+"""`sweep report --serve`: the page and its data on loopback, for whoever has the secret. Login nodes are shared."""
+
+import hmac
+import logging
+import re
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterable
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+import waitress
+
+from sweep_tool.errors import SweepError
+from sweep_tool.show.page import PageData, data_text, page_text
+from sweep_tool.status.opening import Query, open_results
+
+HOST = "127.0.0.1"
+
+_OWN_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.I)  # on any port, since ssh may forward another
+_FRESH_FOR = 4.0  # seconds, or ten times as long as the last look took
+_HEADERS = [
+    ("Cache-Control", "no-store"),
+    ("Referrer-Policy", "no-referrer"),
+    ("X-Content-Type-Options", "nosniff"),
+    ("X-Frame-Options", "DENY"),
+]
+
+
+class LiveReport:
+    """A WSGI application. However many pages are open, they share one look at the store."""
+
+    def __init__(self, query: Query) -> None:
+        self.query = query
+        self.secret = secrets.token_urlsafe(24)
+        self.source = PageData()
+        self.data = self.source.of(open_results(query))
+        self.fresh_until = time.monotonic() + _FRESH_FOR
+        self.lock = threading.Lock()
+
+    def __call__(self, request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        status, kind, text = self._answer(request)
+        start_response(status, [("Content-Type", f"{kind}; charset=utf-8"), *_HEADERS])
+        return [text.encode(errors="replace")]
+
+    def _answer(self, request: WSGIEnvironment) -> tuple[str, str, str]:
+        secret, slash, name = request["PATH_INFO"].removeprefix("/").partition("/")
+        has_secret = hmac.compare_digest(secret.encode(), self.secret.encode())
+        if not (has_secret and _OWN_HOST.fullmatch(request.get("HTTP_HOST", ""))):
+            return "403 Forbidden", "text/plain", "Open the address that sweep printed.\n"
+        if request["REQUEST_METHOD"] not in ("GET", "HEAD"):
+            return "405 Method Not Allowed", "text/plain", "The report can only be read.\n"
+        if slash and name == "":
+            return "200 OK", "text/html", page_text(self._look(), is_live=True)
+        if name == "data":
+            return "200 OK", "application/json", data_text(self._look())
+        return "404 Not Found", "text/plain", "Only the report is here.\n"
+
+    def _look(self) -> dict[str, object]:
+        with self.lock:
+            if (began := time.monotonic()) > self.fresh_until:
+                try:
+                    self.data = self.source.of(open_results(self.query))
+                except (SweepError, OSError) as error:  # as while the file is being edited
+                    self.data = self.data | {"written": f"{time.ctime()}, from older data", "notes": [str(error)]}
+                self.fresh_until = began + max(_FRESH_FOR, min(60.0, 10 * (time.monotonic() - began)))
+            return self.data
+
+
+def serve(query: Query, port: int, on_listening: Callable[[int, str], None]) -> None:
+    """Serve until Ctrl-C. Port 0 is any free one. `on_listening` gets the port and the page's address."""
+    report = LiveReport(query)
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # it warns whenever a request has to wait
+    try:
+        server = waitress.create_server(report, host=HOST, port=port, threads=2, max_request_body_size=1)
+    except OSError as error:
+        raise SweepError(f"--port {port}: {error.strerror}; choose another, or leave it out") from None
+    port = int(server.effective_port)
+    on_listening(port, f"http://{HOST}:{port}/{report.secret}/")
+    server.run()

@@ -1,0 +1,1 @@
+"""From YAML, conf/ and overrides to a `Sweep`. Start at `sweep.py`."""

@@ -1,1 +1,0 @@
-"""`branch`: runs that share their common start."""

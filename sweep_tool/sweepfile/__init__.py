@@ -1,1 +1,0 @@
-"""From YAML, conf/, overrides and W&B files to a checked `Sweep`."""

@@ -1,1 +1,0 @@
-"""Reading anyone's table of runs from a file. Start at `files.py`."""

@@ -1,0 +1,133 @@
+"""`sweep fit -o big.yaml`: a sweep file that trains the recipe of a sweep's law."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sweep_tool.choose.registry import make_plan
+from sweep_tool.errors import Origin, SweepError
+from sweep_tool.laws.answers import wording
+from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.options import Options
+from sweep_tool.laws.result import Fit, restore
+from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
+from sweep_tool.planning.plan import Plan
+from sweep_tool.spec.axes import SECTIONS, parse_key
+from sweep_tool.spec.overrides import option_changes, parse_override
+from sweep_tool.spec.project import find_root
+from sweep_tool.spec.sweep import Sweep
+from sweep_tool.spec.tree import LeafSource
+from sweep_tool.target.candidates import Candidates
+from sweep_tool.target.goals import WrittenGoal, read_goals
+from sweep_tool.target.rounding import Settled, settle
+from sweep_tool.text import write_whole
+
+# The sections that say how one run is trained. The others say which small runs there are.
+_KEPT = ("format", *SECTIONS, "params", "derive", "labels", "roles", "conf", "metric", "wandb", "notify")
+
+
+def write_recipe_file(path: Path, plan: Plan, fit: Fit, options: Options, question: Mapping[str, Any]) -> list[str]:
+    """Write the recipe for a question, or for the sweep's target if that is empty. Return warnings about it."""
+    sweep, fitted = plan.sweep, restore(fit)
+    if sweep.parent or sweep.is_from_wandb:
+        raise SweepError(f"{path}: a recipe cannot be written for a sweep with `from`, or for a W&B file")
+    if not isinstance(fitted, FittedLaw):
+        raise SweepError(f"{path}: the law {fit.law} predicts no loss, so has no recipe; use --law auto")
+    if find_root(path.absolute().parent) != sweep.root:
+        raise SweepError(f"{path}: it must lie in the project {sweep.root}, since its paths start there")
+    entry = _entry(Candidates(plan, options), question)
+    if faults := list(entry.faults()):
+        raise SweepError(*faults)
+    goal = min(entry.goals, key=lambda goal: goal.options(fitted)[0].run["loss"])  # of its precisions or recipes
+    settled = settle(entry, goal, fitted)
+    values = entry.own_settings(entry.written) | settled.values
+    values |= _other_axes(entry, settled, values, fit)
+    expect = os.path.relpath(sweep.path, path.absolute().parent)
+    text = _comment(sweep, settled, fitted) + _as_yaml(sweep, values, expect)
+
+    def write(draft: Path) -> None:
+        draft.write_text(text, encoding="utf-8")
+        make_plan(draft)  # so that a file which cannot be launched is never left
+
+    write_whole(path, write)
+    return settled.warnings
+
+
+def _entry(candidates: Candidates, question: Mapping[str, Any]) -> WrittenGoal:
+    if question:
+        return WrittenGoal(candidates, dict(question), LeafSource(Origin("command line")))
+    if not candidates.sweep.spec.target:
+        raise SweepError("the sweep has no target, so say which run to write, as with --flops 1e23")
+    entry, *others = read_goals(candidates)
+    if others:
+        raise SweepError("the sweep has several targets; say which run to write, with --flops or --given")
+    return entry
+
+
+def _other_axes(entry: WrittenGoal, settled: Settled, values: Mapping[str, Any], fit: Fit) -> dict[str, Any]:
+    """Give a value to each axis that the law does not read: the first seed, and a tuned rate or batch size."""
+    run = settled.goal.given
+    first = entry.candidates.points[0].params
+    arms = entry.pool.law.arms
+    found = entry.candidates.values_of_group(run[arms.key]) if arms else {}
+    tuned: dict[str | None, Any] = {}
+    if {"N", "D"} <= run.keys() and not fit.variables:
+        sizes = {ARGUMENT_OF_ROLE[role]: run[role] for role in ("N", "D")}
+        (answer,) = fit.allocate(**sizes, **found).to_dict("records")
+        tuned = {fit.columns.get("lr"): answer.get("lr"), fit.columns.get("batch"): answer.get("batch_size")}
+    for name in entry.plan.varied:
+        if name in values or name in found:
+            continue
+        if tuned.get(name):
+            found[name] = round(tuned[name]) if isinstance(first[name], int) else float(f"{tuned[name]:.2g}")
+        elif name in first and (name not in entry.unchosen_axes or parse_key(name) in entry.plan.sweep.labels):
+            found[name] = first[name]
+        else:
+            raise SweepError(f"the law does not choose {name}; name it under fit.variables, or give it with --given")
+    return {name: value for name, value in found.items() if name not in values}
+
+
+def _comment(sweep: Sweep, settled: Settled, fitted: FittedLaw) -> str:
+    bounds = fitted.intervals.with_bounds(settled.row)
+    loss, low, high = (bounds[name].item() for name in ("loss", "low", "high"))
+    lines = [
+        f"The recipe of {sweep.name} for {settled.goal.name}, rounded to values that a trainer can take.",
+        f"Its loss is predicted to be {loss:.4g} (95%: {low:.4g} to {high:.4g}).",
+        *wording.of_recipe(settled.before_rounding),
+        *settled.warnings,
+    ]
+    return "".join(f"# {' '.join(line.splitlines())}\n" for line in lines)
+
+
+def _as_yaml(sweep: Sweep, values: Mapping[str, Any], expect: str) -> str:
+    data = {name: value for name, value in sweep.file.data.items() if name in _KEPT and value is not None}
+    changes = {
+        parse_key(change.name): change
+        for change in (parse_override(text, sweep.conf.options) for text in sweep.overrides)
+    }
+    options = option_changes(sweep.file, changes)
+    if sweep.spec.metric and any(key[0] == "metric" for key in options):
+        data["metric"] = sweep.spec.metric.model_dump(exclude_defaults=True)
+    given = {key: change for key, change in changes.items() if key not in options}
+    new = {change.name: change.values[0] for change in given.values() if len(change.values) == 1}
+    marks = {setting.name: setting.added for axis in sweep.axes for cell in axis for setting in cell}
+    new |= {f"+{name}" if marks.get(name) else name: value for name, value in values.items()}
+    replaced = {*given, *map(parse_key, new)}
+    for section in ("params", "derive"):
+        data[section] = {
+            name: value for name, value in data.get(section, {}).items() if parse_key(name) not in replaced
+        }
+    for name in set(SECTIONS) & set(new):
+        if not (isinstance(data.get(name), dict) and data[name].get("kind") == new[name]):
+            data[name] = new[name]
+        del new[name]
+    data["params"] |= new
+    data["expect"] = expect
+    if not sweep.spec.stop.nan:
+        data["stop"] = {"nan": False}
+    return yaml.safe_dump(
+        {name: value for name, value in data.items() if value != {}}, sort_keys=False, allow_unicode=True
+    )

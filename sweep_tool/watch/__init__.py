@@ -1,0 +1,1 @@
+"""Watching runs: forecasts, stopping rules and notifications."""

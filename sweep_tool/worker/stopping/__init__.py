@@ -1,1 +1,0 @@
-"""The rules by which a worker stops a run before its end."""
