@@ -18,7 +18,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.names import flatten
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Planner
-from sweep_tool.planning.run import Run, recipe, run_id
+from sweep_tool.planning.run import Run, hashed_parts, run_id
 from sweep_tool.spec.axes import Cell, parse_key
 from sweep_tool.spec.language.expressions import Expression
 from sweep_tool.spec.language.values import is_number, map_text, merge_values
@@ -120,7 +120,7 @@ def _checked_forks(plan: Plan) -> dict[Cell, Fork]:
 
 
 def _differences(first: Run, second: Run) -> list[str]:
-    ours, theirs = (flatten(recipe(run.trainer, run.resources, run.digests)) for run in (first, second))
+    ours, theirs = (flatten(hashed_parts(run.trainer, run.resources, run.digests)) for run in (first, second))
     return sorted(name.removeprefix("args.") for name in {*ours, *theirs} if ours.get(name) != theirs.get(name))
 
 

@@ -15,7 +15,7 @@ class Forecast:
     name: str  # its settings, for people
     n_params: float | None  # None under a law that does not read it
     tokens: float | None
-    group: str | None  # its precision or recipe
+    group: str | None  # its precision or arm
     predicted: float
     low: float
     high: float

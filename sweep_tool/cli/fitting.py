@@ -33,7 +33,7 @@ _SWEEP_FILES = (".yaml", ".yml")
 @click.option("--c", metavar="COL", help="The column of FLOPs.")
 @click.option("--loss", metavar="EXPR", help="The column of losses, or an expression over columns.")
 @click.option("--by", metavar="COLS", help="The column of precisions, or several; or that of a long table's tasks.")
-@click.option("--compare", metavar="COLS", help="Compare the recipes that these columns name.")
+@click.option("--compare", metavar="COLS", help="Compare the arms that these columns name.")
 @click.option("--variables", multiple=True, metavar="COLS", help="Columns that the law describes beside N and D.")
 @click.option("--mixture", multiple=True, metavar="COLS", help="Columns that are shares of one whole, as in 'w_*'.")
 @click.option("--score", multiple=True, metavar="COLS", help="Benchmark scores to predict, as in 'eval/*/acc'.")
@@ -43,7 +43,7 @@ _SWEEP_FILES = (".yaml", ".yml")
 @click.option(
     "--reference",
     metavar="VALUE",
-    help="The baseline. Default: the most bits, or the first recipe.",
+    help="The baseline. Default: the most bits, or the first arm.",
 )
 @click.option("--lr", metavar="COL", help="The column of learning rates.")
 @click.option("--batch", metavar="COL", help="The column of batch sizes.")

@@ -99,7 +99,7 @@ class Questions:
         return replies
 
     def _allocations(self, fit: Fit, *, ranks_widths: bool) -> Rows:
-        """A fit with variables has one recipe for each budget. Any other has one for each precision or recipe."""
+        """A fit with variables has one recipe for each budget. Any other has one for each precision or arm."""
         budgets: list[dict[str, Any]] = []
         if self.flops:
             budgets.append({"flops": self.flops})
@@ -117,7 +117,7 @@ class Questions:
 
 
 def _settings(text: str) -> dict[str, Any]:
-    """Split `N=1B,recipe=muon,4` at each comma that is followed by a name and an `=`."""
+    """Split `N=1B,arm=muon,4` at each comma that is followed by a name and an `=`."""
     return dict(map(pair, re.split(r",(?=[^,=]*=)", text)))
 
 
@@ -163,7 +163,7 @@ def _print_comparison(comparison: Comparison) -> None:
     reference = printing.printable(comparison["reference"])
     views: dict[str, _Printed] = {
         f"Loss minus that of {reference}, where both finished:": comparison["paired"],
-        f"How many times the tokens {reference} needs to match each recipe:": comparison["by_size"],
+        f"How many times the tokens {reference} needs to match each arm:": comparison["by_size"],
         f"How many times the compute {reference} needs, each at its best N and D:": comparison["by_compute"],
     }
     for title, rows in views.items():

@@ -155,7 +155,7 @@ def sweep_options(view: View, given: Options, columns: Collection[str]) -> Optio
             defaults = replace(defaults, variables=None, mixture=None, cost=None, weight_bytes=None)
     if given.has_variables and not takes_variables(defaults.law):
         defaults = replace(defaults, law=None, params=None)
-    if given.compare and given.compare != defaults.compare:  # recipes have a law and a reference of their own
+    if given.compare and given.compare != defaults.compare:  # arms have a law and a reference of their own
         defaults = replace(defaults, law=None, params=None, by=None, reference=None)
     options = given.over(defaults)
     if Role.LOSS in options.declared.values() or not view.metric:

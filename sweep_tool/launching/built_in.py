@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from sweep_tool.errors import Problems, SweepError
 from sweep_tool.names import flatten
 from sweep_tool.planning.command import FORWARDED_SIGNALS, uses_launcher
-from sweep_tool.planning.run import Run, hashed_args, recipe, world_size
+from sweep_tool.planning.run import Run, hashed_args, hashed_parts, world_size
 from sweep_tool.spec.language.values import fill, map_text, parse_duration
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
@@ -165,7 +165,7 @@ def twins(view: View, checked: list[tuple[PlannedRow, Strict]]) -> list[str]:
     alike: dict[str, dict[str, PlannedRow]] = defaultdict(dict)
     for row, settings in checked:
         if idle := settings.without_effect():
-            parts = recipe(row.run.trainer, row.run.resources, row.run.digests)
+            parts = hashed_parts(row.run.trainer, row.run.resources, row.run.digests)
             parts["args"] = sorted(item for item in parts.get("args", {}).items() if item[0] not in idle)
             alike[repr(parts)][row.id] = row
     groups = [list(rows.values()) for rows in alike.values() if len(rows) > 1]

@@ -11,7 +11,7 @@ from sweep_tool.launching.checks import cautions, check_plan, check_resources, c
 from sweep_tool.launching.cost import LaunchCost, cost_of
 from sweep_tool.names import flatten
 from sweep_tool.planning.command import command_line, filled_args
-from sweep_tool.planning.run import Run, recipe
+from sweep_tool.planning.run import Run, hashed_parts
 from sweep_tool.run.attempt.invocation import extra_args, placeholder_values
 from sweep_tool.sites.executor import Executor
 from sweep_tool.sites.registry import executor_for
@@ -56,7 +56,7 @@ def differences(view: View) -> list[str]:
 
 
 def _features(run: Run) -> Features:
-    parts = recipe(run.trainer, run.resources, run.digests)
+    parts = hashed_parts(run.trainer, run.resources, run.digests)
     args = parts.pop("args", {})
     return {**args, **flatten(parts)}
 

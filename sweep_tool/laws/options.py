@@ -26,7 +26,7 @@ class Options:
     c: str | None = None  # the column of FLOPs
     loss: str | None = None  # a column, or an expression over columns
     by: str | None = None  # the columns of precisions
-    compare: str | None = None  # the columns of recipes
+    compare: str | None = None  # the columns that name the arms
     variables: str | None = None  # the columns that the law describes beside size and tokens
     mixture: str | None = None  # the columns that are shares of one whole
     score: str | None = None  # the columns of benchmark scores
@@ -37,7 +37,7 @@ class Options:
     lr: str | None = None
     batch: str | None = None
     run: str | None = None  # the column that names the run, where rows are checkpoints
-    reference: str | float | None = None  # the precision or recipe that the others are measured against
+    reference: str | float | None = None  # the precision or arm that the others are measured against
     params: Mapping[str, Declaration] | None = None  # of a formula
     objective: str | None = None
     delta: float | None = None  # Huber's threshold

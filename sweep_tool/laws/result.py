@@ -39,7 +39,7 @@ from sweep_tool.roles import describe
 from sweep_tool.text import write_whole
 
 _COEFFICIENTS = ("f.", "g.", "h.")  # the parameters that mean little one by one, and that a summary leaves out
-_BY_GROUP = ("eff", "token_eff")  # the parameters that have a value for each precision or recipe
+_BY_GROUP = ("eff", "token_eff")  # the parameters that have a value for each precision or arm
 _LARGEST_DRAW = 1e150  # so that its square, in the standard error, is finite
 
 
@@ -66,7 +66,7 @@ class Fit:
     left_out: dict[str, int]  # rows, by reason
     ranking: list[Ranked] = field(default_factory=list)  # under `auto`: this law's back-test, then others', best first
     _details: dict[str, Any] = field(default_factory=dict, repr=False)  # the rest of the `Estimate`, as JSON
-    comparison: Comparison | None = None  # of recipes, if `compare` asked for it
+    comparison: Comparison | None = None  # of arms, if `compare` asked for it
     confirmations: list[dict[str, Any]] = field(default_factory=list)  # of a sweep's `target`, each with its prediction
     variables: list[VariableSummary] = field(default_factory=list)  # if `variables` or `mixture` named any
     scores: list[TaskSummary] = field(default_factory=list)  # for each task, and last for their mean
@@ -76,7 +76,7 @@ class Fit:
         """Predict the `loss` of single runs, between `low` and `high`.
 
         Each argument is a number or a sequence. Variables, a formula's columns and `flops` are given as keywords.
-        A hyperparameter that is left out is taken at its best, and added to the answer. A precision or a recipe may be
+        A hyperparameter that is left out is taken at its best, and added to the answer. A precision or an arm may be
         given under its own columns' names, as in `optimizer="muon"`.
         A fit with a score adds `score`, `score_low` and `score_high`. Of several tasks, that is their mean.
         The law `hyperparameters` predicts `lr` and `batch_size` instead.
@@ -104,7 +104,7 @@ class Fit:
         A budget in `gpu_hours` buys compute at the speed of the largest runs, or at `gpu_flops` a second.
 
         Where they were tuned, the answer also has the `lr` and `batch_size` to use. `each` asks for an answer for each
-        precision or recipe. Without it, a fit with no variables answers for its reference, unless `memory` is given.
+        precision or arm. Without it, a fit with no variables answers for its reference, unless `memory` is given.
         """
         answers = restore(self)
         if flops is not None and gpu_hours is not None:
@@ -175,7 +175,7 @@ def public_fields(fit: Fit) -> dict[str, Any]:
 def summary(fit: Fit) -> str:
     """Describe a fit as `str` does, but without its warnings."""
     values, intervals = shown_parameters(fit), flattened(fit.intervals)
-    if fit.comparison and fit.comparison["column"] == fit.columns.get("group"):  # it says what each recipe gains
+    if fit.comparison and fit.comparison["column"] == fit.columns.get("group"):  # it says what each arm gains
         values = {name: value for name, value in values.items() if name.partition(".")[0] not in _BY_GROUP}
     width = max(map(len, values))
     lines = [f"{fit.law}: {fit.formula}", ""]
@@ -315,7 +315,7 @@ def limits_of(memory: float | str | None, serve_tokens: float | str | None) -> L
 
 
 def _groups_of(answers: Answers, rows: pd.DataFrame) -> pd.Series:
-    """Name each row's precision or recipe. A law without groups has one, whose name is empty."""
+    """Name each row's precision or arm. A law without groups has one, whose name is empty."""
     groups = answers.arm_names()
     if answers.arm_argument in rows and groups:
         return rows[answers.arm_argument].map(label)

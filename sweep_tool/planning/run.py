@@ -39,16 +39,16 @@ def world_size(trainer: Trainer, resources: Resources) -> int:
 
 
 def run_id(trainer: Trainer, resources: Resources, digests: list[str]) -> str:
-    """Hash a run's recipe to 16 hex digits.
+    """Hash what decides a run's result to 16 hex digits.
 
     The first is always a letter, so that no spreadsheet or YAML file takes an id for a number.
     """
-    digest = hashlib.sha256(_ENCODER.encode(recipe(trainer, resources, digests)).encode()).hexdigest()
+    digest = hashlib.sha256(_ENCODER.encode(hashed_parts(trainer, resources, digests)).encode()).hexdigest()
     letter = "abcdef"[int(digest[-8:], 16) % 6]
     return letter + digest[:15]
 
 
-def recipe(trainer: Trainer, resources: Resources, digests: list[str]) -> dict[str, Any]:
+def hashed_parts(trainer: Trainer, resources: Resources, digests: list[str]) -> dict[str, Any]:
     """Return all that decides a run's result. Stored runs are found by the hash of this, so it can never change.
 
     A part that is empty, or has its neutral value, is left out; a new part can be added on the same terms.

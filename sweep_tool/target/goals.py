@@ -134,7 +134,7 @@ class WrittenGoal:
         return len(self.pool.inputs_of(pd.DataFrame(params)).drop_duplicates()) > 1
 
     def _goals(self) -> list[Goal]:
-        """Return one goal, or one for each precision or recipe if that is neither given nor chosen."""
+        """Return one goal, or one for each precision or arm if that is neither given nor chosen."""
         law = self.pool.law
         with self._blamed():
             given = self._as_written()

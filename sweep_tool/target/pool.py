@@ -150,7 +150,7 @@ class Pool:
 
     @cached_property
     def groups(self) -> Array:
-        """The precision or recipe of each point."""
+        """The precision or arm of each point."""
         return self.points[self.law.arms.key].to_numpy(str) if self.law.arms else np.full(len(self.points), "")
 
     @cached_property

@@ -41,7 +41,7 @@ def write_recipe_file(path: Path, plan: Plan, fit: Fit, options: Options, questi
     entry = _entry(Candidates(plan, options), question)
     if faults := list(entry.faults()):
         raise SweepError(*faults)
-    goal = min(entry.goals, key=lambda goal: goal.options(fitted)[0].run["loss"])  # of its precisions or recipes
+    goal = min(entry.goals, key=lambda goal: goal.options(fitted)[0].run["loss"])  # of its precisions or arms
     settled = settle(entry, goal, fitted)
     values = entry.own_settings(entry.written) | settled.values
     values |= _other_axes(entry, settled, values, fit)

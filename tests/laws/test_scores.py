@@ -156,3 +156,8 @@ def test_published_scores():
     assert others[others.task == "avg17"].error.mean() <= 1.5
     singles = others[others.task != "avg17"]
     assert singles.error.isna().mean() <= 0.5 and (singles.inside | pd.isna(singles.error)).mean() >= 0.88
+
+
+def test_scores_without_a_size_or_a_variable_are_refused():
+    with pytest.raises(SweepError, match="size"):
+        sweep_tool.fit(pd.DataFrame({"method": list("aabb"), "bleu": [10.0, 12, 20, 23]}), score="bleu")

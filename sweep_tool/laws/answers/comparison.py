@@ -1,4 +1,4 @@
-"""Comparing recipes with a reference in three ways: at matched settings, by model size and by compute."""
+"""Comparing arms with a reference in three ways: at matched settings, by model size and by compute."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,21 +18,21 @@ from sweep_tool.laws.table.points import merge_close
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.suffixes import abbreviated
 
-# Recipes compared only where both were run, so that missing runs favour neither. This needs no law.
+# Arms compared only where both were run, so that missing runs favour neither. This needs no law.
 
 
 def paired(rows: pd.DataFrame, setting: Sequence[str], reference: str) -> list[Paired]:
-    """Compare each recipe in the column `arm` with the reference, where they agree in the columns `setting`."""
+    """Compare each arm with the reference, where they agree in the columns `setting`."""
     from scipy.special import stdtrit
 
     losses = rows.pivot_table(values="loss", index=list(setting), columns="arm", sort=False)
     found: list[Paired] = []
-    for recipe in losses.columns.drop(reference):
-        differences = (losses[recipe] - losses[reference]).dropna()
+    for arm in losses.columns.drop(reference):
+        differences = (losses[arm] - losses[reference]).dropna()
         if differences.empty:
             continue
         count, mean = len(differences), float(differences.mean())
-        entry = Paired(recipe=recipe, pairs=count, difference=mean, low=None, high=None)
+        entry = Paired(recipe=arm, pairs=count, difference=mean, low=None, high=None)
         if count > 1:
             width = float(stdtrit(count - 1, 0.975) * differences.std() / np.sqrt(count))
             entry["low"], entry["high"] = mean - width, mean + width
@@ -57,7 +57,7 @@ IN_COMPUTE = Wording("compute", lambda flops: f"{flops:.2g} FLOPs")
 
 def verdict(multipliers: Multipliers, by_compute: Multipliers, reference: str, wording: Wording) -> str:
     levels, posterior = _levels(multipliers), multipliers.posterior
-    best, *others = sorted(levels, key=lambda recipe: -posterior.factor(levels[recipe]).value)
+    best, *others = sorted(levels, key=lambda arm: -posterior.factor(levels[arm]).value)
     level = posterior.factor(levels[best])
     amounts = _amounts(multipliers, best, wording)
     if level.low > 1:
@@ -78,17 +78,17 @@ def has_winner(multipliers: Multipliers) -> bool:
 
 
 def _levels(multipliers: Multipliers) -> dict[str, Array]:
-    """Return the weights of each recipe's mean log multiplier, over the scales that all recipes share if any do."""
+    """Return the weights of each arm's mean log multiplier, over the scales that all arms share if any do."""
     shared = set.intersection(*map(set, multipliers.weights.values()))
     return {
-        recipe: np.mean([by_scale[scale] for scale in sorted(shared or by_scale)], axis=0)
-        for recipe, by_scale in multipliers.weights.items()
+        arm: np.mean([by_scale[scale] for scale in sorted(shared or by_scale)], axis=0)
+        for arm, by_scale in multipliers.weights.items()
     }
 
 
-def _amounts(multipliers: Multipliers, recipe: str, wording: Wording) -> str:
+def _amounts(multipliers: Multipliers, arm: str, wording: Wording) -> str:
     """Give the multiplier at the smallest scale and at the largest."""
-    by_scale = multipliers.weights[recipe]
+    by_scale = multipliers.weights[arm]
     parts: list[str] = []
     for scale in dict.fromkeys([min(by_scale), max(by_scale)]):
         value, low, high = multipliers.posterior.factor(by_scale[scale])
@@ -97,28 +97,28 @@ def _amounts(multipliers: Multipliers, recipe: str, wording: Wording) -> str:
     return " and ".join(parts)
 
 
-def _trend(quoted: Multipliers, by_compute: Multipliers, recipe: str, *, gain_rises: bool) -> str:
+def _trend(quoted: Multipliers, by_compute: Multipliers, arm: str, *, gain_rises: bool) -> str:
     """Say how the winner's gain moves. `gain_rises` is whether a higher multiplier is a greater gain for the winner.
 
-    It is judged in compute. A recipe that makes parameters count for more has a constant gain there, although the
+    It is judged in compute. An arm that makes parameters count for more has a constant gain there, although the
     tokens that match it differ from size to size.
     """
-    if min(len(quoted.weights[recipe]), len(by_compute.weights[recipe])) < 2:
+    if min(len(quoted.weights[arm]), len(by_compute.weights[arm])) < 2:
         return "; one scale cannot show whether the gain lasts"
-    change, quoted_change = (_change(each, recipe) for each in (by_compute, quoted))
+    change, quoted_change = (_change(each, arm) for each in (by_compute, quoted))
     is_clear = not change.low <= 1 <= change.high and abs(np.log(change.value)) > _SMALLEST_CHANGE
     if not is_clear or (change.value > 1) != (quoted_change.value > 1):
         return "; the runs show no clear change with scale"
     return f", so the gain {'grows' if (change.value > 1) == gain_rises else 'shrinks'} with scale"
 
 
-def _change(multipliers: Multipliers, recipe: str) -> Bounded:
+def _change(multipliers: Multipliers, arm: str) -> Bounded:
     """Return the multiplier at the largest scale over that at the smallest."""
-    by_scale = multipliers.weights[recipe]
+    by_scale = multipliers.weights[arm]
     return multipliers.posterior.factor(by_scale[max(by_scale)] - by_scale[min(by_scale)], _TREND_CONFIDENCE)
 
 
-# Comparing recipes with a reference in three ways: at matched settings, by model size and by compute.
+# The whole comparison.
 
 
 def compare(law: GeneralLaw, runs: Runs) -> Comparison:
@@ -131,7 +131,7 @@ def compare(law: GeneralLaw, runs: Runs) -> Comparison:
     setting = {role: merge_close(rows[role], multipliers.SAME) for role in law.sizes}
     setting |= {key: rows[key] for key in law.keys(rows) if key not in (*law.sizes, law.arms.key)}
     if law.sizes not in (["N", "D"], ["C"]):
-        raise SweepError(f"recipes are compared by compute, or by both size and tokens; use --variables {column}")
+        raise SweepError(f"arms are compared by compute, or by both size and tokens; use --variables {column}")
     at_budgets = multipliers.by_compute(law, rows, reference)
     at_sizes = replace(at_budgets, weights={})
     if "N" in law.sizes:
@@ -150,11 +150,11 @@ def compare(law: GeneralLaw, runs: Runs) -> Comparison:
         verdict=sentence,
         paired=pairs,
         by_size=[
-            AtSize(recipe=recipe, n_params=size, multiplier=found.value, low=found.low, high=found.high)
-            for recipe, size, found in at_sizes.entries()
+            AtSize(recipe=arm, n_params=size, multiplier=found.value, low=found.low, high=found.high)
+            for arm, size, found in at_sizes.entries()
         ],
         by_compute=[
-            AtCompute(recipe=recipe, flops=flops, multiplier=found.value, low=found.low, high=found.high)
-            for recipe, flops, found in at_budgets.entries()
+            AtCompute(recipe=arm, flops=flops, multiplier=found.value, low=found.low, high=found.high)
+            for arm, flops, found in at_budgets.entries()
         ],
     )

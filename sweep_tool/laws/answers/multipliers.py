@@ -1,6 +1,6 @@
-"""How many times the tokens or the compute the reference needs to match each recipe.
+"""How many times the tokens or the compute the reference needs to match each arm.
 
-The general law is fitted to all recipes, and each multiplier is a factor in it. So a recipe that lacks its largest
+The general law is fitted to all arms, and each multiplier is a factor in it. So an arm that lacks its largest
 runs is still measured against the reference where it has runs.
 
 That fit has no weights, so that small runs count too. The gain is said to grow or shrink only if its drift with
@@ -25,7 +25,7 @@ from sweep_tool.laws.table.points import merge_close
 SAME = 0.01  # sizes or budgets within this share of each other are one, since steps and widths are whole numbers
 _GAIN_DEVIATION = 1.5  # of the prior on a log multiplier
 _TREND_DEVIATION = 0.3  # of the prior on its slope in the log of compute
-_SIZE_DEVIATION = 0.3  # of the priors that let each model size depart from the law, for all recipes alike
+_SIZE_DEVIATION = 0.3  # of the priors that let each model size depart from the law, for all arms alike
 _BUDGETS = 4  # at which multipliers of compute are reported
 _ROUNDS = 5
 _FEW_SPARE = 4  # degrees of freedom, below which intervals are wide enough already
@@ -94,12 +94,12 @@ class Posterior:
 @dataclass(frozen=True)
 class Multipliers:
     posterior: Posterior
-    weights: dict[str, dict[float, Array]]  # of each recipe's log multiplier, at each size or budget in rising order
+    weights: dict[str, dict[float, Array]]  # of each arm's log multiplier, at each size or budget in rising order
 
     def entries(self) -> list[tuple[str, float, Bounded]]:
         return [
-            (recipe, scale, self.posterior.factor(weights))
-            for recipe, by_scale in self.weights.items()
+            (arm, scale, self.posterior.factor(weights))
+            for arm, by_scale in self.weights.items()
             for scale, weights in by_scale.items()
         ]
 
@@ -113,7 +113,7 @@ def size_classes(sizes: pd.Series) -> pd.Series:
 
 
 def by_size(law: GeneralLaw, rows: pd.DataFrame, sizes: pd.Series, reference: str) -> Multipliers:
-    """Measure each recipe in tokens, at each size that it shares with the reference. `sizes` has each row's class."""
+    """Measure each arm in tokens, at each size that it shares with the reference. `sizes` has each row's class."""
     shared = sizes.isin(sizes[rows.arm == reference])
     rows, sizes = rows[shared], sizes[shared]
     nowhere = np.zeros(len(rows))
@@ -122,58 +122,54 @@ def by_size(law: GeneralLaw, rows: pd.DataFrame, sizes: pd.Series, reference: st
         own = (sizes == size).to_numpy()
         factors.append(Factor(f"level {size}", own, nowhere, _SIZE_DEVIATION))
         factors.append(Factor(f"slope {size}", nowhere, own, _SIZE_DEVIATION))
-    measured = [
-        (recipe, float(size)) for recipe in _others(rows, reference) for size in np.unique(sizes[rows.arm == recipe])
-    ]
-    for recipe, size in measured:
-        own = ((rows.arm == recipe) & (sizes == size)).to_numpy()
-        factors.append(Factor(f"gain {recipe} {size}", nowhere, own, _GAIN_DEVIATION))
+    measured = [(arm, float(size)) for arm in _others(rows, reference) for size in np.unique(sizes[rows.arm == arm])]
+    for arm, size in measured:
+        own = ((rows.arm == arm) & (sizes == size)).to_numpy()
+        factors.append(Factor(f"gain {arm} {size}", nowhere, own, _GAIN_DEVIATION))
 
     posterior = _fit(law, rows, factors)
     weights: dict[str, dict[float, Array]] = {}
-    for recipe, size in measured:
-        weights.setdefault(recipe, {})[size] = posterior.weights(**{f"gain {recipe} {size}": 1})
+    for arm, size in measured:
+        weights.setdefault(arm, {})[size] = posterior.weights(**{f"gain {arm} {size}": 1})
     return Multipliers(posterior, weights)
 
 
 def by_compute(law: GeneralLaw, rows: pd.DataFrame, reference: str) -> Multipliers:
-    """Measure each recipe in compute, over the budgets at which it was run.
+    """Measure each arm in compute, over the budgets at which it was run.
 
-    A recipe multiplies N by one factor and D by another, and both drift with the compute. At their best N and D, it
+    An arm multiplies N by one factor and D by another, and both drift with the compute. At their best N and D, it
     then matches the reference at the product of the two factors times its own compute.
     """
     flops = rows.C if law.sizes == ["C"] else law.cost.of_training(law.numbers(rows)) * pd.Series(1, rows.index)
     middle = np.log(flops).mean()
     from_middle, nowhere = np.log(flops.to_numpy()) - middle, np.zeros(len(rows))
     factors = []
-    for recipe in _others(rows, reference):
-        own = (rows.arm == recipe).to_numpy()
-        factors.append(Factor(f"size {recipe}", own, nowhere, _GAIN_DEVIATION))
-        factors.append(Factor(f"tokens {recipe}", nowhere, own, _GAIN_DEVIATION))
-        factors.append(Factor(f"trend {recipe}", own * from_middle / 2, own * from_middle / 2, _TREND_DEVIATION))
+    for arm in _others(rows, reference):
+        own = (rows.arm == arm).to_numpy()
+        factors.append(Factor(f"size {arm}", own, nowhere, _GAIN_DEVIATION))
+        factors.append(Factor(f"tokens {arm}", nowhere, own, _GAIN_DEVIATION))
+        factors.append(Factor(f"trend {arm}", own * from_middle / 2, own * from_middle / 2, _TREND_DEVIATION))
 
     posterior = _fit(law, rows, factors)
     weights: dict[str, dict[float, Array]] = {}
-    for recipe in _others(rows, reference):
-        own_flops = flops[rows.arm == recipe]
+    for arm in _others(rows, reference):
+        own_flops = flops[rows.arm == arm]
         budgets = (float(f"{budget:.2g}") for budget in np.geomspace(own_flops.min(), own_flops.max(), _BUDGETS))
-        weights[recipe] = {
-            budget: posterior.weights(
-                **{f"size {recipe}": 1, f"tokens {recipe}": 1, f"trend {recipe}": np.log(budget) - middle}
-            )
+        weights[arm] = {
+            budget: posterior.weights(**{f"size {arm}": 1, f"tokens {arm}": 1, f"trend {arm}": np.log(budget) - middle})
             for budget in budgets
         }
     return Multipliers(posterior, weights)
 
 
 def _others(rows: pd.DataFrame, reference: str) -> list[str]:
-    return [recipe for recipe in rows.arm.unique() if recipe != reference]
+    return [arm for arm in rows.arm.unique() if arm != reference]
 
 
 def _fit(law: GeneralLaw, rows: pd.DataFrame, factors: Sequence[Factor]) -> Posterior:
     """Fit by least squares in logs.
 
-    Where the law misses a point for all recipes alike, that says nothing about their difference. So each point has a
+    Where the law misses a point for all arms alike, that says nothing about their difference. So each point has a
     factor of its own. The size of those, the noise and the fit depend on each other, so each is found several times.
     """
     loss, objective = rows.loss.to_numpy(), Objective("log-squares")

@@ -26,6 +26,7 @@ from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Variable
 from sweep_tool.laws.model.law import USUAL_BITS, Anchors, Law, Parameter, Starts, size_inputs, stretch_of
 from sweep_tool.laws.options import ARMS, KNOWN, LawSpec
 from sweep_tool.laws.table import groups, variables
+from sweep_tool.laws.table.columns import missing
 from sweep_tool.laws.table.reading import read_runs
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.roles import Role
@@ -128,6 +129,8 @@ class GeneralLaw(Law):
     @classmethod
     def read(cls, frame: pd.DataFrame, spec: LawSpec) -> tuple[Self, Runs]:
         runs = read_runs(frame, spec, needed=[] if spec.may_lack_sizes else ["N", "D"], any_sizes=True)
+        if not spec.variables and not _middles(runs.rows):
+            raise missing(Role.SIZE, spec.roles, frame)
         columns = variables.add_variables(runs, spec.variables)
         own = [_arms_of(column, runs, spec) for column in columns if column.name == spec.arms]
         for variable in registry.recognise([column for column in columns if column.name != spec.arms], runs):

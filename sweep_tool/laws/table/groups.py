@@ -1,4 +1,4 @@
-"""Groups of rows that share a precision or a recipe: their names, their order and their widths in bits."""
+"""Groups of rows that share a precision or an arm: their names, their order and their widths in bits."""
 
 import re
 import unicodedata
@@ -92,7 +92,7 @@ def bits_of_groups(runs: Runs, values: pd.Series) -> dict[str, float]:
 def first_or_named(runs: Runs, column: str, values: pd.Series, named: object) -> str:
     """Choose the group that the user named, or else the one that comes first in the table."""
     if named is None:
-        usable = set(values)  # the first row may have failed, and its recipe is still the first
+        usable = set(values)  # the first row may have failed, and its arm is still the first
         return next(name for name in runs.table[column].map(label) if name in usable)
     groups = in_order(values)
     for name in (label(named), joint_label(named if isinstance(named, list | tuple) else str(named).split(","))):
@@ -115,6 +115,6 @@ def most_precise_or_named(runs: Runs, column: str, values: pd.Series, named: obj
     if len(highest) != 1:
         raise SweepError(
             f"cannot tell which of {', '.join(groups)} is full precision; name it with --reference, "
-            "or use --compare if they are recipes"
+            "or use --compare if they are arms"
         )
     return highest[0]

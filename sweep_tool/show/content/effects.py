@@ -161,7 +161,7 @@ class Gap(TypedDict):
 
 class ParameterEffect(TypedDict):
     name: str
-    is_recipe: bool  # it is neither a scale, where more is expected to be better, nor tuned
+    is_arms: bool  # it is neither a scale, where more is expected to be better, nor tuned
     together_with: list[str]  # the keys that always change with it
     matched: Match | None  # at equal values of every other key
     tuned: list[str]
@@ -192,7 +192,7 @@ def _effect(settings: SeedGroups, name: str) -> ParameterEffect:
         at_best = _match(_best_cells(settings, name, held, tuned), name, settings.sign)
     return ParameterEffect(
         name=name,
-        is_recipe=name not in settings.tuned and not _is_scale(settings, name, cells),
+        is_arms=name not in settings.tuned and not _is_scale(settings, name, cells),
         together_with=[key for key in tied if len({setting.labels[key] for setting in settings.all}) > 1],
         matched=_match(cells, name, settings.sign),
         tuned=tuned,

@@ -40,7 +40,7 @@ class PredictionGrid(TypedDict):
 
 
 class Group(TypedDict):
-    """One precision or recipe. A law that tells none apart has a single group, with an empty name."""
+    """One precision or arm. A law that tells none apart has a single group, with an empty name."""
 
     name: str
     flops: list[float]  # of the fitted points

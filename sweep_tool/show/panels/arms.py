@@ -1,4 +1,4 @@
-"""Panels for a comparison of recipes."""
+"""Panels for a comparison of arms."""
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -7,11 +7,11 @@ from matplotlib.typing import ColorType
 from sweep_tool.laws.answers import panels
 from sweep_tool.laws.answers.panels import Comparison
 from sweep_tool.laws.result import Fit
-from sweep_tool.show.panels.marks import GREY, curve, key, log_axis, recipe_colours, span
+from sweep_tool.show.panels.marks import GREY, arm_colours, curve, key, log_axis, span
 
 
 def _colours(comparison: Comparison) -> dict[str, ColorType]:
-    return recipe_colours(comparison["reference"], {entry["recipe"] for entry in comparison["by_compute"]})
+    return arm_colours(comparison["reference"], {entry["recipe"] for entry in comparison["by_compute"]})
 
 
 def paired(axes: Axes, fit: Fit, panel: panels.PairedDifferences) -> None:
@@ -22,7 +22,7 @@ def paired(axes: Axes, fit: Fit, panel: panels.PairedDifferences) -> None:
         colour = _colours(comparison)[entry["recipe"]]
         axes.errorbar(entry["difference"], place, xerr=width, fmt="o", color=colour, markersize=4, capsize=2)
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks(range(len(entries)), [f"{entry['recipe']} ({entry['pairs']})" for entry in entries])
+    axes.set_yticks(range(len(entries)), [f"{entry['arm']} ({entry['pairs']})" for entry in entries])
     axes.locator_params(axis="x", nbins=5)
     axes.set(
         xlabel=f"Loss minus that of {comparison['reference']}",
@@ -34,9 +34,9 @@ def paired(axes: Axes, fit: Fit, panel: panels.PairedDifferences) -> None:
 
 def by_size(axes: Axes, fit: Fit, panel: panels.MultipliersBySize) -> None:
     entries = pd.DataFrame(panel.comparison["by_size"])
-    for recipe, own in entries.groupby("recipe"):
+    for arm, own in entries.groupby("recipe"):
         errors = [own.multiplier - own.low, own.high - own.multiplier]
-        colour = _colours(panel.comparison)[str(recipe)]
+        colour = _colours(panel.comparison)[str(arm)]
         axes.errorbar(
             own.n_params,
             own.multiplier,
@@ -46,7 +46,7 @@ def by_size(axes: Axes, fit: Fit, panel: panels.MultipliersBySize) -> None:
             markersize=3,
             linewidth=1,
             capsize=2,
-            label=recipe,
+            label=arm,
         )
     log_axis(axes, "x", "N", span(entries.n_params))
     _label(axes, panel.comparison, "Tokens", "at each size")
@@ -54,9 +54,9 @@ def by_size(axes: Axes, fit: Fit, panel: panels.MultipliersBySize) -> None:
 
 def by_compute(axes: Axes, fit: Fit, panel: panels.MultipliersByCompute) -> None:
     entries = pd.DataFrame(panel.comparison["by_compute"])
-    for recipe, own in entries.groupby("recipe"):
-        colour = _colours(panel.comparison)[str(recipe)]
-        curve(axes, own.flops, own.multiplier, low=own.low, high=own.high, colour=colour, label=str(recipe))
+    for arm, own in entries.groupby("recipe"):
+        colour = _colours(panel.comparison)[str(arm)]
+        curve(axes, own.flops, own.multiplier, low=own.low, high=own.high, colour=colour, label=str(arm))
     log_axis(axes, "x", "C", entries.flops)
     _label(axes, panel.comparison, "Compute", "at the best N and D")
 

@@ -15,12 +15,12 @@ from sweep_tool.laws.result import Fit, restore
 from sweep_tool.show.panels.marks import (
     HIGHLIGHT,
     INK,
+    arm_colours,
     colours,
     dots,
     key,
     log_axis,
     loss_curve,
-    recipe_colours,
     short,
     span,
 )
@@ -75,7 +75,7 @@ def best_loss_by_compute(axes: Axes, fit: Fit, panel: panels.BestLossByCompute) 
         return
     palette = dict(zip(panel.groups, colours(len(panel.groups)), strict=True))
     if fit.comparison and fit.comparison["column"] == fit.columns["group"]:
-        palette = recipe_colours(fit.comparison["reference"], panel.groups)
+        palette = arm_colours(fit.comparison["reference"], panel.groups)
     for group in panel.groups:
         own = rows.assign(fitted=panel.fitted)[rows.arm == group]
         dots(axes, own.C, own.loss, palette[group], alpha=0.6)

@@ -41,9 +41,9 @@ def distinct_colours(count: int) -> list[ColorType]:
     return [dark_first[index % 20] for index in range(count)]
 
 
-def recipe_colours(reference: str, recipes: Iterable[str]) -> dict[str, ColorType]:
-    """Give each recipe the same colour in every panel. The reference is black."""
-    others = sorted(set(recipes) - {reference})
+def arm_colours(reference: str, arms: Iterable[str]) -> dict[str, ColorType]:
+    """Give each arm the same colour in every panel. The reference is black."""
+    others = sorted(set(arms) - {reference})
     return {reference: "black", **dict(zip(others, distinct_colours(len(others)), strict=True))}
 
 

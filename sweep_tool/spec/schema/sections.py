@@ -175,7 +175,7 @@ class FitSection(Model):
     c: str | None = Field(default=None, description="The column of FLOPs.")
     loss: str | None = Field(default=None, description="A column or an expression. Left out: the sweep's metric.")
     by: Columns = Field(default=None, description="The column of precisions, or several.")
-    compare: Columns = Field(default=None, description="The column of recipes to compare, or several.")
+    compare: Columns = Field(default=None, description="The column of arms to compare, or several.")
     variables: Columns = Field(default=None, description="The columns that the law describes beside size and tokens.")
     mixture: Columns = Field(default=None, description="The columns that are shares of one whole, or a pattern.")
     score: Columns = Field(default=None, description="Benchmark scores to predict through the loss, or a pattern.")
@@ -185,7 +185,7 @@ class FitSection(Model):
         default=None, description="An expression for the memory of a run's weights. Left out: N * bits / 8."
     )
     reference: str | float | None = Field(
-        default=None, description="The precision or recipe that the others are measured against."
+        default=None, description="The precision or arm that the others are measured against."
     )
     lr: str | None = None
     batch: str | None = None

@@ -75,10 +75,10 @@ function buildLookAhead() {
 }
 
 function buildComparison() {
-  const recipes = data.effects.filter((effect) => effect.is_recipe && (effect.at_best || effect.matched));
-  if (!recipes.length && !data.law?.verdict) return;
+  const compared = data.effects.filter((effect) => effect.is_arms && (effect.at_best || effect.matched));
+  if (!compared.length && !data.law?.verdict) return;
   const made = card("Comparison", "comparison");
-  for (const effect of recipes.slice(0, MAX_COMPARISONS)) {
+  for (const effect of compared.slice(0, MAX_COMPARISONS)) {
     const [{ match }] = matchesOf(effect);
     element("p", made, headline(effect.name, match), "figure");
     for (const each of matchesOf(effect)) element("p", made, matchSentence(effect, each));
