@@ -47,8 +47,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)  # if it is ignored her
 
 
 def pytest_collection_modifyitems(items):
-    """Keep the cores busy: begin with the last folders' long tests, and spread out those that wait for Slurm."""
-    items.sort(key=lambda item: item.path, reverse=True)
+    """Keep the cores busy: begin with the longest tests, and spread out those that wait for Slurm."""
+    items.sort(key=lambda item: ("make_demo" in item.name, item.path), reverse=True)
     on_cluster = [item for item in items if item.get_closest_marker("cluster")]
     items[:] = [item for item in items if not item.get_closest_marker("cluster")]
     step = len(items) // (len(on_cluster) + 1)

@@ -1,7 +1,11 @@
-"""The packaged sweeps, and the notebooks on their results. Their losses are replayed from real runs."""
+"""The packaged sweeps, and the notebooks on their results. The main one trains; the others replay real losses."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import nbformat
-import pandas as pd
 import pytest
 import yaml
 from conftest import REPOSITORY
@@ -38,22 +42,27 @@ def execute(project, name):
     return {kind for cell in notebook.cells for output in cell.get("outputs", ()) for kind in output.get("data", ())}
 
 
-def test_the_main_sweep_meets_its_targets(project):
-    """Its table has seed 0: every 4-bit candidate, some of the others, and the target at four rates."""
-    shown, runs = replay(project, "quant_scaling", table="quant_scaling.csv")
-    law, fitted = sweep_tool.fit("sweeps/quant_scaling.yaml"), runs[~runs.confirmation]
+def test_make_demo_trains_the_main_sweep_and_predicts_its_target(project):
+    """Another processor rounds otherwise and gets other picks, so the bounds are those that ten seeds all meet."""
+    project.run("init")
+    shutil.copy(REPOSITORY / "Makefile", project.root)
+    command = ["make", "demo", "--assume-old=.venv/.core", f"BIN={Path(sys.executable).parent}"]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0 and "inside the interval" in done.stdout, done.stdout + done.stderr
+
+    runs, law = sweep_tool.results("sweeps/quant_scaling.yaml"), sweep_tool.fit("sweeps/quant_scaling.yaml")
+    fitted = runs[~runs.confirmation]
     (target,), (found,) = runs[runs.confirmation].itertuples(), law.confirmations
     assert (target.bits, target.lr, target.val_loss) == (4, found["recipe"]["lr"], found["observed"])
-    assert found["low"] < target.val_loss < found["high"] and "inside the interval" in shown
-    assert found["predicted"] == pytest.approx(target.val_loss, rel=0.015)
-    assert found["high"] - found["low"] < 2 * 0.04 * found["predicted"]
-    at_each_rate = pd.read_csv(RECORDED / "quant_scaling.csv").query("steps == @target.steps").val_loss
-    assert target.val_loss < 1.01 * at_each_rate.min()
-
-    assert law.warnings == [] and project.run("status", "sweeps/quant_scaling.yaml").stderr == ""
-    assert law.params["eff"]["4"] < law.params["eff"]["8"] <= law.params["eff"]["16"]
-    assert fitted.n_params.nunique() >= 4 and fitted.tokens.nunique() >= 4 and set(fitted.bits) == {4, 8, 16}
+    assert found["predicted"] == pytest.approx(target.val_loss, rel=0.025)
+    assert target.val_loss < min(1.62, fitted.val_loss.min())
+    assert found["high"] - found["low"] < 2 * 0.05 * found["predicted"]
     assert target.n_params * target.tokens >= 3 * (fitted.n_params * fitted.tokens).max()
+
+    # A quantizer that does nothing fails the first bound, and one that wrecks the model the second.
+    losses = fitted.pivot_table("val_loss", ["n_params", "tokens", "lr"], "bits")
+    assert 1.002 < (losses[4] / losses[16]).mean() < 1.1
+    assert law.params["eff"]["4"] < law.params["eff"]["8"] <= law.params["eff"]["16"]
     assert {"image/png", "text/html"} <= execute(project, "quantization")
 
 

@@ -67,6 +67,9 @@ def test_an_install_outside_the_checkout_runs_the_main_sweep(source, tmp_path):
     next(venv.glob("lib/*/site-packages")).joinpath("borrowed.pth").write_text(site.getsitepackages()[0])
     empty.mkdir()
     run(venv / "bin/sweep", "init", cwd=empty, env=env)
+    if source == "git":  # which pip builds into the same wheel
+        assert "new" in run(venv / "bin/sweep", "plan", "sweeps/quant_scaling.yaml", cwd=empty, env=env)
+        return
     shown = run(venv / "bin/sweep", "launch", "sweeps/quant_scaling.yaml", "--limit", "2", cwd=empty, env=env)
     assert "new, 2 done" in shown
     assert str(venv / "bin/python") in next(empty.glob("runs/*/*/command.sh")).read_text()

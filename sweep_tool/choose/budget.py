@@ -8,8 +8,6 @@ from sweep_tool.choose.strategy import Member
 from sweep_tool.costs import COSTS, Amounts, Work, cost_of_all
 from sweep_tool.store.ledger import Charge
 
-REACHED = "the budget is reached, so no more runs start; raise it to go on"
-
 
 @dataclass
 class Allowance:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
-from sweep_tool.choose.budget import REACHED
 from sweep_tool.planning.run import Run
 from sweep_tool.run.attempt.invocation import placeholder_values
 from sweep_tool.run.attempt.supervisor import Task, reap
@@ -17,7 +16,7 @@ from sweep_tool.run.lease import Health, owner_health
 from sweep_tool.run.site import Grant, Site, resources_of
 from sweep_tool.run.spending import Spending
 from sweep_tool.store.files import Damaged
-from sweep_tool.store.launches import Launch, Manifest, Want
+from sweep_tool.store.launches import REACHED, Launch, Manifest, Want
 from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import Claim, State
 from sweep_tool.store.runs import RunRecord

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 
-from sweep_tool.choose.budget import REACHED
 from sweep_tool.choose.decide import Question, request_for
 from sweep_tool.choose.history import UNDER_WAY, History
 from sweep_tool.choose.registry import make_plan, strategy_of
@@ -11,7 +10,7 @@ from sweep_tool.planning.plan import Plan
 from sweep_tool.run.reader import LedgerReader
 from sweep_tool.run.site import shape_of
 from sweep_tool.spec.project import AsLaunched
-from sweep_tool.store.launches import Entry, Launch, Wish
+from sweep_tool.store.launches import REACHED, Entry, Launch, Wish
 from sweep_tool.store.ownership import Owner
 from sweep_tool.store.state import state_of
 from sweep_tool.store.store import Store

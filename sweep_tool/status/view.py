@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sweep_tool.choose.budget import REACHED
 from sweep_tool.choose.decide import Question, admit
 from sweep_tool.choose.prediction import Prediction
 from sweep_tool.choose.strategy import Choice, Traits
@@ -29,6 +28,7 @@ from sweep_tool.status.caveats import Caveat, Examiner, notes_on, parent_as_read
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.survey import Survey
 from sweep_tool.store.cache import IndexedStore
+from sweep_tool.store.launches import REACHED
 from sweep_tool.store.ledger import Ledger
 from sweep_tool.store.metrics import last_values
 from sweep_tool.store.ownership import Owner

@@ -36,6 +36,8 @@ from typing import Any, BinaryIO, NamedTuple
 from sweep_tool.errors import SweepError
 from sweep_tool.store.files import NOT_FOUND, Damaged, create_once, encode, exists, names_in, read_record, replace, tail
 
+REACHED = "the budget is reached, so no more runs start; raise it to go on"
+
 _FIRST_BATCH, _PACK = "batch-000001.jsonl", "packed.json"
 _WORTH_PACKING = 20  # batches
 _ENTRY_ID = re.compile(rb'\{"id": "(?P<id>\w+)"')  # how each entry of a batch begins

@@ -149,7 +149,7 @@ def test_several_columns_make_one_recipe_and_another_parameter_is_paired():
 
 def test_a_named_law_is_fitted_to_the_reference():
     found = fit(recipes(), "chinchilla", compare="optimizer", draws=10)
-    assert found.params == fit(recipes().head(16), draws=10).params
+    assert found.params == fit(recipes().head(16), "chinchilla", draws=10).params
     assert found.comparison == comparison(recipes())
 
 

@@ -1,7 +1,7 @@
 """Stands in for torch_llama and llama_eval, and reports the loss that a real run with the same settings reached.
 
 Its first argument is one of the tables beside it. If an example needs a run that is not there, launch it for real and
-add the row. Only a rate between two that were recorded, such as a target's, is interpolated.
+add the row.
 """
 
 import csv
@@ -9,7 +9,6 @@ import json
 import math
 import os
 import sys
-from itertools import pairwise
 from pathlib import Path
 
 
@@ -20,15 +19,9 @@ def matches(recorded, given):
 
 
 def loss_of(args, table):
-    names = table[0].keys() - {"lr", "val_loss"}
-    rows = [row for row in table if all(matches(row[name], args.get(name)) for name in names)]
-    for row in rows:
-        if "lr" not in row or matches(row["lr"], args["lr"]):
+    for row in table:
+        if all(matches(row[name], args.get(name)) for name in row.keys() - {"val_loss"}):
             return float(row["val_loss"])
-    by_rate = sorted((float(row["lr"]), float(row["val_loss"])) for row in rows)
-    for (low, at_low), (high, at_high) in pairwise(by_rate):
-        if low < args["lr"] < high <= 2 * low:
-            return at_low + (at_high - at_low) * math.log(args["lr"] / low) / math.log(high / low)
     sys.exit(f"no run with these settings was recorded: {args}")
 
 

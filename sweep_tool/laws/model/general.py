@@ -236,17 +236,18 @@ class GeneralLaw(Law):
 
     def function(self, params: Params, rows: Rows) -> Array:
         size: Array | float = 0.0
-        tokens, level = size, size
+        tokens, level, floor = size, size, size
         for effect in self._effects(params, rows):
             size, tokens, level = size + effect.size, tokens + effect.tokens, level + effect.level
+            floor = floor + effect.floor
         gains = {"C": size + tokens} if "C" in self.middles else {"N": size, "D": tokens}
         for role, gain in gains.items():
             if role not in self.middles:
                 level = level - _USUAL_SLOPE * gain
         if not self.terms:
-            return params["E"] * np.exp(level)
+            return params["E"] * np.exp(floor + level)
         first, *rest = (term.value(params, rows, gains[term.input]) for term in self.terms)
-        return (params["E"] + sum(rest, start=first) ** params["gamma"]) * np.exp(level)
+        return (params["E"] * np.exp(floor) + sum(rest, start=first) ** params["gamma"]) * np.exp(level)
 
     def _written(self) -> str:
         """Write the formula. With a single precision or category, its efficiencies are named."""
@@ -264,7 +265,8 @@ class GeneralLaw(Law):
             terms.append(f"{coefficient} / {scaled}^{exponent}")
         if not terms:
             return "E * exp(h)"
-        core = f"E + ({' + '.join(terms)})^gamma"
+        has_floors = any(isinstance(each, Category) and each.floor_spread for each in self.variables)
+        core = f"{'E * exp(floor)' if has_floors else 'E'} + ({' + '.join(terms)})^gamma"
         return f"({core}) * exp(h)" if has_level else core
 
 

@@ -1,6 +1,7 @@
 """Values that lie on no scale, such as optimizers. Each has an efficiency for its parameters and one for its tokens.
 
-In the general law, f is ln `eff`, and g is ln `token_eff` with a slope in ln N. h has a small offset.
+In the general law, f is ln `eff`, and g is ln `token_eff` with a slope in ln N. h has a small offset. Values whose
+losses lie far apart, as those of two datasets do, also get floors of their own.
 """
 
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Array, Params, Rows
@@ -23,6 +25,7 @@ _EFFICIENCY = 0.7  # the deviation of the prior on its log
 _TREND = 0.1  # the same for the slope of the tokens' efficiency in N
 _OFFSET = 0.01  # the same for a difference in the log loss that no scale makes up for
 _INFLUENCE = 0.8
+_FAR_APART = 0.03  # in log loss
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,8 @@ class Category(LabelledVariable):
     kind = "category"
     stage = 3
 
+    floor_spread: float = 0.0  # the deviation of the prior on the log of each level's floor; 0 if they share one
+
     @classmethod
     def from_columns(cls, columns: Sequence[Column], runs: Runs) -> Self:
         column = columns[0]
@@ -49,7 +54,14 @@ class Category(LabelledVariable):
                 "select some with --where"
             )
         groups.warn_of_near_twins(runs, column.name, values)
-        return cls(name=column.name, key=column.key, levels=groups.in_order(values), reference=values.iloc[0])
+        spread = _spread_of_losses(runs.rows, column.key)
+        return cls(
+            name=column.name,
+            key=column.key,
+            levels=groups.in_order(values),
+            reference=values.iloc[0],
+            floor_spread=spread if spread > _FAR_APART else 0.0,
+        )
 
     @property
     def influences(self) -> Influences:
@@ -59,6 +71,8 @@ class Category(LabelledVariable):
         deviations = {"eff": _EFFICIENCY, "token_eff": _EFFICIENCY, "h": _OFFSET}
         if "N" in earlier:
             deviations["g"] = _TREND
+        if self.floor_spread:
+            deviations["floor"] = self.floor_spread
         return [
             Parameter.near(f"{part}.{self.tag(level)}", 0, deviation)
             for part, deviation in deviations.items()
@@ -77,7 +91,7 @@ class Category(LabelledVariable):
     def effect(self, params: Params, rows: Rows, earlier: Features) -> Effect:
         labels = self.labels(rows)
         size: Array = np.zeros(1)
-        tokens, offset = size, size
+        tokens, offset, floor = size, size, size
         for level in np.unique(labels):
             if level not in self.levels:
                 raise self.unknown(level)
@@ -86,5 +100,15 @@ class Category(LabelledVariable):
             size = size + np.log(params[f"eff.{tag}"]) * own
             tokens = tokens + (np.log(params[f"token_eff.{tag}"]) + trend) * own
             offset = offset + params[f"h.{tag}"] * own
+            floor = floor + params.get(f"floor.{tag}", 0.0) * own
         features = {f"is {self.tag(level)}": 1.0 * (labels == level) for level in self.levels}
-        return Effect(size, tokens, offset, features=features)
+        return Effect(size, tokens, offset, floor, features=features)
+
+
+def _spread_of_losses(rows: pd.DataFrame, key: str) -> float:
+    """Return the deviation of the levels' log losses, once a straight line in each size is taken out."""
+    levels = pd.get_dummies(rows[key], dtype=float)
+    sizes = np.log(rows.filter(["N", "D", "C"]).to_numpy(float))
+    design = np.column_stack([levels, sizes - sizes.mean(axis=0)])
+    offsets = np.linalg.lstsq(design, np.log(rows.loss.to_numpy(float)), rcond=None)[0][: levels.shape[1]]
+    return float(np.std(offsets, ddof=1)) if len(offsets) > 1 else 0.0

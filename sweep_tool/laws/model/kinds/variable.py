@@ -26,11 +26,12 @@ SIZE_UNIT = 1.5  # the features N and D are logs, measured from the middle of th
 
 @dataclass(frozen=True)
 class Effect:
-    """What a variable adds to the logs of N, D and the loss."""
+    """What a variable adds to the logs of N, D, the loss and its floor E."""
 
     size: Array | float = 0.0
     tokens: Array | float = 0.0
     level: Array | float = 0.0
+    floor: Array | float = 0.0
     roughness: Array | float = 0.0  # how far off its shape may be here, as a deviation in log loss
     features: Features = field(default_factory=dict)
 
