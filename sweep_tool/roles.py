@@ -110,7 +110,9 @@ class Roles:
         return {
             name: {"role": role.value, "declared": name in self.declared}
             for name, role in self.by_name.items()
-            if name in self.declared or role not in NOT_SETTINGS or name == self.main.get(role)
+            if name in self.declared
+            or role not in NOT_SETTINGS
+            or (name == self.main.get(role) and role not in (Role.METRIC, Role.IGNORE))
         }
 
     def saved(self) -> dict[str, Any]:
@@ -150,7 +152,9 @@ def resolve(values: Mapping[str, Sequence[Any]], declared: Mapping[str, Role], s
     guesses = {name: _Guess(role, _Evidence.DECLARED, place) for place, (name, role) in enumerate(declared.items())}
     for name, own in values.items():
         if name not in declared and (guess := _guess(name, own, is_setting=name in settings)):
-            guesses[name] = guess
+            is_reported = f"{name}_step" in values and name not in settings  # as sweep writes a metric
+            is_no_setting = is_reported and guess.role not in (*COUNTS, *NOT_SETTINGS)
+            guesses[name] = guess._replace(role=Role.METRIC) if is_no_setting else guess
     guesses = _without_lesser_scales(guesses)
     for name in settings:
         if name not in guesses and name in values:
@@ -266,7 +270,7 @@ _TELLING_WORDS = {
     Role.LR: r"\b(lr|learning ?rate)\b(?! warmup)",
     Role.WEIGHT_DECAY: r"\b(weight ?decay|wd)\b",
     Role.MOMENTUM: r"\b(beta ?[12]|b[12]|momentum)\b",
-    Role.HYPERPARAMETER: r"\b(warmup|eps|epsilon|clip|clipping|grad norm|dropout|init (std|scale))\b",
+    Role.HYPERPARAMETER: r"\b(warmup|eps|epsilon|clip|clipping|max grad norm|dropout|init (std|scale))\b",
     Role.PRECISION: r"\b(bits?|[wa]bits|bitwidth|precision|dtype|format|fmt|quant|quantization)\b",
     Role.UNIQUE_TOKENS: r"\buniq(ue)?\b",
     Role.EPOCHS: r"^(?!.*\bper\b).*\bepochs?\b",

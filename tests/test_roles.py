@@ -97,6 +97,12 @@ def test_runs_that_crashed_are_left_out_whatever_says_so(name, good, bad):
     assert (found.n_runs, found.params) == (22, fit(runs().head(-3)).params)
 
 
+def test_what_a_trainer_reports_is_no_setting_to_take_the_best_of():
+    seeds = pd.concat([runs().assign(seed=0), runs().assign(seed=1, loss=lambda rows: 1.01 * rows.loss)])
+    reported = {"grad_norm": 1 + seeds.seed, "learning_rate": 1e-5 + seeds.seed, "learning_rate_step": 1000}
+    assert fit(seeds.assign(**reported)).params == fit(seeds).params
+
+
 def test_a_foreign_column_is_refused_only_if_it_explains_the_losses():
     def with_column(gain):
         other = runs().assign(

@@ -124,7 +124,7 @@ def _differences(first: Run, second: Run) -> list[str]:
     return sorted(name.removeprefix("args.") for name in {*ours, *theirs} if ours.get(name) != theirs.get(name))
 
 
-# `branch`: runs that differ only in budget share their training up to each one's cooldown.
+# The main part.
 
 
 class _Stop(NamedTuple):

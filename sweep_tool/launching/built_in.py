@@ -74,7 +74,7 @@ def torchrun_limits(runs: list[Run]) -> list[str]:
     return found
 
 
-# Checking the built-in trainers' settings before their runs are queued. No framework is imported for it.
+# The main part.
 
 _PACKAGE = "sweep_tool.trainers"
 _SETTINGS = {  # each trainer's module, and where its settings are described

@@ -76,7 +76,7 @@ def _shown(value: Any) -> str:
     return text if len(text) <= 40 else f"{text[:37]}..."
 
 
-# What a launch would do. `sweep plan` and Python's `plan` both show this.
+# The main part.
 
 
 @dataclass(frozen=True)

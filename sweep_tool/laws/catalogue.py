@@ -126,7 +126,7 @@ def _more_points_than(parameters: int, count: int) -> Iterator[str]:
         yield f"it needs more points than its {parameters} parameters, and has {count}"
 
 
-# The laws that have a name. To add one, write a `Law` in `model/` and give it a line in `LAWS`.
+# The main part.
 
 _GENERAL = "model.general:GeneralLaw"
 

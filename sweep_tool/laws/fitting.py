@@ -89,8 +89,11 @@ def _checked_direction(found: Fit) -> Fit:
 
 
 def _fit_law(table: pd.DataFrame, spec: LawSpec, options: Options) -> Fit:
-    name, law, comparison = spec.law if spec.law in catalogue.LAWS else formula.NAME, None, None
-    if issubclass(law_class := class_of(name), Law):
+    """Most laws are of the loss, and the default is a `GeneralLaw`. The others are lines through optima."""
+    name = spec.law if spec.law in catalogue.LAWS else formula.NAME
+    law_class = class_of(name)
+    law, comparison = None, None
+    if issubclass(law_class, Law):
         law, runs = estimating.prepare(law_class, table, spec)
         if options.compare:
             assert isinstance(law, GeneralLaw)

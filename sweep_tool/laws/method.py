@@ -1,4 +1,4 @@
-"""How a law is fitted. That follows from what the law holds, and never from how it was asked for."""
+"""How a law is fitted. That follows from what the law holds, and not from the name by which it was asked for."""
 
 from dataclasses import dataclass, replace
 

@@ -46,7 +46,7 @@ def is_one_value(word: str) -> bool:
     return not override.is_sweep_override() and word == word.strip()
 
 
-# A run as the words of a command line.
+# The main part.
 
 _FLAGS = "${run.flags}"  # marks their place in a command, if that is not its end
 _HYDRA_FOLDER = "hydra.run.dir"

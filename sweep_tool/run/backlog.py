@@ -59,7 +59,7 @@ class RunListing:
         return self.is_in_use and want.id not in self._started and not self._holds_back(launch)
 
 
-# The runs that a worker's launches still want, and claiming the next of them.
+# The main part.
 
 log = logging.getLogger("submitit")
 

@@ -48,7 +48,7 @@ class Signals:
             os.read(self.pipe, 4096)
 
 
-# What a worker asks of the place where it runs. This machine and a Slurm allocation each answer in their own way.
+# The main part.
 
 
 class Site(ABC):

@@ -61,7 +61,7 @@ def check_first_runs(store: Store, launch: Launch, limit: int) -> None:
         launch.close(f"the first {limit} runs failed alike, so no more were started")
 
 
-# The worker: claims wanted runs and supervises their trainers, until none is left for it.
+# The worker itself.
 
 log = logging.getLogger("submitit")  # which submitit sends to the job's log
 

@@ -86,7 +86,7 @@ def _parts(node: ast.expr) -> tuple[str, int]:
     return symbol(ast.unparse(node)), _ATOM
 
 
-# A fit as LaTeX: its formula, and tables of its parameters, its comparison and its answers.
+# The main part.
 
 _HEADINGS = {"n_params": "$N$", "tokens": "$D$", "flops": "$C$", "gpu_hours": "GPU-hours", "batch_size": "batch size"}
 _MAX_COLUMNS = 7

@@ -15,7 +15,7 @@ from sweep_tool.spec.project import find_root
 from sweep_tool.spec.schema.sections import FitSection, From, SweepFile
 from sweep_tool.spec.yaml_file import Location, YamlFile
 
-# Which strategies a sweep file uses, which keys they choose, and whether they go together.
+# The main part.
 
 STRATEGY_SECTIONS = ("tune", "search", "target", "branch")  # each wraps those before it
 

@@ -68,7 +68,7 @@ def _digest_now(file: Path, like: str) -> str | None:
         return None
 
 
-# Caveats: where a finished run is not quite what its row claims.
+# The main part.
 
 _REDO = "raise trainer.version to train again"
 _CLOCK_SLACK = 60.0  # seconds by which two nodes may disagree

@@ -1,7 +1,6 @@
 """From what the user named to a view of it. Each command takes the cheapest that gives it what it needs."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
 from pathlib import Path
@@ -9,108 +8,18 @@ from typing import Any
 
 from sweep_tool.choose.decide import Question
 from sweep_tool.choose.history import TRUNK
-from sweep_tool.choose.prediction import Forecast, Prediction
 from sweep_tool.choose.registry import make_plan, plan_of
-from sweep_tool.choose.strategy import Traits
 from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.planning.plan import Plan
 from sweep_tool.spec.project import store_path
-from sweep_tool.spec.sweep import Sweep, load_sweep
-from sweep_tool.status.index import Index, Points, reads_other_files, stamps_of_code
+from sweep_tool.spec.sweep import load_sweep
+from sweep_tool.status.index import Index
+from sweep_tool.status.last_look import LastLook, is_possible
 from sweep_tool.status.looking import decided, from_index, from_plan, read_as_own
 from sweep_tool.status.rows import PlannedRow, Row
 from sweep_tool.status.view import View
-from sweep_tool.store.cache import MANY, Cache, IndexedStore, UntouchedIndexedStore
-from sweep_tool.store.files import short_hash
+from sweep_tool.store.cache import IndexedStore, UntouchedIndexedStore
 from sweep_tool.store.records import State
-from sweep_tool.store.runs import RunRecord
-from sweep_tool.store.state import state_of
-
-# What `status` last found of a large sweep with a target. It spares the next call planning and fitting.
-
-_CHOOSING_CODE = ("choose/**/*.py", "target/*.py", "laws/**/*.py")
-_PLAIN_FIELDS = ("points", "candidates", "flops", "grid_flops", "variables")
-
-
-@dataclass
-class _Saved:
-    """This holds only until one of the sweep's runs changes state."""
-
-    key: str
-    points: dict[str, Any]  # the fields of `Points`, for its rows
-    states: dict[str, str]  # of the runs that it rests on
-    traits: dict[str, Any]
-    notes: list[str]
-    prediction: dict[str, Any]
-
-
-def is_possible(sweep: Sweep) -> bool:
-    """Say whether a sweep has a target, and rests on no other sweep or table."""
-    return bool(sweep.spec.target and not sweep.spec.target.known and not sweep.parent)
-
-
-def _state(record: RunRecord) -> str:
-    return f"{state_of(record).state} {record.attempts}"
-
-
-class LastLook:
-    """Create it before looking at the runs, so that what is saved is never older than its key."""
-
-    def __init__(self, sweep: Sweep, index: Index) -> None:
-        self.index, self.store = index, index.store
-        runs, code = sorted(self.store.run_ids()), stamps_of_code(_CHOOSING_CODE)
-        self.key = short_hash(index.points_key, sweep.file.text, self.store.key, runs, code, length=32)
-        self.cache = Cache(self.store, f"{index.name}.chosen", _Saved)
-        self.saved = self.cache.load(self.key)
-
-    @property
-    def points(self) -> Points:
-        assert self.saved
-        return Points(**self.saved.points)
-
-    def view(self, sweep: Sweep, planned: Callable[[], View]) -> View | None:
-        """Return the view that was kept, or None if anything has changed."""
-        saved = self.saved
-        if saved is None or not self.points.suit_the_environment():
-            return None
-        if any(_state(self.store.read_or_explain(id)) != state for id, state in saved.states.items()):
-            return None
-
-        def anew() -> Prediction:
-            prediction = planned().prediction
-            assert prediction
-            return prediction
-
-        prediction = Prediction(
-            **{name: saved.prediction[name] for name in _PLAIN_FIELDS},
-            forecasts=lambda: [Forecast(**fields) for fields in saved.prediction["forecasts"]],
-            best_bits=lambda: saved.prediction["best_bits"],
-            warnings=lambda: anew().warnings(),
-            known=lambda: anew().known(),
-            budget_forecast=lambda: anew().budget_forecast(),
-            stages=lambda: anew().stages(),
-        )
-        return replace(
-            from_index(sweep, self.store, self.points, lambda: planned().plan),
-            traits=replace(Traits(**saved.traits), columns=tuple(saved.traits["columns"]), shapes=()),
-            strategy_notes=saved.notes,
-            prediction=prediction,
-        )
-
-    def keep(self, view: View) -> None:
-        plan, rows, prediction = view.plan, view.planned, view.prediction
-        is_small = max(len(plan.points), len(rows)) < MANY
-        if is_small or prediction is None or reads_other_files(plan) or view.traits.shares_training:
-            return
-        said = {name: getattr(prediction, name) for name in _PLAIN_FIELDS}
-        said |= {"forecasts": list(map(asdict, prediction.forecasts())), "best_bits": prediction.best_bits()}
-        points = self.index.as_points(plan, [row.run for row in rows], [row.params for row in rows])
-        points.key = self.key
-        states = {id: _state(each.record) for id, each in view.ledger.statuses.items() if each.record.attempts}
-        self.cache.save(_Saved(self.key, vars(points), states, asdict(view.traits), list(view.strategy_notes), said))
-
-
-# From what the user named to a view of it. Each command takes the cheapest that gives it what it needs.
 
 OtherRuns = dict[str, dict[str, Any]]  # the parameters of each run
 

@@ -33,7 +33,7 @@ def label_of(run: Run) -> Label:
     )
 
 
-# A row: one point of a sweep, with the status of its run. Several points may share a run.
+# The main part.
 
 
 @dataclass(slots=True, kw_only=True)

@@ -68,7 +68,7 @@ def _summary(kind: str, points: list[tuple[float, Step]], last: list[Any]) -> li
     return list((min if kind == "min" else max)(points, key=lambda point: point[0]))
 
 
-# Metrics files: JSON lines that each attempt appends, read as one history.
+# The main part.
 
 MAX_LINE = 1 << 20  # longer lines, of metrics or of output, are skipped
 SOURCES = ".sources"  # ends the name of a text that lists the files which each report a metric

@@ -118,7 +118,7 @@ class Known:
         return table
 
 
-# A sweep's points as candidates, and its results as the law reads them.
+# The main part.
 
 _METRIC = "the metric"  # its column, under a name that no parameter has
 _FITS_KEPT = 4

@@ -89,7 +89,7 @@ def _with_rivals(fitted: FittedLaw, goals: Sequence[Goal], targets: pd.DataFrame
     return pd.concat([each for each in runs if not each.empty], ignore_index=True), contrasts
 
 
-# The order in which to run points: first a few cheap ones that are far apart, and then those that tell the most.
+# The main part.
 
 _COST_POWER = 0.3  # at 1, the budget would go on many tiny runs, which the law describes worst
 _COST_POWER_WITH_VARIABLES = 0.5  # whose effects take more runs to learn

@@ -109,7 +109,7 @@ def to_optuna(dimension: Dimension, value: Any) -> Any:
     return round(inside) if dimension.whole else float(inside)
 
 
-# Optuna's samplers and pruners, asked through a study that is rebuilt from plain records each time.
+# The main part.
 
 MAX_PROPOSALS = 200  # for one trial, in case `where` rules exclude the first ones
 _TPE_PROPOSALS = 5  # the later ones are random, as TPE would keep proposing the same region

@@ -188,7 +188,7 @@ class Walker:
                     expansion.best[seed] = trial.inner.best[cell]
 
 
-# `tune`: for each point, walk the tuned keys to their best values. Dear points start where cheap ones suggest.
+# The main part.
 
 CHEAPER = 0.6  # a point waits to learn from those that cost at most this share of it
 CHEAPER_IF_PREDICTING = 0.99  # since any of them may spare it a walk

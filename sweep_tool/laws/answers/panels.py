@@ -46,7 +46,7 @@ class Comparison(TypedDict):
     by_compute: list[AtCompute]
 
 
-# The panels that a law can ask for in its figure, each with the data that it shows. `show/` draws them.
+# The main part.
 
 MAX_CURVES = 8  # in one panel; more cannot be told apart
 

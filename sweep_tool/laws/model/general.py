@@ -102,7 +102,7 @@ def _follows_from(column: Array, others: list[Array]) -> bool:
     return bool(np.std(column - design @ solution) <= _OWN_SHARE * np.std(column))
 
 
-# The one law for every variable. `auto` chooses it, and the names `regularised...` are cases of it.
+# The law itself.
 
 # The priors are on logs, and their middles lie among those of published laws for language models. E, and
 # the terms at the middle of the data, are measured against the lowest loss, so the loss may have any unit.

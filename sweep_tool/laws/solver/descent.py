@@ -77,7 +77,7 @@ def with_slopes(function: Callable[[list[Any]], Any], theta: Array, rows: int) -
     return np.broadcast_to(result.value, (len(theta), rows)), slopes
 
 
-# Damped Gauss-Newton on many starts, or many bootstrap samples, at once.
+# The main part.
 
 _CELLS = 250_000  # of Jacobians in one batch, so that it stays in the cache
 

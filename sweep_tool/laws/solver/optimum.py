@@ -105,7 +105,7 @@ class _WithPriors:
         return np.concatenate([values, prior_rows], axis=1), np.concatenate([of_runs, of_priors], axis=2)
 
 
-# The best parameters of a law for some rows.
+# The main part.
 
 _LEAST_WEIGHT = 0.1  # in a law with variables, whose effects show in the runs of high loss
 _FIRST_NOISE = 0.007  # in log loss, at weight 1, until the residuals are known

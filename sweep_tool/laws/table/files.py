@@ -96,7 +96,7 @@ def _is_list_of_objects(value: object) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
-# Reading anyone's table of runs from a file: text such as CSV or JSON, a spreadsheet, or a binary format.
+# The main part.
 
 MAX_BYTES = 200 << 20  # once decompressed
 

@@ -118,7 +118,7 @@ def _shares_among(runs: Runs, names: list[str]) -> list[str]:
     return next((each for each in (*families.values(), fractions) if are_shares(runs, each)), [])
 
 
-# Rows that share a point: seeds are averaged, and the best learning rate stands for the rest.
+# The main part.
 
 # Reasons for leaving a row out. Saved fits hold them as keys, which `were_tuned` looks up, so do not reword them.
 _NOT_THE_WINNER = "not the best of its tuned point"

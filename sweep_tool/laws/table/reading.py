@@ -101,7 +101,7 @@ def rises_with_compute(rows: pd.DataFrame) -> bool:
     )
 
 
-# From a table to runs: finds the columns, reads their numbers, and leaves out the rows that cannot be used.
+# The main part.
 
 _VERSIONS = {"code_version": "code", "data_version": "data"}
 _SMALLEST_WITHOUT_UNIT = 1e4  # a smaller size must be in millions or the like

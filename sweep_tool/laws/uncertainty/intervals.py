@@ -35,7 +35,7 @@ def in_variables(law: Law, rows: pd.DataFrame, fitted: pd.DataFrame) -> Array:
     return np.zeros(len(rows)) + sum(each.decades_beyond(rows, fitted) for each in law.other_inputs)
 
 
-# The 95% interval of a law's prediction for a single run, and of the difference between two runs.
+# The main part.
 
 DEVIATIONS = 1.96  # in half of a 95% interval
 _UNTESTED_DRIFT = 0.1  # stands in for the back-tests' drift where there are too few runs for any

@@ -74,7 +74,7 @@ def _is_empty(path: str) -> bool:
     return os.path.isfile(path) and os.path.getsize(path) == 0
 
 
-# From a planned run to the exact command and files of an attempt.
+# The main part.
 
 
 def placeholder_values(run: Run, sweep: str, locations: dict[str, str], attempt: Attempt) -> Placeholders:

@@ -74,7 +74,7 @@ def _errors(lines: list[str]) -> list[str]:
     return [by_rank[rank] for rank in sorted(by_rank, key=lambda rank: (rank == "killed", rank is None))]
 
 
-# Deciding how an attempt ended, and recording it.
+# The main part.
 
 MAX_LOSSES = 3  # attempts in a row that may be killed without progress, before the run fails
 OUT_OF_MEMORY = "out of memory"  # begins the reason

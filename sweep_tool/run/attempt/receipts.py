@@ -95,7 +95,7 @@ def _is_in_script(name: str, paths_named: NamedPaths) -> bool:
     return bool(re.search(rf"""["'\s](\./)?{re.escape(name)}["'/]""", "\n".join(paths_named.script_texts.values())))
 
 
-# Writing down what an attempt really received, and the version of all the code that it runs.
+# The main part.
 
 _TRAINERS = Path(__file__).parents[2] / "trainers"
 

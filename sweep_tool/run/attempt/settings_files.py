@@ -76,7 +76,7 @@ class Opened:
         return None if is_hidden and not os.path.isabs(name) else name
 
 
-# The settings files that a trainer reads for itself: what each says, and which of them a run names.
+# The main part.
 
 _PATH = re.compile(rf"(?<![\w./@+-])[\w./@+-]{{1,300}}(?:{'|'.join(map(re.escape, sorted(SETTINGS)))})\b")
 _CONFIG_FLAG = re.compile(r"config|cfg|^cn$", re.I)

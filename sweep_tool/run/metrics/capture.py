@@ -52,7 +52,7 @@ def sources_of(trainer: Trainer) -> str:
 _hash = cache(short_hash)  # a large sweep asks for each of its runs
 
 
-# Follows what an unmodified trainer writes, and turns it into the attempt's metrics.
+# The main part.
 
 _TURN = 0.1  # seconds of reading before the worker gets on with its other work
 _FILES_EVERY = 5.0

@@ -117,7 +117,7 @@ def means(settings: SeedGroups) -> list[SettingMean]:
     ]
 
 
-# What each parameter does to the metric. Each pair of values is compared wherever both finished.
+# The main part.
 
 MAX_VALUES = 24  # a parameter with more, as in a random search, is not compared
 _MAX_REVERSALS = 3

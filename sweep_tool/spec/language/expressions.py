@@ -62,7 +62,7 @@ class Names(Protocol):
         """Return the paths that match, or raise ValueError."""
 
 
-# Expressions in `derive` and `where`: a subset of Python, interpreted here so that no other code runs.
+# The main part.
 
 _SYNTAX = (
     *OPERATORS,

@@ -42,7 +42,7 @@ def as_integers(value: Any) -> Any:
     return int(value) if isinstance(value, WholeFloat) else value
 
 
-# Plain values: numbers, durations, sizes, nested mappings, and text with placeholders.
+# The main part.
 
 Key = tuple[str, ...]  # `model.width` is ("model", "width")
 
