@@ -73,17 +73,21 @@ def launch(
     *,
     where: str | None = None,
     retry: bool = False,
+    retrain: bool = False,
     limit: int | None = None,
     wait: bool | None = None,
 ) -> pd.DataFrame:
     """Start the runs that are not finished, and return the results as they stand afterwards.
 
-    `retry` includes failed and cancelled runs, and `limit` starts only the first so many. Unless `wait` says
+    `retry` includes failed and cancelled runs, and `retrain` finished ones of another version, which otherwise raise
+    SweepError. `limit` starts only the first so many.
+
+    Unless `wait` says
     otherwise, this waits for local runs and returns as soon as Slurm has the jobs. A run that fails is a row with
     the state `failed`, not an exception. Whatever `sweep launch` would note, such as a reached budget, is a warning.
     """
     query = _query(path, overrides, where)
-    outcome = launching.launch(query, _Warner(), retry=retry, limit=limit, wait=wait)
+    outcome = launching.launch(query, _Warner(), retry=retry, retrain=retrain, limit=limit, wait=wait)
     view = outcome.view
     if outcome.launched:
         view = refreshed(view)
@@ -191,5 +195,7 @@ def study(path: File, overrides: Sequence[str] = (), *, where: str | None = None
     view = open_planned(_query(path, overrides, where))
     _warn(view.concerns)
     question = Question(groups=view.groups)
-    ledger, _ = view.reader.decide(question, with_every_curve=True)
-    return only_study(strategy_of(view.plan), request_for(view.plan, question), History(ledger), str(path))
+    ledger, decision = view.reader.decide(question, with_every_curve=True)
+    return only_study(
+        strategy_of(view.plan), request_for(view.plan, question), History(ledger, decision.outdated), str(path)
+    )

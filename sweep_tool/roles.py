@@ -243,7 +243,8 @@ _USUAL_NAMES = {
     Role.STATE: "state status",
     Role.RUN: "runid run runname",
     Role.TASK: "task benchmark",
-    Role.IGNORE: "reason attempts hardware best predicted trial codeversion dataversion caveat confirmation knownfrom",
+    Role.IGNORE: "reason attempts hardware best predicted trial codeversion dataversion caveat held confirmation "
+    "knownfrom",
 }
 _PLACES = {name: (role, place) for role, names in _USUAL_NAMES.items() for place, name in enumerate(names.split())}
 _SHORTEST_LAST_PART = 5  # `model.d` is not the tokens
@@ -263,7 +264,8 @@ _TELLING_WORDS = {
     Role.LOSS: r"^(?!.*\b(step|scale|weight|coef|std|z|aux|fn|type)\b).*\bloss\b",
     Role.SCORE: r"^(?!.*\b(step|std|stderr)\b).*\b(acc|accuracy|score|f1|bleu|sacrebleu|chrf|rouge\w*|auc|auroc|"
     r"reward|recall|exact match|em|pass|top ?[15]|mcc|win rate)\b",
-    Role.METRIC: r"(loss|ppl|time|seconds|hours)$|\b(perplexity|step|stderr)$|^(created|updated|date|host|timestamp)",
+    Role.METRIC: r"(loss|ppl|time|seconds|hours)$|\b(perplexity|step|stderr|(?<!max )grad norm)$|"
+    r"^(created|updated|date|host|timestamp)",
     Role.SEED: r"seed\b",
     Role.SCHEDULE: r"sched|cooldown|anneal|(?<!weight )(?<!weight)decay|\b(min|final|end) ?(lr|learning rate)|\blr min",
     Role.BATCH: r"\b(batch|batchsize|bs|bsz|gbs)\b",

@@ -1,1 +1,5 @@
 __version__ = "0.3.0"
+
+
+# Raise this when a change to a built-in trainer alters its results. Launches then ask before they reuse older runs.
+BUILT_IN_TRAINERS = "1"

@@ -4,6 +4,7 @@ The released code comes out of git history. Both versions are found through one 
 `upgrade` points elsewhere, so jobs and workers see the files change under them as they do after `pip install -U`.
 """
 
+import glob
 import json
 import os
 import shutil
@@ -308,3 +309,24 @@ def test_a_saved_law_answers_as_it_did(project, released, upgrade):
                 assert new[name] == (value if isinstance(value, str) else pytest.approx(value, rel=1e-9)), question
     for path in project.root.glob("*.json"):
         assert sweep_tool.plot(sweep_tool.Fit.load(path)).axes
+
+
+@each_release
+def test_one_accept_restores_a_releases_answer_and_its_store_stops_leading_in_circles(project, upgrade):
+    project.toy(
+        "grid: {n_params: [30M, 60M, 120M], tokens: [1B, 4B, 16B]}\nderive: {x: 400 / n_params**0.34 + 410 / tokens**0.28}"
+    )
+    project.launch("--where", "tokens < 2e9")
+    project.write("toy.py", (project.root / "toy.py").read_text() + "edited = True")
+    project.launch()
+    project.await_workers()
+    before = project.json("fit", "--law", "chinchilla")
+
+    upgrade()
+    assert "older version" in project.sweep("fit", status=2).stderr
+    assert "changed since 3 finished runs" in project.launch(status=2).stderr
+    project.sweep("accept")
+    assert project.json("fit", "--law", "chinchilla")["params"] == pytest.approx(before["params"], rel=1e-3)
+    project.launch("n_params=30M,240M")
+    assert not any(row["caveat"] for row in project.rows("n_params=30M,240M"))
+    assert len(glob.glob("runs/**/store.json", recursive=True)) == 1

@@ -1,11 +1,13 @@
 """`budget`: what is left of it, and which runs that covers. Every strategy spends through an `Allowance`."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sweep_tool.choose.strategy import Member
 from sweep_tool.costs import COSTS, Amounts, Work, cost_of_all
+from sweep_tool.spec.language.values import parse_duration
+from sweep_tool.spec.schema.executor import Resources
 from sweep_tool.store.ledger import Charge
 
 
@@ -26,12 +28,10 @@ class Allowance:
         """Return what a strategy may plan to spend. GPU-hours become FLOPs at the speed of the largest done run."""
         found = cls.of(budget, charges)
         caps, left = found.caps, found.left
-        left["runs"] += sum(
-            charge.is_trunk for charge in charges
-        )  # it prices a trunk as part of the runs that share it
+        left["runs"] += sum(charge.is_trunk for charge in charges)  # a trunk is priced with the runs that share it
         if "gpu_hours" not in budget:
             return found
-        largest = max((charge for charge in charges if charge.is_done), key=lambda charge: charge.flops, default=None)
+        largest = _largest_done(charges)
         if largest is None or not largest.work.gpu_hours:
             left["flops"] = left["flops"] if left["gpu_hours"] > 0 else 0.0
             return replace(found, awaits_speed=largest is None)
@@ -50,15 +50,46 @@ class Allowance:
             self.left[unit] -= amount
 
 
-def affordable(budget: Amounts, charges: Mapping[str, Charge], members: Iterable[Member]) -> set[str]:
+def affordable(budget: Amounts, charges: Mapping[str, Charge], members: Sequence[Member]) -> set[str]:
     """Return the ids of the runs that may go on.
 
-    Runs that have begun may always finish. New ones are taken in order, up to the first that does not fit.
+    New ones are taken in order, up to the first that does not fit. Those that have begun may finish.
     """
-    allowance, allowed = Allowance.of(budget, charges.values()), set()
+    allowance = Allowance.of(budget, charges.values())
+    allowed: set[str] = set()
+    under_way = [charge for charge in charges.values() if charge.is_under_way]
+    if allowance.left["gpu_hours"] <= 0 and len(under_way) > 1:  # together, they would overshoot by more than one run
+        return allowed
+    expected = _expected_hours(charges.values()) if "gpu_hours" in budget else lambda *_: 0.0
+    for charge in under_way:
+        to_come = expected(charge.flops, Resources.model_construct(**charge.resources)) - charge.work.gpu_hours
+        allowance.take({"gpu_hours": max(0.0, to_come)})
     for member in members:
-        price = cost_of_all([] if member.run.id in charges else [Work(member.params, member.run.flops)])
+        is_new = member.run.id not in charges
+        price = cost_of_all([Work(member.params, member.run.flops)] if is_new else [])
         if allowance.covers(price):
             allowed.add(member.run.id)
         allowance.take(price)  # even if it does not fit, so that no cheaper run passes it
+        if is_new:
+            allowance.take({"gpu_hours": expected(price["flops"], member.run.resources)})
     return allowed
+
+
+def _largest_done(charges: Iterable[Charge]) -> Charge | None:
+    done = (charge for charge in charges if charge.is_done)
+    return max(done, key=lambda charge: (charge.flops, charge.work.gpu_hours), default=None)
+
+
+def _expected_hours(charges: Iterable[Charge]) -> Callable[[float, Resources], float]:
+    """Until a run is done, one is taken to use its whole time limit. Without a limit, the first runs alone."""
+    largest = _largest_done(charges)
+
+    def expected(flops: float, resources: Resources) -> float:
+        if resources.gpus == 0:
+            return 0.0
+        if largest:
+            return flops * largest.work.gpu_hours / largest.flops
+        seconds = parse_duration(resources.time) if resources.time else math.inf
+        return (resources.gpus or 1) * resources.nodes * seconds / 3600
+
+    return expected

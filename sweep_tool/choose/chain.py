@@ -113,10 +113,10 @@ class Chain(Wrapper):
             return settled
         columns = dict.fromkeys(name for point in self.parent_plan.points for name in point.params)
         outcomes = {planned: history.outcome(each.member.run) for planned, each in settled.items()}
-        ended = [planned for planned, outcome in outcomes.items() if outcome.state in FINISHED]
+        ended = [planned for planned, outcome in outcomes.items() if outcome.state in FINISHED and not outcome.is_held]
         rows = []
         for planned in ended:
-            parent, (state, value) = settled[planned].parent, outcomes[planned]
+            parent, (state, value, _) = settled[planned].parent, outcomes[planned]
             results = {"run_id": parent.value, "state": state.value, "best": True}
             rows.append({**({metric.name: value} if metric else {}), **columns, **parent.params, **results})
         holds = select(rows, sweep.spec.parent.where, sweep.file.origin("from", "where"))
@@ -163,7 +163,9 @@ def _parent(cell: Cell) -> Parent:
 def _hold(parent: Member, blocked: Container[str], history: History) -> Hold | None:
     """Say what keeps a run's children from starting, if anything does."""
     run, name = parent.run, f"its parent {parent.run.id[:8]}"
-    state = history.outcome(run).state
+    state, _, is_held = history.outcome(run)
+    if is_held:
+        return Hold(f"{name} is held for a caveat; see `sweep status` of its sweep", is_blocked=True)
     if state == State.DONE:
         if run.id in history.ledger.saved:
             return None

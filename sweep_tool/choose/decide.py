@@ -13,6 +13,7 @@ from sweep_tool.choose.prediction import Prediction
 from sweep_tool.choose.registry import strategy_of
 from sweep_tool.choose.strategy import Choice, Member, Request
 from sweep_tool.choose.superseding import Amendment, amendments
+from sweep_tool.choose.versions import Versions
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
 from sweep_tool.spec.axes import Cell
@@ -40,6 +41,7 @@ class Decision:
     members: Sequence[Member]  # every run that the sweep wants or has had, after those of its ancestors
     best: Mapping[Cell, Run]  # the run whose result stands for each point
     undecided: Mapping[Cell, State]  # running while the choice for a point goes on, or else why it stopped
+    outdated: Collection[str]  # the finished runs that are of an older version than others of their sweep
     notes: Sequence[str]
     choices: Sequence[Choice]  # to record, in order, before acting on the rest
     prediction: Prediction | None
@@ -55,19 +57,24 @@ def decide(plan: Plan, ledger: Ledger, question: Question) -> Decision:
     history = History(ledger)
     expansion = strategy_of(plan).expand(request_for(plan, question), history)
     unread = _unread(plan, history, expansion.members)
+    outdated = _outdated(plan, history, expansion.members)
+    if outdated and (plan.sweep.strategies or plan.parent):  # one answer rests on one version
+        history = History(ledger, outdated)
+        expansion = strategy_of(plan).expand(request_for(plan, question), history)
+        unread = _unread(plan, history, expansion.members)
     to_start, is_over_budget = admit(plan, ledger, expansion.members if question.looks_ahead else [], question)
-    ids = {member.run.id for member in expansion.members} if ledger.launches else set()
     return Decision(
         members=expansion.members,
         best=expansion.best,
         undecided=expansion.undecided,
+        outdated=outdated,
         notes=expansion.notes,
         choices=expansion.choices,
         prediction=expansion.prediction,
         of_ancestors=expansion.of_ancestors,
         to_start=to_start,
         is_over_budget=is_over_budget,
-        amendments=amendments(plan.sweep, ledger, ids, is_narrowed=question.is_narrowed),
+        amendments=amendments(plan.sweep, ledger, is_narrowed=question.is_narrowed),
         unread=unread if any(unread) else (),
     )
 
@@ -91,6 +98,18 @@ def _unread(plan: Plan, history: History | None, members: Sequence[Member]) -> l
     return found
 
 
+def _outdated(plan: Plan, history: History | None, members: Sequence[Member]) -> set[str]:
+    found = set()
+    for name in _names_in_chain(plan):
+        assert history
+        own = [each.run for each in members if each.run.sweep == name and each.run.id in history.ledger.statuses]
+        if len({tuple(ending.receipts or ending.code) for run in own if (ending := history.record(run).ending)}) > 1:
+            versions = Versions(history.ledger.evidence, map(history.row, own))
+            found |= {row.id for row in versions.rows if versions.unlike_the_newest(row)}
+        history = history.parent
+    return found
+
+
 def _names_in_chain(plan: Plan) -> list[str | None]:
     """List what `Run.sweep` is for the sweep's own runs, and for those of each ancestor."""
     return [None, *(each.sweep.name for each in plan.ancestors)]
@@ -108,11 +127,12 @@ def admit(plan: Plan, ledger: Ledger, members: Sequence[Member], question: Quest
     if question.has_wanted is not None:
         ready = (each for each in members if each.is_ready and each.group not in question.dropped_groups)
         members = [each for each in ready if each.run.id not in question.has_wanted]
+        if question.groups is not None and not (plan.sweep.strategies or plan.parent):  # a grid expands them all
+            members = [each for each in members if each.group in question.groups]
         limit = None if limit is None else max(0, limit - len(question.has_wanted))
     by_run = {member.run.id: member for member in members}.values()
-    wanted = [each for each in by_run if _should_start(each, status_of(plan, ledger, each.run), question, prunes)][
-        :limit
-    ]
+    wanted = [each for each in by_run if _should_start(each, status_of(plan, ledger, each.run), question, prunes)]
+    wanted = wanted[:limit]
 
     allowed: set[str] = set()
     for up, (each, name) in enumerate(zip([plan, *plan.ancestors], _names_in_chain(plan), strict=True)):

@@ -2,13 +2,15 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from sweep_tool.choose.caveats import Examiner
+from sweep_tool.choose.rows import Row, label_of
 from sweep_tool.laws.table.seeds import mean_over_seeds
 from sweep_tool.planning.run import Run
 from sweep_tool.store.ledger import Ledger
-from sweep_tool.store.records import State
+from sweep_tool.store.records import FINISHED, State
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
 
@@ -29,16 +31,19 @@ _WORST_FIRST = (
 class Outcome(NamedTuple):
     state: State
     value: float | None = None  # of the sweep's metric, once the state is done
+    is_held: bool = False  # it has finished, and its row does not count. It is then done, without a value.
 
 
 class History:
     """A ledger, with the questions that strategies put to it during one decision."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+    def __init__(self, ledger: Ledger, outdated: Collection[str] = ()) -> None:
+        """The `outdated` runs are of an older version than others of their sweep."""
+        self.ledger, self.outdated = ledger, outdated
         self.unread: dict[str, Run] = {}  # the runs that were asked about, and that the ledger lacks
-        self.parent = History(ledger.parent) if ledger.parent else None
+        self.parent = History(ledger.parent, outdated) if ledger.parent else None
         self._outcomes: dict[tuple[str, str | None], Outcome] = {}
+        self._examiners: dict[str | None, Examiner] = {}  # by metric
         self._assumed: Mapping[str, State] = {}
 
     def assuming(self, states: Mapping[str, State]) -> "History":
@@ -57,8 +62,19 @@ class History:
         if run.id in self._assumed:
             return Outcome(self._assumed[run.id])
         if (run.id, run.metric) not in self._outcomes:
-            self._outcomes[run.id, run.metric] = _outcome(self.record(run), run.metric)
+            outcome = _outcome(self.record(run), run.metric)
+            is_held = outcome.state in FINISHED and (run.id in self.outdated or not self._counts(run))
+            self._outcomes[run.id, run.metric] = Outcome(State.DONE, is_held=True) if is_held else outcome
         return self._outcomes[run.id, run.metric]
+
+    def row(self, run: Run) -> Row:
+        return Row(id=run.id, params={}, status=self.ledger.status(run.id), known_label=label_of(run))
+
+    def _counts(self, run: Run) -> bool:
+        if run.metric not in self._examiners:
+            rows = [Row(id=id, params={}, status=status) for id, status in self.ledger.statuses.items()]
+            self._examiners[run.metric] = Examiner(self.ledger.evidence, run.metric, rows)
+        return self._examiners[run.metric].counts(self.row(run))
 
     def metrics(self, run: Run) -> dict[str, Any]:
         """Return the last value of each metric of a finished run."""
@@ -98,7 +114,7 @@ def over_seeds(outcomes: Sequence[Outcome]) -> Outcome:
         if state in states:
             return Outcome(state)
     values = [outcome.value for outcome in outcomes if outcome.value is not None]
-    if len(values) < len(outcomes):  # another sweep finished a run, and it did not report this sweep's metric
+    if len(values) < len(outcomes):  # a row is held, or another sweep's run did not report this sweep's metric
         return Outcome(State.FAILED)
     average = mean_over_seeds(values)
     return Outcome(State.DONE, average.mean) if average.is_stable else Outcome(State.DIVERGED)

@@ -171,7 +171,8 @@ class Grid(Strategy):
 
     @property
     def traits(self) -> Traits:
-        return Traits(prunes=self.planner.sweep.spec.stop.prunes)
+        spec = self.planner.sweep.spec
+        return Traits(prunes=spec.stop.prunes, outlook="until the budget is spent" * ("gpu_hours" in spec.budget))
 
     def expand(self, request: Request, history: History) -> Expansion:
         expansion = Expansion()

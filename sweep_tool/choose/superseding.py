@@ -1,9 +1,11 @@
-"""The latest launch of a file decides what more is chosen and spent. This is what that means for the earlier ones."""
+"""The latest launch of a file owns all that has not started. This is what that means for the earlier ones."""
 
-from collections.abc import Sequence, Set
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from sweep_tool.choose.budget import Allowance
 from sweep_tool.spec.sweep import Sweep
 from sweep_tool.spec.yaml_file import load_yaml
 from sweep_tool.store.launches import StopRules
@@ -19,33 +21,42 @@ class Amendment:
     stop_rules: StopRules | None = None  # to replace its own
     gpu_hours: float | None = None  # likewise
     stops_choosing: bool = False
-    drops_queued_runs: bool = False
+    withdraws_all: bool = False  # of its runs that have not begun
+    hands_over: bool = False  # those of them that the latest launch wants
+    is_news: bool = False  # its strategy stops, and the latest launch does not simply go on in its place
     has_other_points: bool = False  # which the latest launch does not take over
 
 
-def amendments(sweep: Sweep, ledger: Ledger, ids: Set[str], *, is_narrowed: bool) -> list[Amendment]:
-    """Let no launch with outdated settings choose or start more of a strategy's runs. `ids` are the file's runs now."""
+def amendments(sweep: Sweep, ledger: Ledger, *, is_narrowed: bool) -> list[Amendment]:
+    """Let the latest launch own whatever has not begun within its scope. A lowered budget holds outside that too."""
+    left = Allowance.of(sweep.spec.budget, ledger.charges.values()).left
+    is_over_budget = any(amount < 0 for amount in left.values())
     found = []
     for launch in ledger.launches:
-        amendment = Amendment(launch=launch)
-        if launch.is_a_descendants:
-            is_outdated = not launch.is_superseded and _has_other_files(launch, sweep)
-        else:
-            is_outdated = _is_outdated(launch, sweep, ids, is_narrowed=is_narrowed)
-            if launch.stop_rules != stop_rules_of(sweep) and _takes_new_rules(launch, sweep):
-                amendment = replace(amendment, stop_rules=stop_rules_of(sweep))
-        if is_outdated and not launch.is_steered:  # its queued runs stay queued
-            amendment = replace(amendment, gpu_hours=sweep.spec.budget.get("gpu_hours"))
-        elif is_outdated:
-            amendment = replace(
-                amendment,
-                stops_choosing=True,
-                drops_queued_runs=_chooses(launch),
-                has_other_points=is_narrowed or not has_the_same_points(launch.overrides, sweep),
-            )
-        if amendment != Amendment(launch=launch):
-            found.append(amendment)
+        if not launch.is_a_descendants:
+            found.append(_of_own(launch, sweep, is_narrowed=is_narrowed, is_over_budget=is_over_budget))
+        elif not launch.is_superseded and _has_other_files(launch, sweep):
+            found.append(Amendment(launch=launch, stops_choosing=True, withdraws_all=_chooses(launch), is_news=True))
     return found
+
+
+def _of_own(launch: OpenLaunch, sweep: Sweep, *, is_narrowed: bool, is_over_budget: bool) -> Amendment:
+    is_in_scope = not is_narrowed and has_the_same_points(launch.overrides, sweep)
+    is_outdated = _is_outdated(launch, sweep)
+    is_choosing = launch.is_steered and not launch.is_superseded
+    stops_choosing = is_choosing and (is_in_scope or is_outdated)
+    withdraws_all = is_in_scope or (is_outdated and is_over_budget)
+    has_other_rules = launch.stop_rules != stop_rules_of(sweep) and _takes_new_rules(launch, sweep)
+    return Amendment(
+        launch=launch,
+        stop_rules=stop_rules_of(sweep) if has_other_rules else None,
+        gpu_hours=sweep.spec.budget.get("gpu_hours", math.inf) if is_outdated else None,
+        stops_choosing=stops_choosing,
+        withdraws_all=withdraws_all,
+        hands_over=not withdraws_all and (stops_choosing or not is_choosing),  # a strategy waits for its own runs
+        is_news=is_outdated and (stops_choosing or (withdraws_all and not is_in_scope)),
+        has_other_points=not is_in_scope,
+    )
 
 
 def _takes_new_rules(launch: OpenLaunch, sweep: Sweep) -> bool:
@@ -54,17 +65,13 @@ def _takes_new_rules(launch: OpenLaunch, sweep: Sweep) -> bool:
     return has_the_same_points(launch.overrides, sweep) or not has_own_rules
 
 
-def _is_outdated(launch: OpenLaunch, sweep: Sweep, ids: Set[str], *, is_narrowed: bool) -> bool:
-    if launch.is_superseded:
-        return False
-    if _has_other_files(launch, sweep):
-        return True
-    if not has_the_same_points(launch.overrides, sweep):
-        return False
-    if sorted(launch.overrides) != sorted(sweep.overrides):
-        return True
-    # The file is as it was, but what it reads may not be, such as conf/.
-    return not is_narrowed and not ids >= set(launch.wanted)
+def _is_outdated(launch: OpenLaunch, sweep: Sweep) -> bool:
+    """Say whether the file has been edited since, or the same points are launched with another budget or the like."""
+    has_other_options = has_the_same_points(launch.overrides, sweep) and sorted(launch.overrides) != sorted(
+        sweep.overrides
+    )
+    has_a_new_budget = any(_section_of(each) == "budget" and each not in launch.overrides for each in sweep.overrides)
+    return has_other_options or has_a_new_budget or _has_other_files(launch, sweep)
 
 
 def _has_other_files(launch: OpenLaunch, sweep: Sweep) -> bool:

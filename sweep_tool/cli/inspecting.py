@@ -116,22 +116,22 @@ def logs(words: tuple[str, ...], follow: bool, attempt: int | None) -> None:
 @options.everything
 @options.as_json
 def accept(file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool) -> None:
-    """Record that you have looked at the runs' caveats, and clear them. The results stay as they are.
+    """Record that the results stand, despite their caveats and any edit since. They then count.
 
     \b
     Example:
       sweep accept sweeps/quant_scaling.yaml --where 'model == "7k"'
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.launching.rereading import accept as accept_caveats
+    from sweep_tool.launching.versions import accept as accept_caveats
     from sweep_tool.status.opening import open_results
 
     view = open_results(options.query(file, overrides, where, everything=everything))
     accepted = accept_caveats(view)
     if as_json:
-        printing.emit({"accepted": [{"id": row.id, "caveat": caveat.clause} for row, caveat in accepted]})
+        printing.emit({"accepted": [{"id": row.id, "caveat": clause} for row, clause in accepted]})
     elif accepted:
-        printing.table(["run", "caveat"], [[row.id[: summaries.ID_LENGTH], caveat.clause] for row, caveat in accepted])
+        printing.table(["run", "caveat"], [[row.id[: summaries.ID_LENGTH], clause] for row, clause in accepted])
         click.echo(f"\nAccepted {printing.plural(len(accepted), 'caveat')}.")
     else:
         click.echo("There is no caveat to accept.")

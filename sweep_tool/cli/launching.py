@@ -15,6 +15,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.launching.cost import LaunchCost, cost_of
 from sweep_tool.launching.launch import LaunchResult, Listener
 from sweep_tool.launching.starting import Launched
+from sweep_tool.launching.versions import Outdated
 from sweep_tool.status.columns import result_table
 from sweep_tool.status.looking import refreshed
 from sweep_tool.status.opening import Query
@@ -41,8 +42,20 @@ class Terminal(Listener):
     def warn(self, warnings: list[str]) -> None:
         notes(warnings, "warning")
 
+    def retrains(self, outdated: Outdated, query: Query) -> bool:
+        if not self._may_ask:
+            return super().retrains(outdated, query)
+        click.echo(f"{printable(outdated.what_changed)}.", err=True)
+        question = "Accept them, as the change cannot alter their results, or train them again?"
+        answer = click.prompt(question, type=click.Choice(["accept", "retrain", "stop"]), default="stop", err=True)
+        return super().retrains(outdated, query) if answer == "stop" else answer == "retrain"
+
+    @property
+    def _may_ask(self) -> bool:
+        return not self.yes and sys.stdin.isatty() and sys.stderr.isatty()
+
     def agrees_to(self, cost: LaunchCost) -> bool:
-        if self.yes or not (sys.stdin.isatty() and sys.stderr.isatty()):
+        if not self._may_ask:
             return True
         return click.confirm(f"Launch {cost_text(cost)}{in_all(cost)}?", err=True)
 

@@ -14,10 +14,10 @@ from rich.table import Table
 from rich.text import Text
 
 from sweep_tool.choose.history import TRUNK
+from sweep_tool.choose.rows import Row, one_per_run
 from sweep_tool.cli.printing import shown
 from sweep_tool.cli.summaries import ID_LENGTH, counts
 from sweep_tool.status.estimate import progress, time_left
-from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
 from sweep_tool.text import span

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from sweep_tool.cli import options
+from sweep_tool.errors import first_few
 
 
 @click.command()
@@ -42,6 +43,7 @@ def plan(
 @options.sweep_file()
 @options.as_json
 @click.option("--retry", is_flag=True, help="Also start failed and cancelled runs.")
+@click.option("--retrain", is_flag=True, help="Also train again the finished runs of another version.")
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Start only the first N.")
 @click.option("--wait/--detach", default=None, help="Stay until the runs end. Default: locally yes, on Slurm no.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before a costly launch.")
@@ -51,6 +53,7 @@ def launch(
     where: str | None,
     as_json: bool,
     retry: bool,
+    retrain: bool,
     limit: int | None,
     wait: bool | None,
     yes: bool,
@@ -66,7 +69,7 @@ def launch(
 
     query = options.query(file, overrides, where)
     terminal = Terminal(query, as_json=as_json, yes=yes)
-    outcome = launching.launch(query, terminal, retry=retry, limit=limit, wait=wait)
+    outcome = launching.launch(query, terminal, retry=retry, retrain=retrain, limit=limit, wait=wait)
     terminal.conclude(outcome)
     return 1 if outcome.went_wrong else 0
 
@@ -113,9 +116,17 @@ def cancel(
 @click.option(
     "--trunks", is_flag=True, help="Also the trunks that no branch needs, which a larger budget could continue."
 )
+@click.option("--shared", is_flag=True, help="Also the checkpoints of runs that another sweep has too.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 def clean(
-    file: Path, overrides: tuple[str, ...], where: str | None, everything: bool, as_json: bool, trunks: bool, yes: bool
+    file: Path,
+    overrides: tuple[str, ...],
+    where: str | None,
+    everything: bool,
+    as_json: bool,
+    trunks: bool,
+    shared: bool,
+    yes: bool,
 ) -> None:
     """Free finished runs' checkpoints, and unused snapshots. It lists them and asks; results and logs stay.
 
@@ -128,18 +139,23 @@ def clean(
     from sweep_tool.status.opening import open_planned
 
     view = open_planned(options.query(file, overrides, where, everything=everything))
-    items = cleaning.removable(view, trunks=trunks)
+    items, spared = cleaning.removable(view, trunks=trunks, shared=shared)
     total = f"{sum(item.size for item in items) / 1e6:,.1f} MB in {printing.plural(len(items), 'folder')}"
     for item in items:
-        click.echo(f"{item.size / 1e6:12,.1f} MB  {item.kind:11}  {printing.near(item.path)}", err=as_json)
+        files = printing.printable(f": {first_few(item.files, limit=6)}") if item.files else ""
+        click.echo(f"{item.size / 1e6:12,.1f} MB  {item.kind:11}  {printing.near(item.path)}{files}", err=as_json)
     agreed = bool(items) and (yes or (sys.stdin.isatty() and click.confirm(f"Remove {total}?", err=True)))
     if agreed:
-        cleaning.remove(items)
+        cleaning.remove(view.store, items)
         click.echo(f"Freed {total}.", err=as_json)
     elif items:
         click.echo(f"Nothing was removed; --yes frees {total}.", err=as_json)
     else:
         click.echo("Nothing to free.", err=as_json)
+    if spared:
+        printing.notes(
+            [f"kept the checkpoints of {printing.plural(spared, 'run')} that another sweep has; see --shared"]
+        )
     printing.notes(view.survey.notes)
     if as_json:
         printing.emit({"removed": agreed, "folders": [{**vars(item), "path": str(item.path)} for item in items]})

@@ -10,12 +10,12 @@ from typing import Any
 import click
 
 from sweep_tool.choose.prediction import Prediction
+from sweep_tool.choose.rows import Row, one_per_run
 from sweep_tool.cli.printing import COLOURS, emit, near, notes, plural, printable, shown, styled, table
 from sweep_tool.run.metrics.output import without_colour
 from sweep_tool.spec.project import find_root
 from sweep_tool.status.columns import Table, objective_column, varying
 from sweep_tool.status.overview import list_sweeps
-from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.run_details import AttemptStory, RunDetails
 from sweep_tool.status.view import View, failures, main_log
 from sweep_tool.store.files import tail
@@ -120,6 +120,7 @@ def _run_json(view: View, row: Row) -> dict[str, Any]:
         "attempts": row.status.record.attempts,
         "reason": row.status.reason,
         "caveat": view.caveat_text(row),
+        "held": bool(view.why_held(row)),
     }
 
 
@@ -128,7 +129,9 @@ def _detail(view: View, row: Row, outlook: Outlook | None) -> str:
     status = row.status
     if outlook is None:
         caveat = view.caveat_text(row)
-        return "; ".join(filter(None, [status.reason, f"caveat: {caveat}" if caveat else None]))
+        return "; ".join(
+            filter(None, [status.reason, f"{'held' if view.why_held(row) else 'caveat'}: {caveat}" if caveat else None])
+        )
     reached = outlook.reached
     forecast = outlook.forecast_text if outlook.forecast else ""
     track = "OFF TRACK" if outlook.why_off else outlook.track_text
@@ -199,7 +202,7 @@ def print_results(view: View, results: Table) -> None:
     if "seeds_diverged" in columns:
         metrics.append("seeds_diverged")
     if any(row.get("caveat") for row in results.rows):
-        metrics.append("caveat")
+        metrics += ["held", "caveat"]
     _print_beside_parameters(view, results, metrics)
 
 

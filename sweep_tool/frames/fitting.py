@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from sweep_tool.errors import Origin, SweepError
+from sweep_tool.choose.versions import Versions, shown
+from sweep_tool.errors import Origin, SweepError, first_few
 from sweep_tool.frames.results import records_of, results_frame
 from sweep_tool.laws.catalogue import AUTO, takes_variables
 from sweep_tool.laws.fitting import fit
@@ -17,6 +18,7 @@ from sweep_tool.laws.result import Fit, is_saved_fit
 from sweep_tool.laws.table.evaluations import MODEL, by_model, with_evaluations
 from sweep_tool.laws.table.files import read_table
 from sweep_tool.laws.table.joining import Part, join, with_known
+from sweep_tool.laws.table.reading import VERSIONS
 from sweep_tool.planning.key_roles import declared_in, swept_keys
 from sweep_tool.roles import Role
 from sweep_tool.spec.language.expressions import select
@@ -24,6 +26,7 @@ from sweep_tool.spec.project import is_sweep_file
 from sweep_tool.status.columns import objective_column
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
+from sweep_tool.store.ledger import Evidence
 from sweep_tool.store.records import State
 
 Source: TypeAlias = Query | pd.DataFrame  # a query names a sweep file, a table or a saved fit
@@ -67,7 +70,7 @@ def _fit_several(
     if queries and not any(is_sweep_file(query.file) for query in queries):
         _refuse_overrides(queries[0])
     tables: dict[str, Part] = {}
-    evaluations = []
+    evaluations, views = {}, []
     left_out: Counter[str] = Counter()
     options, has_defaults = given, False
     for number, source in enumerate(sources, 1):
@@ -79,6 +82,7 @@ def _fit_several(
         elif is_sweep_file(source.file):
             view = open_results(source)
             on_opening(view)
+            views.append(view)
             frame, counts = _sweep_frame(view)
             left_out.update(counts)
             own = sweep_options(view, given, frame.columns)
@@ -91,18 +95,39 @@ def _fit_several(
         elif is_saved_fit(source.file):
             raise SweepError(f"{name} is a saved fit, which cannot be fitted again; give the sweep file or table")
         elif MODEL in (table := read_table(source.file)):
-            evaluations.append(table)
+            evaluations[name] = table
         else:
             tables[name] = Part(table, given)
+    _check_one_version(views)
     if evaluations and not tables:
-        return _fit_frame(by_model(evaluations), where, given)
+        return _fit_frame(by_model(evaluations, given.score), where, given)
     if evaluations:
-        scored = with_evaluations({name: part.table for name, part in tables.items()}, by_model(evaluations))
+        scored = with_evaluations(
+            {name: part.table for name, part in tables.items()}, by_model(evaluations, options.score)
+        )
         tables = {name: part._replace(table=scored[name]) for name, part in tables.items()}
     if not tables:
         raise SweepError("no run of these sweeps is done, so there is nothing to fit yet")
     joined, options = join(tables, options)
     return _also_left_out(_fit_frame(joined, where, options), left_out)
+
+
+def _check_one_version(views: list[View]) -> None:
+    """Refuse to join sweeps of one project between which something that both use has changed."""
+    if len(views) < 2 or len({view.sweep.root for view in views}) > 1:
+        return
+    parts = [view.examiner().evidence for view in views]
+    evidence = Evidence(
+        receipts={name: receipt for each in parts for name, receipt in each.receipts.items()},
+        settings={file: digest for each in parts for file, digest in each.settings.items()},
+        accepted=[acceptance for each in parts for acceptance in each.accepted],
+    )
+    versions = Versions(evidence, (row for view in views for row in view.points if not view.why_held(row)))
+    if changed := sorted({shown(part) for row in versions.rows for part in versions.unlike_the_newest(row)}):
+        raise SweepError(
+            f"{first_few(changed, limit=10)} changed between these sweeps; if that cannot change the results, run "
+            "`sweep accept` on each, and otherwise launch the older with --retrain"
+        )
 
 
 def fit_sweep(view: View, given: Options) -> Fit:
@@ -128,13 +153,17 @@ def _sweep_frame(view: View) -> tuple[pd.DataFrame, dict[str, int]]:
     if section and section.where:
         rows = view.points_meeting(section.where, view.sweep.file.origin("fit", "where"))
     left_out = {"excluded by fit.where": len(view.points) - len(rows)}
-    sound = [row for row in rows if not any(caveat.is_early for caveat in view.caveats(row))]
-    if rows and not sound:
-        raise SweepError(f"the result of every run of {view.name} is from an early step; see `sweep status`")
-    left_out["its result is from an early step"], rows = len(rows) - len(sound), sound
+    view = view.with_rows(rows)
+    view.check_one_version()
+    held = {id(row): kind for row in rows if (kind := view.why_held(row))}
+    if held and not any(row.status.state == State.DONE and id(row) not in held for row in rows):
+        raise SweepError(f"every result of {view.name} is held: {view.caveat_notes[0]}")
+    left_out |= Counter(kind.value for kind in held.values())
+    rows = [row for row in rows if id(row) not in held]
     if not rows:
         return pd.DataFrame(), left_out
     frame = results_frame(view.with_rows(rows)).drop_duplicates("run_id")
+    frame = frame.drop(columns=[*VERSIONS, "caveat"], errors="ignore")  # the view has judged those
     frame.index = frame.run_id.str[:8].rename(None)  # so that messages name runs
     frame.attrs["swept"] = swept_keys(view.sweep, view.varied)
     return frame, left_out | {"the same run as another point": len(rows) - len(frame)}

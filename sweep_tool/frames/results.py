@@ -76,6 +76,8 @@ def averaged(frame: pd.DataFrame, view: View) -> pd.DataFrame:
     if not seeds:
         raise SweepError("--mean: no key is a seed; if yours has another name, declare it, as in roles: {rs: seed}")
     setting = [name for name in view.varied if name not in seeds and name in frame]
+    view.check_one_version()
+    frame = frame[~frame.held]
     diverged = (frame.state == "diverged").groupby(_keys(frame, setting)).transform("sum")
     done = frame.assign(seeds_diverged=diverged)[frame.state == "done"]
     groups = done.groupby(_keys(done, setting), sort=False)
@@ -102,7 +104,8 @@ def best_of_each(frame: pd.DataFrame, view: View, by: str) -> pd.DataFrame:
     names = _checked(frame, _names(by), "--best")
     if metric not in frame:
         return frame.head(0)
-    done = frame[frame.state == "done"] if "state" in frame else frame
+    view.check_one_version()
+    done = frame[(frame.state == "done") & ~frame.held] if "state" in frame else frame
     done = done.dropna(subset=metric)
     if "seeds_diverged" in done:  # such a mean is of the lucky seeds alone, so it loses to any other
         is_stable = done.seeds_diverged == 0

@@ -5,11 +5,11 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sweep_tool.choose.rows import Row, one_per_run
 from sweep_tool.launching.superseding import unwanted
 from sweep_tool.run.backlog import close_if_complete
 from sweep_tool.status.looking import refreshed
 from sweep_tool.status.opening import Others, Query, open_planned
-from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.records import State

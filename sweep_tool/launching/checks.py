@@ -105,6 +105,13 @@ def _check_module_path(trainer: Trainer, locations: dict[str, str]) -> None:
             raise SweepError(f"trainer.env.PYTHONPATH: {folder} does not exist; set {placeholders(written)[0]}")
 
 
+def check_claims(plan: Plan, problems: Problems) -> None:
+    """Add to `problems` each value that rows would claim, and that their trainer would not receive."""
+    for each in (plan, *plan.ancestors):
+        for unpassed in each.unpassed:
+            problems.add(SweepError(unpassed.fault))
+
+
 def check_plan(plan: Plan) -> None:
     """Refuse to spend on an answer that would be wrong. Such a sweep's stored runs can still be read."""
     for each in (plan, *plan.ancestors):
@@ -139,7 +146,8 @@ def _missing_checkpoints(view: View) -> list[str]:
     needed = {id for row in children for id in row.run.needs if id != row.run.parent}
     gone = []
     for id, parent in view.ancestors.items():
-        if id in needed and parent.status.state == State.DONE and not names_in(view.store.work_folder(id)):
+        is_needed = id in needed and parent.status.state == State.DONE
+        if is_needed and (view.store.is_cleaned(id) or not names_in(view.store.work_folder(id))):
             gone.append(id)
     if not gone:
         return []
@@ -167,8 +175,13 @@ def _budget_cannot_bind(view: View, executor: Executor, rows: list[PlannedRow]) 
     budget = view.sweep.spec.budget
     if "gpu_hours" not in budget or any(executor.gpus_for(row.run.resources) for row in rows):
         return []
-    limit = "" if len(budget) > 1 else ", so nothing limits the spending; add budget.flops or budget.runs"
-    return [f"budget.gpu_hours cannot bind, since these runs use no GPU{limit}"]
+    return ["budget.gpu_hours cannot bind, since these runs use no GPU"]
+
+
+def check_budget(view: View, executor: Executor, rows: list[PlannedRow], problems: Problems) -> None:
+    """Add to `problems` that nothing would limit the spending, although the file has a budget."""
+    if rows and len(view.sweep.spec.budget) == 1 and (found := _budget_cannot_bind(view, executor, rows)):
+        problems.add(view.sweep.file.origin("budget").error(f"{found[0]}; add budget.flops or budget.runs"))
 
 
 def _design_faults(view: View) -> list[str]:

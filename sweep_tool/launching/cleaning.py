@@ -2,20 +2,24 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from sweep_tool.choose.rows import one_per_run
 from sweep_tool.errors import SweepError
 from sweep_tool.status.opening import Query, open_planned
-from sweep_tool.status.rows import PlannedRow, one_per_run
+from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
 from sweep_tool.store import upgrade
-from sweep_tool.store.files import Damaged
+from sweep_tool.store.checkpoints import is_surely_checkpoint
+from sweep_tool.store.files import Damaged, files_under
 from sweep_tool.store.records import FINISHED
 from sweep_tool.store.snapshot import unused_snapshots
 from sweep_tool.store.state import state_of
+from sweep_tool.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -23,10 +27,11 @@ class Removable:
     path: Path
     kind: str
     size: int
+    files: list[str]  # the checkpoints under the path. It is empty for a snapshot, which goes whole.
 
 
-def _size(folder: Path) -> int:
-    return sum(os.lstat(os.path.join(parent, name)).st_size for parent, _, names in os.walk(folder) for name in names)
+def _size(files: Iterable[Path]) -> int:
+    return sum(path.lstat().st_size for path in files)
 
 
 class _InUse(NamedTuple):
@@ -60,22 +65,42 @@ def _descendants(view: View) -> list[PlannedRow]:
     return rows
 
 
-def removable(view: View, *, trunks: bool) -> list[Removable]:
-    """List what can be removed. Trunks let a later budget start part of the way, so they go only on request."""
-    in_use = _in_use(view)
+def _of_other_sweeps(view: View) -> _InUse:
+    """Return the runs and snapshots that any other sweep has launched, or has counted among its points."""
+    own = {launch.id for launch in (*view.owner.launches(), *view.owner.descendant_launches())}
+    others = [launch for launch in view.store.all_launches() if launch.id not in own and launch.is_readable()]
+    runs = {entry.id for launch in others for entry in launch.entries()}
+    return _InUse(runs, {view.store.path / launch.manifest.snapshot for launch in others})
+
+
+def removable(view: View, *, trunks: bool, shared: bool) -> tuple[list[Removable], int]:
+    """List what can be removed, and count the runs that are spared for other sweeps.
+
+    Trunks let a later budget start part of the way, so they go only on request.
+    """
+    in_use, of_others = _in_use(view), _of_other_sweeps(view)
     items = []
     for row in one_per_run(view.rows):
         if row.status.state in FINISHED and row.id not in in_use.runs and (trunks or not row.is_trunk):
             folder = view.store.work_folder(row.id)
-            if folder.is_dir() and any(folder.iterdir()):
-                items.append(Removable(folder, "checkpoints", _size(folder)))
-    for folder in unused_snapshots(view.store.snapshots, in_use.snapshots):
-        items.append(Removable(folder, "snapshot", _size(folder)))
-    return items
+            if files := sorted(path for path in files_under(folder) if is_surely_checkpoint(path.relative_to(folder))):
+                names = [str(path.relative_to(folder)) for path in files]
+                items.append(Removable(folder, "checkpoints", _size(files), names))
+    own = [item for item in items if shared or item.path.parent.name not in of_others.runs]
+    snapshots = unused_snapshots(view.store.snapshots, in_use.snapshots | of_others.snapshots)
+    return own + [Removable(top, "snapshot", _size(files_under(top)), []) for top in snapshots], len(items) - len(own)
 
 
-def remove(items: list[Removable]) -> None:
+def remove(store: Store, items: list[Removable]) -> None:
     for item in items:
-        doomed = item.path.with_name(f".{item.path.name}.{os.getpid()}.removing")
-        item.path.rename(doomed)  # so that nothing ever finds half of it
-        shutil.rmtree(doomed)
+        if item.files:
+            store.note_cleaned(item.path.parent.name)  # first, so that no run ever starts from half of a checkpoint
+            for name in item.files:
+                (item.path / name).unlink(missing_ok=True)
+            for folder, _, _ in os.walk(item.path, topdown=False):
+                with suppress(OSError):  # it is not empty
+                    os.rmdir(folder)
+        else:
+            doomed = item.path.with_name(f".{item.path.name}.{os.getpid()}.removing")
+            item.path.rename(doomed)  # likewise
+            shutil.rmtree(doomed)

@@ -5,10 +5,20 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from sweep_tool.choose.registry import make_plan
+from sweep_tool.choose.rows import one_per_run
 from sweep_tool.errors import Problems, SweepError
 from sweep_tool.launching.built_in import BuiltInRuns, twins
-from sweep_tool.launching.checks import cautions, check_plan, check_resources, check_trainers, shapes_of
+from sweep_tool.launching.checks import (
+    cautions,
+    check_budget,
+    check_claims,
+    check_plan,
+    check_resources,
+    check_trainers,
+    shapes_of,
+)
 from sweep_tool.launching.cost import LaunchCost, cost_of
+from sweep_tool.launching.versions import find_outdated
 from sweep_tool.names import flatten
 from sweep_tool.planning.command import command_line, filled_args
 from sweep_tool.planning.run import Run, hashed_parts
@@ -16,7 +26,7 @@ from sweep_tool.run.attempt.invocation import extra_args, placeholder_values
 from sweep_tool.sites.executor import Executor
 from sweep_tool.sites.registry import executor_for
 from sweep_tool.status.opening import Query, view_ahead
-from sweep_tool.status.rows import PlannedRow, one_per_run
+from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, State
 
@@ -110,6 +120,8 @@ def preview(query: Query) -> Preview:
     rows, notes = view.to_start()
     built_in = BuiltInRuns(view, rows, has_own_environment=executor.has_own_environment)
     warnings = cautions(view, executor, rows) + twins(view, built_in.checked) + view.caveat_notes
+    if outdated := find_outdated(view):
+        warnings.append(f"a launch would stop and ask: {outdated.message(query)}")
     problems = Problems()
     if executor.is_at_its_site:
         warnings += check_resources(executor, rows or view.planned, problems)
@@ -118,6 +130,8 @@ def preview(query: Query) -> Preview:
         warnings += check_resources(executor, rows, problems)
     check_trainers(view, executor, rows, problems)
     built_in.check_data(problems)
+    check_claims(view.plan, problems)
+    check_budget(view, executor, rows, problems)
     if view.store.lacks_hard_links():
         problems.add(SweepError(f"{view.store.path} would be on a file system without hard links; set SWEEP_STORE"))
     warnings += [f"cannot launch here: {problem}" for problem in problems.found]

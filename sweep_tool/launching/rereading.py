@@ -1,12 +1,12 @@
-"""Changing what is recorded of runs that have ended: reading their logs again, and accepting their caveats."""
+"""Reading again the logs of runs that have ended."""
 
 import shutil
 from collections.abc import Container
 from dataclasses import replace
 
-from sweep_tool.status.caveats import Caveat, fingerprint
+from sweep_tool.choose.rows import one_per_run
 from sweep_tool.status.looking import followed, refreshed
-from sweep_tool.status.rows import PlannedRow, Row, one_per_run
+from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, Ending, State
 
@@ -64,11 +64,3 @@ def _may_replace(old: Ending, new: Ending, metric: str | None) -> bool:
 
 def _result(ending: Ending) -> str:
     return repr((ending.state, ending.reason, ending.metrics, ending.sources))  # as text, since NaN != NaN
-
-
-def accept(view: View) -> list[tuple[Row, Caveat]]:
-    """Clear the caveats of a view's rows, and return them. Any later change brings a new caveat."""
-    found = [(row, caveat) for row in view.rows for caveat in view.caveats(row)]
-    if found:
-        view.store.accepted(view.name).add([fingerprint(row, caveat) for row, caveat in found])
-    return found

@@ -7,6 +7,7 @@ from sweep_tool.choose.registry import strategy_of
 from sweep_tool.choose.superseding import stop_rules_of
 from sweep_tool.errors import SweepError
 from sweep_tool.planning.plan import Plan
+from sweep_tool.run.attempt.data import fingerprint_data
 from sweep_tool.run.attempt.processes import process_id
 from sweep_tool.run.site import shape_of
 from sweep_tool.run.steering import Steering
@@ -14,6 +15,7 @@ from sweep_tool.sites.executor import Executor, NoRoom, Submitted
 from sweep_tool.spec.secrets import copy_without_address, variables_in, without_address
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
+from sweep_tool.store import upgrade
 from sweep_tool.store.launches import Entry, Launch, Manifest, Terms, Wish
 from sweep_tool.store.ownership import marks_of
 from sweep_tool.store.records import State
@@ -64,6 +66,8 @@ def _write(view: View, executor: Executor, rows: list[PlannedRow], limit: int | 
     store, sweep, planner = view.store, view.sweep, view.plan.planner
     chain = [sweep, *sweep.ancestors]
     read = [*planner.files.digests, *planner.files.texts]
+    store.snapshots.mkdir(exist_ok=True)
+    upgrade.remove_stray_links(store.all_launches(), store.path)
     snapshot = take_snapshot(sweep.root, store.snapshots, read, [each.path for each in chain], copy_without_address)
     for ancestor in sweep.ancestors:
         store.note_descendant(ancestor.name, sweep.name)
@@ -71,6 +75,8 @@ def _write(view: View, executor: Executor, rows: list[PlannedRow], limit: int | 
     launch.path.mkdir(parents=True)
     launch.keep_sweep_files({each.relative_path: without_address(each.file.text) for each in chain})
     retries = {row.id: row.status.record.attempts for row in rows if _is_retry(row)}
+    frozen = store.frozen(str(snapshot.path.relative_to(store.path)))
+    fingerprint_data([row.run for row in rows], planner.locations, frozen, store)
     for row in rows:
         if row.status.record.attempts or row.status.record.cancelled:
             store.mark_active(row.id)
@@ -127,10 +133,8 @@ def _shapes_to_come(plan: Plan) -> list[str]:
 
 
 def _terms(plan: Plan) -> Terms:
-    keeps_budget = strategy_of(plan).traits.keeps_budget
-    return Terms(
-        plan.sweep.relative_path, None if keeps_budget else plan.sweep.spec.budget.get("gpu_hours"), keeps_budget
-    )
+    sweep = plan.sweep
+    return Terms(sweep.relative_path, sweep.spec.budget.get("gpu_hours"), strategy_of(plan).traits.keeps_budget)
 
 
 def _is_retry(row: PlannedRow) -> bool:

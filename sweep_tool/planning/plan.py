@@ -10,11 +10,12 @@ from sweep_tool.planning.files import Files
 from sweep_tool.planning.key_roles import check_declared_roles, roles_of_points
 from sweep_tool.planning.lineage import check_inheritance, with_parents
 from sweep_tool.planning.points import FirstValue, Planner, Point
-from sweep_tool.planning.unused_keys import check_each_axis_matters, check_unread
+from sweep_tool.planning.run import Unpassed
+from sweep_tool.planning.unused_keys import check_each_axis_matters, check_unread, unpassed_nulls
 from sweep_tool.roles import COUNTS, Roles
 from sweep_tool.spec.axes import SECTIONS, product, settings_of
 from sweep_tool.spec.strategy_sections import PARENT
-from sweep_tool.spec.sweep import COMMAND_LINE, Sweep
+from sweep_tool.spec.sweep import Sweep
 
 MAX_FAULT_SECONDS = 0.5  # of CPU time in points that fail; more of them are unlikely to show a new problem
 
@@ -30,6 +31,7 @@ class Plan:
     varied: list[str]  # the keys that the axes set
     roles: Roles
     warnings: list[str]
+    unpassed: list[Unpassed]
     parent: "Plan | None"  # of the sweep that `from` names
     memo: dict[str, Any] = field(default_factory=dict, repr=False)  # what follows from the rest, once it is worked out
 
@@ -62,11 +64,11 @@ def expand_sweep(
             planner.excluded.clear()
             points = _plan_points(planner, problems, fully_loaded=fully_loaded)
 
-    warnings = []
+    warnings, unpassed = [], []
     if points and fully_loaded:
         warnings = check_inheritance(planner, points, problems)
     if points and fully_loaded and not (parent and problems.found):
-        warnings += check_unread(planner, points[0].cell, problems)
+        unpassed = check_unread(planner, points[0].cell, problems)
     some_share_a_run = len({point.run.id for point in points}) < len(points)
     if some_share_a_run and not problems.found:
         points = _without_repeats(points)
@@ -79,22 +81,9 @@ def expand_sweep(
         raise sweep.file.origin("budget", "flops").error(
             "needs each run's cost; set n_params and tokens, or name yours, as in roles: {toks: tokens}"
         )
-    warnings += _nulls_left_out(sweep, points[0])
+    unpassed += unpassed_nulls(planner, points)
     warnings += [*sweep.warnings, *sweep.conf.warnings, *(parent.warnings if parent else ())]
-    return Plan(sweep, planner, points, planner.excluded.copy(), varied, roles, warnings, parent)
-
-
-def _nulls_left_out(sweep: Sweep, first: Point) -> list[str]:
-    """Warn of a null that is swept or given on the command line, and that a Hydra app would never see."""
-    flags = first.run.trainer.flags
-    if flags.nulls or not (flags.style == "hydra" or flags.quote):
-        return []
-    settings = [*settings_of(sweep.axes), *(each for each in sweep.fixed if each.section == COMMAND_LINE)]
-    names = dict.fromkeys(each.name for each in settings if each.value is None and each.key[0] not in SECTIONS)
-    return [
-        f"{name}=null is left out, so the app uses its own default; to pass null, set trainer.flags.nulls: true"
-        for name in names
-    ]
+    return Plan(sweep, planner, points, planner.excluded.copy(), varied, roles, warnings, unpassed, parent)
 
 
 def _plan_points(planner: Planner, problems: Problems, *, fully_loaded: bool) -> list[Point]:

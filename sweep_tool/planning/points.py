@@ -1,5 +1,6 @@
 """One point: its values evaluated, validated and turned into a run."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -145,6 +146,7 @@ class Planner:
             metric=metric.name if metric else None,
             flops=flops,
             needs=parent.folders_read_by(trainer) if parent else [],
+            picked=_picked(params, assembly.scope.choices, trainer, self.sweep.labels),
             counts={name: count for name, count in counts.items() if name in flatten(trainer.args or {})},
         )
         return Point(params, run, cell)
@@ -219,6 +221,19 @@ def _counts_in(params: dict[str, Any], roles: Roles) -> dict[str, float]:
     """Read `250M` under a key that counts tokens, steps or FLOPs. Under a size, such text may well name a model."""
     texts = ((name, params.get(name)) for name in roles.counted)
     return {name: count for name, text in texts if isinstance(text, str) and (count := parse_count(text))}
+
+
+def _picked(params: dict[str, Any], choices: dict[Key, str], trainer: Trainer, labels: set[Key]) -> dict[str, Any]:
+    """A trainer that is given a file's name may read the file for itself, so the run's id does not cover its values."""
+    picks = {".".join(key): name for key, name in choices.items() if key[0] not in SECTIONS and key not in labels}
+    given = repr([trainer.command, trainer.args, trainer.env]) if picks else ""
+    return {
+        key: value
+        for group, name in picks.items()
+        if name in given and re.search(rf"(?<![\w.]){re.escape(name)}(?!\w)", given)
+        for key, value in params.items()
+        if key.startswith(f"{group}.")
+    }
 
 
 def _read_executor(written: Any, assembly: Assembly) -> ExecutorSettings:

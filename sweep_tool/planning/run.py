@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweep_tool.names import flatten
 from sweep_tool.spec.schema.executor import Resources
@@ -20,12 +20,25 @@ class Run(Model):
     resources: Resources
     digests: list[str] = []  # noqa: RUF012  # of trainer.inputs, in order
     counts: dict[str, int | float] = {}  # noqa: RUF012  # args that are hashed as written, such as 250M, and passed as numbers
+    picked: dict[str, Any] = {}  # noqa: RUF012  # the values in each file of conf/ whose name the trainer is given
     metric: str | None = None  # must be reported for the run to be done
     flops: float | None = None  # that it will spend
     needs: list[str] = []  # noqa: RUF012  # the runs whose folders it reads, by `from` or by `branch`
     parent: str | None = None  # the one among those that is the trunk which it continues
     is_outside_budget: bool = False
     sweep: str | None = None  # if it is launched for a later sweep of a chain, the name of its own
+
+
+class Unpassed(NamedTuple):
+    """A value that rows would claim, and that their trainer does not receive. No such sweep is launched."""
+
+    name: str
+    fault: str
+    is_null: bool = False
+
+
+def is_built_in(run: Run) -> bool:
+    return any(word.startswith("sweep_tool.trainers.") for word in run.trainer.command)
 
 
 def processes_per_node(trainer: Trainer, resources: Resources) -> int:

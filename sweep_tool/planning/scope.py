@@ -5,11 +5,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from sweep_tool.errors import Problems, SweepError, closest, suggest
+from sweep_tool.errors import Origin, Problems, SweepError, closest, suggest
 from sweep_tool.planning.files import Files
 from sweep_tool.spec.axes import PLACEHOLDERS, SECTIONS
 from sweep_tool.spec.conf import THEIR_TRAINER
-from sweep_tool.spec.language.expressions import UnknownName, UnsetName
+from sweep_tool.spec.language.expressions import Expression, UnknownName, UnsetName
 from sweep_tool.spec.language.functions import MAX_COST, size_of
 from sweep_tool.spec.language.values import Key, PickedFile, mark
 from sweep_tool.spec.tree import LAZY, Found, Lazy, find
@@ -146,6 +146,9 @@ class Scope:
             return self.choices[key]
         if not isinstance(parent, dict):  # a default would hide that the user put text where a mapping belongs
             raise self._under_plain_value(key, parent, rest)
+        derived = find(self.tree, ("trainer", "derive", *key))
+        if not derived.rest and isinstance(derived.value, str):
+            return self.value(_expression(derived.value, ".".join(key)))
         default = find(self.tree, ("trainer", "defaults", *key))
         if not default.rest:
             return self.value(default.value)
@@ -172,6 +175,11 @@ class Scope:
 
     def glob(self, pattern: str) -> list[str]:
         return self.files.glob(pattern, self.locations())
+
+
+@lru_cache
+def _expression(text: str, name: str) -> Expression:
+    return Expression(text, Origin("the trainer's description", key=f"derive.{name}"))
 
 
 def _cycle_error(cycle: list[Lazy]) -> SweepError:

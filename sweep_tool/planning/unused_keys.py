@@ -3,8 +3,10 @@
 from collections import defaultdict
 
 from sweep_tool.errors import Problems, SweepError, closest, suggest
+from sweep_tool.names import flatten
 from sweep_tool.planning.parent import Parent
 from sweep_tool.planning.points import Planner, Point
+from sweep_tool.planning.run import Unpassed
 from sweep_tool.roles import SCALES, Role
 from sweep_tool.spec.axes import SECTIONS, Cell, Setting, settings_of
 from sweep_tool.spec.language.values import Key
@@ -14,15 +16,40 @@ from sweep_tool.spec.sweep import COMMAND_LINE
 from sweep_tool.spec.tree import overlaps
 
 
-def check_unread(planner: Planner, first: Cell, problems: Problems) -> list[str]:
-    """Report the keys that nothing reads, and return warnings for those that are only fixed parameters.
+def unpassed_nulls(planner: Planner, points: list[Point]) -> list[Unpassed]:
+    """Find the swept nulls whose flags are left out, where the file does not say that this is meant."""
+    given = [each for each in planner.sweep.fixed if each.section == COMMAND_LINE]
+    nulls = {each for each in (*settings_of(planner.sweep.axes), *given) if each.value is None}
+    nulls = {each for each in nulls if each.key[0] not in SECTIONS and not _is_label(each, planner)}
+    if not nulls:
+        return []
+    args = [flatten(point.run.trainer.args or {}) for point in points]
+    ever_passed = {name for own in args for name, value in own.items() if value is not None}
+    found = {}
+    for point, own in zip(points, args, strict=True):
+        flags = point.run.trainer.flags
+        if flags.nulls is not None or flags.like_wandb or flags.style in ("none", "json"):
+            continue
+        left_out = {name for name, value in own.items() if value is None}
+        for setting in nulls.intersection([*point.cell, *given]):
+            if setting.name in left_out or left_out & ever_passed:
+                fault = (
+                    f"{setting.source.origin}: null gives no flag, so the trainer would use its own default; to pass "
+                    "null, set trainer.flags.nulls: true, or false if its default is what you mean"
+                )
+                found[setting.name] = Unpassed(setting.name, fault, is_null=True)
+    return list(found.values())
+
+
+def check_unread(planner: Planner, first: Cell, problems: Problems) -> list[Unpassed]:
+    """Report the keys that nothing reads, and return those that are only fixed parameters.
 
     `first` is the cell of the first point, which also has the keys that a strategy chooses.
     """
     varied = [each for each in (*settings_of(planner.sweep.axes), *first) if not isinstance(each, Parent)]
     read = _names_read(planner)
     defined = _names_defined(planner)
-    warnings = []
+    unpassed = []
     _check_labels(planner, first, problems)
     for setting in _unread(planner, varied):
         is_unknown = setting.section == COMMAND_LINE and not setting.added and setting.key[0] not in defined
@@ -36,8 +63,11 @@ def check_unread(planner: Planner, first: Cell, problems: Problems) -> list[str]
         if setting in varied and not may_be_a_label:
             problems.add(_changes_nothing(setting, read))
         elif setting.section not in ("derive", "zip"):
-            warnings.append(f"{setting.source.origin}: reaches no argument of the trainer{hint}")
-    return warnings
+            remedy = hint or "; pass it in the trainer's args, list it under labels, or remove it"
+            unpassed.append(
+                Unpassed(setting.name, f"{setting.source.origin}: reaches no argument of the trainer{remedy}")
+            )
+    return unpassed
 
 
 def check_each_axis_matters(planner: Planner, points: list[Point], problems: Problems) -> None:

@@ -16,7 +16,7 @@ from sweep_tool.run.lease import Health, owner_health
 from sweep_tool.run.site import Grant, Site, resources_of
 from sweep_tool.run.spending import Spending
 from sweep_tool.store.files import Damaged
-from sweep_tool.store.launches import REACHED, Launch, Manifest, Want
+from sweep_tool.store.launches import REACHED, Launch, Want
 from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import Claim, State
 from sweep_tool.store.runs import RunRecord
@@ -40,7 +40,7 @@ def is_waiting(record: RunRecord, want: Want, launch: Launch) -> bool:
     state = state_of(record).state
     if not should_run(state, retry=retry, prunes=state == State.PRUNED and not launch.resumes_pruned_runs()):
         return False
-    return launch.still_wants(want.id, has_begun=record.attempts > 0)
+    return launch.still_wants(want.id, has_begun=record.attempts > 0 and not retry)
 
 
 class RunListing:
@@ -71,7 +71,7 @@ class WantedRun(NamedTuple):
 
 
 class Backlog:
-    """Where several launches want a run, the oldest wins, so a queued run keeps the code that it was queued with."""
+    """Where several launches want a run, the oldest wins, so an interrupted run goes on with its own code."""
 
     def __init__(self, store: Store, sweep: str, pool: str, site: Site) -> None:
         self.store = store
@@ -80,7 +80,7 @@ class Backlog:
         self.site = site
         self.spending = cache(lambda launch, ancestor: Spending(Owner.of(store, launch, ancestor)))
         self._serves = cache(lambda shape: site.serves(resources_of(shape)))
-        self.others: dict[str, Launch] = {}  # the open launches of other pools
+        self.others: dict[str, Launch] = {}  # the open launches of other pools, which need not be read again
         self.launches: dict[str, Launch] = {}
         self.loaded: dict[str, int] = defaultdict(int)  # how many wants of each launch
         self.queues: dict[str, deque[WantedRun]] = defaultdict(deque)  # by shape
@@ -148,7 +148,7 @@ class Backlog:
         """Claim a run's next attempt. If another worker is quicker, look again, since that attempt may be over."""
         _, launch, want = item
         while (record := self._look(item)) and (run := self._run(launch, want)):
-            cap = launch.gpu_hours(run.sweep)
+            cap = None if launch.manifest.terms(run.sweep).keeps_budget else launch.gpu_hours(run.sweep)
             if cap and not record.attempts and self.spending(launch, run.sweep).gpu_hours() >= cap:
                 if run.sweep:  # the other sweeps of the chain have budgets of their own
                     launch.drop(run.id)
@@ -156,7 +156,6 @@ class Backlog:
                     launch.cap(REACHED)
                 return None
             attempt = self.store.attempt(want.id, record.attempts + 1)
-            code_from = self._first_to_queue(record, want, launch)
             claim = Claim(
                 worker=worker.id,
                 lease=worker.lease,
@@ -164,23 +163,14 @@ class Backlog:
                 started=time.time(),
                 sweep=self.sweep,
                 launch=launch.id,
-                code=code_from.code,
+                code=launch.manifest.code,
                 gpus=grant.gpus * run.resources.nodes,
                 job=worker.job,
             )
             self.store.mark_active(want.id)
             if attempt.claim(claim):
-                return Task(launch, want, run, attempt, claim, grant, code_from)
+                return Task(launch, want, run, attempt, claim, grant)
         return None
-
-    def _first_to_queue(self, record: RunRecord, want: Want, launch: Launch) -> Manifest:
-        """Return the manifest of the oldest launch that waits for a run, even if that is another pool's."""
-        for other in sorted(self.others.values(), key=lambda each: each.id):
-            if other.id < launch.id and other.manifest.locations["root"] == launch.manifest.locations["root"]:
-                its_want = other.wanted().get(want.id)
-                if its_want and other.is_open() and is_waiting(record, its_want, other):
-                    return other.manifest
-        return launch.manifest
 
     def _run(self, launch: Launch, want: Want) -> Run | None:
         try:

@@ -8,10 +8,11 @@ from typing import Any
 from sweep_tool.choose.decide import Decision, Question, decide
 from sweep_tool.choose.history import OF_PARENT, History
 from sweep_tool.choose.registry import make_plan, strategy_of
+from sweep_tool.choose.rows import sources_of
 from sweep_tool.choose.strategy import Choice
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
-from sweep_tool.run.metrics.capture import sources_of
+from sweep_tool.run.evidence import read_evidence
 from sweep_tool.run.readings import Readings
 from sweep_tool.run.spending import Spending
 from sweep_tool.spec.project import AsLaunched, is_sweep_file
@@ -118,6 +119,7 @@ class LedgerReader:
         return Ledger(
             statuses=statuses,
             unread=unread,
+            evidence=read_evidence(self.owner, (record.ending for record in records.values())),
             choices=choices,
             choices_folder=str(self._choices.folder),
             charges=charges,
@@ -177,7 +179,8 @@ class LedgerReader:
         return record
 
     def _saved(self, records: Mapping[str, RunRecord]) -> dict[str, bool]:
-        folders = {id: self.store.work_folder(id) for id, each in records.items() if state_of(each).state == State.DONE}
+        done = (id for id, each in records.items() if state_of(each).state == State.DONE)
+        folders = {id: self.store.work_folder(id) for id in done if not self.store.is_cleaned(id)}
         return {id: bool(names) for id, folder in folders.items() if (names := names_in(folder)) or folder.is_dir()}
 
     def _curve(self, run_id: str, record: RunRecord) -> Curve:
@@ -204,10 +207,10 @@ class LedgerReader:
 
     def _done_runs(self) -> list[dict[str, Any]]:
         ledger, decision = self.decide(Question(wants_only_runs=True))
-        history = History(ledger)
+        history = History(ledger, decision.outdated)
         own = {each.run.id: each for each in decision.members if not each.is_trunk and not each.run.sweep}
         return [
             history.metrics(each.run) | each.params | {"run_id": id}
             for id, each in own.items()
-            if history.outcome(each.run).state == State.DONE
+            if history.outcome(each.run).state == State.DONE and not history.outcome(each.run).is_held
         ]

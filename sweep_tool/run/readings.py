@@ -13,11 +13,12 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from sweep_tool.choose.rows import sources_of
 from sweep_tool.planning.run import Run
 from sweep_tool.run.attempt.invocation import placeholder_values
 from sweep_tool.run.attempt.outcome import furthest_step, judge
 from sweep_tool.run.attempt.supervisor import exit_seen
-from sweep_tool.run.metrics.capture import Capture, sources_of
+from sweep_tool.run.metrics.capture import Capture
 from sweep_tool.store.files import Damaged, encode, read_record
 from sweep_tool.store.metrics import last_values
 from sweep_tool.store.records import FINISHED, Ending, State

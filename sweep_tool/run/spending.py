@@ -108,13 +108,13 @@ class Spending:
             if only_chosen and not (launch.is_readable() and launch.manifest.terms(ancestor).keeps_budget):
                 continue
             wanted, is_open = launch.wanted(), launch.is_open()
-            may_have_dropped = is_open and launch.is_superseded()
+            holds_back = is_open and launch.holds_back_runs()
             for entry in self._entries(launch):
                 is_own = entry.id in wanted and entry.id not in found and entry.run and entry.ancestor == ancestor
                 if not is_own or (only_chosen and entry.run.get("is_outside_budget")):
                     continue
                 record = read(entry.id)
-                is_queued = is_open and not (may_have_dropped and launch.has_dropped(entry.id))
+                is_queued = is_open and (not holds_back or launch.still_wants(entry.id, has_begun=False))
                 if record.attempts or is_queued or record.is_unreadable:  # it may have spent all that was planned
                     found[entry.id] = self._charge(entry, record)
         return found
@@ -127,6 +127,7 @@ class Spending:
         state = state_of(record).state
         return Charge(
             Work(entry.params, entry.run.get("flops"), share, self._gpu_seconds(entry.id, record) / 3600),
+            resources=entry.run.get("resources", {}),
             is_done=state == State.DONE,
             is_under_way=state in UNDER_WAY,
             is_trunk=TRUNK in entry.params,

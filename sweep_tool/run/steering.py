@@ -74,5 +74,6 @@ class Steering:
         """Return the ids of those running runs that the strategy wants stopped."""
         self.judged = {id: self.judged.get(id, -1) for id in running}
         question = Question(groups=self.manifest.groups, wants_only_runs=True)
-        ledger, _ = self.reader.decide(question, with_every_curve=True)
-        return strategy_of(self.plan).losers(request_for(self.plan, question), History(ledger), self.judged)
+        ledger, decision = self.reader.decide(question, with_every_curve=True)
+        history = History(ledger, decision.outdated)
+        return strategy_of(self.plan).losers(request_for(self.plan, question), history, self.judged)

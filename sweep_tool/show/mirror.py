@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sweep_tool.choose.rows import Row, one_per_run
 from sweep_tool.errors import SweepError
-from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.files import Damaged, encode, read_record, replace, short_hash, tail
 from sweep_tool.store.metrics import curve, history
-from sweep_tool.store.records import State
+from sweep_tool.store.records import FINISHED, State
 
 _DELETED = "previously created and deleted"  # the server's words
 _MAX_REFUSALS = 3  # in a row, after which the fault is not in the runs
@@ -28,7 +28,8 @@ class Sent:
     step: float | None = None
     stepless: int = 0
     state: str = ""
-    deletions: int = 0  # of its copy on the server. W&B never takes a deleted run's id again
+    deletions: int = 0  # of its copy on the server, or of the run itself. Each needs a new id there.
+    finished: float | None = None  # when it did, so that a run which was trained again is known
 
 
 class _Refused(Exception):
@@ -37,6 +38,11 @@ class _Refused(Exception):
     @property
     def was_deleted(self) -> bool:
         return _DELETED in str(self)
+
+
+def _finished(row: Row) -> float | None:
+    ending = row.status.record.ending
+    return ending.ended if ending and ending.state in FINISHED else None
 
 
 class WandbMirror:
@@ -63,6 +69,8 @@ class WandbMirror:
             sent = Sent()
             with suppress(Damaged):
                 sent = read_record(Sent, self.folder / f"{row.id}.json") or sent
+            if sent.finished not in (None, _finished(row)):
+                sent = Sent(deletions=sent.deletions + 1)
             unchanged = (sent.state, sent.attempt) == (row.status.state, row.status.record.attempts)
             if unchanged and row.status.state != State.RUNNING:
                 continue
@@ -116,7 +124,9 @@ class WandbMirror:
             if sent.step is None or step > sent.step or step in redone
         ]
         step = max((step for step, _ in stepped), default=None)
-        return fresh, Sent(sent.rows + len(fresh), last.number, step, len(stepless), row.status.state, sent.deletions)
+        return fresh, Sent(
+            sent.rows + len(fresh), last.number, step, len(stepless), row.status.state, sent.deletions, _finished(row)
+        )
 
     def _send(self, row: Row, rows: list[dict[str, Any]], reached: Sent) -> None:
         id = f"sweep-{row.id}"  # not the id that the trainer gets, in case it logs to W&B itself

@@ -115,8 +115,8 @@ class Sweep:
 
     @property
     def is_steered(self) -> bool:
-        """Whether its runs depend on results."""
-        return bool(self.strategies or self.parent)
+        """Whether its runs depend on results. Under a cap on GPU-hours, they depend on how long the first take."""
+        return bool(self.strategies or self.parent or "gpu_hours" in self.spec.budget)
 
     @cached_property
     def _free_keys(self) -> set[Key]:

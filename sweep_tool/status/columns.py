@@ -1,18 +1,16 @@
 """The columns of the results, as plain rows: showing them should not have to wait for pandas."""
 
 import itertools
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from typing import Any, NamedTuple
 
+from sweep_tool.choose.rows import Row
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.planning.run import STORE
-from sweep_tool.status.rows import Row
 from sweep_tool.status.view import View
-from sweep_tool.store.receipts import Receipts
-from sweep_tool.store.records import Ending
 
 _FIRST = ("run_id", "state")
-_LAST = ("reason", "attempts", "seconds", "gpu_hours", "code_version", "caveat")
+_LAST = ("reason", "attempts", "seconds", "gpu_hours", "code_version", "held", "caveat")
 _OWN = (*_FIRST, *_LAST)
 _IN_STORE = f"${{{STORE}}}/"
 
@@ -43,8 +41,6 @@ def result_table(view: View) -> Table:
     renamed = {name: f"params.{name}" for name in _OWN if name in parameters}
     metric_columns: dict[str, tuple[str, str]] = {}  # for each metric, the columns of its value and its step
     parent_columns: dict[str, None] = {}
-    endings = (row.status.record.ending for row in (*view.rows, *view.unselected))
-    versions = first_equals(filter(None, endings), view.store.receipts)
     rows = []
     for row in view.points:
         values = {renamed.get(name, name): value for name, value in row.params.items()} if renamed else dict(row.params)
@@ -59,8 +55,7 @@ def result_table(view: View) -> Table:
         of_parent = view.parent_metrics(row)
         parent_columns.update(dict.fromkeys(of_parent))
         values.update(of_parent)
-        _add_bookkeeping(values, row, versions)
-        values["caveat"] = view.caveat_text(row)
+        _add_bookkeeping(values, row, view)
         rows.append(values)
 
     present = {name for values in rows for name in values}
@@ -72,12 +67,13 @@ def result_table(view: View) -> Table:
     return Table(rows, list(dict.fromkeys([*columns, *parent_columns, *_LAST])))
 
 
-def _add_bookkeeping(values: dict[str, Any], row: Row, versions: dict[str, str]) -> None:
+def _add_bookkeeping(values: dict[str, Any], row: Row, view: View) -> None:
     status, ending = row.status, row.status.record.ending
     values.update(run_id=row.id, state=status.state.value, reason=status.reason, attempts=status.record.attempts)
     if ending:
-        code = "+".join(dict.fromkeys(versions.get(each, each) for each in ending.code) if versions else ending.code)
+        code = view.versions.name(row)
         values.update(seconds=ending.seconds, gpu_hours=ending.gpu_seconds / 3600, code_version=code)
+    values.update(held=bool(view.why_held(row)), caveat=view.caveat_text(row))
 
 
 def varying(view: View) -> list[str]:
@@ -90,27 +86,3 @@ def varying(view: View) -> list[str]:
     if view.sweep.parent:  # the parent's own keys say more than its id and its folder do
         others = (name for name in others if name != RUN_ID and _IN_STORE not in str(first.get(name)))
     return swept + [name for name in others if any(row.params.get(name) != first.get(name) for row in view.rows)]
-
-
-def first_equals(endings: Iterable[Ending], receipts: Receipts) -> dict[str, str]:
-    """Map each version to the earliest that agrees with it in every program that both used.
-
-    So adding a script, or editing one that no run opened, makes no new version.
-    """
-    endings = sorted(endings, key=lambda ending: ending.ended)
-    if len({version for ending in endings for version in ending.code}) < 2:
-        return {}
-    used: dict[str, dict[str, str]] = {}
-    for name in dict.fromkeys(name for ending in endings for name in ending.receipts):
-        if (receipt := receipts.read(name)) and receipt.programs:
-            used.setdefault(receipt.code, {}).update(receipt.programs)
-    found: dict[str, str] = {}
-    for version, programs in used.items():
-        firsts = (first for first in dict.fromkeys(found.values()) if _agree(programs, used[first]))
-        found[version] = next(firsts, version)
-        used[found[version]].update(programs)
-    return found
-
-
-def _agree(one: dict[str, str], other: dict[str, str]) -> bool:
-    return all(one[name] == other[name] for name in one.keys() & other.keys())

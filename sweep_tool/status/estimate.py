@@ -8,9 +8,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
+from sweep_tool.choose.rows import Row
 from sweep_tool.planning.run import Run
 from sweep_tool.roles import TRAINING_LOSSES
-from sweep_tool.status.rows import PlannedRow, Row
+from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
 from sweep_tool.store.metrics import latest
 from sweep_tool.store.records import Ending, State, Step

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sweep_tool.choose.rows import label_of
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
 from sweep_tool.spec.project import store_path
 from sweep_tool.spec.sweep import Sweep
-from sweep_tool.status.rows import label_of
 from sweep_tool.store.cache import MANY, Cache, IndexedStore
 from sweep_tool.store.files import NOT_FOUND, short_hash
 
@@ -118,7 +118,7 @@ class Index:
 
     def keep_points(self, plan: Plan) -> Points | None:
         """Save a plan's points. Return None instead if they are few, or depend on results or on other files."""
-        if len(plan.points) < MANY or plan.sweep.is_steered or reads_other_files(plan):
+        if len(plan.points) < MANY or plan.sweep.is_steered or plan.unpassed or reads_other_files(plan):
             return None
         points = self.as_points(plan, [point.run for point in plan.points], [point.params for point in plan.points])
         self._points.save(points)

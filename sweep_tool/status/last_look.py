@@ -11,7 +11,7 @@ from sweep_tool.status.index import Index, Points, reads_other_files, stamps_of_
 from sweep_tool.status.looking import from_index
 from sweep_tool.status.view import View
 from sweep_tool.store.cache import MANY, Cache
-from sweep_tool.store.files import short_hash
+from sweep_tool.store.files import names_in, short_hash
 from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
 
@@ -46,7 +46,8 @@ class LastLook:
     def __init__(self, sweep: Sweep, index: Index) -> None:
         self.index, self.store = index, index.store
         runs, code = sorted(self.store.run_ids()), stamps_of_code(_CHOOSING_CODE)
-        self.key = short_hash(index.points_key, sweep.file.text, self.store.key, runs, code, length=32)
+        accepted = sorted(names_in(self.store.accepted(sweep.name).folder))
+        self.key = short_hash(index.points_key, sweep.file.text, self.store.key, runs, code, accepted, length=32)
         self.cache = Cache(self.store, f"{index.name}.chosen", _Saved)
         self.saved = self.cache.load(self.key)
 
@@ -87,7 +88,7 @@ class LastLook:
     def keep(self, view: View) -> None:
         plan, rows, prediction = view.plan, view.planned, view.prediction
         is_small = max(len(plan.points), len(rows)) < MANY
-        if is_small or prediction is None or reads_other_files(plan) or view.traits.shares_training:
+        if is_small or prediction is None or reads_other_files(plan) or view.traits.shares_training or plan.unpassed:
             return
         said = {name: getattr(prediction, name) for name in _PLAIN_FIELDS}
         said |= {"forecasts": list(map(asdict, prediction.forecasts())), "best_bits": prediction.best_bits()}

@@ -6,13 +6,14 @@ from functools import cache, partial
 
 from sweep_tool.choose.decide import Question, status_of
 from sweep_tool.choose.registry import strategy_of
+from sweep_tool.choose.rows import Label, R, Row
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
 from sweep_tool.roles import Roles
 from sweep_tool.run.reader import LedgerReader
 from sweep_tool.spec.sweep import Sweep
 from sweep_tool.status.index import Points
-from sweep_tool.status.rows import Label, PlannedRow, R, Row
+from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.survey import Survey
 from sweep_tool.status.view import View
 from sweep_tool.store.cache import IndexedStore
@@ -43,7 +44,7 @@ def from_index(sweep: Sweep, store: IndexedStore, points: Points, get_plan: Call
 
 def from_plan(plan: Plan, store: IndexedStore, question: Question) -> View:
     view = _empty_view(plan.sweep, store, lambda: plan, plan.varied, plan.roles)
-    return decided(replace(view, traits=strategy_of(plan).traits), question)
+    return decided(replace(view, traits=strategy_of(plan).traits, unpassed=plan.unpassed), question)
 
 
 def decided(view: View, question: Question) -> View:
@@ -72,7 +73,6 @@ def _open_launches(view: View) -> list[OpenLaunch]:
             file=launch.manifest.file,
             overrides=launch.manifest.overrides,
             texts=launch.sweep_files(),
-            wanted=set(launch.wanted()),
             stop_rules=launch.stop_rules(),
             is_steered=launch.manifest.steered,
             is_superseded=launch.is_superseded(),

@@ -1,5 +1,6 @@
 """From what the user named to a view of it. Each command takes the cheapest that gives it what it needs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cache
@@ -9,6 +10,7 @@ from typing import Any
 from sweep_tool.choose.decide import Question
 from sweep_tool.choose.history import TRUNK
 from sweep_tool.choose.registry import make_plan, plan_of
+from sweep_tool.choose.rows import Row
 from sweep_tool.errors import Origin, Problems, suggest
 from sweep_tool.planning.plan import Plan
 from sweep_tool.spec.project import store_path
@@ -16,7 +18,7 @@ from sweep_tool.spec.sweep import load_sweep
 from sweep_tool.status.index import Index
 from sweep_tool.status.last_look import LastLook, is_possible
 from sweep_tool.status.looking import decided, from_index, from_plan, read_as_own
-from sweep_tool.status.rows import PlannedRow, Row
+from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
 from sweep_tool.store.cache import IndexedStore, UntouchedIndexedStore
 from sweep_tool.store.records import State
@@ -40,6 +42,7 @@ class Query:
     overrides: tuple[str, ...] = ()
     where: str | None = None
     others: Others = Others.NONE
+    limit: int | None = None  # on the runs that a launch starts
 
 
 def open_results(query: Query) -> View:
@@ -75,21 +78,17 @@ def open_status(query: Query) -> View:
 def open_planned(query: Query) -> View:
     """Open a sweep with each row's run, to act on the runs that it has."""
     plan = make_plan(query.file, query.overrides)
-    return _planned(plan, query, _store_of(plan, IndexedStore), looks_ahead=False)
+    return _planned(plan, query, IndexedStore(store_path(plan.sweep.root), plan.sweep.name), looks_ahead=False)
 
 
-def view_ahead(plan: Plan, query: Query, *, may_write: bool) -> View:
+def view_ahead(plan: Plan, query: Query, *, may_write: bool, as_if_new: Collection[str] = ()) -> View:
     """Return a planned sweep as a launch sees it: with the runs that its strategy would propose next."""
-    store = _store_of(plan, IndexedStore if may_write else UntouchedIndexedStore)
-    return _planned(plan, query, store, looks_ahead=True)
-
-
-def _store_of(plan: Plan, kind: type[IndexedStore]) -> IndexedStore:
-    return kind(store_path(plan.sweep.root), plan.sweep.name)
+    kind = IndexedStore if may_write else UntouchedIndexedStore
+    return _planned(plan, query, kind(store_path(plan.sweep.root), plan.sweep.name, as_if_new), looks_ahead=True)
 
 
 def _planned(plan: Plan, query: Query, store: IndexedStore, *, looks_ahead: bool) -> View:
-    question = Question(looks_ahead=looks_ahead, is_narrowed=bool(query.where))
+    question = Question(looks_ahead=looks_ahead, is_narrowed=bool(query.where or query.limit))
     view = from_plan(plan, store, question)
     view = _completed(view, query, _other_runs(view))
     if not query.where:
@@ -137,4 +136,8 @@ def _notes_on_metric(view: View) -> list[str]:
 def _other_runs(view: View) -> OtherRuns:
     current = {row.id for row in view.rows}
     entries = (entry for launch in view.owner.launches() for entry in launch.entries(skip=current))
-    return {entry.id: entry.params for entry in entries if not entry.ancestor}
+    others = {entry.id: entry.params for entry in entries if not entry.ancestor}
+    if set_aside := view.store.runs_set_aside():
+        params = others | {row.id: row.params for row in view.rows}
+        others |= {id: params[trained_as] for id, trained_as in set_aside.items() if trained_as in params}
+    return others

@@ -1,72 +1,11 @@
-"""A row: one point of a sweep, with the status of its run. Several points may share a run."""
+"""A row whose run has been planned, so that it can be started."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
 
+from sweep_tool.choose.rows import Label, Row, label_of
 from sweep_tool.choose.strategy import Hold, Member
-from sweep_tool.planning.run import Run, values_claimed
-from sweep_tool.roles import Role, Roles
-from sweep_tool.run.metrics.capture import sources_of
+from sweep_tool.planning.run import Run
 from sweep_tool.store.ledger import Status
-
-# A row's label: what it claims of its run, beyond what the run's id vouches for.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Label:
-    values: dict[str, Any]  # of the args that are left out of the id because they equal their defaults
-    steps: float | None  # the step at which the run should end
-    sources: str  # how its metrics are read
-    may_count_calls: bool  # its steps may be a count of wandb.log calls, not the trainer's own
-    last_steps: dict[str, int]  # of the metrics that its trainer cannot report at the end
-
-
-def label_of(run: Run) -> Label:
-    trainer = run.trainer
-    return Label(
-        values=values_claimed(trainer),
-        steps=trainer.steps,
-        sources=sources_of(trainer),
-        may_count_calls=trainer.metrics.wandb,
-        last_steps=trainer.metrics.last_step,
-    )
-
-
-# The main part.
-
-
-@dataclass(slots=True, kw_only=True)
-class Row:
-    """As it is known from the index or from an earlier launch, without planning its run."""
-
-    id: str
-    params: dict[str, Any]
-    status: Status
-    is_trunk: bool = False
-    is_current: bool = True  # the sweep file expands to it now
-    known_label: Label | None = None
-    roles: Roles | None = None  # of its parameters
-
-    @property
-    def label(self) -> Label | None:
-        """None for a row of an earlier launch, which claims only what it was launched with."""
-        return self.known_label
-
-    @property
-    def is_blocked(self) -> bool:
-        """Whether it cannot start, because of what became of its parent."""
-        return False
-
-    @property
-    def steps(self) -> float | None:
-        if self.known_label:
-            return self.known_label.steps
-        return self.roles.amount(Role.STEPS, self.params) if self.roles else None
-
-    @property
-    def flops(self) -> float | None:
-        return self.roles.flops(self.params) if self.roles else None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -108,10 +47,3 @@ class PlannedRow(Row):
     @property
     def flops(self) -> float | None:
         return self.run.flops
-
-
-R = TypeVar("R", bound=Row)
-
-
-def one_per_run(rows: Iterable[R]) -> list[R]:
-    return list({row.id: row for row in rows}.values())

@@ -123,7 +123,7 @@ class RunDetails:
 def describe_run(named: NamedRun) -> RunDetails:
     """Describe a run as its sweep sees it: the one that the user named, or else the last to have wanted it."""
     store, run_id = named.store, named.id
-    launches = launches_of(store, run_id)
+    launches = launches_of(store, store.runs_set_aside().get(run_id, run_id))
     sweeps = list(dict.fromkeys(launch.manifest.sweep for launch, _ in launches))
     view = open_as_launched([launch for launch, _ in launches], Project(named.root, store), named.file)
     row = next((row for row in view.rows if row.id == run_id), None) if view else None

@@ -1,22 +1,28 @@
 """A decision as the commands show it: a row for each run, and notes. `looking.py` makes and renews these."""
 
+import os
+import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from sweep_tool.choose.caveats import Caveat, Examiner, Kind, notes_on, parent_as_read
 from sweep_tool.choose.decide import Question, admit
 from sweep_tool.choose.prediction import Prediction
+from sweep_tool.choose.rows import Row
 from sweep_tool.choose.strategy import Choice, Traits
 from sweep_tool.choose.superseding import Amendment
-from sweep_tool.errors import Origin
+from sweep_tool.choose.versions import Versions
+from sweep_tool.errors import Origin, SweepError
 from sweep_tool.planning.parent import RUN_ID
 from sweep_tool.planning.plan import Plan
-from sweep_tool.planning.run import Run
+from sweep_tool.planning.run import Run, Unpassed
 from sweep_tool.roles import Roles
+from sweep_tool.run.evidence import read_evidence, with_images
 from sweep_tool.run.reader import LedgerReader
 from sweep_tool.run.readings import Readings
 from sweep_tool.run.worker import signature
@@ -24,8 +30,7 @@ from sweep_tool.spec.language.expressions import select
 from sweep_tool.spec.schema.sections import Metric
 from sweep_tool.spec.strategy_sections import PARENT
 from sweep_tool.spec.sweep import Sweep
-from sweep_tool.status.caveats import Caveat, Examiner, notes_on, parent_as_read, read_evidence
-from sweep_tool.status.rows import PlannedRow, Row
+from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.survey import Survey
 from sweep_tool.store.cache import IndexedStore
 from sweep_tool.store.launches import REACHED
@@ -45,6 +50,7 @@ class View:
     survey: Survey
     varied: list[str]  # the keys that the sweep's axes and strategies set
     roles: Roles
+    unpassed: Sequence[Unpassed] = ()
     traits: Traits = field(default_factory=Traits)
     rows: Sequence[Row] = ()
     ancestors: dict[str, PlannedRow] = field(default_factory=dict)  # by id: the runs of the sweeps that `from` leads to
@@ -58,9 +64,7 @@ class View:
     choices: Sequence[Choice] = ()  # that its rows rest on, and that are not recorded yet
     amendments: Sequence[Amendment] = ()
     groups: list[str] | None = None  # the walks, studies or branches that `--where` left
-    of_ancestors: Mapping[str, Prediction] = field(
-        default_factory=dict
-    )  # the predictions of its chain's earlier sweeps
+    of_ancestors: Mapping[str, Prediction] = field(default_factory=dict)  # the predictions of its chain's sweeps
 
     @property
     def plan(self) -> Plan:
@@ -109,21 +113,53 @@ class View:
         """By ancestor, and None for the sweep itself."""
         return {}
 
-    def _examiner(self, row: Row) -> Examiner:
-        sweep = row.run.sweep if isinstance(row, PlannedRow) else None
-        if sweep not in self._examiners:
-            rows = [*self.rows, *self.unselected]
-            if sweep:
-                rows = [each for each in self.ancestors.values() if each.run.sweep == sweep]
-            its = self.reader.of(sweep)
-            self._examiners[sweep] = Examiner(read_evidence(its.owner, rows), its.metric, rows)
-        return self._examiners[sweep]
+    def rows_of(self, ancestor: str | None) -> Sequence[Row]:
+        return [row for row in self.ancestors.values() if row.run.sweep == ancestor] if ancestor else self.rows
+
+    def examiner(self, ancestor: str | None = None) -> Examiner:
+        if ancestor not in self._examiners:
+            its, selected = self.reader.of(ancestor), self.rows_of(ancestor)
+            rows = selected if ancestor else [*selected, *self.unselected]
+            parents = {row.params[RUN_ID] for row in rows if RUN_ID in row.params}
+            evidence = with_images(read_evidence(its.owner, (row.status.record.ending for row in rows), parents))
+            unpassed = its.plan.unpassed if ancestor else self.unpassed
+            self._examiners[ancestor] = Examiner(evidence, its.metric, rows, answered_from=selected, unpassed=unpassed)
+        return self._examiners[ancestor]
+
+    @cached_property
+    def versions(self) -> Versions:
+        """Those of all its rows, so that `--where` changes no version's name."""
+        examiner = self.examiner()
+        return Versions(examiner.evidence, examiner.rows) if self.unselected else examiner.versions
+
+    @cached_property
+    def _caveats(self) -> dict[int, tuple[Row, list[Caveat]]]:
+        """By the identity of a row, since two points of one run may claim different values."""
+        return {}
 
     def caveats(self, row: Row) -> list[Caveat]:
         if row.status.state not in FINISHED:
             return []
-        parent = self.ancestors.get(row.params.get(RUN_ID, "")) if self.ancestors else None
-        return self._examiner(row).caveats(row, self.caveats(parent) if parent else [])
+        if id(row) not in self._caveats:
+            parent = self.ancestors.get(row.params.get(RUN_ID, "")) if self.ancestors else None
+            examiner = self.examiner(row.run.sweep if isinstance(row, PlannedRow) else None)
+            self._caveats[id(row)] = row, examiner.caveats(row, self.caveats(parent) if parent else [])
+        return self._caveats[id(row)][1]
+
+    def why_held(self, row: Row) -> Kind | None:
+        """Say why a finished row does not count, or return None if it does."""
+        kinds = {caveat.kind for caveat in self.caveats(row) if caveat.holds}
+        return next((kind for kind in Kind if kind in kinds), None) if kinds else None
+
+    def check_one_version(self) -> None:
+        """Refuse to give one answer from rows of several versions."""
+        if older := [row for row in self.points if self.why_held(row) is Kind.OLDER]:
+            clause = next(caveat.clause for caveat in self.caveats(older[0]) if caveat.kind is Kind.OLDER)
+            file = shlex.join([os.path.relpath(self.sweep.path), *self.sweep.overrides])
+            raise SweepError(
+                f"{len(older)} of the runs are of an older version: {clause}; if that cannot change their results, run "
+                f"`sweep accept {file}`, and otherwise `sweep launch {file} --retrain`"
+            )
 
     def parent_metrics(self, row: Row) -> dict[str, Any]:
         """Return the columns `parent.METRIC`."""
@@ -133,7 +169,9 @@ class View:
         ending = (parent.status.record if parent else self.store.read_or_explain(row.params[RUN_ID])).ending
         values = {metric.name: None} if metric else {}
         metrics = ending.metrics if ending and ending.state in FINISHED else {}
-        for as_read in parent_as_read(self._examiner(row).evidence, row)[-1:]:
+        for as_read in parent_as_read(
+            self.examiner(row.run.sweep if isinstance(row, PlannedRow) else None).evidence, row
+        )[-1:]:
             if not ending or ending.ended != as_read["ended"]:  # it has been deleted, or trained again
                 metrics = as_read["metrics"]
         values |= {name: value for name, (value, _) in metrics.items()}
@@ -160,8 +198,8 @@ class View:
         return last_values(self.store.last_attempt(row.id, record)).reports
 
     def result(self, row: Row) -> float | None:
-        """Return the sweep's metric for a run that is done."""
-        if not self.metric or row.status.state != State.DONE:
+        """Return the sweep's metric for a run that is done, if its row counts."""
+        if not self.metric or row.status.state != State.DONE or self.why_held(row):
             return None
         value, _ = self.metrics(row).get(self.metric.name, (None, None))
         return value if isinstance(value, int | float) else None
@@ -179,6 +217,8 @@ class View:
             **values,
             **self.parent_metrics(row),
             "caveat": self.caveat_text(row),
+            "held": bool(self.why_held(row)),
+            "code_version": self.versions.name(row),
             **row.params,
             "run_id": row.id,
             "state": row.status.state.value,
@@ -200,12 +240,15 @@ class View:
         """The planned rows, after those of the sweep's ancestors."""
         return [*self.ancestors.values(), *self.planned]
 
-    def to_start(self, *, retry: bool = False, limit: int | None = None) -> tuple[list[PlannedRow], list[str]]:
+    def to_start(
+        self, *, retries: Collection[str] | Literal[True] = (), limit: int | None = None
+    ) -> tuple[list[PlannedRow], list[str]]:
         """Return the runs that a launch would want of those that `--where` left, and a note if the budget binds."""
         rows = {row.id: row for row in self.chain}
-        question = Question(retries=True if retry else (), limit=limit)
+        question = Question(retries=retries, limit=limit)
         members, is_over_budget = admit(self.plan, self.ledger, [row.member for row in rows.values()], question)
-        return [rows[member.run.id] for member in members], [REACHED] if is_over_budget else []
+        may_start_later = members and "gpu_hours" in self.sweep.spec.budget
+        return [rows[member.run.id] for member in members], [REACHED] if is_over_budget and not may_start_later else []
 
     @cached_property
     def earlier_runs(self) -> list[tuple[Run, Ending]]:

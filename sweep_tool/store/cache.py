@@ -1,5 +1,6 @@
 """The store's folder `index/`, which holds all that is kept only to save time. It can be deleted at any moment."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -54,8 +55,10 @@ class _Saved:
 class IndexedStore(Store):
     """The store as one command sees it, for one sweep."""
 
-    def __init__(self, path: Path, sweep: str) -> None:
+    def __init__(self, path: Path, sweep: str, as_if_new: Collection[str] = ()) -> None:
+        """The runs that are `as_if_new` are about to be set aside."""
         super().__init__(path)
+        self.as_if_new = as_if_new
         self._cache = Cache(self, f"{short_hash(sweep)}{_SUFFIX}", _Saved)
         # Taken before anything is read, so that what is saved is never older than its key.
         launches = [(launch.id, len(launch.batch_names())) for launch in self.all_launches()]
@@ -73,6 +76,8 @@ class IndexedStore(Store):
         return len(self.endings) + sum(map(len, self._choices.values()))
 
     def read(self, run_id: str) -> RunRecord:
+        if run_id in self.as_if_new:
+            return RunRecord()
         if ending := self.endings.get(run_id):
             return RunRecord(ending.attempt, ending)
         record = super().read(run_id)
@@ -92,9 +97,9 @@ class IndexedStore(Store):
             self._cache.save(_Saved(self.key, fields, self._choices))
 
     def forget(self) -> None:
-        """Drop every sweep's index, because some endings have been amended."""
+        """Drop every sweep's index, because some endings have been amended or set aside."""
         self.endings = {}
-        for path in self._cache.file.parent.glob(f"*{_SUFFIX}.json"):
+        for path in self._cache.file.parent.glob("*.json"):
             path.unlink(missing_ok=True)
 
 

@@ -1,5 +1,6 @@
 """The choices that a sweep's strategy has made, and that replaying it might not make again."""
 
+import time
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -27,6 +28,12 @@ class Choices:
                 self._known[name] = tail(path, _MAX_BYTES)
             found[name] = self._known[name]
         return found
+
+    def forget_prediction(self, run_id: str) -> None:
+        """A run that is trained again needs a new prediction. The old one stays beside it, under a hidden name."""
+        path = self.folder / "predictions" / f"{run_id}.json"
+        if path.exists():
+            path.rename(path.with_name(f".{time.time():.0f}.{path.name}"))
 
     def record_in_order(self, choices: Iterable[tuple[str, str]]) -> None:
         """Write choices, up to one that someone else has made first. Theirs stands, and our later ones rest on ours."""

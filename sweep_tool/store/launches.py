@@ -13,6 +13,7 @@ A launch's folder has these files.
 - `dropped/ID`: Empty. That run is left to a later launch.
 - `dropped/group-ID`: Empty. `cancel` has ended that walk, study or branch.
 - `superseded`: Empty. A later launch has other settings, so its strategy adds no more runs.
+- `withdrawn`: Empty. A later launch has taken over all of its runs that have not begun.
 - `gpu-hours`, `stop-rules.json`: A later launch's `budget.gpu_hours` and `stop`, which replace its own.
 - `last-look`: Empty. Its time says when a worker last looked for news to tell.
 - `one-job`: The size of its only Slurm job, where a user may have just one.
@@ -278,6 +279,18 @@ class Launch:
         """Let its strategy add no more runs, since a later launch has other settings."""
         (self.path / "superseded").touch()
 
+    def withdraw(self) -> None:
+        """Leave all of its runs that have not begun to a later launch."""
+        (self.path / "withdrawn").touch()
+
+    def is_withdrawn(self) -> bool:
+        return exists(f"{self.path}/withdrawn")
+
+    def reinstate(self) -> None:
+        """Give it its runs back, since the later launch could not start."""
+        for name in ("withdrawn", "superseded"):
+            (self.path / name).unlink(missing_ok=True)
+
     def is_superseded(self) -> bool:
         return exists(f"{self.path}/superseded")
 
@@ -314,11 +327,11 @@ class Launch:
     def still_wants(self, run_id: str, *, has_begun: bool) -> bool:
         if self.has_dropped(run_id):
             return False
-        return has_begun or not exists(f"{self.path}/capped")
+        return has_begun or not (exists(f"{self.path}/capped") or self.is_withdrawn())
 
     def holds_back_runs(self) -> bool:
         """Say whether it may no longer want some run that has not started."""
-        return not self.is_open() or not {"dropped", "capped"}.isdisjoint(names_in(self.path))
+        return not self.is_open() or not {"dropped", "capped", "withdrawn"}.isdisjoint(names_in(self.path))
 
     def note_submitted(self) -> None:
         """Record that the launcher has started its workers. Until then, having none is no fault."""

@@ -1,12 +1,13 @@
 """A sweep as the store has it at one moment. This is plain data: `run/reader.py` fills it, and `decide` reads it."""
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sweep_tool.costs import COSTS, Work
 from sweep_tool.store.launches import StopRules
+from sweep_tool.store.receipts import Acceptance, Receipt
 from sweep_tool.store.records import State, Step
 from sweep_tool.store.runs import RunRecord
 
@@ -32,6 +33,7 @@ class Charge(NamedTuple):
     is_done: bool = False
     is_under_way: bool = False
     is_trunk: bool = False
+    resources: Mapping[str, Any] = {}
 
     @property
     def flops(self) -> float:
@@ -46,7 +48,6 @@ class OpenLaunch:
     file: str
     overrides: Sequence[str] = ()
     texts: Mapping[str, str] = field(default_factory=dict)  # of its sweep files, by their paths in the project
-    wanted: Collection[str] = ()
     stop_rules: StopRules = field(default_factory=StopRules)
     is_steered: bool = False  # its strategy adds runs as results come in
     is_superseded: bool = False
@@ -54,16 +55,28 @@ class OpenLaunch:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """What finished runs received, and what has become of that since. `choose/caveats.py` judges rows by it."""
+
+    receipts: Mapping[str, Receipt] = field(default_factory=dict)  # by name. One that is damaged is left out.
+    foreign: Set[str] = frozenset()  # the receipts of runs that another project trained, with other code
+    # The digest that each settings file has now, by its path and its digest then. None if it cannot be read.
+    settings: Mapping[tuple[str, str], str | None] = field(default_factory=dict)
+    images: Mapping[str, str] = field(default_factory=dict)  # likewise; empty for an image that is no file
+    parents_ended: Mapping[str, float] = field(default_factory=dict)  # by id
+    accepted: Sequence[Acceptance] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Ledger:
     statuses: Mapping[str, Status] = field(default_factory=dict)  # by id. Any other run has not started, unless unread.
     unread: Set[str] = frozenset()  # the store's other runs. A decision that asks about one says so.
     choices: Mapping[str, str] = field(default_factory=dict)  # that the sweep's strategies have recorded, by name
+    evidence: Evidence = field(default_factory=Evidence)
     choices_folder: str = ""  # for messages
     # The rest is read only where a decision can depend on it.
     charges: Mapping[str, Charge] = field(default_factory=dict)
-    saved: Mapping[str, bool] = field(
-        default_factory=dict
-    )  # for each done run with a folder, whether it holds anything
+    saved: Mapping[str, bool] = field(default_factory=dict)  # whether each done run's folder holds anything
     curves: Mapping[str, Curve] = field(default_factory=dict)  # of the sweep's metric
     known: Mapping[Path, Sequence[dict[str, Any]]] = field(default_factory=dict)  # the done runs of `target.known`
     launches: Sequence[OpenLaunch] = ()

@@ -87,14 +87,20 @@ _BARE_NOT_FINITE = re.compile(r":\s?([-+]?(?:nan|inf|infinity))(?=\s?[,}])", re.
 def plain_values(data: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Keep a report's numbers and short texts, with dotted names for nested ones. Lists and nulls are dropped."""
     values: dict[str, Any] = {}
-    for name, value in data.items():
+    for written, value in data.items():
+        name = _whole_characters(str(written))
         if isinstance(value, dict):
             values.update(plain_values(value, f"{prefix}{name}."))
         elif isinstance(value, str):
-            values[f"{prefix}{name}"] = float(value) if value.lower() in _NOT_FINITE else value[:200]
+            values[f"{prefix}{name}"] = float(value) if value.lower() in _NOT_FINITE else _whole_characters(value[:200])
         elif isinstance(value, float) or (isinstance(value, int) and abs(value) < 1e300):
             values[f"{prefix}{name}"] = value
     return values
+
+
+def _whole_characters(text: str) -> str:
+    """JSON can hold half of a character, which no file can."""
+    return text.encode(errors="replace").decode()
 
 
 def _load(line: bytes | str) -> Any:

@@ -1,6 +1,6 @@
 """Receipts: what an attempt really received, beyond what its run's id says.
 
-A row is compared with its run's receipts, and any difference becomes a caveat (see `status/caveats.py`). Most attempts
+A row is compared with its run's receipts, and any difference becomes a caveat (see `choose/caveats.py`). Most attempts
 of a sweep have equal receipts, so each is stored once, under its hash.
 """
 
@@ -12,19 +12,28 @@ from typing import Any
 
 from sweep_tool.store.files import Damaged, encode, names_in, read_record, replace, short_hash
 
+BUILT_IN = "the built-in trainer"  # stands among the programs, with its version number
+IMAGE = "the container's image"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Receipt:
     root: str  # of the project that launched it
+    launch: str = ""  # the id of its launch. Releases up to 0.3 left that out.
     project_marks: list[str] = field(default_factory=list)  # see ownership.py
     project_code: str = ""  # the version of that project's own programs
-    code: str = ""  # the version of all the code that it ran
+    code: str = ""  # names its version in the results
     values: dict[str, Any] = field(default_factory=dict)  # of the args that its id leaves out, given or by default
     settings: dict[str, str] = field(default_factory=dict)  # the digest of each settings file that it names or opens
     changed: list[str] = field(default_factory=list)  # inputs and settings files that changed while it trained
-    outputs: list[str] = field(default_factory=list)  # output folders that are not its own
+    outputs: list[str] = field(
+        default_factory=list
+    )  # the folders and files that it names, and that other runs can reach
     written: list[str] = field(default_factory=list)  # those of them in which something was saved meanwhile
     programs: dict[str, str] = field(default_factory=dict)  # the digest of each that it may have used
+    meanings: dict[str, str] = field(default_factory=dict)  # likewise, without comments and layout
+    data: dict[str, str] = field(default_factory=dict)  # the fingerprint of each file or folder that it names or opens
+    touched: list[str] = field(default_factory=list)  # what it names and was added to meanwhile, so that it is no data
     parents: dict[str, dict[str, Any]] = field(default_factory=dict)  # `ended` and `metrics` of each run that it read
     images: dict[str, str] = field(default_factory=dict)  # its container's, with a digest if that is a file or folder
     found_saved_state: bool = False  # earlier attempts had left files in its own folders
@@ -62,26 +71,28 @@ class Receipts:
         return None
 
 
-# The caveats that the user has looked at, with `sweep accept`.
+# What the user has looked at, with `sweep accept`.
 
 
-@dataclass
-class _Acceptance:
-    fingerprints: list[str]
+@dataclass(frozen=True)
+class Acceptance:
+    fingerprints: list[str]  # of caveats
+    alike: dict[str, list[str]] = field(default_factory=dict)  # for parts of a version, digests that count as one
+    runs: list[str] | None = None  # if given, they do so only for these
 
 
 @dataclass(frozen=True)
 class Accepted:
     folder: Path
 
-    def read(self) -> set[str]:
-        found = set()
-        for name in names_in(self.folder):
+    def read(self) -> list[Acceptance]:
+        found = []
+        for name in sorted(names_in(self.folder)):
             with suppress(Damaged):  # its caveats come back, which errs on the safe side
-                if acceptance := read_record(_Acceptance, self.folder / name):
-                    found.update(acceptance.fingerprints)
+                if acceptance := read_record(Acceptance, self.folder / name):
+                    found.append(acceptance)
         return found
 
-    def add(self, fingerprints: list[str]) -> None:
+    def add(self, acceptance: Acceptance) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        replace(self.folder / f"{os.urandom(8).hex()}.json", encode(_Acceptance(fingerprints)))
+        replace(self.folder / f"{os.urandom(8).hex()}.json", encode(acceptance))

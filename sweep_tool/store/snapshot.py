@@ -1,12 +1,13 @@
 """A frozen copy of the project's code, which trainers run.
 
-Sources are copied. Everything else is a link to the original, so relative paths to data still work.
+Sources are copied. The rest is linked, as `links.py` describes.
 """
 
 import hashlib
 import json
 import os
 import shutil
+import stat
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -15,13 +16,15 @@ from functools import cached_property
 from pathlib import Path
 
 from sweep_tool.store.files import NOT_FOUND, files_under
-from sweep_tool.store.sources import MAX_ENTRIES, PROGRAMS, SETTINGS, git, read_sources, signed
+from sweep_tool.store.links import FOLDER_MARK, Linker, is_made_of_links
+from sweep_tool.store.sources import PROGRAMS, SETTINGS, git, read_sources, signed
 
 LEVELS_ABOVE = 2  # how far up a path such as ../data can reach
 RECENT = 600  # seconds for which a launch may be about to name a snapshot
 
 _LISTING = ".sources.json"
 _USED = ".used"
+_OUR_FILES = (_LISTING, _USED, FOLDER_MARK)
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,9 @@ class Frozen:
         names = (name for name in self._sizes if os.path.splitext(name)[1].lower() in (*PROGRAMS, ""))
         return [os.path.relpath(self.top / name, self.path) for name in names]
 
+    def linker(self, root: Path) -> Linker:
+        return Linker(root, self.store, self.levels)
+
     def holds_copy(self, path: Path) -> bool:
         """Say whether a path leads to a file in the snapshot, and not out of it by a link."""
         return path.resolve().is_relative_to(self.top.resolve())
@@ -70,14 +76,18 @@ class Frozen:
     def names_in(self, level: Path, *, with_trainers_files: bool = False) -> list[str]:
         """List one of its `levels`: what was copied or linked there, and on request what trainers have added."""
         try:
-            entries = [entry for entry in os.scandir(level) if entry.name not in (_LISTING, _USED, "__pycache__")]
+            entries = [entry for entry in os.scandir(level) if entry.name not in (*_OUR_FILES, "__pycache__")]
         except NOT_FOUND:
             return []
         if with_trainers_files or not self._sizes:
             return [entry.name for entry in entries]
         depth = len(level.relative_to(self.top).parts)
         copied = {parts[depth] for name in self._sizes if len(parts := name.split("/")) > depth}
-        return [entry.name for entry in entries if entry.is_symlink() or entry.name in copied]
+        return [
+            entry.name
+            for entry in entries
+            if entry.is_symlink() or entry.name in copied or is_made_of_links(entry.path)
+        ]
 
     def damaged_program(self) -> str | None:
         """Find a program whose size has changed. An emptied one would exit 0 as if it had trained."""
@@ -107,62 +117,66 @@ def take_snapshot(
     linked = set(apart_from) - set(also)
     copied = (relative for relative in sources.contents if root / relative not in linked)
     contents = {relative: without_secrets(relative, sources.contents[relative]) for relative in copied}
+    modes = {relative: _mode_of_copy(root / relative, folder) for relative in contents}
     everything = hashlib.sha256(os.fsencode(root))
     for relative, content in contents.items():
-        everything.update(signed(relative, content) + bytes([os.access(root / relative, os.X_OK)]))
+        everything.update(signed(relative, content) + modes[relative].to_bytes(2))
     top = folder / everything.hexdigest()[:16]
     inner = Path(*root.relative_to(root.anchor).parts[-LEVELS_ABOVE:])  # where the root's copy lies under `top`
     if not top.exists():
-        _copy(root, contents, top, inner)
-    _mend(contents, top / inner)
+        _copy(contents, modes, top, inner)
+    _mend(contents, modes, top / inner)
     (top / _USED).touch()
+    linker = Frozen(folder.parent, str(top.relative_to(folder.parent) / inner)).linker(root)
     for relative in {Path(), *(parent for source in contents for parent in source.parents)}:
-        _link_the_rest(root / relative, top / inner / relative)
-    for original, copy in zip(root.parents, inner.parents, strict=False):
-        _link_the_rest(original, top / copy, MAX_ENTRIES)
+        linker.link_the_rest(root / relative, top / inner / relative)
+    linker.link_named(content.decode(errors="replace") for content in contents.values())
     return Snapshot(top / inner, sources.code, git(root, "rev-parse", "HEAD").strip() or None, sources.links)
 
 
-def _mend(contents: dict[Path, bytes], folder: Path) -> None:
+def _mode_of_copy(source: Path, destination: Path) -> int:
+    """Let nobody read a copy who cannot read its source, be it for the source's own mode or for a folder's above it."""
+    status = source.stat()
+    mode = 0o777 if os.access(source, os.X_OK) else 0o666
+    folders = (folder.stat() for folder in source.parents if not destination.is_relative_to(folder))
+    group = destination.parent.stat().st_gid
+    for each, needs in [(status, stat.S_IROTH), *((folder, stat.S_IXOTH) for folder in folders)]:
+        if not each.st_mode & needs:
+            is_open_to_group = each.st_mode & needs << 3 and each.st_gid == group
+            mode &= 0o770 if is_open_to_group else 0o700
+    return mode
+
+
+def _write(copy: Path, content: bytes, mode: int) -> None:
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    with open(os.open(copy, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode), "wb") as file:
+        file.write(content)
+
+
+def _mend(contents: dict[Path, bytes], modes: dict[Path, int], folder: Path) -> None:
     """Restore any source that a trainer, or a fault, has changed in an existing copy."""
     for relative, content in contents.items():
         copy = folder / relative
         if not copy.is_file() or copy.read_bytes() != content:
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(content)
+            _write(copy, content, modes[relative])
 
 
-def _copy(root: Path, contents: dict[Path, bytes], top: Path, inner: Path) -> None:
+def _copy(contents: dict[Path, bytes], modes: dict[Path, int], top: Path, inner: Path) -> None:
     draft = top.with_name(f".{top.name}.{os.urandom(6).hex()}")
     try:
         (draft / inner).mkdir(parents=True)
         for relative, content in contents.items():
-            copy = draft / inner / relative
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            mode = 0o777 if os.access(root / relative, os.X_OK) else 0o666
-            with open(os.open(copy, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
-                file.write(content)
+            _write(draft / inner / relative, content, modes[relative])
         (draft / _LISTING).write_text(
             json.dumps({str(inner / relative): len(content) for relative, content in contents.items()})
         )
+        (draft / FOLDER_MARK).touch()
         draft.rename(top)
     except OSError:
         if not top.exists():  # otherwise another launch made the same one first
             raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-def _link_the_rest(original: Path, copy: Path, most: int | None = None) -> None:
-    """Link whatever a folder's copy lacks, unless the folder has more than `most` entries."""
-    try:
-        names = set(os.listdir(original)) - {"__pycache__", ".git"}
-    except OSError:
-        return
-    if most is None or len(names) <= most:
-        for name in names - set(os.listdir(copy)):
-            with suppress(FileExistsError):
-                (copy / name).symlink_to(original / name)
 
 
 def unused_snapshots(folder: Path, in_use: set[Path]) -> list[Path]:
@@ -178,6 +192,6 @@ def unused_snapshots(folder: Path, in_use: set[Path]) -> list[Path]:
 
 
 def _holds_only_our_files(top: Path) -> bool:
-    ours = {_LISTING, _USED, *json.loads((top / _LISTING).read_text())}
-    files = files_under(top)
+    ours = json.loads((top / _LISTING).read_text())
+    files = (path for path in files_under(top) if path.name not in _OUR_FILES)
     return all(path.is_symlink() or path.suffix == ".pyc" or str(path.relative_to(top)) in ours for path in files)

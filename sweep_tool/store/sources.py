@@ -75,22 +75,19 @@ def read_sources(root: Path, store: Path, also: Iterable[Path] = ()) -> Sources:
     return Sources({path.relative_to(root): path.read_bytes() for path in sorted(paths)}, sorted(links))
 
 
-def version_of_tree(folder: Path) -> str:
-    """Hash the programs in a folder outside any snapshot, and in the folders below it."""
-    return _version(folder, itertools.islice(_walk(_entries(folder), ignored=set()), _MAX_OUTSIDE))
+def programs_under(folder: Path) -> list[Path]:
+    """List the programs in a folder outside any snapshot, and in the folders below it."""
+    return _programs(itertools.islice(_walk(_entries(folder), ignored=set()), _MAX_OUTSIDE))
 
 
-def version_of_script(script: Path) -> str:
-    """Hash a program outside any snapshot, with those beside it, which it can import."""
+def programs_beside(script: Path) -> list[Path]:
+    """List a program outside any snapshot, with those beside it, which it can import."""
     entries = _entries(script.parent)
-    if _holds_no_code(entries):
-        entries = [entry for entry in entries if entry.name == script.name]
-    return _version(script.parent, entries)
+    return [script] if _holds_no_code(entries) else _programs(entries)
 
 
-def _version(folder: Path, entries: Iterable[Entry]) -> str:
-    programs = sorted(Path(entry.path) for entry in entries if _is_program(entry) and os.access(entry, os.R_OK))
-    return Sources({path.relative_to(folder): path.read_bytes() for path in programs}).code
+def _programs(entries: Iterable[Entry]) -> list[Path]:
+    return [Path(entry.path) for entry in entries if _is_program(entry)]
 
 
 def _entries(folder: Path | str) -> list[Entry]:

@@ -10,6 +10,7 @@ is a draft, left by a write that was cut short.
 - `ID/cwd/`: The trainer's working folder. Once the run is finished, only the files that the trainer wrote there are
   left.
 - `ID/readings/`: The run's metrics as read with other patterns. You can delete it at any time.
+- `ID/cleaned`: Empty. `sweep clean` has removed its checkpoints.
 - `ID/result.json`: The second copy of a finished run's ending.
 - `ID/attempt-N/`: One attempt. See `runs.py`.
 - `sweeps/NAME/LAUNCH/`: One launch, named by its time. See `launches.py`.
@@ -17,12 +18,14 @@ is a draft, left by a write that was cut short.
 - `sweeps/NAME/picks/`: The points that `target` chose, in order.
 - `sweeps/NAME/predictions/`: What `target` predicted before it trained a run to confirm that.
 - `sweeps/NAME/studies/`: What `search` proposed, and the values by which its studies are named.
-- `sweeps/NAME/accepted/`: The caveats that you have accepted.
+- `sweeps/NAME/accepted/`: The caveats and the versions that you have accepted.
 - `sweeps/NAME/told/`: Each try at a notification, and whether it was sent.
 - `sweeps/NAME/left/`: An empty file for each job whose worker has retired.
 - `sweeps/NAME/descendants/`: An empty file for each later sweep of a chain that has been launched.
 - `active/ID`: Empty. It hints that the run has started and may need another attempt, so that workers look there
   first.
+- `set-aside/ID.OTHER`: Empty. `launch --retrain` has moved an earlier result of the run ID to the folder OTHER.
+- `saved-to/HASH/ID`: Empty. That run has saved a checkpoint in a folder outside the store.
 - `receipts/`: What attempts really received. Attempts that received the same share a file.
 - `workers/WORKER.json`: A worker. The file's time is its heartbeat.
 - `workers/WORKER.evicted`, `workers/WORKER.retired`: The same file, once the worker is told to stop or has gone.
@@ -45,7 +48,7 @@ from pathlib import Path
 from sweep_tool.errors import SweepError
 from sweep_tool.store import upgrade
 from sweep_tool.store.choices import Choices
-from sweep_tool.store.files import Damaged, create_once, encode, folder_name, names_in, read_record
+from sweep_tool.store.files import Damaged, create_once, encode, exists, folder_name, names_in, read_record, short_hash
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.receipts import Accepted, Receipts
 from sweep_tool.store.records import Claim, Ending, State
@@ -139,6 +142,24 @@ class Store:
 
     def work_folder(self, run_id: str) -> Path:
         return self.attempt(run_id, 1).work
+
+    def set_aside(self, run_id: str) -> None:
+        """Move a finished run to another id, so that it counts as new and its result is kept."""
+        other = run_id[0] + short_hash(run_id, time.time(), length=15)
+        (self.path / "set-aside").mkdir(exist_ok=True)
+        (self.path / "set-aside" / f"{run_id}.{other}").touch()
+        (self.path / run_id).rename(self.path / other)
+
+    def runs_set_aside(self) -> dict[str, str]:
+        """Return the id under which each such run was trained, by the id that it has now."""
+        pairs = (name.partition(".")[::2] for name in sorted(names_in(self.path / "set-aside")))
+        return {other: run_id for run_id, other in pairs if exists(self._prefix + other)}
+
+    def note_cleaned(self, run_id: str) -> None:
+        (self.path / run_id / "cleaned").touch()
+
+    def is_cleaned(self, run_id: str) -> bool:
+        return exists(f"{self._prefix}{run_id}/cleaned")
 
     def run_ids(self) -> set[str]:
         return set(filter(_RUN_ID.fullmatch, names_in(self.path)))

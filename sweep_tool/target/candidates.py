@@ -41,6 +41,7 @@ class Known:
         """Read the tables now, so that `plan` finds their faults. A sweep's runs are read at each look."""
         self.plan, self.pool = plan, pool
         self.warnings: dict[str, None] = {}  # used as an ordered set
+        self.faults: dict[str, None] = {}  # likewise
         self.names = plan.sweep.spec.target.known if plan.sweep.spec.target else []
         self._paths = plan.sweep.known_paths
         self._tables: dict[str, tuple[int, pd.DataFrame]] = {}  # for each name, with how many runs it was made from
@@ -96,7 +97,10 @@ class Known:
             runs.columns["loss"] = KNOWN_LOSS
             average_seeds(replace(runs, left_out={}), law.keys(runs.rows))
         except Pooled as pooled:
-            self.warnings[f"the runs in {name} also differ in {pooled.names[0]}, which the law ignores"] = None
+            self.faults[
+                f"the runs in {name} also differ in {pooled.names[0]}, which the law would ignore; fix that key "
+                "under params, sweep it too, or keep the rows of one value"
+            ] = None
         wanted = [each for each in table.columns if each in (*pool.table.columns, KNOWN_LOSS, "run_id", SEED_KEY)]
         kept = table.loc[runs.rows.index, wanted]
         return kept.assign(**{KNOWN: name}).set_axis([f"{name}:{row}" for row in kept.index])
@@ -236,7 +240,7 @@ class Candidates:
         metrics, loss = history.metrics(member.run), history.outcome(member.run).value
         if self._metric_is_score and loss is not None and self.pool.options.loss == _METRIC:
             loss = loss_beside(loss, metrics)
-        return metrics | member.params | {"state": "done", "run_id": member.run.id, "caveat": "", _METRIC: loss}
+        return metrics | member.params | {"state": "done", "run_id": member.run.id, _METRIC: loss}
 
     @property
     def _metric_is_score(self) -> bool:

@@ -134,7 +134,19 @@ class TargetProgress:
 
     @property
     def failed(self) -> list[int]:
-        return self._picks_in(State.FAILED, State.CANCELLED)
+        return sorted({*self._picks_in(State.FAILED, State.CANCELLED), *self.held})
+
+    @property
+    def held(self) -> list[int]:
+        """The picks that have finished, and whose rows do not count."""
+        best, all = self.standing.expansion.best, self.candidates.all
+        runs = ((number, best[cell]) for number in self.picks for cell in all[number].cells if cell in best)
+        return list(dict.fromkeys(number for number, run in runs if self.history.outcome(run).is_held))
+
+    @property
+    def is_mostly_held(self) -> bool:
+        """Whether more picks would probably be of no use either."""
+        return len(self.held) > max(1, len(self.picks) / 2)
 
     @property
     def has_mostly_failed(self) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from sweep_tool.spec.overrides import option_changes, parse_override
 from sweep_tool.spec.project import find_root
 from sweep_tool.spec.sweep import Sweep
 from sweep_tool.spec.tree import LeafSource
+from sweep_tool.store.files import short_hash
 from sweep_tool.target.candidates import Candidates
 from sweep_tool.target.goals import WrittenGoal, read_goals
 from sweep_tool.target.rounding import Settled, settle
@@ -38,6 +40,8 @@ def write_recipe_file(path: Path, plan: Plan, fit: Fit, options: Options, questi
         raise SweepError(f"{path}: the law {fit.law} predicts no loss, so has no recipe; use --law auto")
     if find_root(path.absolute().parent) != sweep.root:
         raise SweepError(f"{path}: it must lie in the project {sweep.root}, since its paths start there")
+    if path.exists() and not _is_as_written(path):
+        raise SweepError(f"{path} exists, and sweep did not write it as it stands; choose another name with -o")
     entry = _entry(Candidates(plan, options), question)
     if faults := list(entry.faults()):
         raise SweepError(*faults)
@@ -49,11 +53,22 @@ def write_recipe_file(path: Path, plan: Plan, fit: Fit, options: Options, questi
     text = _comment(sweep, settled, fitted) + _as_yaml(sweep, values, expect)
 
     def write(draft: Path) -> None:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text + _seal(text), encoding="utf-8")
         make_plan(draft)  # so that a file which cannot be launched is never left
 
     write_whole(path, write)
     return settled.warnings
+
+
+def _seal(text: str) -> str:
+    return f"# sweep fit may replace this file until you edit it: {short_hash(text)}\n"
+
+
+def _is_as_written(path: Path) -> bool:
+    with suppress(OSError, UnicodeError, ValueError):
+        *lines, last = path.read_text(encoding="utf-8").splitlines(keepends=True)
+        return last == _seal("".join(lines))
+    return False
 
 
 def _entry(candidates: Candidates, question: Mapping[str, Any]) -> WrittenGoal:

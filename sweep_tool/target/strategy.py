@@ -55,7 +55,14 @@ class Chooser:
     def faults(self) -> tuple[str, ...]:
         origin = self.sweep.file.origin("target")
         of_entries = (text for entry in self.entries for text in entry.faults())
-        return tuple(dict.fromkeys([*(f"{origin}: {text}" for text in self.candidates.faults), *of_entries]))
+        return tuple(
+            dict.fromkeys(
+                [
+                    *(f"{origin}: {text}" for text in (*self.candidates.faults, *self.candidates.known.faults)),
+                    *of_entries,
+                ]
+            )
+        )
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -139,6 +146,8 @@ class Look:
 
     def _pick(self) -> bool:
         """Make the next pick, if the results that it must rest on are in."""
+        if self.progress.is_mostly_held:
+            return False
         parallel = 1 if self.progress.allowance.awaits_speed else self.options.parallel
         for moment in records.moments(self.chooser.spans(self.picks), parallel):
             if set(self.progress.under_way) - moment.unseen:
@@ -215,7 +224,9 @@ class Look:
             self.notes.append(f"target has no prediction: {error}")
         if count := len(progress.stopped_short):
             self.notes.append(f"the budget ran out with {count} of the chosen points unfinished; raise it to go on")
-        if progress.has_mostly_failed and len(self.recorded) < len(self.chooser.confirmations):
+        if progress.is_mostly_held:
+            self.notes.append("target chooses no more points while most of its results are held for their caveats")
+        elif progress.has_mostly_failed and len(self.recorded) < len(self.chooser.confirmations):
             self.notes.append(
                 f"the target is not trained yet, since {len(progress.failed)} of the {len(progress.picks)} chosen "
                 "points failed; mend that and launch with --retry, or take those points out of the grid"

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from sweep_tool.choose.registry import make_plan
+from sweep_tool.choose.rows import Row, one_per_run
 from sweep_tool.errors import SweepError
 from sweep_tool.run.attempt.processes import is_alive, process_id
 from sweep_tool.run.worker import signature
@@ -20,7 +21,6 @@ from sweep_tool.spec.language.values import map_text
 from sweep_tool.spec.secrets import redact
 from sweep_tool.spec.sweep import Sweep
 from sweep_tool.status.opening import Others, Query, view_ahead
-from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View, failures
 from sweep_tool.store.files import short_hash
 from sweep_tool.store.launches import Launch

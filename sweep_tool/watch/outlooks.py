@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from sweep_tool.choose.rows import Row, one_per_run
 from sweep_tool.errors import SweepError
 from sweep_tool.status.estimate import Progress, progress
 from sweep_tool.status.opening import Query, open_results
-from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.records import State
 from sweep_tool.text import span

@@ -8,16 +8,19 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 from sweep_tool.roles import HYPERPARAMETERS, TRAINING_LOSSES, Role
 from sweep_tool.run.attempt.supervisor import Supervisor, Task
+from sweep_tool.run.spending import Spending
 from sweep_tool.run.worker import Watcher, Worker
 from sweep_tool.spec.schema.sections import StopSection
-from sweep_tool.store.launches import Launch
+from sweep_tool.store.launches import REACHED, Launch
 from sweep_tool.store.metrics import Report, broken_down, latest
+from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import State, StopNote
+from sweep_tool.store.store import store_of
 
 if TYPE_CHECKING:
     from sweep_tool.choose.strategy import Member
@@ -107,6 +110,37 @@ class Pruned(Rule):
         return dict.fromkeys(ids, StopNote(State.PRUNED, "worse than other trials at this stage"))
 
 
+# Runs may take far longer than the first did. Past `budget.gpu_hours`, only the one that began first goes on.
+
+
+class OverBudget(Rule):
+    @cached_property
+    def _spending(self) -> Callable[[str | None], Spending]:
+        return cache(lambda ancestor: Spending(Owner.of(store_of(self.launch), self.launch, ancestor)))
+
+    def losers(self, running: Sequence[Task], settings: StopSection) -> dict[str, StopNote]:
+        is_spent = cache(self._is_spent)
+        over = [task for task in running if not task.run.is_outside_budget and is_spent(task.run.sweep)]
+        if not over:
+            return {}
+        claims = (claim for claim in store_of(self.launch).active_claims() if claim.sweep == self.launch.manifest.sweep)
+        first = min((claim.started for claim in claims if claim.gpus), default=math.inf)
+        later = [task.run.id for task in over if task.claim.gpus and task.claim.started > first]
+        if later:
+            self.launch.close(REACHED)  # or they would resume at once
+        return dict.fromkeys(later, StopNote(State.INTERRUPTED, "budget.gpu_hours is spent"))
+
+    def _is_spent(self, ancestor: str | None) -> bool:
+        cap = self.launch.gpu_hours(ancestor)
+        if cap is None or cap == math.inf:
+            return False
+        spending = self._spending(ancestor)
+        if self.launch.manifest.terms(ancestor).keeps_budget:
+            charges = spending.charges(spending.store.read_or_explain, only_chosen=True)
+            return sum(charge.work.gpu_hours for charge in charges.values()) >= cap
+        return spending.gpu_hours() >= cap
+
+
 # `stop.behind`: stops a run that will end well above the best of its rivals.
 #
 # A high rate that trails early often wins late, so this compares forecasts of the final loss, never present losses.
@@ -143,10 +177,10 @@ class Behind(Rule):
 
         steering = self.steering()
         ledger, decision = steering.reader.decide(Question(wants_only_runs=True))
-        history = History(ledger)
+        history = History(ledger, decision.outdated)
         contests: dict[Hashable, dict[str, Subject]] = defaultdict(dict)
         for member in (each for each in decision.members if not each.is_trunk and not each.run.sweep):
-            state, value = history.outcome(member.run)
+            state, value, _ = history.outcome(member.run)
             if state == State.RUNNING or value is not None:
                 run = member.run
                 read = partial(read_curves, steering.store.last_attempt(run.id, history.record(run)))
@@ -211,7 +245,7 @@ def why_behind(
 
 log = logging.getLogger("submitit")
 
-RULES: list[type[Rule]] = [StaysNan, Pruned, Behind]  # if several stop a run, the first gives the reason
+RULES: list[type[Rule]] = [StaysNan, Pruned, Behind, OverBudget]  # if several stop a run, the first gives the reason
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.5, 15.0
 
 

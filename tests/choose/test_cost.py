@@ -1,6 +1,3 @@
-import os
-import signal
-
 import pytest
 from conftest import until
 
@@ -57,14 +54,31 @@ def test_a_budget_of_gpu_hours_stops_new_runs(project):
     assert project.states() == ["done", "new", "new"]
 
 
-def test_a_run_under_way_resumes_after_the_budget_is_reached(project):
+@pytest.mark.slow
+def test_gpu_hours_hold_to_within_one_run_although_all_could_start_at_once(anywhere):
+    project = anywhere
+    project.toy("grid: {x: [1, 2, 3, 4]}\nparams: {delay: 2}\nresources: {gpus: 1}\nbudget: {gpu_hours: 0.0008}")
+    project.extra += [] if project.extra else ["executor.slots=4"]
+    project.launch(env={} if "executor=slurm" in project.extra else {"CUDA_VISIBLE_DEVICES": "124,125,126,127"})
+    hours = [row["gpu_hours"] for row in project.rows() if row["state"] == "done"]
+    assert 0 < len(hours) == len(project.events("start")) < 4 and sum(hours) - hours[-1] < 0.0008
+
+
+@pytest.mark.slow
+def test_runs_that_take_far_longer_than_the_first_stop_at_the_cap_but_for_one(project):
     project.toy(
-        "grid: {x: [1, 2, 3]}\nderive: {hold_at: 1 if x == 1 else None, delay: x - 1}\n"
-        "resources: {gpus: 1}\nexecutor: {slots: 2}\nbudget: {gpu_hours: 0.0004}"
+        "grid: {x: [1, 2, 3, 4]}\nderive: {hold_at: None if x == 1 else 1}\n"
+        "resources: {gpus: 1}\nexecutor: {slots: 3}\nbudget: {gpu_hours: 0.0025}"
     )
-    launch = project.background(env={"CUDA_VISIBLE_DEVICES": "124,125"})
-    until(lambda: any(project.store.glob("sweeps/*/*/capped")))
-    os.kill(next(event["pid"] for event in project.events("start") if event["config"]["x"] == 1), signal.SIGKILL)
+    launch = project.background(env={"CUDA_VISIBLE_DEVICES": "128,129,130"})
+    until(lambda: len(project.events("saved")) == 2)
     project.release()
     assert launch.wait(60) == 0
-    assert project.states() == ["done", "done", "new"]
+    assert project.states() == ["done", "done", "interrupted", "interrupted"]
+    assert "the budget is reached" in project.launch(env={"CUDA_VISIBLE_DEVICES": "128"}).stderr
+    assert len(project.events("start")) == 4
+
+
+def test_a_budget_that_can_limit_nothing_is_refused(project):
+    project.toy("grid: {x: [1, 2]}\nbudget: {gpu_hours: 5}")
+    assert "add budget.flops or budget.runs" in project.launch(status=2).stderr

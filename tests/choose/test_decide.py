@@ -79,7 +79,7 @@ def test_a_decision_names_the_runs_that_its_ledger_lacks(planned):
         ("flops: 40", [Work({}, 20.0)], [1, 2]),
         ("flops: 40", [Work({}, 40.0, share=0.1)], [1, 2, 3]),  # one that stopped early counts as far as it got
         ("runs: 3", [Work({}, None)] * 2, [1]),
-        ("gpu_hours: 2", [Work({}, 1.0, gpu_hours=1.9)], [1, 2, 3, 4]),
+        ("gpu_hours: 2", [Work({}, 1.0, gpu_hours=1.9)], [1]),
         ("gpu_hours: 2", [Work({}, 1.0, gpu_hours=2.0)], []),
         ("flops: 40, runs: 2", [], [1, 2]),
     ],
@@ -89,6 +89,20 @@ def test_a_budget_counts_earlier_launches(planned, budget, spent, expected):
     ledger = Ledger(charges={str(number): Charge(work) for number, work in enumerate(spent)})
     assert starts(plan, ledger) == expected
     assert decide(plan, ledger, AHEAD).is_over_budget == (len(expected) < 4)
+
+
+@pytest.mark.parametrize(
+    ("resources", "done", "expected"),
+    [
+        ("{gpus: 1}", [], [1]),
+        ("{gpus: 2, time: 2h}", [], [1, 2, 3]),
+        ("{gpus: 1}", [Work({}, 6.0, gpu_hours=3)], [1, 2]),
+    ],
+    ids=["nothing is known", "by their time limits", "at the speed of a done run"],
+)
+def test_only_as_many_runs_start_as_the_gpu_hours_should_cover(planned, resources, done, expected):
+    plan = planned(f"{GRID}resources: {resources}\nbudget: {{gpu_hours: 10}}")
+    assert starts(plan, Ledger(charges={"earlier": Charge(work, is_done=True) for work in done})) == expected
 
 
 def test_a_run_that_has_begun_may_finish_and_no_cheaper_one_passes_a_dear_one(planned):
@@ -123,51 +137,53 @@ def launch_of(plan, **fields):
     )
 
 
-def amended(plan, launch, **question):
-    """Return what is done to an earlier launch."""
-    found = decide(plan, Ledger(launches=[launch]), replace(AHEAD, **question)).amendments
-    return {name: value for each in found for name, value in vars(each).items() if value and name != "launch"}
+def amended(plan, launch, charges=(), **question):
+    """Name what is done to an earlier launch's runs."""
+    ledger = Ledger(launches=[launch], charges=dict(charges))
+    found = decide(plan, ledger, replace(AHEAD, **question)).amendments
+    return {name for each in found for name in ("stops_choosing", "withdraws_all", "hands_over") if vars(each)[name]}
 
 
-STOPPED = {"stops_choosing": True, "drops_queued_runs": True}
+REPLACED = {"stops_choosing", "withdraws_all"}
 
 
 @pytest.mark.parametrize(
     ("earlier", "text", "latest", "expected"),
     [
-        ([], TUNED.replace("9", "4"), [], STOPPED),
-        ([], TUNED, ["tune.lr.max_runs=4"], STOPPED),
-        ([], TUNED, ["budget.runs=2"], STOPPED),
-        ([], "# A comment.\n" + TUNED, [], {}),
-        (["+width=1"], TUNED, ["+width=2"], {}),
-        (["+width=1"], TUNED.replace("9", "4"), ["+width=2"], STOPPED | {"has_other_points": True}),
+        ([], TUNED.replace("9", "4"), [], REPLACED),
+        ([], TUNED, ["tune.lr.max_runs=4"], REPLACED),
+        ([], TUNED, ["budget.runs=2"], REPLACED),
+        ([], TUNED, [], REPLACED),
+        (["+width=1"], TUNED, ["+width=2"], set()),
+        (["+width=1"], TUNED.replace("9", "4"), ["+width=2"], {"stops_choosing", "hands_over"}),
     ],
-    ids=["an edit", "an override", "a budget", "a comment", "other points", "other points and an edit"],
+    ids=["an edit", "an override", "a budget", "the same", "other points", "other points and an edit"],
 )
-def test_an_earlier_launch_stops_choosing_only_if_it_is_outdated(planned, earlier, text, latest, expected):
+def test_the_latest_launch_takes_over_a_strategy_within_its_scope(planned, earlier, text, latest, expected):
     launch = launch_of(planned(TUNED, *earlier))
-    plan = planned(text, *latest)
-    assert amended(plan, launch) == expected
-    assert amended(plan, replace(launch, is_superseded=True)) == {}
+    assert amended(planned(text, *latest), launch) == expected
 
 
-def test_a_launch_whose_runs_the_file_no_longer_has_is_outdated_unless_points_were_selected(planned):
-    plan = planned(TUNED)
-    launch = launch_of(plan, wanted={"f" * 16})
-    assert (amended(plan, launch), amended(plan, launch, is_narrowed=True)) == (STOPPED, {})
+def test_a_narrowed_launch_takes_only_its_own_runs_unless_the_budget_is_now_too_small(planned):
+    launch, queued = launch_of(planned(GRID)), {id: Charge(Work({}, 6.0)) for id in "abc"}
+    assert amended(planned(GRID), launch, queued) == {"withdraws_all"}
+    assert amended(planned(GRID + "budget: {runs: 3}"), launch, queued, is_narrowed=True) == {"hands_over"}
+    assert amended(planned(GRID + "budget: {runs: 2}"), launch, queued, is_narrowed=True) == {"withdraws_all"}
 
 
-def test_a_grids_queued_runs_stay_under_the_latest_cap_and_rules(planned):
+def test_runs_under_way_go_on_under_the_latest_cap_and_rules(planned):
     launch = launch_of(planned(GRID))
     plan = planned(GRID + "budget: {gpu_hours: 3}\nstop: {nan: false}")
-    assert amended(plan, launch) == {"gpu_hours": 3, "stop_rules": stop_rules_of(plan.sweep)}
+    (amendment,) = decide(plan, Ledger(launches=[launch]), AHEAD).amendments
+    assert (amendment.gpu_hours, amendment.stop_rules) == (3, stop_rules_of(plan.sweep))
 
 
 def test_a_parents_new_budget_stops_its_childs_launch(planned, project):
     planned(TUNED)
     child = make_plan(project.write("child.yaml", 'from: sweep.yaml\ntrainer: {command: [echo, "${parent.dir}"]}'))
     launch = launch_of(child, is_a_descendants=True)
-    assert (amended(planned(TUNED), launch), amended(planned(TUNED + "budget: {runs: 2}"), launch)) == ({}, STOPPED)
+    assert amended(planned(TUNED), launch) == set()
+    assert amended(planned(TUNED + "budget: {runs: 2}"), launch) == REPLACED
 
 
 @pytest.mark.parametrize(
@@ -178,6 +194,7 @@ def test_a_parents_new_budget_stops_its_childs_launch(planned, project):
         (ended(State.INTERRUPTED), True, "waits for its parent"),
         (ended(State.FAILED), True, "failed"),
         (ended(State.DIVERGED), True, "diverged"),
+        (ended(loss=1, receipts=["lost"]), True, "is held"),
     ],
 )
 def test_a_child_needs_its_parents_folder(planned, project, status, has_folder, reason):

@@ -274,9 +274,12 @@ def test_a_child_keeps_the_loss_of_the_parent_that_it_read(project):
     project.await_workers()
     shutil.rmtree(project.store / before["parent.run_id"])
     project.write("stage.py", STAGE.replace('run["value"] +', '2 * run["value"] +'))
+    project.sweep("accept")
     project.launch("value=10,20")
     found = [(row["parent.loss"], row["caveat"]) for row in project.rows("value=10,20")]
     assert found == [(1, "its parent has been trained again since"), (2, "")]
+    project.launch("value=10,20", "--retrain")
+    assert [(row["parent.loss"], row["caveat"]) for row in project.rows("value=10,20")] == [(2, "")] * 2
 
 
 @pytest.mark.slow

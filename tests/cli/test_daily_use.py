@@ -1,40 +1,17 @@
 import csv
-import fcntl
 import json
 import os
-import pty
 import re
-import struct
-import subprocess
-import termios
-from contextlib import suppress
 
 import jsonschema
 import pandas as pd
 import pytest
-from conftest import REPOSITORY, SWEEP, until
+from conftest import REPOSITORY, until
+from terminal import in_terminal
 
 import sweep_tool
 from sweep_tool.cli.main import sweep
 from sweep_tool.spec.yaml_file import load_yaml
-
-
-def in_terminal(project, *words, columns=100, typed="", env=None):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("HHHH", 40, columns, 0, 0))
-    variables = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "NO_COLOR")}
-    process = subprocess.Popen(
-        [*SWEEP, *words], stdin=theirs, stdout=theirs, stderr=theirs, env=variables | {"TERM": "xterm"} | (env or {})
-    )
-    os.close(theirs)
-    os.write(ours, typed.encode())
-    shown = b""
-    with suppress(OSError):  # how a terminal says that its other end has closed
-        while data := os.read(ours, 4096):
-            shown += data
-    os.close(ours)
-    assert process.wait() == 0, shown.decode()
-    return shown.decode()
 
 
 @pytest.mark.slow
@@ -172,7 +149,7 @@ def test_help_has_an_example(name):
 def test_version_and_completion(project):
     assert project.run("--version").stdout == f"sweep {sweep_tool.__version__}\n"
     env = {"_SWEEP_COMPLETE": "bash_complete", "COMP_WORDS": "sweep launch --ret", "COMP_CWORD": "2"}
-    assert project.run(env=env).stdout.split() == ["plain,--retry"]
+    assert project.run(env=env).stdout.split() == ["plain,--retry", "plain,--retrain"]
 
 
 def test_a_failure_is_quoted_without_its_colours(project):
@@ -180,3 +157,22 @@ def test_a_failure_is_quoted_without_its_colours(project):
     project.write("sweep.yaml", "trainer: {command: [sh, -c, python train.py 2>&1]}")
     shown = project.launch(status=1).stdout
     assert "exit code 1: ValueError: broken\n  | loading\n" in shown
+
+
+def test_clean_names_and_removes_only_checkpoints_and_spares_another_sweeps(project):
+    kept = ["results.json", "train.log", "predictions.pt", "table.dat", "checkpoint-9/trainer_state.json"]
+    gone = ["checkpoint-9/rng.bin", "last.pt", "model.safetensors"]
+    script = f"cd $SWEEP_RUN_DIR; mkdir checkpoint-9; touch {' '.join(kept + gone)}"
+    project.write("sweep.yaml", f"trainer: {{command: [sh, -c, '{script}']}}\ngrid: {{x: [1, 2]}}")
+    project.launch()
+    project.launch("name=other", "x=2,3")
+    own, shared = (project.store / run["id"] / "work" for run in project.status())
+
+    def files(folder):
+        return {str(path.relative_to(folder)) for path in folder.rglob("*.*")}
+
+    done = project.sweep("clean", "--yes")
+    assert ", ".join(gone) in done.stdout and "another sweep has" in done.stderr
+    assert (files(own), files(shared)) == (set(kept), {*kept, *gone})
+    project.sweep("clean", "--yes", "--shared")
+    assert files(shared) == set(kept)

@@ -3,6 +3,9 @@
 import pytest
 from conftest import until
 
+import sweep_tool
+from sweep_tool import SweepError
+
 pytestmark = pytest.mark.slow
 
 ONE_AT_A_TIME = "executor: {slots: 1}\n"
@@ -55,12 +58,43 @@ def test_a_parents_new_budget_binds_its_childs_launch(project):
     assert len(started(project, "x")) == 2
 
 
-def test_a_grids_queued_runs_stay_but_are_listed_with_a_command(project):
+def test_runs_that_the_file_has_lost_are_withdrawn_but_not_those_of_other_points_or_sweeps(project):
     project.toy("params: {hold_at: 1}\ngrid: {x: [1, 2, 3]}\n" + ONE_AT_A_TIME)
     begin(project)
     project.sweep("launch", "--detach", "x=9")
-    edit(project, "1, 2, 3", "1, 4")
+    project.sweep("launch", "--detach", "name=other", "x=3")
+    edit(project, "1, 2, 3", "4, 5")
     said = project.sweep("launch", "--detach").stderr
-    assert "no longer wants 0 running and 2 queued runs" in said and "sweep cancel sweep.yaml --unwanted" in said
-    assert "Cancelled 2 runs" in project.sweep("cancel", "--unwanted").stdout
-    assert started(project, "x") == [1, 4, 9]
+    assert "of the runs that are under way" in said and "sweep cancel sweep.yaml --unwanted" in said
+    assert started(project, "x") == [1, 3, 4, 5, 9]
+
+
+@pytest.mark.usefixtures("anywhere")
+def test_a_grids_lowered_budget_holds(project):
+    project.toy("params: {hold_at: 1}\ngrid: {x: [1, 2, 3, 4]}\nbudget: {runs: 4}")
+    project.extra += ["executor.max_running=1" if project.extra else "executor.slots=1"]
+    begin(project)
+    edit(project, "runs: 4", "runs: 2")
+    project.sweep("launch", "--detach")
+    assert started(project, "x") == [1, 2]
+
+
+def test_a_narrowed_launch_gives_its_code_to_its_own_runs_alone(project):
+    project.toy("params: {hold_at: 1}\ngrid: {x: [1, 2, 3]}\n" + ONE_AT_A_TIME)
+    begin(project)
+    project.write("toy.py", (project.root / "toy.py").read_text().replace("loss=", "mended=1, loss="))
+    project.sweep("launch", "--detach", "--where", "x == 3")
+    assert started(project, "x") == [1, 2, 3]
+    assert [(row.get("mended"), row["held"]) for row in project.rows()] == [(None, True), (None, True), (1, False)]
+
+
+def test_a_launch_that_cannot_start_withdraws_nothing(project, monkeypatch):
+    def refuse(*_):
+        raise SweepError("no room")
+
+    project.toy("params: {hold_at: 1}\ngrid: {x: [1, 2, 3]}\n" + ONE_AT_A_TIME)
+    begin(project)
+    monkeypatch.setattr("sweep_tool.launching.starting.take_snapshot", refuse)
+    with pytest.raises(SweepError, match="no room"):
+        sweep_tool.launch(project.file)
+    assert started(project, "x") == [1, 2, 3]

@@ -73,7 +73,9 @@ def test_what_is_left_out_is_counted():
     frame.loc[1, ["state", "loss"]] = "diverged", np.nan
     frame.loc[2, ["loss", "code_version"]] = np.nan, "b"
     frame.loc[3, "code_version"] = "b"
-    found = fit(frame, "chinchilla", draws=50)
+    with pytest.raises(SweepError, match="2 versions of the code"):
+        fit(frame)
+    found = fit(frame, "chinchilla", draws=50, roles={"code_version": "ignore"})
     assert found.left_out == {
         "interrupted": 1,
         "diverged": 1,
@@ -81,7 +83,6 @@ def test_what_is_left_out_is_counted():
         "averaged with another seed": 22,
     }
     assert found.params == approx(TRUE, rel=1e-4)
-    assert "2 versions of the code" in found.warnings[0]
 
 
 @pytest.mark.slow
@@ -121,7 +122,7 @@ def test_checkpoints_of_one_run_are_resampled_together():
     ("frame", "options", "message"),
     [
         (runs().iloc[::5], {"law": "chinchilla"}, "5 parameters, so needs more distinct points than the 5 here"),
-        (runs().assign(D=1e9, N=range(1, 26)), {"law": "chinchilla"}, "every run has the same D"),
+        (runs().assign(D=1e9, N=np.arange(1, 26) * 1e7), {"law": "chinchilla"}, "every run has the same D"),
         (runs().assign(loss=lambda r: r.loss.mask(r.index == 7, 0)), {}, "row 7: loss is 0"),
         (runs().drop(columns="D"), {}, "name it with --d"),
         (runs(), {"law": "chinchila"}, "did you mean 'chinchilla'"),

@@ -161,3 +161,34 @@ def test_published_scores():
 def test_scores_without_a_size_or_a_variable_are_refused():
     with pytest.raises(SweepError, match="size"):
         sweep_tool.fit(pd.DataFrame({"method": list("aabb"), "bleu": [10.0, 12, 20, 23]}), score="bleu")
+
+
+@pytest.mark.parametrize(
+    ("model", "changes", "score", "message"),
+    [
+        ("run0", {"n-shot": {"hard": 10}}, 0.3, "run0.json has 0 shots; odd.json has 10 shots"),
+        ("run0", {"config": {"limit": 10}}, 0.3, "odd.json has 0 shots, --limit 10"),
+        ("run0", {}, 0.4, "run0.json and odd.json disagree"),
+        ("run0/checkpoint-100", {}, 0.3, "both match row"),
+        ("run0,revision=step100", {}, 0.3, "both match row"),
+        ("run0,peft=adapter", {}, 0.3, "both match row"),
+    ],
+)
+def test_the_harnesss_files_are_joined_only_if_they_are_alike(project, model, changes, score, message):
+    def write(name, model, score, changes):
+        config = {"model_args": f"pretrained={model}"} | changes.get("config", {})
+        return project.write(
+            name, json.dumps({"results": {"hard": {"acc,none": score}}} | changes | {"config": config})
+        ).name
+
+    table = wide()[["N", "D", "loss"]].assign(name=lambda rows: [f"run{number}" for number in rows.index])
+    files = [write("run0.json", "run0", 0.3, {}), write("odd.json", model, score, changes)]
+    with pytest.raises(SweepError, match=message):
+        fit([table, *files], score="hard.acc")
+
+
+def test_each_task_of_a_long_table_keeps_its_own_scale():
+    table = grid()
+    tasks = [table.assign(task=name, score=unit * true_score(table.loss)) for name, unit in (("a", 1), ("b", 100))]
+    found = fit(pd.concat(tasks), score="score", by="task").predict(*BIG).set_index("task").score
+    assert 0.25 < found["a"] < 1 and found["b"] == approx(100 * found["a"])

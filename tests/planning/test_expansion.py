@@ -203,9 +203,29 @@ def test_an_unknown_override_is_refused(refusal):
     assert "did you mean 'lr'?" in refusal("params: {lr: 1}", "lrr=2")
 
 
-def test_an_unused_parameter_is_a_warning(project):
-    plan = make_plan(project.write("sweep.yaml", EXPLICIT + "params: {lr: 1, lrr: 2}"))
-    assert plan.warnings == ["sweep.yaml:2: params.lrr: reaches no argument of the trainer; did you mean 'lr'?"]
+def test_a_parameter_that_reaches_no_argument_is_not_launched(project):
+    project.write("sweep.yaml", EXPLICIT + "params: {lr: 1, lrr: 2}")
+    fault = "sweep.yaml:2: params.lrr: reaches no argument of the trainer; did you mean 'lr'?"
+    assert fault in project.sweep("plan").stderr and fault in project.launch(status=2).stderr
+    assert not project.store.exists() and not make_plan(project.file, ["labels=[lrr]"]).unpassed
+
+
+@pytest.mark.parametrize(
+    ("trainer", "is_refused"),
+    [
+        ("", True),
+        (", args: {max_norm: '${clip}'}", True),
+        (", flags: {nulls: true}", False),
+        (", flags: {nulls: false}", False),
+        (", flags: none", False),
+        (", args: {clipped: '${is_clipped}'}", False),
+    ],
+)
+def test_a_swept_null_is_passed_or_said_to_be_the_default(project, trainer, is_refused):
+    text = (
+        f"trainer: {{command: [echo]{trainer}}}\ngrid: {{clip: [1.0, null]}}\nderive: {{is_clipped: clip is not None}}"
+    )
+    assert [each.name for each in make_plan(project.write("sweep.yaml", text)).unpassed] == ["clip"] * is_refused
 
 
 def test_all_problems_come_together_and_nothing_is_written(project):

@@ -57,6 +57,7 @@ def test_a_wrong_pattern_is_mended_without_running_again(project):
     assert "loss, was not caught" in project.sweep("metrics", log).stderr
     program(project, "", r"metrics: {patterns: ['step (?P<step>\d+): loss=(?P<loss>\S+)']}")
     assert project.json("metrics", log)["rows"] == [{"step": 7, "loss": 2.5}]
+    project.write("train.py", "print('step 7: loss=2.5')")
     project.launch("--retry")
     program(project, "", r"metrics: {patterns: ['wrong (?P<loss>\S+)']}")
     project.sweep("metrics", "--reread")

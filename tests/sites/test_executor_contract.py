@@ -74,7 +74,7 @@ def test_cancel_stops_running_and_queued_runs_until_retry(project):
     }
 
 
-def test_queued_runs_keep_their_code_and_find_relative_data(project):
+def test_an_edit_reaches_no_queued_run_and_each_finds_relative_data(project):
     project.write("helper.py", "VALUE = 1")
     project.write("data/number.txt", "10")
     (project.root.parent / "above.txt").write_text("100")
@@ -92,10 +92,8 @@ def test_queued_runs_keep_their_code_and_find_relative_data(project):
     project.sweep("launch", "--detach", limit)
     for name in ("train.py", "helper.py"):
         project.write(name, "raise SystemExit('edited')")
-    later = project.background(limit)
-    until(lambda: len(list(project.store.glob("sweeps/*/*/staffed"))) == 2)
     project.release()
-    assert later.wait(120) == 0
+    until(lambda: project.states() == ["done"] * 2, 120)
     rows = project.rows()
     assert [row["total"] for row in rows] == [111, 111]
     assert rows[0]["code_version"] == rows[1]["code_version"] != ""

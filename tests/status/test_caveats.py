@@ -8,8 +8,6 @@ import subprocess
 import pytest
 from conftest import Project, until
 
-import sweep_tool
-
 PRINTS_LOSS = r"metrics: {patterns: ['loss (?P<loss>\S+)']}"
 READS = "import json, sys\nprint('loss', json.load(open(sys.argv[1].split('=')[1]))['offset'])"
 
@@ -40,29 +38,25 @@ def test_an_edited_settings_file_is_named_everywhere_until_it_is_accepted(projec
     project.write("configs/base.json", '{"offset": 0.3}')
     project.extra = ["n_params=1M,2M,4M,8M,16M"]
     clause = "configs/base.json has changed since it trained"
-    assert clause in project.launch().stderr
+    assert "configs/base.json changed since 4 finished runs" in project.launch(status=2).stderr
     assert caveats(project) == [clause] * 4 + [""]
-    assert len(list(project.store.glob("*/attempt-*"))) == 5
+    assert len(list(project.store.glob("*/attempt-*"))) == 4
     first = project.status()[0]
-    assert first["caveat"] == clause
-    (warning,) = project.json("plan")["warnings"]
-    assert all(part in warning for part in (first["id"][:8], clause, "trainer.version", "sweep accept"))
-    for verb in ("status", "results", "report"):
+    assert (first["caveat"], first["held"]) == (clause, False)
+    warning, _ = project.json("plan")["warnings"]
+    assert all(part in warning for part in (first["id"][:8], clause, "--retrain", "sweep accept"))
+    for verb in ("status", "results", "report", "fit"):
         assert warning in project.sweep(verb).stderr
     assert clause in (project.root / "report.html").read_text()
     assert clause in project.run("show", first["id"]).stdout
-    project.sweep("results", "-o", "runs.csv")
-    for source in (project.root / "runs.csv", sweep_tool.results(project.file, project.extra)):
-        assert any(clause in warning for warning in sweep_tool.fit(source, "power").warnings)
-    assert any(first["id"][:8] in warning for warning in project.json("fit")["warnings"])
     assert len(project.rows("--where", "caveat != ''")) == 4
 
     assert len(project.json("accept", "--where", "n_params < 3M")["accepted"]) == 2
     assert caveats(project) == ["", "", clause, clause, ""]
     project.write("configs/base.json", '{"offset": 0.6}')
-    assert caveats(project) == [clause] * 5
+    assert caveats(project) == [clause] * 4 + [""]
     project.write("configs/base.json", '{"offset": 0}')
-    assert caveats(project) == [""] * 4 + [clause]
+    assert caveats(project) == [""] * 5
 
 
 def test_edits_that_change_no_run_give_no_caveat(project):
@@ -191,7 +185,8 @@ def test_two_projects_that_share_a_store(project, tmp_path, monkeypatch):
     script(project, "print('loss 1.111')")
     script(other, "print('loss 9.999')")
     project.launch()
-    assert "Nothing to launch" in other.launch().stdout
+    assert "train.py changed" in other.launch(status=2).stderr
+    assert "belong to the project" in other.launch("--retrain", status=2).stderr
     assert caveats(other) == [f"it was trained by other code, in the project {project.root}"]
     assert caveats(project) == [""]
 
@@ -330,12 +325,36 @@ def test_each_run_has_its_own_place_for_relative_writes(project, params):
     assert json.loads(project.run("show", rows[1]["run_id"], "--json").stdout)["relative_files"]
 
 
-@pytest.mark.parametrize("params", ["{}", "{out: checkpoints}", "{out: '${root}/checkpoints'}"])
-def test_runs_that_share_a_folder_of_the_project(project, params):
+def test_no_run_continues_a_checkpoint_in_a_folder_of_the_project(project, params):
     script(project, CONTINUES, rest=f"{WIDTHS}params: {params}")
     (project.root / "checkpoints").mkdir()
+    assert "give the trainer ${run.dir}" in project.launch(status=1).stdout
+    assert [(row["state"], row.get("loss")) for row in project.rows()][1:] in (
+        [("failed", None), ("new", None)],
+        [("new", None)] * 2,  # the first was stopped at its save
+    )
+
+
+def test_the_first_save_stops_the_launch_whatever_the_names_unless_the_folder_is_said_to_be_shared(project, tmp_path):
+    (tmp_path / "attic").mkdir()
+    code = "import sys, runpy\nopen(sys.argv[1].split('=')[1] + '/blob.dat', 'w').close()\nrunpy.run_path('toy.py')"
+    project.write("train.py", code)
+    project.toy(f"params: {{keep: {tmp_path}/attic, hold_at: 1, trainer.command: [python, -S, train.py]}}\n{WIDTHS}")
+    assert "trainer.shared: [keep]" in project.launch(status=1).stdout
+    assert project.states() == ["failed", "new", "new"]
+    project.release()
+    project.launch("--retry", "trainer.shared=[keep]")
+    assert [(row["state"], row["caveat"]) for row in project.rows()] == [("done", "")] * 3
+
+
+def test_a_value_that_is_edited_in_a_file_which_the_trainer_gets_by_name(project):
+    script(project, "print('loss 1')", "args: {size: '${net.name}'}", "params: {net: small}")
+    project.write("conf/net/small.yaml", "name: small\nwidth: 64")
     project.launch()
-    assert [(row["loss"], row["caveat"]) for row in project.rows()] == [(8, "other runs saved to checkpoints too")] * 3
+    project.write("conf/net/small.yaml", "name: small\nwidth: 128")
+    assert [(row["held"], row["caveat"]) for row in project.rows()] == [
+        (True, "it was trained with net.width=64, not 128")
+    ]
 
 
 def test_a_folder_for_each_run_in_the_project_is_left_alone(project):

@@ -20,11 +20,11 @@ def test_a_branch_has_the_version_of_its_trunk_too(project):
         """
     )
     project.launch()
-    project.write("toy.py", (project.root / "toy.py").read_text() + "# mended")
-    project.launch("steps=10,20,30")
-    first, second, third = (row["code_version"].split("+") for row in project.rows("steps=10,20,30"))
-    assert first == second == third[:1]
-    assert len(third) == 2
+    project.write("toy.py", (project.root / "toy.py").read_text() + "mended = True")
+    assert "toy.py changed" in project.launch("steps=30", status=2).stderr  # which would go on from an old trunk
+    project.launch("steps=10,20,30", "--retrain")
+    assert len({row["code_version"] for row in project.rows("steps=10,20,30")}) == 1
+    assert [event["step"] for event in project.events("start")].count(0) == 2
 
 
 @pytest.mark.slow
@@ -50,11 +50,11 @@ def test_code_outside_the_snapshot(project, tmp_path, trainer):
     rows = project.rows("+x=0,1,2")
     assert [row["loss"] for row in rows] == [1, 1, 22]
     assert rows[0]["code_version"] == rows[1]["code_version"] != rows[2]["code_version"]
-    assert not any(row["caveat"] for row in rows)
+    assert [row["held"] for row in rows] == [True, True, False] and "size.py" in rows[0]["caveat"]
 
 
 @pytest.mark.slow
-def test_an_upgrade_of_a_built_in_trainer(project, tmp_path, monkeypatch):
+def test_only_a_new_version_number_of_the_built_in_trainers_is_asked_about(project, tmp_path, monkeypatch):
     installed = tmp_path / "installed"
     for name in ("sweep_tool", "conf"):
         shutil.copytree(REPOSITORY / name, installed / name)
@@ -63,12 +63,15 @@ def test_an_upgrade_of_a_built_in_trainer(project, tmp_path, monkeypatch):
     project.launch()
     until(lambda: not project.worker_pids())
     with (installed / "sweep_tool/trainers/torch_llama/model.py").open("a") as file:
-        file.write("# upgraded\n")
-    project.launch("lr=0.02")
-    assert len({row["code_version"] for row in project.rows("lr=0.01,0.02")}) == 2
+        file.write("upgraded = True\n")
+    project.write("unrelated.py", "print(1)")
+    assert "Nothing to launch" in project.launch(env={}).stdout
+    with (installed / "sweep_tool/version.py").open("a") as file:
+        file.write("BUILT_IN_TRAINERS = 'next'\n")
+    assert "the built-in trainer changed" in project.launch(env={}, status=2).stderr
 
 
-def test_queued_runs_keep_their_code_when_another_pool_takes_them(project):
+def test_queued_runs_get_the_latest_code_whichever_pool_queued_them(project):
     project.toy("grid: {x: [1, 2, 3]}\nderive: {hold_at: 1 if x == 1 else None}\nexecutor: {slots: 1}")
     project.sweep("launch", "--detach")
     project.await_starts(1)
@@ -78,5 +81,5 @@ def test_queued_runs_keep_their_code_when_another_pool_takes_them(project):
     project.release()
     assert later.wait(60) == 0
     rows = project.rows("x=1,2,3,4")
-    assert [row.get("edited") for row in rows] == [None, None, None, 1]
-    assert [row["code_version"] == rows[0]["code_version"] for row in rows] == [True, True, True, False]
+    assert [row.get("edited") for row in rows] == [None, 1, 1, 1]
+    assert [row["code_version"] == rows[0]["code_version"] for row in rows] == [True, False, False, False]

@@ -68,3 +68,8 @@ def test_a_breakdown_is_the_first_step_from_which_a_metric_never_recovered(tmp_p
     breakdowns = last_values(last).breakdowns
     assert repr(breakdowns) == "{'loss': [inf, 3], 'val_loss': [nan, 6]}"
     assert divergence(breakdowns, "val_loss") == "loss is inf at step 3"
+
+
+def test_half_a_character_is_mended():
+    (report,) = parse_lines([r'{"step": 1, "sample": "cut \ud83d", "caf\udce9": 3}'])
+    assert report.values == {"sample": "cut ?", "caf?": 3}

@@ -258,3 +258,17 @@ def test_published_tables_with_variables(tmp_path):
     tables = outside("tables")
     assert step_law_scores(tmp_path, tables)["above_best"] <= 0.0025
     assert task_r_squared(tmp_path, tables, "experts", 0.05)["r_squared"] >= 0.8
+
+
+def test_a_recipe_replaces_only_a_file_that_is_as_sweep_wrote_it(project):
+    project.toy(
+        "grid: {n_params: [30M, 120M], tokens: [1B, 4B]}\nderive: {x: 400 / n_params**0.34 + 410 / tokens**0.28}"
+    )
+    project.launch()
+    for flops in ("1e20", "1e21"):
+        project.sweep("fit", "--flops", flops, "-o", "big.yaml")
+    edited = (project.root / "big.yaml").read_text().replace("metric:", "# Mine.\nmetric:")
+    project.write("big.yaml", edited)
+    for name in ("big.yaml", "sweep.yaml"):
+        assert "choose another name" in project.sweep("fit", "--flops", "1e22", "-o", name, status=2).stderr
+    assert (project.root / "big.yaml").read_text() == edited

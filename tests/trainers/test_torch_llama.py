@@ -9,6 +9,7 @@ import yaml
 from conftest import REPOSITORY, until
 
 import sweep_tool
+from sweep_tool.choose.registry import make_plan
 from sweep_tool.trainers.llama.schedule import learning_rate
 from sweep_tool.trainers.llama.settings import Shape
 from sweep_tool.trainers.torch_llama.model import Llama
@@ -45,6 +46,7 @@ def test_packaged_defaults_are_the_trainers():
     assert packaged.pop("model").items() <= {name: f.default for name, f in Shape.model_fields.items()}.items()
     assert packaged.pop("data") == {"kind": "stdlib"}
     assert packaged.pop("sources") is None  # which passes nothing
+    assert packaged.pop("g_rounding") == "stochastic"  # which only runs without g_format get, and which keeps their ids
     assert packaged.items() <= own.items()
 
 
@@ -109,3 +111,13 @@ def test_a_resumed_run_has_the_losses_of_an_unbroken_one(project, quantizer):
     assert (row["attempts"], len(row["data_version"])) == (2, 12)
     assert row["val_loss"] < 2.6
     assert "steps 1 to" not in project.run("logs", row["run_id"]).stdout
+
+
+def test_gradients_round_without_bias_by_default_and_older_runs_keep_their_ids(project):
+    project.write("sweep.yaml", "trainer: torch_llama\nparams: {model: 13k, steps: 20, lr: 0.01}")
+    runs = [
+        make_plan(project.file, overrides).points[0].run
+        for overrides in ([], ["+g_format=mxfp4"], ["+g_format=mxfp4", "+g_rounding=stochastic"])
+    ]
+    assert [run.trainer.args["g_rounding"] for run in runs] == ["stochastic", "unbiased", "stochastic"]
+    assert (runs[0].id, runs[2].id) == ("acd88a304fb9454d", "cf2ef7a4db7bf141") and runs[1].id != runs[2].id

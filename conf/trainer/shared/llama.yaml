@@ -94,6 +94,10 @@ defaults:
   eval_every: null
   checkpoint_seconds: 600
 
+# Run ids rest on the defaults, so the better rounding is chosen here.
+derive:
+  g_rounding: '"stochastic" if g_format == "none" else "unbiased"'
+
 volatile: [n_params, grad_accum, device, log_every, eval_every, checkpoint_seconds, compile, activation_checkpointing, fsdp, mesh]
 
 branch:

@@ -179,7 +179,7 @@ class SearchStrategy(Wrapper):
         """Describe a study's trials. Curves are slow to read, so only trials in the states `with_curves` get theirs."""
         described = []
         for trial in study.trials:
-            state, value = trial.outcome
+            state, value, _ = trial.outcome
             curve = self._mean_curve(trial.runs, history) if trial.runs and state in with_curves else {}
             described.append(Trial(trial.values, state, value, curve))
         return described

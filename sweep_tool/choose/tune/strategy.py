@@ -262,7 +262,7 @@ class Tune(Wrapper):
         if found.outcome is Untried.FAILED:
             notes.append(
                 f"tuning {self.describe(cell)} is blocked by a run that failed or was cancelled (launch with --retry), "
-                "or that finished without the metric"
+                "that is held for a caveat, or that finished without the metric"
             )
         elif found.outcome == math.inf:
             notes.append(f"every trial of {self.describe(cell)} diverged")

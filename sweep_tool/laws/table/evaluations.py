@@ -1,14 +1,19 @@
 """The result files of lm-evaluation-harness. Each is one model's row, which joins that model's run in another table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Any
 
 import pandas as pd
 
 from sweep_tool.errors import SweepError
+from sweep_tool.laws.options import split_names
 
 MODEL = "evaluated_model"  # the column that marks such a row
+_HOW = ".evaluated_with"  # ends the column that says how a task was scored
+_PART_OF_THE_MODEL = ("revision", "subfolder", "peft", "delta", "gguf_file")
+_REPEATABLE = 0.01  # the share by which two scorings of one model may differ
 
 
 def is_evaluation(document: dict[str, Any]) -> bool:
@@ -25,26 +30,64 @@ def row_of(document: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(args, dict):
         args = dict(pair.partition("=")[::2] for pair in str(args).split(","))
     model = str(args.get("pretrained") or document.get("model_name") or "")
-    row: dict[str, Any] = {MODEL: f"{model}@{args['revision']}" if args.get("revision") else model}
+    row: dict[str, Any] = {
+        MODEL: "@".join([model, *(str(args[name]) for name in _PART_OF_THE_MODEL if args.get(name))])
+    }
     if size := config.get("model_num_parameters"):
         row["n_params"] = size
     for task, scores in document["results"].items():
+        row[task + _HOW] = _how_scored(document, task)
         for name, value in scores.items():
             if isinstance(value, int | float):
                 row[f"{task}.{name.removesuffix(',none').replace(',', '.')}"] = value
     return row
 
 
-def by_model(evaluations: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Put each model's files in one row. Where several have a task, the last counts."""
-    return pd.concat(evaluations).groupby(MODEL, as_index=False, sort=False).last()
+def _how_scored(document: dict[str, Any], task: str) -> str:
+    def under(section: str, key: str) -> Any:
+        values = document.get(section)
+        return values.get(key) if isinstance(values, dict) else None
+
+    shots = under("n-shot", task) or under("config", "num_fewshot") or 0
+    limit = under("config", "limit")
+    parts = [f"{shots} shots", limit and f"--limit {limit}", document.get("chat_template") and "a chat template"]
+    return ", ".join(filter(None, parts))
+
+
+def by_model(evaluations: Mapping[str, pd.DataFrame], score: str | None) -> pd.DataFrame:
+    """Put each model's files in one row. `evaluations` goes by file, and `score` names the columns to be used."""
+    table = pd.concat([each.set_axis([file]) for file, each in evaluations.items()])
+    ways = [name for name in table if name.endswith(_HOW)]
+    used = [name for name in table if any(fnmatchcase(name, pattern) for pattern in split_names(score))]
+    for way in ways:
+        if scores := [name for name in used if name.startswith(way.removesuffix(_HOW) + ".") and name != way]:
+            _check_alike(table, way, scores)
+    return table.drop(columns=ways).groupby(MODEL, as_index=False, sort=False).last()
+
+
+def _check_alike(table: pd.DataFrame, way: str, scores: list[str]) -> None:
+    kinds = table[way].dropna().drop_duplicates()
+    if len(kinds) > 1:
+        listed = "; ".join(f"{file} has {kind}" for file, kind in kinds.items())
+        raise SweepError(f"{way.removesuffix(_HOW)} was scored in different ways: {listed}; give the files of one way")
+    for name in scores:
+        for model, values in table[name].dropna().groupby(table[MODEL][table[name].notna()]):
+            if values.max() - values.min() > _REPEATABLE * abs(values.max()):
+                files = f"{values.idxmin()} and {values.idxmax()}"
+                raise SweepError(f"{files} disagree on {name} of {model}, as two checkpoints would; give only one")
 
 
 def with_evaluations(tables: dict[str, pd.DataFrame], models: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Add each model's scores to the one run that has its name, or a part of its path, in some cell."""
     tables = {name: table.copy() for name, table in tables.items()}
+    joined: dict[tuple[str, Any], str] = {}
     for _, row in models.iterrows():
         source, index = _run_of(row[MODEL], tables)
+        if (other := joined.setdefault((source, index), row[MODEL])) != row[MODEL]:
+            raise SweepError(
+                f"the models '{other}' and '{row[MODEL]}' both match row {index} of {source}; give only the files of "
+                "the checkpoint whose loss that row has"
+            )
         for column, value in row.drop([MODEL, "n_params"], errors="ignore").dropna().items():
             tables[source].loc[index, str(column)] = value
     return tables

@@ -7,7 +7,7 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.catalogue import CONFIRMATION
-from sweep_tool.laws.options import LawSpec
+from sweep_tool.laws.options import KNOWN, LawSpec
 from sweep_tool.laws.table.columns import (
     ROLE_OF_SYMBOL,
     checked_table,
@@ -20,7 +20,7 @@ from sweep_tool.laws.table.groups import label
 from sweep_tool.laws.table.numbers import parse_column, table_mark
 from sweep_tool.laws.table.runs import Runs, some_rows
 from sweep_tool.names import unit_in_name, unit_of
-from sweep_tool.roles import ENDED_WELL, Role, Roles, has_usual_name, state_word
+from sweep_tool.roles import ENDED_WELL, SCALES, Role, Roles, has_usual_name, state_word
 
 # Checks of N, D and C against each other and against common sense. Each message names the column.
 
@@ -33,13 +33,21 @@ _FEWEST_TOKENS_PER_PARAMETER = 0.2
 _RISING = 0.5  # a rank correlation of the loss with compute
 
 
-def check_sizes(runs: Runs) -> None:
-    """Warn of columns that seem to hold something else."""
+def check_sizes(runs: Runs, spec: LawSpec) -> None:
+    """Refuse a column that seems to hold something else, unless the user has named the sizes."""
     if runs.rows.empty:
         return
     if {"N", "D", "C"} <= set(runs.rows):
         _check_compute(runs, is_named=runs.roles.name(Role.FLOPS) in runs.roles.declared)
-    runs.warnings.extend(_doubts(runs.rows, runs.columns))
+    doubts = list(_doubts(runs.rows, runs.columns))
+    is_named = bool(spec.params) or not runs.roles.declared.isdisjoint(runs.roles.names(*SCALES))
+    is_of_a_sweep = "swept" in runs.table.attrs or not spec.has_losses
+    if doubts and not (is_named or is_of_a_sweep):
+        raise SweepError(f"{doubts[0]}. If it is right as it stands, say so by naming it with that option")
+    runs.warnings.extend(doubts)
+    if "loss" in runs.rows and rises_with_compute(runs.rows):
+        loss = runs.columns["loss"]
+        runs.warnings.append(f"{loss} rises with compute, and the built-in laws fall; if higher is better, use --score")
 
 
 def _check_compute(runs: Runs, *, is_named: bool) -> None:
@@ -86,8 +94,6 @@ def _doubts(rows: pd.DataFrame, names: Mapping[str, str]) -> Iterator[str]:
                 f"{names['D']} is only about {ratio:.2g} times {names['N']}, so it may count steps or sequences and "
                 "not tokens, or the two may be swapped; name the columns with --n and --d"
             )
-    if "loss" in rows and rises_with_compute(rows):
-        yield f"{names['loss']} rises with compute, and the built-in laws fall; if higher is better, use --score"
 
 
 def rises_with_compute(rows: pd.DataFrame) -> bool:
@@ -103,7 +109,7 @@ def rises_with_compute(rows: pd.DataFrame) -> bool:
 
 # The main part.
 
-_VERSIONS = {"code_version": "code", "data_version": "data"}
+VERSIONS = {"code_version": "code", "data_version": "data"}
 _SMALLEST_WITHOUT_UNIT = 1e4  # a smaller size must be in millions or the like
 _LARGEST = {"N": 1e14, "D": 1e16, "C": 1e30}
 _HOW_DERIVED = {"C": "6 * {N} * {D}", "D": "{C} / (6 * {N})", "N": "{C} / (6 * {D})"}
@@ -132,7 +138,7 @@ def read_runs(
     _add_loss_and_sizes(runs, found, needed)
     if spec.has_losses and "loss" not in runs.rows:
         raise missing(Role.LOSS, runs.roles, table)
-    check_sizes(runs)
+    check_sizes(runs, spec)
     for name in extra:
         _add_column(runs, name, name, read_numbers(runs, name, name))
     for role in ("lr", "batch"):
@@ -143,8 +149,8 @@ def read_runs(
         elif role in found and role not in extra:
             _add_setting(runs, role, found[role])
     _add_runs_and_seeds(runs, found)
-    _warn_of_mixed_versions(runs)
-    _warn_of_caveats(runs)
+    _check_one_version(runs)
+    _leave_out_held_rows(runs)
     if runs.rows.empty:
         raise SweepError(f"no row can be used: {'; '.join(runs.left_out)}")
     runs.all_rows = runs.rows
@@ -290,25 +296,25 @@ def _add_runs_and_seeds(runs: Runs, found: Found) -> None:
         runs.drop(told_apart.duplicated() & (runs.rows.run != ""), "the same run as another row")
 
 
-def _warn_of_mixed_versions(runs: Runs) -> None:
-    for name, what in _VERSIONS.items():
-        if name not in runs.table:
+def _check_one_version(runs: Runs) -> None:
+    """Each source has its own names for versions, and each dataset has its own version."""
+    apart = [name for name in ("source", KNOWN, *runs.roles.names(Role.CATEGORY)) if name in runs.table]
+    for name, what in VERSIONS.items():
+        if name not in runs.table or name in runs.roles.declared:
             continue
-        versions = {version for cell in runs.source(name).dropna() for version in str(cell).split("+")}
-        if len(versions) > 1:
-            runs.warnings.append(
-                f"the runs come from {len(versions)} versions of the {what} (column {name}), so may not be comparable"
-            )
+        keys = [runs.source(each).map(str) for each in apart if what == "data" or each in ("source", KNOWN)]
+        cells = runs.source(name).dropna().map(str)
+        for _, own in cells.groupby([key[cells.index] for key in keys]) if keys else [("", cells)]:
+            if len(versions := sorted({version for cell in own for version in cell.split("+")})) > 1:
+                raise SweepError(
+                    f"the runs come from {len(versions)} versions of the {what}; fit one, as with --where "
+                    f"'{name} == \"{versions[0]}\"', or if they are comparable, add --role {name}=ignore"
+                )
 
 
-def _warn_of_caveats(runs: Runs) -> None:
-    """Name the rows that may not be what they claim. They are fitted all the same."""
-    if "caveat" not in runs.table:
-        return
-    caveats = runs.source("caveat").dropna().astype(str)
-    caveats = caveats[caveats != ""]
-    if not caveats.empty:
-        runs.warnings.append(
-            f"a caveat is on {some_rows(caveats.index)} (the first: {caveats.iloc[0]}); train those again with a new "
-            "trainer.version, leave them out with --where, or clear it with `sweep accept`"
-        )
+def _leave_out_held_rows(runs: Runs) -> None:
+    """Sweep's own results say which rows count. In those of earlier releases, no row with a caveat does."""
+    if "caveat" in runs.table and "run_id" in runs.table and "caveat" not in runs.roles.declared:
+        has_caveat = runs.source("caveat").fillna("") != ""
+        is_held = runs.source("held").astype(str).str.lower() == "true" if "held" in runs.table else has_caveat
+        runs.drop(is_held, "held for its caveat")

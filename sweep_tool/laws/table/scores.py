@@ -27,7 +27,7 @@ _LOWEST, _HIGHEST = 0.001, 0.999  # of a score that stands for a loss
 class ScoredTask:
     name: str
     scores: pd.Series  # as fractions, for each run
-    unit: float  # 100 if the table has percentages, and otherwise 1
+    unit: float  # 100 if the task has percentages, and otherwise 1
     chance: float | None  # as a fraction
     own_loss: pd.Series | None = None
     standard_error: float = 0.0
@@ -92,8 +92,10 @@ def _fractions(table: pd.DataFrame, name: str) -> tuple[pd.Series, float]:
             f"row {wrong.index[0]}: {name} is {wrong.iloc[0]:g}; a score is a fraction or a percentage, and higher "
             "is better. For another kind of metric, give an expression that falls with scale as the loss"
         )
-    unit = 100.0 if values.max() > 1 else 1.0
-    return values / unit, unit
+    # Of several sources, one may have fractions and another percentages.
+    sources = table["source"] if table.attrs.get("is_joined") else pd.Series("", table.index)
+    units = np.where(values.groupby(sources).transform("max") > 1, 100.0, 1.0)
+    return values / units, float(units.max())
 
 
 def _chance(table: pd.DataFrame, options: Options) -> float | None:
@@ -107,14 +109,13 @@ def _chance(table: pd.DataFrame, options: Options) -> float | None:
     return chance / 100 if chance >= 1 else chance
 
 
-def _task(table: pd.DataFrame, score: str, name: str, options: Options, unit: float | None = None) -> ScoredTask:
-    scores, own_unit = _fractions(table, score)
+def _task(table: pd.DataFrame, score: str, name: str, options: Options) -> ScoredTask:
+    scores, unit = _fractions(table, score)
     own_loss = None if options.loss else own_loss_of(score, list(table.columns))
-    unit = unit or own_unit
     errors = _numbers(table, f"{score}_stderr").dropna() if f"{score}_stderr" in table else []
     return ScoredTask(
         name=name,
-        scores=scores * own_unit / unit,
+        scores=scores,
         unit=unit,
         chance=_chance(table, options),
         own_loss=_numbers(table, own_loss) if own_loss else None,
@@ -154,10 +155,9 @@ def _from_long(table: pd.DataFrame, names: list[str], by: str, options: Options)
     row_of_run = pd.Series(firsts.index, firsts.to_numpy())
     tasks = []
     for score in names:
-        _, unit = _fractions(table, score)
         for label, rows in table.groupby(table[by].map(groups.label), sort=False):
             own = rows.set_axis(row_of_run[run_of_row[rows.index]].to_numpy())
-            task = _task(own, score, f"{label}/{score}" if len(names) > 1 else str(label), options, unit)
+            task = _task(own, score, f"{label}/{score}" if len(names) > 1 else str(label), options)
             if task.scores.notna().any():
                 tasks.append(replace(task, own_loss=_numbers(own, loss)) if loss and is_loss_of_task else task)
     if loss and is_loss_of_task:

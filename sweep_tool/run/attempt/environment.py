@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from sweep_tool.planning.command import uses_launcher
-from sweep_tool.planning.run import Run, processes_per_node
-from sweep_tool.run.attempt.named_paths import Freezer, is_built_in
+from sweep_tool.planning.run import Run, is_built_in, processes_per_node
+from sweep_tool.run.attempt.named_paths import Freezer
 from sweep_tool.run.metrics.paths import HOOK, OPENED_LOG, WANDB_LOG, Placeholders
 from sweep_tool.run.site import Grant
 from sweep_tool.spec.language.values import fill, parse_duration

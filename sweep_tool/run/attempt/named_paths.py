@@ -2,13 +2,14 @@
 
 import os
 import re
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sweep_tool.names import flatten
 from sweep_tool.planning.command import filled_args
-from sweep_tool.planning.run import Run
+from sweep_tool.planning.run import Run, is_built_in
 from sweep_tool.run.metrics.paths import Placeholders
 from sweep_tool.spec.language.values import fill
 from sweep_tool.store.snapshot import Frozen
@@ -50,15 +51,9 @@ class Freezer:
 
 # The texts by which a run may name files: its command, args and variables, and the script that it runs.
 
-BUILT_IN = "sweep_tool.trainers."
-
 
 def without_comments(text: str) -> str:
     return re.sub(r"(?m)(^|\s)#.*", "", text)
-
-
-def is_built_in(run: Run) -> bool:
-    return any(word.startswith(BUILT_IN) for word in run.trainer.command)
 
 
 class Mention(NamedTuple):
@@ -116,3 +111,26 @@ class NamedPaths:
         if path.is_relative_to(self.snapshot.store):
             return None
         return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+
+    def portable_name(self, path: Path) -> str | None:
+        """Name a path so that the name survives a move of the project, or of one of its `paths`."""
+        name = self.name_of(path)
+        if name is None or name.startswith("../"):
+            return name
+        return portable(os.path.normpath(self.root / name), self.values)
+
+
+def portable(path: str, locations: Mapping[str, Any]) -> str:
+    places = {place: name for name, place in locations.items() if name.startswith("paths.")}
+    if above := [place for place in places if f"{path}/".startswith(f"{place}/") and place != locations["root"]]:
+        nearest = max(above, key=len)
+        return f"${{{places[nearest]}}}{path.removeprefix(nearest)}"
+    return os.path.relpath(path, locations["root"]) if f"{path}/".startswith(f"{locations['root']}/") else path
+
+
+def located(name: str, locations: Mapping[str, str]) -> Path:
+    """Return where a portable name leads now."""
+    place = re.match(r"\$\{(paths\.[^}]+)\}", name)
+    if place and place[1] in locations:
+        return Path(locations[place[1]] + name[place.end() :])
+    return Path(locations["root"], name)

@@ -3,13 +3,14 @@
 from contextlib import suppress
 from dataclasses import replace
 
+from sweep_tool.choose.rows import sources_of
 from sweep_tool.planning.run import Run
 from sweep_tool.run.attempt.invocation import placeholder_values
 from sweep_tool.run.attempt.named_paths import NamedPaths
 from sweep_tool.run.attempt.outcome import Conclusion
-from sweep_tool.run.attempt.receipts import with_opened_settings
+from sweep_tool.run.attempt.programs import Programs
+from sweep_tool.run.attempt.receipts import with_opened_settings, with_programs
 from sweep_tool.run.attempt.settings_files import Opened
-from sweep_tool.run.metrics.capture import sources_of
 from sweep_tool.store.files import Damaged
 from sweep_tool.store.launches import Launch
 from sweep_tool.store.receipts import Receipt
@@ -59,12 +60,15 @@ class Provenance:
         )
 
     def _of_lost(self, attempt: Attempt) -> str | None:
-        """Return the name of the receipt from an attempt's start, with the settings files that it went on to open."""
+        """Return the name of the receipt from an attempt's start, with the files that it went on to open."""
         name, launched = attempt.receipt(), self._as_launched(attempt)
         if not (name and launched and (receipt := self.store.receipts.read(name))):
             return name
-        opened = Opened(attempt, self._paths_named(attempt, *launched))
-        return self.store.receipts.remember(with_opened_settings(receipt, opened, launched[0].manifest.file))
+        paths_named, manifest = self._paths_named(attempt, *launched), launched[0].manifest
+        opened = Opened(attempt, paths_named)
+        if receipt.launch:
+            receipt = with_programs(receipt, Programs(paths_named, manifest).used(opened), self.store)
+        return self.store.receipts.remember(with_opened_settings(receipt, opened, manifest.file))
 
     def _paths_named(self, attempt: Attempt, launch: Launch, run: Run) -> NamedPaths:
         manifest = launch.manifest

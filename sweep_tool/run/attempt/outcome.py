@@ -12,6 +12,7 @@ from typing import NamedTuple
 from sweep_tool.errors import suggest
 from sweep_tool.run.metrics.output import without_colour
 from sweep_tool.spec.secrets import redact
+from sweep_tool.store.checkpoints import is_log
 from sweep_tool.store.files import NOT_FOUND, files_under, modified, tail
 from sweep_tool.store.metrics import LastValues, last_values
 from sweep_tool.store.records import Claim, Ending, State, Step, StopNote
@@ -80,7 +81,6 @@ MAX_LOSSES = 3  # attempts in a row that may be killed without progress, before 
 OUT_OF_MEMORY = "out of memory"  # begins the reason
 
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded")
-_LOG = re.compile(r"\.(log|txt|out|err|csv|jsonl|wandb)$|tfevents")
 _FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
@@ -169,7 +169,8 @@ def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: fl
     )
     if note.state == State.INTERRUPTED:
         _count_loss(ending, before, note, attempt, seconds, can_resume=can_resume)
-    failed_in_silence = note.state == State.FAILED and attempt.number not in last.attempts
+    # After exit code 0 its logs may yet give a result, once the patterns are mended.
+    failed_in_silence = note.state == State.FAILED and ending.exit_code != 0 and attempt.number not in last.attempts
     return Conclusion(
         ending,
         note,
@@ -209,10 +210,6 @@ def saved_files(attempt: Attempt) -> Iterator[Path]:
         for path in files_under(folder):
             if not (is_log(path.name) or path.suffix == ".pyc" or path.is_symlink()):
                 yield path
-
-
-def is_log(name: str) -> bool:
-    return bool(_LOG.search(name))
 
 
 def last_activity(attempt: Attempt) -> float:

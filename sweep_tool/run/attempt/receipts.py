@@ -1,20 +1,20 @@
-"""Writing down what an attempt really received, and the version of all the code that it runs."""
+"""Writing down what an attempt really received."""
 
-import hashlib
 import os
 import re
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from sweep_tool.planning.files import digest_file
 from sweep_tool.planning.run import values_received
 from sweep_tool.run.attempt.container import digest_image
+from sweep_tool.run.attempt.data import DataWatch
 from sweep_tool.run.attempt.named_paths import NamedPaths
-from sweep_tool.run.attempt.outcome import is_log, saved_files
+from sweep_tool.run.attempt.outcome import saved_files
+from sweep_tool.run.attempt.outputs import OutputWatch
+from sweep_tool.run.attempt.programs import Programs, digest_program, meanings_of
 from sweep_tool.run.attempt.settings_files import (
     MAX_SETTINGS,
     Opened,
@@ -23,105 +23,40 @@ from sweep_tool.run.attempt.settings_files import (
     settings_named,
     without_inputs,
 )
-from sweep_tool.store.files import NOT_FOUND, short_hash
-from sweep_tool.store.launches import Manifest
-from sweep_tool.store.receipts import Receipt
+from sweep_tool.store.files import NOT_FOUND
+from sweep_tool.store.launches import Launch
+from sweep_tool.store.receipts import BUILT_IN, Receipt
 from sweep_tool.store.runs import Attempt
-from sweep_tool.store.snapshot import Frozen
-from sweep_tool.store.sources import version_of_script, version_of_tree
 from sweep_tool.store.store import Store
-
-# Output folders that are not a run's own, in which runs could continue each other's checkpoints.
-#
-# A new relative folder is private (see `working_folder.py`). But one that the project already has, or one given by an
-# absolute path, may hold what the user wants there. So sweep leaves it shared, and watches it.
-
-_OUTPUT = r"out|outputs?|save|saved|saves|ckpts?|checkpoints?|results?|logs?|work|run|exp|experiments?"
-_OUTPUT_FLAG = re.compile(rf"(.*[._-])?({_OUTPUT})([_-]?(dir|folder|path|root|file))?", re.I)
-_OUTPUT_NAME = re.compile(rf"({_OUTPUT})([._-].*)?", re.I)
-_CHECKPOINT_FOLDER = re.compile(r"ckpt|checkpoint|step|iter|epoch|last|latest|^\d+$", re.I)
-
-Contents = dict[str, tuple[int, int]]  # the size and time of each checkpoint
-
-
-def shared_outputs(paths_named: NamedPaths) -> dict[str, Path]:
-    """Find the output folders and files that a run names and that other runs can reach, by their names."""
-    snapshot = paths_named.snapshot
-    linked = snapshot.names_in(snapshot.path)
-    texts = [
-        text
-        for key, text in paths_named.all
-        if _OUTPUT_FLAG.fullmatch(key) or _OUTPUT_NAME.fullmatch(_first_part(text))
-    ]
-    texts += [name for name in linked if _OUTPUT_NAME.fullmatch(name) and _is_in_script(name, paths_named)]
-    found = {}
-    for text in texts:
-        is_private = not os.path.isabs(text) and _first_part(text) not in (*linked, "..")
-        name = paths_named.name_of(snapshot.path / text)
-        if (
-            name
-            and not is_private
-            and paths_named.run.id not in text
-            and snapshot.path / text not in paths_named.scripts
-        ):
-            found[name] = snapshot.path / text
-    return found
-
-
-def _first_part(text: str) -> str:
-    first, _, _ = os.path.normpath(text).partition("/")
-    return first
-
-
-def contents_of(output: Path) -> Contents:
-    """List what may be checkpoints in an output. Other subfolders are left out, as each run may have its own."""
-    contents = {}
-    with suppress(OSError):
-        for path in output.iterdir() if output.is_dir() else [output]:
-            with suppress(OSError):
-                is_checkpoint = _CHECKPOINT_FOLDER.search(path.name) if path.is_dir() else _may_hold_state(path)
-                if is_checkpoint:
-                    status = path.stat()
-                    contents[path.name] = status.st_size, status.st_mtime_ns
-    return contents
-
-
-def _may_hold_state(file: Path) -> bool:
-    """Say whether a file may be a checkpoint. A name such as last.txt outweighs a suffix that is usual for logs."""
-    return not is_log(file.name) or bool(_CHECKPOINT_FOLDER.search(file.stem))
-
-
-def _is_in_script(name: str, paths_named: NamedPaths) -> bool:
-    return bool(re.search(rf"""["'\s](\./)?{re.escape(name)}["'/]""", "\n".join(paths_named.script_texts.values())))
-
-
-# The main part.
-
-_TRAINERS = Path(__file__).parents[2] / "trainers"
+from sweep_tool.version import BUILT_IN_TRAINERS
 
 
 class ReceiptRecorder:
     """Looks at an attempt's files before its trainer starts, and again once that has ended."""
 
     def __init__(
-        self, paths_named: NamedPaths, manifest: Manifest, attempt: Attempt, store: Store, image: str | None
+        self, paths_named: NamedPaths, launch: Launch, attempt: Attempt, store: Store, image: str | None
     ) -> None:
-        self.paths_named, self.manifest, self.attempt = paths_named, manifest, attempt
+        manifest = launch.manifest
+        self.paths_named, self.manifest, self.attempt, self.store = paths_named, manifest, attempt, store
         self.snapshot = paths_named.snapshot
-        self.outside = outside_versions(paths_named, manifest)
+        self.programs = Programs(paths_named, manifest)
+        self.data = DataWatch(paths_named, store)
         self.settings = settings_named(paths_named, manifest.file)
-        self.outputs = shared_outputs(paths_named)
+        self.outputs = OutputWatch(paths_named, attempt)
         watched = [*self.settings.items(), *_inputs_read(paths_named)]
         self.stamps = [(name, path, _stamp(path)) for name, path in watched]
-        self.contents = {name: contents_of(path) for name, path in self.outputs.items()}
         self.at_start = Receipt(
             root=manifest.locations["root"],
             project_marks=manifest.project_marks,
             project_code=manifest.code,
-            code=code_version(manifest, self.outside),
-            values=values_received(paths_named.run.trainer),
+            code=manifest.code,
+            launch=launch.id,
+            values=values_received(paths_named.run.trainer) | paths_named.run.picked,
+            programs={BUILT_IN: BUILT_IN_TRAINERS} if paths_named.is_built_in else {},
+            data=self.data.at_start,
             settings={name: digest for name, path in self.settings.items() if (digest := digest_settings(path))},
-            outputs=sorted(self.outputs),
+            outputs=sorted(self.outputs.places),
             parents=_parents_read(paths_named, store),
             images={image: digest_image(image)} if image else {},
             found_saved_state=attempt.number > 1 and any(saved_files(attempt)),
@@ -138,16 +73,23 @@ class ReceiptRecorder:
                 del settings[name]
             elif digest_settings(path) != settings[name]:
                 changed.append(name)
-        written = [name for name, path in self.outputs.items() if contents_of(path) != self.contents[name]]
         opened = Opened(self.attempt, self.paths_named)
+        data, written = self.data.at_end(opened), self.outputs.written()
         receipt = replace(
             self.at_start,
             settings=settings,
-            changed=sorted(set(changed)),
-            written=sorted(written),
-            programs=programs_used(self.snapshot, opened.read if opened.is_known else None, self.outside),
+            changed=sorted({*changed, *data.changed} - set(written)),
+            written=written,
+            data=data.fingerprints,
+            touched=data.touched,
         )
+        receipt = with_programs(receipt, self.programs.used(opened), self.store)
         return with_opened_settings(receipt, opened, self.manifest.file)
+
+
+def with_programs(receipt: Receipt, used: dict[str, bytes], store: Store) -> Receipt:
+    digests = {name: digest_program(content) for name, content in used.items()}
+    return replace(receipt, programs=receipt.programs | digests, meanings=meanings_of(used, store))
 
 
 def with_opened_settings(receipt: Receipt, opened: Opened, sweep_file: str) -> Receipt:
@@ -206,45 +148,3 @@ def _stamp(path: Path) -> tuple[int, int, int] | None:
         status = path.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns
     return None
-
-
-def code_version(manifest: Manifest, outside: list[str]) -> str:
-    return short_hash(manifest.code, outside, length=12) if outside else manifest.code
-
-
-def programs_used(snapshot: Frozen, opened: Collection[str] | None, outside: list[str]) -> dict[str, str]:
-    """Hash each program that may have run. If it is known what was `opened`, other Python files cannot have."""
-    names = (name for name in snapshot.programs if opened is None or name in opened or not name.endswith(".py"))
-    return {name: _digest(snapshot.path / name) for name in names} | {"": short_hash(outside, length=12)}
-
-
-@cache  # a snapshot's programs never change
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:12] if os.access(path, os.R_OK) else ""
-
-
-def outside_versions(paths_named: NamedPaths, manifest: Manifest) -> list[str]:
-    """Return the versions of the code outside the snapshot, as that is now.
-
-    That code is behind the project's links, in the command's scripts and PYTHONPATH, and in a built-in trainer.
-    """
-    snapshot = paths_named.snapshot
-    trees: list[Path] = []
-    scripts: list[Path] = []
-    for link in manifest.linked_code:
-        path = (snapshot.path / link).resolve()
-        (trees if path.is_dir() else scripts).append(path)
-    checkouts = [Path(place) for name, place in manifest.locations.items() if name.startswith("paths.")]
-    for script in paths_named.scripts:
-        if not script.resolve().is_relative_to(snapshot.top):
-            if checkout := next((each for each in checkouts if script.is_relative_to(each)), None):
-                trees.append(checkout)
-            else:
-                scripts.append(script.resolve())
-    for key, text in paths_named.all:
-        if key == "PYTHONPATH":
-            folders = (paths_named.freezer.in_snapshot(f"{folder}/").resolve() for folder in text.split(os.pathsep))
-            trees += [folder for folder in folders if not folder.is_relative_to(snapshot.top)]
-    if paths_named.is_built_in and not (snapshot.path / "sweep_tool").is_dir():  # in sweep's own checkout, it is copied
-        trees.append(_TRAINERS)
-    return sorted({*map(version_of_tree, set(trees)), *map(version_of_script, set(scripts))})

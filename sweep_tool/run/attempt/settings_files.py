@@ -56,6 +56,12 @@ class Opened:
         """The files of the project and of its `paths` that were only read, by their names in the project."""
         return {name: path for path in self.times if path not in self.written and (name := self._name(path))}
 
+    def in_project(self, path: Path) -> Path:
+        """Return a path in the run's working folder as the snapshot has it."""
+        if not path.is_relative_to(self.attempt.cwd_levels[-1]):
+            return path
+        return self.paths_named.snapshot.path / os.path.relpath(path, self.attempt.cwd)
+
     def has_changed(self, path: Path) -> bool:
         with suppress(OSError):
             return path.stat().st_mtime_ns != self.times[path]

@@ -1,6 +1,8 @@
 """One attempt, from its claim to its ending."""
 
+import itertools
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -30,7 +32,7 @@ from sweep_tool.run.metrics.paths import Placeholders
 from sweep_tool.run.site import Grant
 from sweep_tool.spec.language.values import parse_duration
 from sweep_tool.spec.schema.executor import Container
-from sweep_tool.store.launches import Launch, Manifest, Want
+from sweep_tool.store.launches import Launch, Want
 from sweep_tool.store.metrics import last_values
 from sweep_tool.store.records import FINISHED, Claim, State, StopNote
 from sweep_tool.store.runs import Attempt
@@ -43,6 +45,7 @@ _LOOK_EVERY = 0.5  # seconds between looks at the store for requests to stop
 _YOUNG = 2.0  # seconds for which an attempt looks that often
 _LATER_LOOK_EVERY = 2.0  # seconds between its later looks, which are rarer to spare a file server
 _AFTER_A_FAILED_RANK = 5.0
+_OTHERS = 20  # runs whose outputs are compared with its own. Any other finds the checkpoint as it starts.
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,6 @@ class Task:
     attempt: Attempt
     claim: Claim
     grant: Grant
-    code_from: Manifest  # of the launch that queued the run first, whose snapshot it runs
 
 
 class Supervisor:
@@ -86,17 +88,20 @@ class Supervisor:
         """Start the trainer, or return why it must not start."""
         task, manifest = self.task, self.task.launch.manifest
         values = placeholder_values(task.run, manifest.sweep, manifest.locations, task.attempt)
-        snapshot = self.store.frozen(task.code_from.snapshot)
+        snapshot = self.store.frozen(manifest.snapshot)
         if damaged := snapshot.damaged_program():
             task.launch.close(f"{damaged} is damaged; launch again, which mends it")
             return StopNote(State.INTERRUPTED, "the snapshot of its code is damaged")
         paths_named = NamedPaths(task.run, values, snapshot)
+        snapshot.linker(paths_named.root).link_named([*task.run.trainer.inputs, *(text for _, text in paths_named.all)])
         # This comes first, so that it notices a change after the check.
         container = Container(**given) if (given := manifest.executor.get("container")) else None
         image = image_of(container, values) if container else None
-        recorder = ReceiptRecorder(paths_named, task.code_from, task.attempt, self.store, image)
+        recorder = ReceiptRecorder(paths_named, task.launch, task.attempt, self.store, image)
         if changed := reads_changed_input(paths_named):
             return StopNote(State.FAILED, f"the input {changed} has changed since the launch; launch again")
+        if fault := recorder.outputs.fault_at_start():
+            return self._stop_the_launch(fault)
         receipt = self.store.receipts.remember(recorder.at_start)
         self.store.receipts.save(receipt)
         task.attempt.note_receipt(receipt)
@@ -180,8 +185,23 @@ class Supervisor:
             self.stop(CANCELLED)
         elif self.task.launch.is_stopped():
             self.stop(StopNote(State.INTERRUPTED, "stopped by Ctrl-C"))
+        elif self.recorder and (fault := self.recorder.outputs.fault(self._other_runs)):
+            self.stop(self._stop_the_launch(fault))
         elif stall and self.store.now() - last_activity(self.task.attempt) > parse_duration(stall):
             self.stop(StopNote(State.FAILED, f"stalled: no output and no metrics for {stall}"))
+
+    def _stop_the_launch(self, fault: str) -> StopNote:
+        self.task.launch.close(fault)
+        return StopNote(State.FAILED, fault)
+
+    def _other_runs(self) -> Iterator[NamedPaths]:
+        """Yield the paths that some other runs of the launch name."""
+        launch, manifest = self.task.launch, self.task.launch.manifest
+        for entry in itertools.islice(launch.entries(skip={self.task.run.id}), _OTHERS):
+            if entry.run:
+                run = Run.model_validate(entry.run)
+                values = placeholder_values(run, manifest.sweep, manifest.locations, self.store.attempt(run.id, 1))
+                yield NamedPaths(run, values, self.store.frozen(manifest.snapshot))
 
     def _cause(self) -> StopNote | Exit:
         """Return what decides the attempt's state: why it was stopped, or else how its trainer exited."""

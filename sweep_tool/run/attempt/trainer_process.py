@@ -115,15 +115,25 @@ class TrainerProcess:
 
 # An attempt's command.sh, which records what it ran and can run it again by hand.
 
-_WORTH_RECORDING = re.compile(
-    r"(LD_LIBRARY_PATH|VIRTUAL_ENV|CONDA_PREFIX|(PYTHON|CUDA_|NCCL_|TORCH|PYTORCH_|XLA_|JAX_|HF_|WANDB_|TPU_)\w*)"
+# Any other inherited variable may be a secret, whatever it is called.
+_RECORDED = frozenset(
+    """
+    LD_LIBRARY_PATH VIRTUAL_ENV CONDA_PREFIX PYTHONHASHSEED PYTHONNOUSERSITE PYTHONDONTWRITEBYTECODE
+    CUDA_HOME CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER CUDA_DEVICE_MAX_CONNECTIONS CUDA_LAUNCH_BLOCKING
+    CUBLAS_WORKSPACE_CONFIG PYTORCH_CUDA_ALLOC_CONF PYTORCH_ALLOC_CONF TORCH_HOME TORCH_CUDA_ARCH_LIST
+    NCCL_DEBUG NCCL_ALGO NCCL_PROTO NCCL_SOCKET_IFNAME NCCL_IB_DISABLE NCCL_IB_HCA NCCL_P2P_DISABLE
+    XLA_FLAGS XLA_PYTHON_CLIENT_PREALLOCATE XLA_PYTHON_CLIENT_MEM_FRACTION JAX_PLATFORMS JAX_ENABLE_X64
+    HF_HOME HF_HUB_CACHE HF_DATASETS_CACHE HF_HUB_OFFLINE HF_DATASETS_OFFLINE
+    WANDB_MODE WANDB_PROJECT WANDB_ENTITY
+    """.split()  # noqa: SIM905
 )
+_OF_A_FRAMEWORK = re.compile(r"(PYTHON|CUDA_|NCCL_|TORCH|PYTORCH_|XLA_|JAX_|HF_|WANDB_|TPU_)\w*")
 _MAX_BYTES = 1 << 22
 
 
 def write_script(path: Path, spec: ProcessSpec, snapshot: Path) -> None:
     """Write the script. It runs in the snapshot, as the run's working folder is cleared once the run is finished."""
-    env = {name: value for name, value in inherited().items() if _may_record(name, value)} | spec.env
+    env = {name: value for name, value in inherited().items() if name in _RECORDED} | spec.env
     env["PWD"] = str(snapshot)
     for name in env.keys() & {"SWEEP_METRICS", "SWEEP_WANDB_LOG"}:
         env[name] = str(path.with_name("by-hand.jsonl"))
@@ -141,12 +151,7 @@ def write_script(path: Path, spec: ProcessSpec, snapshot: Path) -> None:
 
 def variables_that_matter() -> list[str]:
     """Name the inherited variables that a trainer is likely to need, for a container that passes on no others."""
-    return [name for name in inherited() if _WORTH_RECORDING.fullmatch(name) or SECRET_NAME.search(name)]
-
-
-def _may_record(name: str, value: str) -> bool:
-    may_hold_a_password = "@" in value  # as a URL does
-    return bool(_WORTH_RECORDING.fullmatch(name)) and not SECRET_NAME.search(name) and not may_hold_a_password
+    return [name for name in inherited() if _OF_A_FRAMEWORK.fullmatch(name) or SECRET_NAME.search(name)]
 
 
 def read_command(attempt: Attempt) -> str:

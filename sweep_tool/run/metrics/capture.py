@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,34 +24,8 @@ from sweep_tool.run.metrics.output import Extractor, Lines, renamed
 from sweep_tool.run.metrics.paths import WANDB_LOG, Placeholders, matches
 from sweep_tool.spec.language.values import fill
 from sweep_tool.spec.schema.trainer import Sign, Trainer
-from sweep_tool.store.files import short_hash
 from sweep_tool.store.metrics import BY_SWEEP, BY_TRAINER
 from sweep_tool.store.runs import Attempt
-
-# Naming the way in which a trainer's output is read. It is no part of a run's id, so sweeps may differ in it.
-
-
-def sources_of(trainer: Trainer) -> str:
-    """Return a hash of everything that decides which metrics a finished run's logs give, and whether it diverged."""
-    sources = trainer.metrics
-    later = (sources.csv, tuple(sources.summary.items()))  # left out if unused, so that stored hashes still match
-    return _hash(
-        tuple(sources.patterns),
-        sources.dicts,
-        sources.tensorboard,
-        sources.wandb,
-        tuple(sorted(sources.rename.items())),
-        tuple(sources.every.items()),
-        trainer.diverged.pattern if trainer.diverged else None,
-        *(later if any(later) else ()),
-        *([sources.history] if sources.history else ()),
-    )
-
-
-_hash = cache(short_hash)  # a large sweep asks for each of its runs
-
-
-# The main part.
 
 _TURN = 0.1  # seconds of reading before the worker gets on with its other work
 _FILES_EVERY = 5.0

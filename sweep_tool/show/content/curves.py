@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sweep_tool.choose.rows import one_per_run
 from sweep_tool.roles import TRAINING_LOSSES
-from sweep_tool.status.rows import one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.cache import MANY, Cache
 from sweep_tool.store.files import short_hash

@@ -94,6 +94,8 @@ def _telling_apart(rows: list[dict[str, Any]], swept: list[str], others: list[st
 def _result(rows: list[dict[str, Any]], metric: str | None) -> SeedMean | None:
     by_run = {}
     for row in rows:
+        if row["held"]:
+            continue
         if row["state"] == State.DIVERGED:
             by_run[row["run_id"]] = math.nan
         elif row["state"] == State.DONE and metric and isinstance(row.get(metric), int | float):

@@ -7,11 +7,11 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from sweep_tool.choose.rows import Row
 from sweep_tool.roles import TRAINING_LOSSES
 from sweep_tool.run.metrics.output import without_colour
 from sweep_tool.spec.secrets import SECRET_NAME, redact
 from sweep_tool.status.columns import Table, objective_column, varying
-from sweep_tool.status.rows import Row
 from sweep_tool.status.view import View, failures, main_log
 from sweep_tool.store.files import tail
 from sweep_tool.store.records import State
@@ -36,7 +36,7 @@ def run_table(view: View, results: Table) -> RunTable:
     rows, columns = results
     parameters = [name for name in varying(view) if name in columns]
     metrics = _main_metrics(view, results)
-    caveat = ["caveat"] if any(row["caveat"] for row in rows) else []
+    caveat = ["held", "caveat"] if any(row["caveat"] for row in rows) else []
     shown = list(dict.fromkeys(["run_id", "state", *parameters, *metrics, *caveat, "attempts", "seconds", "reason"]))
     first = rows[0] if rows else {}
     others = [name for name in columns if name not in shown and not SECRET_NAME.search(name.replace(".", "_"))]

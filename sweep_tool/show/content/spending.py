@@ -4,9 +4,9 @@ import time
 from dataclasses import asdict, dataclass
 from typing import Any, TypedDict
 
+from sweep_tool.choose.rows import Row, one_per_run
 from sweep_tool.laws.answers import wording
 from sweep_tool.status.estimate import progress
-from sweep_tool.status.rows import Row, one_per_run
 from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, State
 from sweep_tool.text import span

@@ -22,7 +22,7 @@ def paired(axes: Axes, fit: Fit, panel: panels.PairedDifferences) -> None:
         colour = _colours(comparison)[entry["recipe"]]
         axes.errorbar(entry["difference"], place, xerr=width, fmt="o", color=colour, markersize=4, capsize=2)
     axes.axvline(0, color=GREY, linewidth=0.8)
-    axes.set_yticks(range(len(entries)), [f"{entry['arm']} ({entry['pairs']})" for entry in entries])
+    axes.set_yticks(range(len(entries)), [f"{entry['recipe']} ({entry['pairs']})" for entry in entries])
     axes.locator_params(axis="x", nbins=5)
     axes.set(
         xlabel=f"Loss minus that of {comparison['reference']}",

@@ -29,7 +29,9 @@ class Flags(Model):
     quote: bool | None = Field(
         default=None, description="Under key=value, quote for Hydra. Left out: unless the script never mentions Hydra."
     )
-    nulls: bool = Field(default=False, description="Pass an arg that is null as null, and do not leave it out.")
+    nulls: bool | None = Field(
+        default=None, description="Whether to pass an arg that is null as null, or leave it out."
+    )
     like_wandb: bool = Field(default=False, description="Spell every name and value as W&B's agent does.")
     literal: Texts = Field(default=[], description="Args that are passed as one word, as Python prints them.")
     booleans: Literal["values", "switches"] = Field(
@@ -143,6 +145,12 @@ class Trainer(Model):
     wandb_config: bool = Field(default=False, description="Put its args in wandb.config too, as a W&B agent does.")
     defaults: dict[str, Any] = Field(
         default_factory=dict, description="Its own defaults; an arg equal to one is not part of the id."
+    )
+    derive: dict[str, str] = Field(
+        default_factory=dict, description="Expressions for parameters that a sweep leaves out. They win over defaults."
+    )
+    shared: Texts = Field(
+        default_factory=list, description="Args and variables that name a cache which runs may share."
     )
     volatile: Texts = Field(default_factory=list, description="Args and variables that do not change the result.")
     inputs: Texts = Field(default_factory=list, description="Files whose contents are part of the id.")

@@ -120,7 +120,7 @@ class Settings(Strict):
     w_format: FormatName = "none"
     a_format: FormatName = "none"
     g_format: FormatName = "none"  # for the gradient of each linear layer's output
-    g_rounding: Literal["stochastic", "unbiased", "nearest"] = "stochastic"  # unbiased also never saturates
+    g_rounding: Literal["stochastic", "unbiased", "nearest"] = "unbiased"  # stochastic, and never saturating
     group_size: Positive | None = None  # elements that share a scale; by default the format's own block, or a row
 
     optimizer: Literal["adamw", "lion", "muon"] = "adamw"  # muon leaves all but the blocks' matrices to AdamW

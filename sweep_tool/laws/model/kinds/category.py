@@ -54,7 +54,7 @@ class Category(LabelledVariable):
                 "select some with --where"
             )
         groups.warn_of_near_twins(runs, column.name, values)
-        spread = _spread_of_losses(runs.rows, column.key)
+        spread = _spread_of_losses(runs.rows, column.key) if "loss" in runs.rows else 0.0
         return cls(
             name=column.name,
             key=column.key,

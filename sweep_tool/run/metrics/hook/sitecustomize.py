@@ -14,27 +14,30 @@ if TYPE_CHECKING:
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 _PATCHES = {"wandb": "_sweep_wandb", "hydra.core.utils": "_sweep_hydra"}  # each module's `patch` takes the other
-_MOST_FILES = 5000
+_MOST_FILES, _MOST_OTHERS = 5000, 200
+_OF_THE_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
 _WRITES = os.O_WRONLY | os.O_RDWR
 
 
 def _record_opened_files(log: str, suffixes: "tuple[str, ...]") -> None:
-    """Append a line for each file with such a suffix: r or w, its time of change, and its path."""
+    """Log each file with such a suffix, and the first others: r or w, its time of change, and its path."""
     standard_library = os.path.dirname(os.__file__)
     seen: set[tuple[str, str]] = set()
+    others: set[tuple[str, str]] = set()
 
     def note(path: "Any", use: str) -> None:
         path = "" if isinstance(path, int) else os.fsdecode(path)
-        if not path.lower().endswith(suffixes) or "site-packages" in path or path.startswith(standard_library):
+        known, most = (seen, _MOST_FILES) if path.lower().endswith(suffixes) else (others, _MOST_OTHERS)
+        if len(known) >= most or path in ("", log) or "site-packages" in path or path.startswith(standard_library):
             return
         path = os.path.abspath(path)
         if sys.pycache_prefix and path.startswith(sys.pycache_prefix):
             folder, name = os.path.split(path[len(sys.pycache_prefix.rstrip("/")) :])
             path = os.path.join(folder, "__pycache__", name)
-        if (use, path) in seen or len(seen) >= _MOST_FILES:
+        if (use, path) in known or (known is others and path.startswith(_OF_THE_SYSTEM)):
             return
         changed = os.stat(path).st_mtime_ns if use == "r" else 0
-        seen.add((use, path))
+        known.add((use, path))
         with open(log, "ab") as file:
             file.write(os.fsencode(f"{use} {changed} {path}\n"))
 

@@ -16,7 +16,7 @@ function bestOf(items, score) {
 // This card follows the filter.
 function drawBestRun(chosen) {
   const made = $("best");
-  const done = chosen.filter((row) => row.get("state") === "done" && isNumber(row.get(metric)));
+  const done = chosen.filter((row) => row.get("state") === "done" && !row.get("held") && isNumber(row.get(metric)));
   made.replaceChildren();
   made.hidden = !done.length;
   if (!done.length) return;

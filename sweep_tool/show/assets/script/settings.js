@@ -13,7 +13,7 @@ function drawSettings(byColour) {
   const overSeeds = { name: "mean over seeds", colour: palette("distinct")[0], rows: byColour.flatMap((group) => group.rows) };
   const groups = isSeed(view.colour) ? [overSeeds] : byColour;
   const groupOf = new Map(groups.flatMap((group) => group.rows.map((row) => [row, group])));
-  const isDrawn = (row) => groupOf.has(row) && row.get("state") === "done";
+  const isDrawn = (row) => groupOf.has(row) && row.get("state") === "done" && !row.get("held");
   const settings = data.means.map((each) => ({ ...each, row: each.places.map((place) => rows[place]).find(isDrawn) })).filter(({ row }) => row);
   const { axis: xaxis, place } = parameterAxis(view.against, distinct(view.against, settings.map(({ row }) => row)));
   const traces = [...Map.groupBy(settings, ({ row }) => groupOf.get(row))].map(([group, own]) => {
