@@ -314,7 +314,8 @@ def test_a_saved_law_answers_as_it_did(project, released, upgrade):
 @each_release
 def test_one_accept_restores_a_releases_answer_and_its_store_stops_leading_in_circles(project, upgrade):
     project.toy(
-        "grid: {n_params: [30M, 60M, 120M], tokens: [1B, 4B, 16B]}\nderive: {x: 400 / n_params**0.34 + 410 / tokens**0.28}"
+        "grid: {n_params: [30M, 60M, 120M], tokens: [1B, 4B, 16B]}\n"
+        "derive: {x: 400 / n_params**0.34 + 410 / tokens**0.28}"
     )
     project.launch("--where", "tokens < 2e9")
     project.write("toy.py", (project.root / "toy.py").read_text() + "edited = True")

@@ -102,7 +102,7 @@ def test_a_budget_counts_earlier_launches(planned, budget, spent, expected):
 )
 def test_only_as_many_runs_start_as_the_gpu_hours_should_cover(planned, resources, done, expected):
     plan = planned(f"{GRID}resources: {resources}\nbudget: {{gpu_hours: 10}}")
-    assert starts(plan, Ledger(charges={"earlier": Charge(work, is_done=True) for work in done})) == expected
+    assert starts(plan, Ledger(charges={str(work): Charge(work, is_done=True) for work in done})) == expected
 
 
 def test_a_run_that_has_begun_may_finish_and_no_cheaper_one_passes_a_dear_one(planned):

@@ -165,6 +165,15 @@ def test_the_compute_column_is_found_or_named():
         fit(renamed)
 
 
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        ({"N": lambda rows: rows.N / 1e9}, "N is at most 1.3, which is very few parameters"),
+        ({"D": lambda rows: rows.D / 1e6}, "it may count steps"),
+        ({"C": lambda rows: 6 * rows.N * rows.D / 1e15}, "one of the three has a unit"),
+        ({"loss": lambda rows: 1 / rows.loss}, "loss rises with compute"),
+    ],
+)
 def test_a_column_that_defies_common_sense_is_refused_unless_it_is_named(change, warning):
     assert warned(fit(runs().assign(**change), n="N"), warning)
     if "loss" not in change:

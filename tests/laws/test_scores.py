@@ -190,5 +190,5 @@ def test_the_harnesss_files_are_joined_only_if_they_are_alike(project, model, ch
 def test_each_task_of_a_long_table_keeps_its_own_scale():
     table = grid()
     tasks = [table.assign(task=name, score=unit * true_score(table.loss)) for name, unit in (("a", 1), ("b", 100))]
-    found = fit(pd.concat(tasks), score="score", by="task").predict(*BIG).set_index("task").score
-    assert 0.25 < found["a"] < 1 and found["b"] == approx(100 * found["a"])
+    found = fit(pd.concat(tasks), score="score", by="task").predict(*BIG)
+    assert 0.25 < found["a"].item() < 1 and found["b"].item() == approx(100 * found["a"].item())

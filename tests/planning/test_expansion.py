@@ -207,7 +207,8 @@ def test_a_parameter_that_reaches_no_argument_is_not_launched(project):
     project.write("sweep.yaml", EXPLICIT + "params: {lr: 1, lrr: 2}")
     fault = "sweep.yaml:2: params.lrr: reaches no argument of the trainer; did you mean 'lr'?"
     assert fault in project.sweep("plan").stderr and fault in project.launch(status=2).stderr
-    assert not project.store.exists() and not make_plan(project.file, ["labels=[lrr]"]).unpassed
+    assert not project.store.exists()
+    assert not make_plan(project.write("sweep.yaml", project.file.read_text() + "\nlabels: [lrr]")).unpassed
 
 
 @pytest.mark.parametrize(

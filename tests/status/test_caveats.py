@@ -325,6 +325,7 @@ def test_each_run_has_its_own_place_for_relative_writes(project, params):
     assert json.loads(project.run("show", rows[1]["run_id"], "--json").stdout)["relative_files"]
 
 
+@pytest.mark.parametrize("params", ["{}", "{out: checkpoints}", "{out: '${root}/checkpoints'}"])
 def test_no_run_continues_a_checkpoint_in_a_folder_of_the_project(project, params):
     script(project, CONTINUES, rest=f"{WIDTHS}params: {params}")
     (project.root / "checkpoints").mkdir()

@@ -21,7 +21,7 @@ def test_a_branch_has_the_version_of_its_trunk_too(project):
     )
     project.launch()
     project.write("toy.py", (project.root / "toy.py").read_text() + "mended = True")
-    assert "toy.py changed" in project.launch("steps=30", status=2).stderr  # which would go on from an old trunk
+    assert "toy.py changed" in project.launch("steps=10,20,30", status=2).stderr
     project.launch("steps=10,20,30", "--retrain")
     assert len({row["code_version"] for row in project.rows("steps=10,20,30")}) == 1
     assert [event["step"] for event in project.events("start")].count(0) == 2

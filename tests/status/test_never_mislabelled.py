@@ -42,7 +42,7 @@ trainer:
 grid: {{net: [small, big], lr: {rates}}}
 metric: loss
 """
-HARMLESS = ("code", "linked", "unused", "comment", "rates", "pattern")
+HARMLESS = ("unused", "comment", "rates", "pattern")
 
 
 class World:
@@ -51,7 +51,9 @@ class World:
     def __init__(self, project, linked, seed):
         self.project = project
         self.random = random.Random(seed)
-        self.values = dict.fromkeys([*HARMLESS, "default", "settings", "small", "big", "vocabulary"], 1)
+        self.values = dict.fromkeys(
+            [*HARMLESS, "code", "linked", "default", "settings", "small", "big", "vocabulary"], 1
+        )
         linked.mkdir()
         os.symlink(linked, project.root / "lib")
         self.write()
@@ -61,7 +63,7 @@ class World:
         pattern = "first" if values["pattern"] == 1 else "second"
         files = {
             "sweep.yaml": SWEEP.format(default=values["default"], pattern=pattern, rates=[3, values["rates"]]),
-            "echo.py": f"CODE = {values['code']}{ECHO}",
+            "echo.py": f"CODE = {values['code']}  # {values['comment']}{ECHO}",
             "lib/model.py": f"CODE = {values['linked']}",
             "configs/base.json": " " * values["comment"] + str(values["settings"]),
             "configs/unused.json": str(values["unused"]),
@@ -75,21 +77,23 @@ class World:
                 self.project.write(f"{name}.new", text).replace(path)
 
     def step(self, editable):
+        retrain = [] if editable == HARMLESS else ["--retrain"]
         action = self.random.choice(["edit", "edit", "edit", "launch", "launch", "start", "start", "cancel"])
         if action == "edit":
             name = self.random.choice(editable)
             self.values[name] = 3 - self.values[name]
             self.write()
         elif action == "launch":
-            assert self.project.background("--retry").wait(120) in (0, 1)
+            assert self.project.background("--retry", *retrain).wait(120) in (0, 1)
         elif action == "start":
-            self.project.sweep("launch", "--detach", "--retry")
+            self.project.sweep("launch", "--detach", "--retry", *retrain)
         else:
             self.project.sweep("cancel", *self.random.choice([[], ["lr=3"], ["--where", "net == 'big'"]]))
 
     def check(self):
         """Return how many done rows have a caveat, and how many are what they claim."""
         flagged = true = 0
+        codes = set()  # of the rows that count
         for row in self.project.rows():
             if row["state"] != "done":
                 continue
@@ -103,8 +107,10 @@ class World:
             matches = all(seen == claimed for seen, _ in history)
             assert matches or row["caveat"], (row, history)
             assert row["caveat"] or row["loss"] == 1000 * self.values["pattern"] + row["lr"]
-            if row["attempts"] == 1:
+            if row["attempts"] == 1 and "newer runs" not in row["caveat"]:
                 assert bool(row["caveat"]) != matches, (row, history)
+            codes.update(tuple(code) for _, code in history if not row["held"])
+            assert len(codes) < 2
             flagged, true = flagged + bool(row["caveat"]), true + matches
         return flagged, true
 
@@ -120,8 +126,9 @@ def test_each_done_row_matches_its_echo_or_has_a_caveat(project, tmp_path, seed)
         world.check()
     project.sweep("cancel")
     until(lambda: not project.worker_pids())
-    project.launch("--retry")
-    assert sum(world.check()) >= 4
+    for _ in range(2):  # a run that resumes under other code is outdated once it ends
+        project.launch("--retry", "--retrain")
+    assert world.check() == (0, 4)
 
 
 @pytest.mark.slow

@@ -119,12 +119,8 @@ def test_a_terminal_is_asked(project, answer, change):
 @pytest.mark.slow
 def test_a_retrained_target_predicts_and_confirms_anew_within_its_budget(project):
     study(project)
-    project.extra = [
-        "big=30M,60M,120M",
-        "toks=1B,2B,4B",
-        "+target={at: {big: 1B, toks: 20B}, confirm: true}",
-        "+budget.runs=3",
-    ]
+    larger = project.file.read_text().replace("120M]", "60M, 120M]").replace("4B]", "2B, 4B]")
+    project.write("sweep.yaml", larger + "target: {at: {big: 1B, toks: 20B}, confirm: true}\nbudget: {runs: 6}")
     project.launch()
     (before,) = project.look("status")["targets"]
     project.write("lib.py", "FLOOR = 1.45")
