@@ -103,7 +103,9 @@ class Examiner:
     def _of_its_version(self, row: Row) -> Iterator[Caveat]:
         if parts := self.versions.unlike_the_newest(row):
             names = first_few(list(dict.fromkeys(map(shown, parts))), limit=3)
-            yield Caveat(Kind.OLDER, f"newer runs were trained with another version of {names}", _REDO)
+            is_mixed = "+" in self.versions.name(row)
+            newer = "its later attempts" if is_mixed else "newer runs"
+            yield Caveat(Kind.OLDER, f"{newer} were trained with another version of {names}", _REDO)
         for receipt in _receipts(self.evidence, row):
             edits = [
                 (file, file, then, self.evidence.settings.get((file, then))) for file, then in receipt.settings.items()

@@ -103,8 +103,8 @@ class Versions:
                 by_meaning[name, meaning].add(receipt.programs[name])
         for (name, _), digest in self.evidence.settings.items():
             by_meaning[name, "now"].update(filter(None, [digest]))
-        if self.evidence.receipts:  # which say what really differs
-            by_meaning[upgrade.ALL_CODE, ""] = {each.project_code for each in receipts if each.root}
+        if self.evidence.receipts:  # which say what really differs, apart from those of release 0.2
+            by_meaning[upgrade.ALL_CODE, ""] = {each.project_code for each in receipts if each.launch or each.programs}
         found = defaultdict(list)
         for (name, _), digests in by_meaning.items():
             found[name].append(digests)

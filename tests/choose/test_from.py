@@ -25,9 +25,9 @@ while run.get("value") == run.get("waits", 0) and not os.path.exists(os.environ[
 time.sleep(run.get("delay", 0))
 if run.get("value") == 13 and not os.path.exists(os.environ["EVENTS"] + ".fixed"):
     sys.exit("unlucky")
-total = run["value"] + (float(open(run["source"] + "/total").read()) if "source" in run else 0)
+total = run["value"] + (float(open(run["source"] + "/model.pt").read()) if "source" in run else 0)
 total += math.log2(run["rate"] / run.get("best", 4)) ** 2 if "rate" in run else 0
-open(folder + "/total", "w").write(str(total))
+open(folder + "/model.pt", "w").write(str(total))
 open(os.environ["SWEEP_METRICS"], "w").write(json.dumps({"step": 1, "loss": math.nan if total == 66 else total}))
 """
 TRAINER = (

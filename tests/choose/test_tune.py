@@ -143,7 +143,9 @@ def test_a_where_rule_ends_a_walk_as_unbracketed_and_a_failure_blocks_it(project
 
 @pytest.mark.slow
 def test_a_walk_survives_a_killed_worker_and_cancel_ends_it(project):
-    project.toy("params: {hold_at: 1}\ntune: {x: {values: [1, 2, 3, 4, 5, 6], start: 5}}\nexecutor: {slots: 1}")
+    project.toy(
+        "params: {steps: 1, hold_at: 1}\ntune: {x: {values: [1, 2, 3, 4, 5, 6], start: 5}}\nexecutor: {slots: 1}"
+    )
     project.sweep("launch", "--detach")
     project.await_starts(1)
     os.kill(project.worker_pids()[0], signal.SIGKILL)

@@ -25,10 +25,12 @@ def edit(project, old, new):
 
 def started(project, name):
     """Let the held runs go on, and return a value of each run that was started once every launch has ended."""
+
+    def has_ended(launch):  # one that gave up a run which another sweep then trained is closed by the next launch
+        return (launch / "closed").exists() or ((launch / "withdrawn").exists() and not project.worker_pids())
+
     project.release()
-    until(
-        lambda: all(path.with_name("closed").exists() for path in project.store.glob("sweeps/*/*/manifest.json")), 180
-    )
+    until(lambda: all(has_ended(path.parent) for path in project.store.glob("sweeps/*/*/manifest.json")), 180)
     return sorted(event["config"][name] for event in project.events("start"))
 
 

@@ -29,8 +29,8 @@ def test_a_hydra_app_trains_once_gets_its_null_and_returns_its_objective(project
     project.extra = ["clip=null,0.5"]
     project.launch()
     assert [(row["objective"], row["loss"]) for row in project.rows()] == [(9, 1), (0.5, 1)]
-    (warning,) = project.look("plan", "trainer.flags.nulls=false")["warnings"]
-    assert "clip=null is left out, so the app uses its own default" in warning
+    assert "clip=null" in project.look("plan")["runs"][0]["command"]
+    assert "clip" not in project.look("plan", "trainer.flags.nulls=false")["runs"][0]["command"]
 
 
 @pytest.mark.slow

@@ -146,7 +146,10 @@ def test_a_resumed_run_answers_for_the_settings_of_each_attempt_but_not_for_a_fa
     code = "import json, os, sys\nvalue = json.load(open('base.json'))\nassert value != 'typo'\n"
     code += "open(os.environ['SWEEP_RUN_DIR'] + '/model.pt', 'w')\nprint('loss 1')\nassert value != 'crashes'"
     script(project, code)
-    for version, first, expected in ((1, "typo", ""), (2, "crashes", "base.json has changed since it trained")):
+    for version, first, expected in (
+        (1, "typo", ""),
+        (2, "crashes", "its later attempts were trained with another version of base.json"),
+    ):
         project.extra = [f"trainer.version={version}"]
         project.write("base.json", json.dumps(first))
         project.launch(status=1)
@@ -340,7 +343,9 @@ def test_the_first_save_stops_the_launch_whatever_the_names_unless_the_folder_is
     (tmp_path / "attic").mkdir()
     code = "import sys, runpy\nopen(sys.argv[1].split('=')[1] + '/blob.dat', 'w').close()\nrunpy.run_path('toy.py')"
     project.write("train.py", code)
-    project.toy(f"params: {{keep: {tmp_path}/attic, hold_at: 1, trainer.command: [python, -S, train.py]}}\n{WIDTHS}")
+    project.toy(
+        f"params: {{keep: {tmp_path}/attic, steps: 2, hold_at: 1, trainer.command: [python, -S, train.py]}}\n{WIDTHS}"
+    )
     assert "trainer.shared: [keep]" in project.launch(status=1).stdout
     assert project.states() == ["failed", "new", "new"]
     project.release()

@@ -85,6 +85,7 @@ class Programs:
     def __init__(self, paths_named: NamedPaths, manifest: Manifest) -> None:
         self.paths_named = paths_named
         self._outside = {path: read_program(path) for path in _outside_the_snapshot(paths_named, manifest)}
+        self._at_start = self._outside | {path: read_program(path) for path in paths_named.scripts}
 
     def used(self, opened: Opened) -> dict[str, bytes]:
         """Return the programs that Python opened, and those that the command or a used program mentions, by name."""
@@ -97,17 +98,16 @@ class Programs:
             imported = {os.path.realpath(path) for path in opened.times if path.suffix == ".py"}
             found += [path for path in self._outside if os.path.realpath(path) in imported]
             others = [path for path in others if path.suffix != ".py"]
-        used: dict[Path, bytes] = {}
+        used: dict[Path, bytes | None] = {}  # None if it could not be read, which is no sign of an edit
         text = " ".join(text for _, text in named.all)
         while found or text:
-            contents = {path: self._outside.get(path) or read_program(path) or b"" for path in found}
+            contents = {path: self._at_start.get(path) or read_program(path) for path in found}
             used |= contents
-            text += "\n".join(without_comments(each.decode(errors="replace")) for each in contents.values())
+            text += "\n".join(without_comments(each.decode(errors="replace")) for each in contents.values() if each)
             mentioned = _mentioned([path for path in others if path not in used], text, by_stem=not opened.is_known)
             found, text = mentioned, ""
-        return {
-            name: content for path, content in used.items() if (name := named.portable_name(opened.in_project(path)))
-        }
+        names = {path: named.portable_name(opened.in_project(path)) for path in used}
+        return {name: content for path, content in used.items() if (name := names[path]) and content is not None}
 
 
 def _mentioned(programs: list[Path], text: str, *, by_stem: bool) -> list[Path]:

@@ -2,18 +2,18 @@
 const view = {};
 
 function defaultView() {
-  const recipe = data.effects.find((effect) => effect.is_recipe)?.name;
+  const arms = data.effects.find((effect) => effect.is_arms)?.name;
   return {
     filter: "",
     state: "",
     cause: "", // its place among the failures, from 1
     sort: "",
     order: "ascending",
-    colour: recipe ?? data.keys[0] ?? "state",
+    colour: arms ?? data.keys[0] ?? "state",
     curve: data.running.find((run) => run.expected)?.expected.signal ?? Object.keys(data.curves)[0] ?? "",
     log: "true",
     smoothing: "0",
-    against: data.keys.find((name) => name !== recipe) ?? recipe ?? "",
+    against: data.keys.find((name) => name !== arms) ?? arms ?? "",
     plots: "", // see zoom.js
     ...predictorExample(),
   };
