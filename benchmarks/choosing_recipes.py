@@ -1,6 +1,6 @@
 """Let `target` choose whole recipes, in made-up worlds and in published tables, and time its work on large sweeps.
 
-Name some of `speed`, `worlds` and `tables` to run only those.
+Name some of `speed`, `worlds`, `edges` and `tables` to run only those.
 """
 
 import json
@@ -18,8 +18,9 @@ import numpy as np
 import pandas as pd
 from memory import Memory
 from recipes import SWEEP, step_law_scores, task_r_squared, world_scores
+from stability import scanbench_scores
 from tasks import VARIABLES
-from worlds import WORLDS, own_form
+from worlds import EDGE_WORLDS, WORLDS, own_form
 
 from sweep_tool.choose.registry import make_plan
 
@@ -101,10 +102,18 @@ def worlds(folder):
     print(pd.DataFrame(found).T.to_string(float_format="{:.4f}".format), flush=True)
 
 
+def edges(folder):
+    """A loss of NaN is a recipe that diverges."""
+    for name, world in EDGE_WORLDS.items():
+        found = pd.DataFrame(world_scores(folder, world, seed) for seed in range(10))
+        print(f"A world {name}:\n{found.to_string(float_format='{:.4f}'.format)}", flush=True)
+
+
 def tables(folder):
     if not TABLES.exists():
         print("skipped: $SWEEP_TEST_DATA has no tables")
         return
+    print("ScAn-Bench:", {name: round(float(value), 4) for name, value in scanbench_scores(TABLES).items()})
     found = step_law_scores(folder, TABLES)
     print(f"Step Law at 3%: {found['above_best']:.2%} above the best loss, from {found['runs']} runs")
     for share in (0.01, 0.05):
@@ -113,7 +122,7 @@ def tables(folder):
 
 
 if __name__ == "__main__":
-    for part in (speed, worlds, tables):
+    for part in (speed, worlds, edges, tables):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as temporary:
                 part(Path(temporary))

@@ -476,3 +476,13 @@ def counterpart(name: str, role: Role | None, columns: Sequence[str], roles: Rol
     has_one_meaning = role in (Role.LR, Role.BATCH, Role.PRECISION, Role.WEIGHT_DECAY, Role.UNIQUE_TOKENS)
     other = roles.name(role) if role and has_one_meaning else None
     return other if other in columns else None
+
+
+def is_share_right(metric: str) -> bool:
+    """Say whether a score counts right answers, so that it must be a fraction or a percentage."""
+    return bool(re.search(r"\b(acc|accuracy|f1|auc|auroc|recall|exact match|em|top ?[15])\b", " ".join(words(metric))))
+
+
+def is_reward(metric: str) -> bool:
+    """Say whether a score has no natural top, so that a value of 40 is no percentage."""
+    return bool({"reward", "rewards", "return", "returns", "elo"} & set(words(metric)))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from memory import Memory, drive
-from scipy.optimize import minimize
+from scipy.optimize import differential_evolution
 from tasks import VARIABLES, pool_and_targets, r_squared
 
 from sweep_tool.choose.registry import make_plan
@@ -55,11 +55,23 @@ def true_best(world, flops, size=None):
             **dict(zip(HYPERPARAMETERS, np.exp(logs[1:]), strict=True)),
         }
 
-    start, options = np.log([5e9, 3e-4, 500, 0.1]), {"xatol": 1e-4, "fatol": 1e-9, "maxiter": 4000}
-    found = minimize(
-        lambda logs: np.nan_to_num(world(run_at(logs)), nan=99), start, method="Nelder-Mead", options=options
+    bounds = np.log([(3e8, 1e11), (1e-5, 3e-2), (16, 1e4), (1e-3, 1)])
+    found = differential_evolution(
+        lambda logs: np.nan_to_num(world(run_at(logs)), nan=99), bounds, seed=0, tol=1e-5, polish=False
     )
     return run_at(found.x) | {"loss": found.fun}
+
+
+def baselines(runs, big):
+    """Choose the big run's hyperparameters in two usual ways, from the best run of each size and length."""
+    ranked = runs.dropna(subset="loss").sort_values("loss")
+    scales = ranked.groupby(["n_params", "tokens"])
+    best = ranked[scales.loss.transform("size") > 1].drop_duplicates(["n_params", "tokens"])
+    design = np.log(best[["n_params", "tokens"]].astype(float)).assign(constant=1)
+    slopes = np.linalg.lstsq(design, np.log(best[HYPERPARAMETERS].astype(float)))[0]
+    by_law = np.exp([np.log(big["n_params"]), np.log(big["tokens"]), 1] @ slopes)
+    largest = best.loc[(best.n_params * 1.0 * best.tokens).idxmax(), HYPERPARAMETERS]
+    return {"keep_the_largest": dict(largest), "power_law": dict(zip(HYPERPARAMETERS, by_law, strict=True))}
 
 
 def world_scores(folder, world, seed):
@@ -70,8 +82,11 @@ def world_scores(folder, world, seed):
         "runs": len(runs),
         "diverged": runs.loss.isna().sum(),
         "above_best": world(recipe) / best["loss"] - 1,
+        **{name: world(recipe | each) / best["loss"] - 1 for name, each in baselines(runs, recipe).items()},
+        "stated_regret": recipe["regret"],
         "rate_range": recipe["lr_high"] / recipe["lr_low"],
         "rate_inside": recipe["lr_low"] <= rate <= recipe["lr_high"],
+        "is_limited": "risk" in recipe["limited_by"],
         "error": abs(forecast.predicted / world(recipe) - 1),
         "inside": forecast.low <= world(recipe) <= forecast.high,
     }

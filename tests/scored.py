@@ -1,5 +1,7 @@
 """Predicting published benchmark scores, for the tests and the benchmark."""
 
+import itertools
+
 import pandas as pd
 
 import sweep_tool
@@ -16,7 +18,14 @@ def _against(fit, targets, column):
         name = f"score.{row.task}"
         score, low, high = answers.loc[(row.N, row.D), [name, f"{name}_low", f"{name}_high"]]
         observed = getattr(row, column)
-        found.append({"task": row.task, "error": 100 * abs(score - observed), "inside": low <= observed <= high})
+        found.append(
+            {
+                "task": row.task,
+                "error": 100 * abs(score - observed),
+                "inside": low <= observed <= high,
+                "is_above": observed > high,
+            }
+        )
     return pd.DataFrame(found)
 
 
@@ -33,4 +42,16 @@ def gadre(tables):
     for _, table in pd.read_csv(tables / "downstream_gadre.csv").groupby("train_set"):
         fit = sweep_tool.fit(table[table.N < 5e8], score="accuracy", by="task", draws=10)
         found.append(_against(fit, table[table.N >= 5e8], "accuracy"))
+    return pd.concat(found)
+
+
+def from_few_sizes(tables):
+    """Fit each table's two or three smallest sizes, and predict all that are larger."""
+    ladder, gadres = (pd.read_csv(tables / f"downstream_{name}.csv") for name in ("olmo_ladder", "gadre"))
+    studies = [(ladder, "accuracy_last5"), *((own, "accuracy") for _, own in gadres.groupby("train_set"))]
+    found = []
+    for (table, column), count in itertools.product(studies, (2, 3)):
+        is_small = table.N.rank(method="dense") <= count
+        fit = sweep_tool.fit(table[is_small], score=column, by="task", draws=10)
+        found.append(_against(fit, table[~is_small], column))
     return pd.concat(found)

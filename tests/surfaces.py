@@ -1,5 +1,7 @@
 """Published surfaces of loss over N and D, and how a prediction of their largest runs is scored."""
 
+import re
+
 import pandas as pd
 
 import sweep_tool
@@ -77,3 +79,48 @@ def scores(surfaces, law, *, gap=None, draws=None):
 def large(surfaces):
     """Keep the surfaces whose pools have enough runs to choose among."""
     return {name: surface for name, surface in surfaces.items() if len(split(surface)[0]) >= 50}
+
+
+def surfaces_by_study(tables):
+    """Return every surface under the name of its study. The tables of one group's code count as one study."""
+    repeated, mixtures = (pd.read_csv(tables / f"{name}.csv") for name in ("datablations", "mixture_ye_pile5"))
+    mixtures = mixtures[mixtures.step.isin([10_000, 20_000, 30_000]) & (mixtures.mix < 900)]
+    counts = mixtures.mix.value_counts()
+    everything = {
+        **benchmark_surfaces(tables),
+        **other_surfaces(tables),
+        **further_surfaces(tables),
+        "datablations": _surface(repeated[repeated.D <= 4 * repeated.U]),
+        **{
+            f"mixtures {mix}": _surface(mixtures[mixtures.mix == mix].assign(D=2.0**20 * mixtures.step))
+            for mix in sorted(counts.index[counts == counts.max()])[:3]
+        },
+    }
+    studies = {}
+    for name, surface in everything.items():
+        study = re.match("[a-z]+", name)[0]
+        studies.setdefault("quartet" if study == "quest" else study, {})[name] = surface
+    return studies
+
+
+def thin_ladder(surface, sizes):
+    """Return a pool of two or three small sizes that lie well apart, and the runs of 2 to 30 times the largest."""
+    chosen = []
+    for size, runs in surface.groupby("N"):
+        if len(chosen) < sizes and len(runs) > 1 and size >= 1.5 * max(chosen, default=0):
+            chosen.append(size)
+    if len(chosen) < sizes:
+        return surface.head(0), surface.head(0)
+    pool = surface[surface.N.isin(chosen)]
+    return pool, surface[(surface.N / chosen[-1]).between(2, 30) & (pool.C.max() / 2 < surface.C)]
+
+
+def all_splits(tables):
+    """Yield the study, the surface's name, the kind of split, the pool and the targets."""
+    for study, surfaces in surfaces_by_study(tables).items():
+        for name, surface in surfaces.items():
+            kinds = {"whole": split(surface), "gap": split(surface, 8)}
+            kinds |= {f"{sizes} sizes": thin_ladder(surface, sizes) for sizes in (2, 3)}
+            for kind, (pool, targets) in kinds.items():
+                if len(pool) >= 5 and len(targets):
+                    yield study, name, kind, pool, targets

@@ -18,7 +18,7 @@ def best_batch(tokens):
     return 256 * (tokens / 1e10) ** 0.5
 
 
-def true_loss(N, D, lr=None, batch_size=None, bits=16, experts=1, unique_tokens=np.inf, optimizer="adamw", **shares):
+def true_loss(N, D, lr=None, batch_size=None, bits=16, experts=1, unique_tokens=np.inf, optimizer="adamw", **others):
     size = N * EFFICIENCY[bits] * experts**0.4
     repeats = max(0, D / unique_tokens - 1)
     tokens = min(D, unique_tokens) * (1 + 8 * -np.expm1(-repeats / 8)) * (1.5 if optimizer == "muon" else 1)
@@ -28,7 +28,9 @@ def true_loss(N, D, lr=None, batch_size=None, bits=16, experts=1, unique_tokens=
         loss += 0.06 * (np.expm1(off / 2) - off / 2) * 4
     if batch_size:
         loss += 0.03 * (np.cosh(np.log(batch_size / best_batch(D))) - 1)
-    if shares:  # the cross-entropy from the best mixture, which is lowest there
+    if "width" in others:
+        loss *= 1 + 0.008 * np.log(others.pop("width") / others.pop("depth") / 80) ** 2
+    if shares := others:  # the cross-entropy from the best mixture, which is lowest there
         loss -= 0.1 * sum(best * np.log((shares[name] + 0.01) / (best + 0.01)) for name, best in BEST_MIXTURE.items())
     return loss
 
@@ -45,6 +47,12 @@ def grid(*, count=None, noise=0.001, seed=0, **axes):
     if count:
         points = points.sample(count, random_state=seed, ignore_index=True)
     return with_losses(points, noise=noise, seed=seed)
+
+
+def shapes():
+    sides = itertools.product([384, 640, 1024, 1536], [6, 12, 24], TOKENS)
+    points = pd.DataFrame(sides, columns=["width", "depth", "D"])
+    return with_losses(points.assign(N=12.0 * points.depth * points.width**2))
 
 
 def mixtures(count=40, *, seed=0):
@@ -106,3 +114,33 @@ def kinked(run):
 
 
 WORLDS = {"of the law's own form": own_form, "with a critical batch": critical_batch, "with kinked bowls": kinked}
+
+
+def falling_edge(run):
+    """A world under muP. The best rate is flat, while the rate at which runs diverge falls with size, and passes it."""
+    size, tokens, batch = run["n_params"] / 1e8, run["tokens"] / 1e10, run["batch_size"]
+    if run["lr"] > 1.3e-2 * size**-0.5:
+        return np.nan
+    return _in_bowls(
+        run,
+        rate=0.008 * np.log(run["lr"] / 4e-3) ** 2,
+        batch=0.005 * np.log(batch / (256 * tokens**0.5)) ** 2,
+        decay=0.002 * np.log(run["weight_decay"] / 0.1) ** 2,
+    )
+
+
+def blowing_up(run):
+    """A world in which runs past the edge end with a high loss. The edge bends, and longer runs meet it sooner."""
+    size, tokens = run["n_params"] / 1e8, run["tokens"] / 1e10
+    past_the_edge = np.log(run["lr"] / (1.2e-2 * (0.1 + size**-0.55) * tokens**-0.08))
+    off = np.log(run["lr"] / 3e-3)
+    healthy = _in_bowls(
+        run,
+        rate=0.016 * (np.hypot(1, off) - 1),
+        batch=0.006 * (np.cosh(np.log(run["batch_size"] / (200 * tokens**0.4))) - 1),
+        decay=0.003 * (np.hypot(1, np.log(run["weight_decay"] / 0.05)) - 1),
+    )
+    return healthy * (1.5 + past_the_edge if past_the_edge > 0 else 1)
+
+
+EDGE_WORLDS = {"with a falling edge": falling_edge, "whose runs blow up": blowing_up}

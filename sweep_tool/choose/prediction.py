@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     import pandas as pd
 
+_LOSS = "loss"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Forecast:
-    """The predicted loss of one target, between the bounds of its 95% interval."""
+    """The predicted metric of one target, between the bounds of its 95% interval."""
 
     name: str  # its settings, for people
     n_params: float | None  # None under a law that does not read it
@@ -19,18 +21,21 @@ class Forecast:
     predicted: float
     low: float
     high: float
-    recipe: dict[str, Any] = field(default_factory=dict)  # each chosen value with `_low` and `_high`, and `notes`
+    recipe: dict[str, Any] = field(default_factory=dict)  # each chosen value with `_low` and `_high`, and its verdicts
     settings: dict[str, Any] = field(default_factory=dict)  # with which a confirmation trains that recipe
     scores: list[dict[str, Any]] = field(default_factory=list)  # each task's `value`, with its `low` and `high`
     is_confirmation: bool = False  # the figures above were recorded before the target itself was trained
     observed: float | None = None
+    risk: float | None = None  # that it diverges or blows up, if the law has a rate
+    metric: str = _LOSS  # what the figures are of
+    of_loss: dict[str, Any] = field(default_factory=dict)  # where they are of a score: the same figures for the loss
 
     def as_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("is_confirmation", "settings")}
 
     @property
     def half_width(self) -> float:
-        return (self.high - self.low) / 2 / self.predicted
+        return (self.high - self.low) / 2 / abs(self.predicted)
 
     def lines(self) -> list[tuple[str, str]]:
         """Describe it for people. Each line has a title."""
@@ -40,12 +45,16 @@ class Forecast:
         interval = f"95%: {self.low:.4g} to {self.high:.4g}, ±{self.half_width:.1%}"
         lines = [("Target", self.name)]
         lines += [("" if number else "Recipe", line) for number, line in enumerate(of_recipe(self.recipe))]
-        lines.append(("Predicted", f"{self.predicted:.4g} ({interval})"))
-        for number, score in enumerate(self.scores):
+        lines.append(
+            ("Predicted", f"{'' if self.metric == _LOSS else self.metric + ' '}{self.predicted:.4g} ({interval})")
+        )
+        if self.risk is not None and not self.recipe:
+            lines.append(("Risk", f"{self.risk:.1%} that the run diverges or blows up"))
+        for number, score in enumerate(each for each in self.scores if each["task"] != self.metric):
             lines.append(("" if number else "Scores", f"{score['task']} {Score(**score)}"))
         if self.observed is not None:
             side = "inside" if self.low <= self.observed <= self.high else "OUTSIDE"
-            miss = abs(self.predicted / self.observed - 1)
+            miss = abs(self.predicted - self.observed) / (abs(self.observed) or 1)
             lines.append(("Observed", f"{self.observed:.4g}: {side} the interval, and {miss:.1%} from the prediction"))
         return lines
 

@@ -94,8 +94,8 @@ def fit(
       sweep fit runs.csv --score 'eval/*/acc' --predict N=7B,D=2T
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.cli.laws import Questions, pair, print_fit
-    from sweep_tool.cli.summaries import prediction_json, print_prediction
+    from sweep_tool.cli.laws import Questions, pair, print_answers, print_fit
+    from sweep_tool.cli.summaries import prediction_json, prediction_text
     from sweep_tool.frames.fitting import fit_sources, sweep_options
     from sweep_tool.laws.options import Options, parse_roles
     from sweep_tool.laws.result import public_fields
@@ -147,10 +147,12 @@ def fit(
     if as_json:
         printing.emit(public_fields(result) | answers | prediction_json(prediction))
         return
-    print_fit(result, replies.to_print())
+    print_answers(result, replies.to_print())
     for verdict in replies.verdicts:
-        click.echo(printing.printable(f"Best bits  {verdict}"))
-    print_prediction(prediction)
+        click.echo(printing.printable(f"Best bits  {verdict}") + "\n")
+    if prediction:
+        click.echo(prediction_text(prediction) + "\n")
+    print_fit(result)
     for path in filter(None, (plot, output)):
         click.echo(f"Wrote {path}")
 
@@ -166,10 +168,10 @@ def _write(
     import pandas as pd
 
     if plot:
-        from sweep_tool.show.figures import draw
+        from sweep_tool.show.figures import as_mark, draw
 
         marked = [*answers.get("predictions", []), *answers.get("allocations", [])]
-        draw(result, plot, pd.DataFrame([*marked, *(each | {"loss": each["predicted"]} for each in targets)]))
+        draw(result, plot, pd.DataFrame([*marked, *map(as_mark, targets)]))
     if output and output.suffix.lower() == ".tex":
         from sweep_tool.show import paper
 

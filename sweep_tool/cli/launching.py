@@ -121,7 +121,7 @@ class Terminal(Listener):
         summaries.print_counts(view)
         summaries.print_failures(view, lines=6)
         has_law = bool(view.sweep.spec.fit) and outcome.is_complete
-        if has_law and (why_not := _print_law(view)):
+        if has_law and not view.prediction and (why_not := _print_law(view)):
             view, has_law = view.with_notes(f"no law was fitted: {why_not}"), False
         summaries.print_notes(view)
         _print_next_steps(self._next_steps(outcome.states, has_law=has_law))

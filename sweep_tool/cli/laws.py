@@ -37,7 +37,7 @@ class Replies:
             for row in shown["allocations"]:
                 firsts.setdefault(row.get("gpu_hours") or row.get("flops"), row)
             shown["allocations"] = list(firsts.values())
-        return list(shown.values())
+        return [shown[kind] for kind in ("allocations", "predictions", "best_bits") if kind in shown]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,16 +132,25 @@ def pair(text: str) -> tuple[str, str]:
 
 _Printed = Sequence[Mapping[str, Any]]
 _MOSTLY = 0.5
-_NOT_IN_TABLES = ("prior_share", "behind", "behind_low", "behind_high")  # sentences say what these hold
+_NOT_IN_TABLES = (
+    "prior_share",
+    "behind",
+    "behind_low",
+    "behind_high",
+    *wording.FINDINGS,
+)  # sentences say what these hold
 
 
-def print_fit(fit: Fit, answers: Iterable[_Printed] = ()) -> None:
+def print_fit(fit: Fit) -> None:
     click.echo("\n".join(map(printing.printable, str(fit).split("\n"))))
     if fit.comparison:
         _print_comparison(fit.comparison)
+
+
+def print_answers(fit: Fit, answers: Iterable[_Printed]) -> None:
+    """Print each kind of answer, with an empty line after it."""
     for whole_rows in answers:
         rows = [{name: value for name, value in row.items() if not is_score_column(name)} for row in whole_rows]
-        click.echo()
         if _is_recipe(rows[0]):
             _print_allocations(rows)
         else:
@@ -150,6 +159,7 @@ def print_fit(fit: Fit, answers: Iterable[_Printed] = ()) -> None:
         if resting := sum((row.get("prior_share") or 0) > _MOSTLY for row in rows):
             subject = "this answer rests" if len(rows) == 1 else f"{resting} of these {len(rows)} answers rest"
             click.echo(f"warning: {subject} more on the prior than on the runs; add runs that are more like it")
+        click.echo()
 
 
 def _print_scores(by_row: list[list[Score]], rows: _Printed) -> None:
@@ -182,7 +192,7 @@ def _print_rows(rows: _Printed) -> None:
 
 
 def _is_recipe(row: Mapping[str, Any]) -> bool:
-    return "notes" in row or "n_params_low" in row or "tokens_low" in row
+    return "regret" in row or "n_params_low" in row or "tokens_low" in row
 
 
 def _print_allocations(rows: _Printed) -> None:
@@ -190,7 +200,7 @@ def _print_allocations(rows: _Printed) -> None:
     for number, row in enumerate(rows):
         known = {name: value for name, value in row.items() if value is not None}
         chosen = [name for name in known if f"{name}_low" in row]
-        others = {"loss", "low", "high", "prior_share", "notes", *chosen}
+        others = {"loss", "low", "high", "prior_share", "regret", "risk", "notes", *wording.FINDINGS, *chosen}
         others |= {f"{name}_{end}" for name in chosen for end in ("low", "high")}
         if number:
             click.echo()

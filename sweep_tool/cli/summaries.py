@@ -52,8 +52,11 @@ def print_budget_forecast(prediction: Prediction | None) -> None:
 
 
 def print_prediction(prediction: Prediction | None) -> None:
-    if prediction is None:
-        return
+    if prediction:
+        click.echo(f"\n{prediction_text(prediction)}")
+
+
+def prediction_text(prediction: Prediction) -> str:
     lines = [line for forecast in prediction.forecasts() for line in forecast.lines()]
     lines = lines or [("Predicted", "nothing yet; the law needs more points")]
     if verdict := prediction.best_bits():
@@ -62,7 +65,7 @@ def print_prediction(prediction: Prediction | None) -> None:
     if prediction.flops is not None and prediction.grid_flops:
         spent += f" for {prediction.flops:.2g} FLOPs, {prediction.flops / prediction.grid_flops:.1%} of the full grid's"
     lines.append(("Trained", spent))
-    click.echo("\n".join(["", *(f"{title:10} {printable(text)}" for title, text in lines)]))
+    return "\n".join(f"{title:10} {printable(text)}" for title, text in lines)
 
 
 # A sweep's state and results, as text and as JSON.

@@ -28,6 +28,7 @@ from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
 from sweep_tool.store.ledger import Evidence
 from sweep_tool.store.records import State
+from sweep_tool.target.rules import rules_for_law
 
 Source: TypeAlias = Query | pd.DataFrame  # a query names a sweep file, a table or a saved fit
 
@@ -174,6 +175,7 @@ def sweep_options(view: View, given: Options, columns: Collection[str]) -> Optio
     section = view.sweep.spec.fit
     defaults = section.options() if section else Options()
     defaults = replace(defaults, roles=declared_in(view.sweep, view.roles)).for_columns(columns)
+    defaults = replace(defaults, rules=rules_for_law(view.plan) if view.sweep.rules else None)
     if view.sweep.spec.target and defaults.compare:  # the law that target chooses by, so that both give one answer
         defaults = replace(defaults, law=AUTO, params=None, by=None)
     if view.prediction:

@@ -153,8 +153,8 @@ LAWS = {
     "regularised": NamedLaw(_GENERAL, AnyPoints()),
     "regularised-precision": NamedLaw(_GENERAL, AnyPoints(), has_arms=True),
     "regularised-recipes": NamedLaw(_GENERAL, AnyPoints(), has_arms=True),
-    "isoflop": NamedLaw("answers.optima:IsoFlop", Budgets()),
-    "hyperparameters": NamedLaw("answers.optima:Hyperparameters", TunedPoints()),
+    "isoflop": NamedLaw("answers.isoflop:IsoFlop", Budgets()),
+    "hyperparameters": NamedLaw("answers.best_rates:Hyperparameters", TunedPoints()),
 }
 AUTO = "auto"  # the default. It asks for the law that predicts best, which is one of these:
 AUTO_OVER_SIZE_AND_TOKENS = "regularised"

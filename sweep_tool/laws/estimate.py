@@ -17,6 +17,11 @@ Rows: TypeAlias = pd.DataFrame | Mapping[str, Array]  # runs, with a column for 
 Params = dict[str, Array]
 
 
+class Normal(NamedTuple):
+    mean: float
+    deviation: float
+
+
 class BacktestErrors(TypedDict):
     n_runs: int  # held out
     mean_error: float  # as a share of the observed value
@@ -29,6 +34,7 @@ class Drift(NamedTuple):
     least: float  # a deviation in log loss after one decade, however well it fitted; its square grows with the decades
     share_of_backtests: float  # it grows by this share of what the back-tests missed by, if that is more
     of_variables: float  # the deviation that each decade beyond the range of another input adds
+    of_thin_ladders: float = 0.0  # that after one decade beyond sizes or budgets that are too few to show curvature
 
 
 class Minimum(TypedDict):
@@ -51,6 +57,8 @@ class Details(TypedDict, total=False):
     sizes: dict[str, float]  # those of N, D and C that the general law reads, each with its mean log
     cost: dict[str, Any]
     weight_bits: float  # the width of every run's weights, if the law does not tell precisions apart
+    edge: dict[str, Any]  # of divergence, if the law chooses a learning rate
+    rules: dict[str, str]  # that a recipe must obey, each with its `Rule.excess`
     outliers: list[str]  # the names of their rows
     rows_seen: int  # by the error model, at most
     drift_rates: list[float]  # a `Drift`

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from itertools import starmap
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,18 @@ import pandas as pd
 from sweep_tool.laws.estimate import Estimate
 from sweep_tool.laws.method import Method
 from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.model.rules import Rule
 from sweep_tool.laws.options import LawSpec
 from sweep_tool.laws.solver.draws import draw
-from sweep_tool.laws.solver.optimum import Optimum, optimise
+from sweep_tool.laws.solver.optimum import Optimum, fewest_points, optimise
 from sweep_tool.laws.table import points
+from sweep_tool.laws.table.divergence import diverged_rows
 from sweep_tool.laws.table.runs import Runs
-from sweep_tool.laws.uncertainty import checks, intervals, outliers
+from sweep_tool.laws.uncertainty import checks, intervals, outliers, stability
 from sweep_tool.laws.uncertainty.error_model import ErrorModel, estimate_scales, nudged_params, rows_to_see
 from sweep_tool.roles import Role
+
+_REFITS = 2
 
 
 def prepare(law_class: type[Law], frame: pd.DataFrame, spec: LawSpec) -> tuple[Law, Runs]:
@@ -25,7 +30,12 @@ def prepare(law_class: type[Law], frame: pd.DataFrame, spec: LawSpec) -> tuple[L
     points.keep_winners(runs, law.point_keys(runs.rows))
     points.keep_best(runs, law.point_keys(runs.rows))
     law.cost = replace(law.cost, total_size=_total_size(runs))
-    return law.settled(runs), runs
+    law = law.settled(runs)
+    if law.rate:
+        runs.diverged = diverged_rows(runs, spec, law.rate.key)
+    known = law.numbers(runs.rows).keys()
+    law.rules = [rule for rule in starmap(Rule, spec.rules.items()) if rule.names <= known]
+    return law, runs
 
 
 def _total_size(runs: Runs) -> str | None:
@@ -35,8 +45,12 @@ def _total_size(runs: Runs) -> str | None:
 
 @np.errstate(all="ignore")
 def estimate(law: Law, runs: Runs, method: Method) -> Estimate:
-    optimum, model, odd = _solve_without_outliers(law, runs, method)
-    shares = checks.DRIFT_SHARES if method.drift.share_of_backtests else (checks.REPORTED_SHARE,)
+    optimum, blown = _solve_without_blow_ups(law, runs, method)
+    optimum, model, odd = _without_outliers(optimum, runs)
+    if law.rate:
+        healthy = runs.all_rows.drop([*blown.index, *odd.index])
+        law.edge = stability.edge_between(law.rate.key, law.inputs, healthy, [blown, runs.diverged])
+    shares = (checks.REPORTED_SHARE,) if law.is_regularised else checks.DRIFT_SHARES
     tests = checks.backtests(law, runs.rows, method, shares)
     parameters = len(optimum.problem.names)
     found = runs.estimate(
@@ -56,10 +70,13 @@ def estimate(law: Law, runs: Runs, method: Method) -> Estimate:
             "is_backtest_at_random": bool(tests) and not tests[0].is_of_largest,
             "nudged": {name: values.tolist() for name, values in model.nudged.items()},
             "scales": model.scales,
-            "outliers": list(map(str, odd.index)),
+            "outliers": list(map(str, [*odd.index, *blown.index])),
+            "rules": {rule.text: rule.excess for rule in law.rules},
             "rows_seen": rows_to_see(parameters),
         },
     )
+    if law.edge:
+        found.details["edge"] = law.edge.saved()
     warnings = [
         *found.warnings,
         *checks.of_design(law, runs.rows),
@@ -70,9 +87,21 @@ def estimate(law: Law, runs: Runs, method: Method) -> Estimate:
     return replace(found, warnings=list(dict.fromkeys(warnings)))
 
 
-def _solve_without_outliers(law: Law, runs: Runs, method: Method) -> tuple[Optimum, ErrorModel, pd.Series]:
+def _solve_without_blow_ups(law: Law, runs: Runs, method: Method) -> tuple[Optimum, pd.DataFrame]:
+    """Also return the runs that blew up. They pull the law up, so more of them may show once the first are gone."""
+    rows, optimum = runs.rows, optimise(law, runs.rows, method)
+    for _ in range(_REFITS):
+        found = stability.blown_up(optimum)
+        if found.empty or len(runs.rows) - len(found) < max(fewest_points(optimum.problem), len(rows) / 2):
+            break
+        runs.drop(pd.Series(runs.rows.index.isin(found)), "blew up")
+        optimum = optimise(law, runs.rows, method)
+    return optimum, rows.drop(runs.rows.index)
+
+
+def _without_outliers(optimum: Optimum, runs: Runs) -> tuple[Optimum, ErrorModel, pd.Series]:
     """Also return the outliers. A classical law keeps them in its fit, as the papers that it reproduces do."""
-    optimum = optimise(law, runs.rows, method)
+    law, method = optimum.problem.law, optimum.method
     if not method.drops_outliers:
         model = _error_model(optimum)
         return optimum, model, outliers.find(model, runs.rows)

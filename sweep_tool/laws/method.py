@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from sweep_tool.errors import SweepError, suggest
+from sweep_tool.laws import constants
 from sweep_tool.laws.estimate import Drift
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.options import DEFAULT_DRAWS, Options
@@ -30,11 +31,10 @@ class Method:
 
 # It reproduces the fits in papers. The drift makes its intervals hold on published tables.
 CLASSICAL = Method(objective=Objective(), drift=Drift(least=0.012, share_of_backtests=0.6, of_variables=0.02))
-# Its back-tests miss by no more than the error model expects. `benchmarks/extrapolation.py` measures both.
 REGULARISED = Method(
     objective=Objective(delta=0.006),
-    drift=Drift(least=0.005, share_of_backtests=0.0, of_variables=0.02),
-    weight_power=12,
+    drift=constants.DRIFT,
+    weight_power=constants.WEIGHT_POWER,
     drops_outliers=True,
 )
 

@@ -42,6 +42,7 @@ class Options:
     objective: str | None = None
     delta: float | None = None  # Huber's threshold
     draws: int | None = None  # the size of the bootstrap
+    rules: Mapping[str, str] | None = None  # that a recipe must obey: the text of each, and its `Rule.excess`
 
     @property
     def declared(self) -> dict[str, Role]:
@@ -91,6 +92,7 @@ class LawSpec:
     weight_bytes: str | None = None
     reference: object = None  # the arm that the others are measured against; None for the usual one
     params: Mapping[str, Declaration] = field(default_factory=dict)
+    rules: Mapping[str, str] = field(default_factory=dict)
 
 
 def joined_names(names: str | Sequence[str] | None) -> str | None:

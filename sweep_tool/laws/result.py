@@ -30,7 +30,9 @@ from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.estimate import BacktestErrors, Details, Estimate, middle_95
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.cost import Cost
+from sweep_tool.laws.model.edge import Edge
 from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.model.rules import Rule
 from sweep_tool.laws.options import ARMS, split_names
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.groups import in_order, label
@@ -292,6 +294,8 @@ def restore(fit: Fit) -> Answers:
     if issubclass(law_class, Law):
         law = law_class.restore(estimate)
         law.cost, law.weight_bits = Cost(**details["cost"]), details["weight_bits"]
+        law.edge = Edge.restored(details["edge"], law.inputs) if "edge" in details else None
+        law.rules = [Rule(*each) for each in details.get("rules", {}).items()]
         return FittedLaw(fit.law, law, estimate)
     return law_class(fit.law, estimate)
 
@@ -342,8 +346,17 @@ def _with_tuning(answers: Answers, answer: pd.DataFrame) -> pd.DataFrame:
         own = answer[groups == group]
         if not own.empty and {"n_params", "tokens"} <= set(own):
             predicted = Fit(**law).predict(own.n_params, own.tokens).set_axis(own.index)
-            parts.append(predicted[[name for name in predicted if name not in answer]])
-    return answer.join(pd.concat(parts)) if parts else answer
+            parts.append(predicted.drop(columns=["n_params", "tokens"]))
+    if not parts:
+        return answer
+    tuned = pd.concat(parts).reindex(answer.index)
+    if "notes" in tuned and "notes" in answer:
+        limits = zip(answer.limited_by, tuned.limited_by, strict=True)
+        answer = answer.assign(
+            notes=(tuned.notes.fillna("") + "; " + answer.notes.fillna("")).str.strip("; "),
+            limited_by=[[name for names in both if isinstance(names, list) for name in names] for both in limits],
+        )
+    return answer.join(tuned[[name for name in tuned if name not in answer]])
 
 
 def _nested(flat: dict[str, Any]) -> dict[str, Any]:

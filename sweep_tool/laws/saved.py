@@ -39,6 +39,7 @@ def upgraded(stored: dict[str, Any], format: int) -> dict[str, Any]:
     elif _ARMS_KEY in details["rows"]:
         details["arms"] = _arms(details, "bits") | {"widths": details["bits"] or {}, "is_arms": True, "is_held": True}
     details["tuning"] = {arm: upgraded(law, format) for arm, law in details.get("tuning", {}).items()}
+    fit["scores"] = [{"_zero": 0.0} | task for task in fit["scores"]]
     for route in (route for task in fit["scores"] for route in task["_routes"] if route["law"]):
         route["law"] = upgraded(route["law"], format)
     return fit

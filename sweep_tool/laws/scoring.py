@@ -51,7 +51,7 @@ def _summary(task: ScoredTask, rows: pd.DataFrame, scored: Scored, fit_loss: Fit
             law = fit_loss(scored.runs.assign(**{_OWN_LOSS: own_loss}), options)
             own = rows.assign(loss=own_loss).dropna(subset="loss")
             if is_direct:
-                link = direct_link(own.score.to_numpy(), noise=law._details["noise"] / 2)
+                link = direct_link(own.score.to_numpy(), noise=law._details["scales"]["noise"])
             else:
                 link, through = _link(task, own.loss, own.score), _OWN_LOSS
             routes.insert(0, Route(link=asdict(link), law=vars(law)))
@@ -61,13 +61,14 @@ def _summary(task: ScoredTask, rows: pd.DataFrame, scored: Scored, fit_loss: Fit
         task=task.name,
         is_predictable=not link.is_near_chance,
         through=through,
-        floor=link.floor * task.unit,
-        best=link.best * task.unit,
-        noise=link.noise * task.unit,
+        floor=task.range.values(link.floor),
+        best=task.range.values(link.best),
+        noise=link.noise * task.range.unit,
         n_runs=len(rows),
-        _unit=task.unit,
+        _unit=task.range.unit,
+        _zero=task.range.zero,
         _routes=routes,
-        _observed=Observed(loss=rows.loss.tolist(), flops=flops, score=(rows.score * task.unit).tolist()),
+        _observed=Observed(loss=rows.loss.tolist(), flops=flops, score=task.range.values(rows.score).tolist()),
     )
 
 

@@ -33,6 +33,7 @@ def specify(table: pd.DataFrame, options: Options, found: Sequence[str] = ()) ->
     shares = list(dict.fromkeys([*shares, *roles.names(Role.SHARE)]))
     named = [*(name for name in named if _is_variable(name, roles)), *shares]
     arms = _arms(table, options, roles)
+    sides = _sides(table, roles, [*named, *found], arms) if catalogue.takes_variables(options.law) else []
     takes_variables = catalogue.takes_variables(options.law)
     if (named or options.cost or options.weight_bytes) and not takes_variables:
         raise SweepError(
@@ -42,18 +43,19 @@ def specify(table: pd.DataFrame, options: Options, found: Sequence[str] = ()) ->
     held = {name for name in found if table[name].dtype.kind not in "iuf" or roles.of(name) in _LABELS}
     if arms and not named and held >= set(found):
         held.add(arms)
-    variables = list(dict.fromkeys([*filter(None, [arms]), *named, *found]))
+    variables = list(dict.fromkeys([*filter(None, [arms]), *named, *found, *sides]))
     return LawSpec(
         law=_name_of_law(options, roles, arms, variables),
         roles=roles,
         variables=variables,
         arms=arms,
         held=held,
-        may_lack_sizes=bool(options.may_lack_sizes or named or options.compare),
+        may_lack_sizes=bool(options.may_lack_sizes or named or sides or options.compare),
         cost=options.cost,
         weight_bytes=options.weight_bytes,
         reference=options.reference if arms else None,
         params=options.params or {},
+        rules=options.rules or {},
     )
 
 
@@ -99,6 +101,14 @@ def _is_variable(name: str, roles: Roles) -> bool:
     if roles.of(name) is Role.SEED:
         raise SweepError(f"{name} is no variable, since seeds are averaged; leave it out")
     return name not in map(roles.name, SCALES)
+
+
+def _sides(table: pd.DataFrame, roles: Roles, variables: list[str], arms: str | None) -> list[str]:
+    """Return the width and the depth, as far as they vary, if either is a variable, is swept or has a declared role."""
+    names = [name for name in map(roles.name, (Role.WIDTH, Role.DEPTH)) if name and name != arms]
+    names = [name for name in names if name in table and table[name].nunique() > 1]
+    wanted = {*variables, *table.attrs.get("swept", ()), *roles.declared}
+    return names if wanted.intersection(names) else []
 
 
 def _arms(table: pd.DataFrame, options: Options, roles: Roles) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from sweep_tool.errors import Problems, suggest
-from sweep_tool.roles import MEASUREMENTS, NOT_SETTINGS, Role, Roles, fault_of, overriding, resolve
+from sweep_tool.roles import COUNTS, MEASUREMENTS, NOT_SETTINGS, Role, Roles, fault_of, overriding, resolve
 from sweep_tool.spec.axes import parse_key, settings_of
 from sweep_tool.spec.sweep import Sweep
 
@@ -33,14 +33,17 @@ def _values(points: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:
     return {name: list(values.values()) for name, values in found.items()}
 
 
-def check_declared_roles(sweep: Sweep, points: Sequence[dict[str, Any]], problems: Problems) -> None:
-    """Report each role that is for a key which nothing sets, or whose values cannot have it."""
+def check_declared_roles(
+    sweep: Sweep, points: Sequence[dict[str, Any]], patterns: Sequence[str], problems: Problems
+) -> None:
+    """Report each role that is for a key which nothing sets and no pattern reads, or whose values cannot have it."""
     declared = sweep.spec.roles
     inherited = sweep.parent.spec.roles if sweep.parent else {}
     for name, role in declared.items():
         origin = sweep.file.origin("roles", name)
         values = list({repr(params[name]): params[name] for params in points if name in params}.values())
-        if not values and role not in MEASUREMENTS and name not in inherited:
+        is_reported = role in MEASUREMENTS or (role in COUNTS and any(f"(?P<{name}>" in each for each in patterns))
+        if not values and not is_reported and name not in inherited:
             problems.add(origin.error(f"the sweep has no such key{suggest(name, points[0])}"))
         elif values and role in NOT_SETTINGS and role is not Role.IGNORE:
             problems.add(origin.error(f"is a parameter, and the role {role} is for a result; choose another role"))

@@ -12,7 +12,7 @@ from sweep_tool.planning.lineage import check_inheritance, with_parents
 from sweep_tool.planning.points import FirstValue, Planner, Point
 from sweep_tool.planning.run import Unpassed
 from sweep_tool.planning.unused_keys import check_each_axis_matters, check_unread, unpassed_nulls
-from sweep_tool.roles import COUNTS, Roles
+from sweep_tool.roles import COUNTS, Role, Roles
 from sweep_tool.spec.axes import SECTIONS, product, settings_of
 from sweep_tool.spec.strategy_sections import PARENT
 from sweep_tool.spec.sweep import Sweep
@@ -57,7 +57,7 @@ def expand_sweep(
     roles = Roles()
     if points and not problems.found:
         params = [point.params for point in points]
-        check_declared_roles(sweep, params, problems)
+        check_declared_roles(sweep, params, points[0].run.trainer.metrics.patterns, problems)
         first, roles = planner.roles, roles_of_points(sweep, params, points[0].run.trainer.roles)
         planner.roles = roles
         if first and any(first.names(role) != roles.names(role) for role in COUNTS):  # the first point misled it
@@ -77,7 +77,8 @@ def expand_sweep(
     if not points:
         rules = ", ".join(f"'{rule}' excludes {count}" for rule, count in planner.excluded.items())
         raise sweep.file.origin("where").error(f"no point is left: {rules}; loosen a rule")
-    if "flops" in sweep.spec.budget and any(point.run.flops is None for point in points):
+    may_report_sizes = sweep.spec.target and set(varied) & set(roles.names(Role.WIDTH, Role.DEPTH))
+    if "flops" in sweep.spec.budget and not may_report_sizes and any(point.run.flops is None for point in points):
         raise sweep.file.origin("budget", "flops").error(
             "needs each run's cost; set n_params and tokens, or name yours, as in roles: {toks: tokens}"
         )

@@ -57,12 +57,18 @@ _DRAWERS: dict[type[panels.Panel], Callable[[Axes, Fit, Any], None]] = {
 }
 
 
+def as_mark(target: dict[str, Any]) -> dict[str, Any]:
+    """Turn a target's forecast into a row like those of `predict`."""
+    of_loss = target | (target.get("of_loss") or {})
+    return of_loss | {"loss": of_loss["predicted"]}
+
+
 def draw(fit: Fit, path: Path | None = None, predictions: pd.DataFrame | None = None) -> Figure:
     """Draw a fit, and save the figure if a path is given. `predictions` are marked against compute."""
     if path and path.suffix.lower() not in FORMATS:
         raise SweepError(f"{path}: the name must end in {', '.join(FORMATS)}")
     if fit.confirmations:
-        confirmed = pd.DataFrame(fit.confirmations).rename(columns={"predicted": "loss"})
+        confirmed = pd.DataFrame(map(as_mark, fit.confirmations))
         predictions = pd.concat([predictions, confirmed], ignore_index=True)
     chosen = [_with_predictions(panel, predictions) for panel in panels_of(fit)]
     across = 2 if len(chosen) == 4 else min(3, len(chosen))

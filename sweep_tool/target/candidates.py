@@ -14,115 +14,21 @@ from sweep_tool.laws import catalogue
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.fitting import fit_scores
-from sweep_tool.laws.options import ARMS, FEW_DRAWS, KNOWN, Options, split_names
-from sweep_tool.laws.table.columns import roles_of
-from sweep_tool.laws.table.compute import SIZES
-from sweep_tool.laws.table.files import read_table
-from sweep_tool.laws.table.groups import label
-from sweep_tool.laws.table.joining import KNOWN_LOSS, under_own_names, with_known
-from sweep_tool.laws.table.points import Pooled, average_seeds
-from sweep_tool.laws.table.scores import loss_beside
+from sweep_tool.laws.options import ARMS, FEW_DRAWS, Options, split_names
+from sweep_tool.laws.table.joining import with_known
+from sweep_tool.laws.table.scores import Range, losses_beside
 from sweep_tool.planning.key_roles import declared_in, swept_keys
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Point
-from sweep_tool.roles import HYPERPARAMETERS, SEED_KEY, Role, counterpart
+from sweep_tool.roles import HYPERPARAMETERS, Role
 from sweep_tool.spec.axes import Cell, parse_key
 from sweep_tool.spec.language.expressions import select
-from sweep_tool.spec.project import is_sweep_file
 from sweep_tool.spec.schema.sections import FitSection
 from sweep_tool.spec.tree import overlaps
+from sweep_tool.store.records import State
+from sweep_tool.target.known import Known
 from sweep_tool.target.pool import Pool
-
-# `target.known`: runs that were trained elsewhere. They cost nothing, and are fitted with the sweep's own.
-
-
-class Known:
-    def __init__(self, plan: Plan, pool: Pool) -> None:
-        """Read the tables now, so that `plan` finds their faults. A sweep's runs are read at each look."""
-        self.plan, self.pool = plan, pool
-        self.warnings: dict[str, None] = {}  # used as an ordered set
-        self.faults: dict[str, None] = {}  # likewise
-        self.names = plan.sweep.spec.target.known if plan.sweep.spec.target else []
-        self._paths = plan.sweep.known_paths
-        self._tables: dict[str, tuple[int, pd.DataFrame]] = {}  # for each name, with how many runs it was made from
-        for number, (name, path) in enumerate(zip(self.names, self._paths, strict=True)):
-            origin = plan.sweep.file.origin("target", "known", number)
-            if not path.is_file():
-                raise origin.error(f"there is no file {path}; its path starts at this file's folder")
-            if path == plan.sweep.path or path in self._paths[:number]:
-                raise origin.error("its runs would count twice; remove it")
-            if not is_sweep_file(path):
-                plan.planner.files.note(path)
-                try:
-                    self._tables[name] = 0, self._as_own(read_table(path), name)
-                except SweepError as error:
-                    raise origin.error(str(error)) from None
-
-    def runs(self, history: History) -> pd.DataFrame:
-        """Return every known run under the sweep's own names, with its file in the column `KNOWN`."""
-        for number, (name, path) in enumerate(zip(self.names, self._paths, strict=True)):
-            if not is_sweep_file(path):
-                continue
-            rows = history.ledger.known.get(path, ())
-            if not rows:
-                self.warnings[f"target.known: no run of {name} is done"] = None
-            elif len(rows) != self._tables.get(name, (0,))[0]:
-                try:
-                    self._tables[name] = len(rows), self._as_own(pd.DataFrame(rows), name)
-                except SweepError as error:
-                    raise self.plan.sweep.file.origin("target", "known", number).error(str(error)) from None
-        return pd.concat([table for _, table in self._tables.values()]) if self._tables else pd.DataFrame()
-
-    def covered(self, history: History) -> list[int]:
-        """Return the candidates that a known run has trained already."""
-        runs = self.runs(history)
-        return [] if runs.empty else self.pool.covered_by(self.pool.inputs_of(runs.drop(columns=KNOWN)))
-
-    def _as_own(self, table: pd.DataFrame, name: str) -> pd.DataFrame:
-        pool, spec = self.pool, self.plan.sweep.spec
-        sizes = [column for symbol, column in pool.columns.items() if symbol in SIZES and column in pool.table]
-        others = [each for each in pool.variable_names if each in pool.table]
-        assert spec.metric
-        table = under_own_names(
-            table,
-            pool.spec.roles,
-            (spec.fit and spec.fit.loss) or spec.metric.name,
-            read=[*sizes, *split_names(pool.columns.get(ARMS)), *others],
-            tuned=[pool.columns[symbol] for symbol in ("lr", "batch") if symbol in pool.columns],
-        )
-        table = self._like_the_candidates(table[table[KNOWN_LOSS] > 0], name)
-        law, runs = pool.read(table)
-        try:
-            runs.rows = runs.rows.assign(loss=table[KNOWN_LOSS])
-            runs.columns["loss"] = KNOWN_LOSS
-            average_seeds(replace(runs, left_out={}), law.keys(runs.rows))
-        except Pooled as pooled:
-            self.faults[
-                f"the runs in {name} also differ in {pooled.names[0]}, which the law would ignore; fix that key "
-                "under params, sweep it too, or keep the rows of one value"
-            ] = None
-        wanted = [each for each in table.columns if each in (*pool.table.columns, KNOWN_LOSS, "run_id", SEED_KEY)]
-        kept = table.loc[runs.rows.index, wanted]
-        return kept.assign(**{KNOWN: name}).set_axis([f"{name}:{row}" for row in kept.index])
-
-    def _like_the_candidates(self, table: pd.DataFrame, name: str) -> pd.DataFrame:
-        """Where the table varies a parameter that the sweep fixes, keep the runs that have the sweep's value."""
-        read = {*self.pool.columns.values(), *self.pool.variable_names}
-        unread, roles = [each for each in table.columns if each not in read], roles_of(table, {})
-        for parameter, value in self.plan.points[0].params.items():
-            if parameter in read or parameter in self.plan.varied or self.plan.roles.of(parameter) is Role.SEED:
-                continue
-            column = counterpart(parameter, self.plan.roles.of(parameter), unread, roles)
-            if column and self.pool.table[parameter].astype(str).nunique() == 1:
-                is_alike = table[column].map(label) == label(value)
-                if is_alike.any() and not is_alike.all():
-                    count = (~is_alike).sum()
-                    self.warnings[f"{count} runs in {name} are left out, since their {column} is not {value}"] = None
-                    table = table[is_alike]
-        return table
-
-
-# The main part.
+from sweep_tool.target.rules import rules_for_law
 
 _METRIC = "the metric"  # its column, under a name that no parameter has
 _FITS_KEPT = 4
@@ -148,7 +54,7 @@ class Candidates:
         self.points = self._fitted_by_the_law(plan.points)
         self.table = pd.DataFrame([point.params for point in self.points])
         self.table.attrs["swept"] = self.swept
-        options = options.over(Options(roles=declared_in(plan.sweep, plan.roles)))
+        options = options.over(Options(roles=declared_in(plan.sweep, plan.roles), rules=rules_for_law(plan)))
         try:
             self.pool = self._with_every_axis(Pool(self.table, _as_one_law(options.over(Options(loss=_METRIC)))))
         except SweepError as error:
@@ -213,7 +119,7 @@ class Candidates:
         return Pool(self.table, replace(pool.options, law=catalogue.AUTO, params=None, variables=variables))
 
     def fit(self, members: Iterable[Member], history: History, draws: int = FEW_DRAWS) -> FittedLaw | SweepError:
-        """Fit the law to these done runs and the known ones, or say why it cannot be. Most looks find no new run."""
+        """Fit the law to these ended runs and the known ones, or say why it cannot be. Most looks find no new run."""
         by_id = {member.run.id: member for member in members}
         known = self.known.runs(history)
         key = tuple(sorted(by_id)), len(known), draws
@@ -234,13 +140,21 @@ class Candidates:
         kept = [row for row, is_kept in zip(rows, keep, strict=True) if is_kept]
         table = pd.DataFrame(kept, index=[row["run_id"] for row in kept])
         table.attrs["swept"] = self.swept
+        metric = self.sweep.spec.metric
+        if metric and self._metric_is_score and self.pool.options.loss == _METRIC and len(table):
+            metrics = table.drop(columns=[_METRIC, *self.table.columns], errors="ignore")
+            scores = table[_METRIC].astype(float)
+            table[_METRIC] = losses_beside(scores, Range.of(metric.name, scores), metrics)
         return table
 
     def _values(self, member: Member, history: History) -> dict[str, Any]:
-        metrics, loss = history.metrics(member.run), history.outcome(member.run).value
-        if self._metric_is_score and loss is not None and self.pool.options.loss == _METRIC:
-            loss = loss_beside(loss, metrics)
-        return metrics | member.params | {"state": "done", "run_id": member.run.id, _METRIC: loss}
+        outcome = history.outcome(member.run)
+        state = "diverged" if outcome.state == State.DIVERGED else "done"
+        return (
+            history.metrics(member.run)
+            | member.params
+            | {"state": state, "run_id": member.run.id, _METRIC: outcome.value}
+        )
 
     @property
     def _metric_is_score(self) -> bool:
@@ -265,9 +179,16 @@ class Candidates:
         assert self.pool.law.arms
         return self.values_at(self.pool.law.arms.key, level, split_names(self.pool.columns[ARMS]))
 
-    def loss_of(self, member: Member, history: History) -> float | None:
-        """Return what the law calls a done run's loss."""
-        return self.pool.loss_of(self._values(member, history))
+    def loss_of(self, member: Member, fitted: Iterable[Member], history: History) -> float | None:
+        """Return what the law calls a done run's loss. If that is made from a score, the fitted runs set its range."""
+        values, metric = self._values(member, history), self.sweep.spec.metric
+        if metric and self._metric_is_score and self.pool.options.loss == _METRIC:
+            scores = pd.Series([history.outcome(each.run).value for each in fitted], dtype=float)
+            own = pd.Series([values[_METRIC]], dtype=float)
+            values[_METRIC] = losses_beside(
+                own, Range.of(metric.name, scores), pd.DataFrame([history.metrics(member.run)])
+            ).item()
+        return self.pool.loss_of(values)
 
     def check_inputs_are_fixed(self) -> None:
         """Refuse a free key that moves a point as the law sees it. Tokens may follow from a tuned batch by rounding."""

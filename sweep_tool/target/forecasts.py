@@ -14,6 +14,7 @@ from sweep_tool.choose.strategy import Member
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.scores import TaskSummary, scores_in
+from sweep_tool.laws.answers.wording import FINDINGS
 from sweep_tool.laws.result import add_scores
 from sweep_tool.spec.schema.sections import Target
 from sweep_tool.target.picker import Picker
@@ -28,16 +29,17 @@ _MAX_FITS = 16
 def forecasts_of(goals: list[Goal], fitted: FittedLaw) -> list[Forecast]:
     """Predict each goal, without its recipe. Raise SweepError if the fit cannot place one."""
     rows = rows_of(goals, fitted)
-    predicted = rows.assign(**fitted.intervals.with_bounds(rows)).to_dict("records")
+    predicted = rows.assign(**fitted.outlook(rows)).to_dict("records")
     return [
         Forecast(
             name=goal.name,
-            n_params=row.get("N"),
+            n_params=row.get("N") if "N" in fitted.known_sizes or "N" not in fitted.law.sizes else None,
             tokens=row.get("D"),
             group=row[fitted.arms.key] if fitted.arms else None,
             predicted=row["loss"],
             low=row["low"],
             high=row["high"],
+            risk=row.get("risk"),
         )
         for goal, row in zip(goals, predicted, strict=True)
     ]
@@ -47,19 +49,34 @@ def recipe_of(goal: Goal, fitted: FittedLaw) -> dict[str, Any]:
     """Return what the law chooses for a goal, as `allocate` does, but without the loss."""
     if not goal.is_open(fitted.law):
         return {}
-    row = fitted.recipe(goal.question, goal.limits)
+    row = fitted.recipe(goal.question_for(fitted.law), goal.limits)
     chosen = [name for name in row if f"{name}_low" in row]
     recipe = {name + end: row[name + end] for name in chosen for end in ("", "_low", "_high")}
-    return recipe | {"notes": row.get("notes", "")}
+    verdicts = {name: row[name] for name in ("regret", "risk", *FINDINGS) if name in row}
+    return recipe | verdicts | {"notes": row.get("notes", "")}
 
 
 def with_scores(forecast: Forecast, goal: Goal | None, pool: Pool, tasks: list[TaskSummary]) -> Forecast:
     given = goal.given if goal else {}
     run = {name: given[key] for each in pool.law.other_inputs for name, key in each.keys.items() if key in given}
     run |= forecast.recipe | {"n_params": forecast.n_params, "tokens": forecast.tokens}
-    run |= {"loss": forecast.predicted, "low": forecast.low, "high": forecast.high}
+    of_loss = vars(forecast) | forecast.of_loss
+    run |= {"loss": of_loss["predicted"], "low": of_loss["low"], "high": of_loss["high"]}
     (row,) = add_scores(pd.DataFrame([run]), tasks).to_dict("records")
     return replace(forecast, scores=[score._asdict() for score in scores_in(row, tasks)])
+
+
+def in_units_of(metric: str, forecast: Forecast) -> Forecast:
+    """Give a forecast in the metric that is to be maximised, if its score can be predicted."""
+    score = next((each for each in forecast.scores if each["task"] == metric and each["value"] is not None), None)
+    if forecast.of_loss:
+        return forecast
+    if score is None:
+        return replace(forecast, metric=f"the loss behind {metric}")
+    of_loss = {name: getattr(forecast, name) for name in ("predicted", "low", "high", "observed")}
+    return replace(
+        forecast, metric=metric, predicted=score["value"], low=score["low"], high=score["high"], of_loss=of_loss
+    )
 
 
 def stages(goals: list[Goal], progress: TargetProgress) -> list[Stage]:
@@ -76,7 +93,12 @@ def stages(goals: list[Goal], progress: TargetProgress) -> list[Stage]:
     for count, number in enumerate(order, 1):
         so_far += members[number]
         forecasts = []
-        if count in refits and isinstance(fitted := candidates.fit(so_far, progress.history), FittedLaw):
+        diverged = progress.diverged(
+            unseen=progress.picks[progress.picks.index(number) :]
+            if number in progress.picks and count < len(order)
+            else ()
+        )
+        if count in refits and isinstance(fitted := candidates.fit([*so_far, *diverged], progress.history), FittedLaw):
             with suppress(SweepError):
                 forecasts = forecasts_of(goals, fitted)
         found.append(Stage(run_id=members[number][0].run.id, forecasts=forecasts))

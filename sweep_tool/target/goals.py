@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.answers import recipes
 from sweep_tool.laws.answers.wording import in_bytes, readable
+from sweep_tool.laws.model.kinds.shape import shape_of
 from sweep_tool.laws.options import ARMS, split_names
 from sweep_tool.laws.result import limits_of
 from sweep_tool.laws.table import compute
@@ -139,7 +141,9 @@ class WrittenGoal:
         with self._blamed():
             given = self._as_written()
         has_both_sizes = {"N", "D"} <= given.keys()
-        if self._lacking(given) or not (has_both_sizes or all(map(self._is_read, self.values))):
+        shape = shape_of(law)
+        has_shape = shape and not shape.lacks(given)
+        if has_shape or self._lacking(given) or not (has_both_sizes or all(map(self._is_read, self.values))):
             given = self._planned() | given
         if law.cost.flops is None and not self.limits.serve_tokens:
             given |= compute.third_size(given)
@@ -148,11 +152,14 @@ class WrittenGoal:
             raise self.source.origin.error(
                 f"does not say how large the run is; give n_params and tokens, or flops, or also set {axes}"
             )
-        goals = [Goal(given, self.limits, self.name)]
+        goal = Goal(given, self.limits, self.name, self._is_on_ladder)
+        goals = [goal]
         if law.arms in law.held(has_memory=bool(self.limits.memory)) and law.arms and law.arms.key not in given:
             key, levels, column = law.arms.key, law.arms.levels, self.pool.columns[ARMS]
             names = [f"{self.name} {column}={level}" for level in levels] if len(levels) > 1 else [self.name]
-            goals = [Goal(given | {key: level}, self.limits, name) for level, name in zip(levels, names, strict=True)]
+            goals = [
+                replace(goal, given=given | {key: level}, name=name) for level, name in zip(levels, names, strict=True)
+            ]
         with self._blamed():
             for goal in goals:
                 self._check(goal)
@@ -165,8 +172,30 @@ class WrittenGoal:
                 raise SweepError(
                     f"its {compute.ARGUMENT_OF_ROLE[role]} would be above the limit of {readable(largest)}"
                 )
-        if goal.is_open(self.pool.law):
-            recipes.check(self.pool.law, goal.question, goal.limits)
+        law = self.pool.law
+        if goal.is_open(law) and not (self.pool.has_reported_sizes or (self._is_on_ladder and "D" not in law.sizes)):
+            question = goal.question_for(law)
+            recipes.check(law, question | law.implied(question), goal.limits)
+
+    @property
+    def _is_on_ladder(self) -> bool:
+        """Whether the sweep has no key that sets the tokens apart from the shape."""
+        shape = shape_of(self.pool.law)
+        if shape is None or self.pool.columns.get("D") in self.plan.varied:
+            return False
+        return "D" not in self.pool.law.sizes or shape.tokens is not None
+
+    @property
+    def settable(self) -> dict[str, Any]:
+        """What it gives, without the sizes that the shape of its recipe will set."""
+        if shape_of(self.pool.law) is None:
+            return self.written
+        follow = {"N", *(["D", "C"] if self._is_on_ladder else [])}
+        return {
+            key: value
+            for key, value in self.written.items()
+            if key in self.plan.varied or self._sizes.get(key) not in follow
+        }
 
     def _as_written(self) -> dict[str, Any]:
         names = self.pool.variable_names
@@ -182,7 +211,13 @@ class WrittenGoal:
     def _lacking(self, given: dict[str, Any]) -> list[str]:
         """List the inputs that are neither given nor for the law to choose."""
         law = self.pool.law
-        sizes = {*given, *law.cost.sizes_that_follow(given), *(["N"] if self.limits.memory else [])}
+        sizes = {
+            *given,
+            *law.implied(given),
+            *(["D"] if self._is_on_ladder else []),
+            *law.cost.sizes_that_follow(given),
+            *(["N"] if self.limits.memory else []),
+        }
         lacking = [] if "C" in given else [compute.ARGUMENT_OF_ROLE[role] for role in law.sizes if role not in sizes]
         if not law.has_choices:
             lacking += [name for each in law.other_inputs if each is not law.arms for name in each.lacks(given)]
@@ -241,6 +276,8 @@ class WrittenGoal:
         with self._blamed():
             rows = self.pool.inputs_of(pd.DataFrame([point.params for point in points]))
         settled = {str(key): values.iloc[0] for key, values in rows.items() if values.nunique() == 1}
+        if self.pool.has_reported_sizes:
+            settled.pop("N", None)
         return {key: value for key, value in settled.items() if self.pool.name_of(key) not in self._other_cells}
 
     def lowest_values(self, goal: Goal) -> dict[str, Any]:
@@ -258,7 +295,7 @@ class WrittenGoal:
                 "size is chosen, write its sweep file with `sweep fit -o big.yaml`"
             )
         derived = {setting.key for setting in self.plan.sweep.fixed if setting.section == "derive"}
-        for key in self.values:
+        for key in self.settable:
             if parse_key(key) in derived:
                 raise (self.source / key).origin.error(
                     "is derived, so setting it would mislabel the run that confirm trains; set what it follows from"

@@ -3,93 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.estimate import Array
+from sweep_tool.laws.model.edge import fit_edge
 from sweep_tool.laws.uncertainty.checks import ENOUGH_VALUES
-from sweep_tool.laws.uncertainty.intervals import DEVIATIONS
-from sweep_tool.target.pool import Goal, Pool, rows_of
-
-# How much one more run would improve the decision. That does not depend on the loss that it will have.
-#
-# Two things count: the error of each target's predicted loss, and the loss that is given away if a rival to its recipe
-# is
-# in truth better. Both are functions of variances in the error model, and a run lowers those by a known amount.
-
-_WEIGHT_OF_PREDICTION = 1.0  # against that of the recipe
-_MAX_RECIPES = 5  # goals whose rivals count
-_MAX_RIVAL_OPTIONS = 8  # other precisions and categories, for each
-
-
-class Gains:
-    """The error model, conditioned on runs one at a time. Each is a rank-one change of its covariances.
-
-    A quantity is either a target's log loss, or a rival's minus its target's. The targets come first.
-    """
-
-    def __init__(self, fitted: FittedLaw, points: pd.DataFrame, goals: Sequence[Goal]) -> None:
-        self.fitted, self.points, self.model = fitted, points, fitted.intervals.model
-        self.targets = rows_of(goals, fitted)
-        runs, contrasts = _with_rivals(fitted, goals, self.targets)
-        self.sites, sites = self.model.sites(points), self.model.sites(runs)
-        self.shared = self.model.covariance(self.sites, sites) @ contrasts.T  # in the shape (points, quantities)
-        self.variance = self.model.variance(self.sites) + self.model.noise_variance(self.sites)
-        self.of_quantities = np.einsum("qr,qr->q", contrasts @ self.model.covariance(sites, sites), contrasts)
-        self.of_quantities[: len(goals)] += self.model.noise_variance(sites)[: len(goals)]
-        self.leads = (contrasts @ sites.log_loss)[len(goals) :]  # of each target over its rivals
-        self.changes = np.empty((0, len(points)))
-        self.assumed: list[int] = []
-
-    def _weights(self) -> Array:
-        """Return how fast the expected cost falls with each quantity's variance, up to a common factor."""
-        count = len(self.targets)
-        of_targets, of_rivals = np.split(np.maximum(self.of_quantities, 1e-12), [count])
-        for_targets = np.full(count, _WEIGHT_OF_PREDICTION / np.sqrt(of_targets.mean()) / count)
-        for_rivals = np.exp(-(self.leads**2) / (2 * of_rivals)) / np.sqrt(of_rivals) / min(count, _MAX_RECIPES)
-        return np.concatenate([for_targets, for_rivals])
-
-    def of_each(self) -> Array:
-        """Return the share of the weighted variance that each point would remove."""
-        weights = self._weights()
-        return np.nan_to_num(self.shared**2 @ weights / self.variance / (self.of_quantities @ weights))
-
-    def assume(self, point: int) -> None:
-        """Take it that a point's result is in."""
-        with_point = self.model.covariance(self.sites, self.model.sites(self.points.iloc[[point]]))[:, 0]
-        deviation = np.sqrt(self.variance[point])
-        change = (with_point - self.changes[:, point] @ self.changes) / deviation
-        of_quantities = self.shared[point] / deviation
-        self.shared = self.shared - np.outer(change, of_quantities)
-        self.variance = self.variance - change**2
-        self.of_quantities = self.of_quantities - of_quantities**2
-        self.changes = np.vstack([self.changes, change])
-        self.assumed.append(point)
-
-    def half_width(self) -> float:
-        """Return the relative half-width of the widest target's interval."""
-        covered = pd.concat([self.fitted.estimate.rows, self.points.iloc[self.assumed]])
-        drift = self.fitted.intervals.drift_variance(self.targets, beyond=covered)
-        return float(np.sinh(DEVIATIONS * np.sqrt(self.of_quantities[: len(self.targets)] + drift)).max())
-
-
-def _with_rivals(fitted: FittedLaw, goals: Sequence[Goal], targets: pd.DataFrame) -> tuple[pd.DataFrame, Array]:
-    """Return the targets followed by their rivals, and the weights of those runs in each quantity."""
-    runs, owners = [targets], []
-    open_goals = [(number, goal) for number, goal in enumerate(goals) if goal.is_open(fitted.law)]
-    for number, goal in open_goals[:_MAX_RECIPES]:
-        best, *others = goal.options(fitted)
-        rivals = [other.run for other in others[:_MAX_RIVAL_OPTIONS]] + best.space.near_best(fitted.estimate.best)
-        runs.append(pd.DataFrame(rivals))
-        owners += [number] * len(rivals)
-    contrasts = np.eye(len(goals) + len(owners))
-    contrasts[np.arange(len(goals), len(contrasts)), owners] = -1
-    return pd.concat([each for each in runs if not each.empty], ignore_index=True), contrasts
-
-
-# The main part.
+from sweep_tool.target.gains import Gains
+from sweep_tool.target.pool import Goal, Pool
 
 _COST_POWER = 0.3  # at 1, the budget would go on many tiny runs, which the law describes worst
 _COST_POWER_WITH_VARIABLES = 0.5  # whose effects take more runs to learn
@@ -99,7 +22,8 @@ _LEAST_GAIN = 1e-4  # a point that would remove less of the variance is not wort
 _TRIES_PER_GROUP = 3  # before giving up on a precision or arm whose runs all fail
 _MAX_WEIGHED = 3000  # points whose gain is worked out for one pick
 _SLIGHT_ROUGHNESS = 0.002
-_MARGIN_OF_HEAT = 0.2  # in the log of the rate
+_RISK_OF_A_STARTER = 0.25
+_HOPELESS_RISK = 0.8  # a point that is likelier than this to diverge is not tried
 
 
 @dataclass
@@ -127,17 +51,16 @@ class Picker:
         """Mark the points that have not been tried, that the budget allows, and that are not likely to diverge."""
         marks = (self.flops <= self.flops_left) & (self.runs <= self.runs_left)
         marks[self.tried] = False
-        return marks & (self.pool.heat < self.hottest_safe)
+        return marks & (self.risks < _HOPELESS_RISK)
 
-    @property
-    def hottest_safe(self) -> float:
-        """The heat above which runs have only diverged. A run that diverged below a stable one had another cause."""
-        heat = self.pool.heat
-        stable = heat[self.observed].max(initial=-np.inf)
-        too_hot = heat[self.diverged][heat[self.diverged] > stable]
-        if not too_hot.size or not heat.any():
-            return np.inf
-        return float(max(too_hot.min() - _MARGIN_OF_HEAT, stable + 1e-9))
+    @cached_property
+    def risks(self) -> Array:
+        """Each point's chance of diverging. Unlike a fit's edge, this is known from the first such run on."""
+        law, points = self.pool.law, self.pool.points
+        if law.rate is None or not self.diverged:
+            return np.zeros(len(points))
+        ended = [*self.observed, *self.diverged]
+        return fit_edge(law.rate.key, law.inputs, points.iloc[ended], np.isin(ended, self.diverged)).risk(points)
 
     def paired(self) -> Array:
         """Mark the points that keep precisions in pairs.
@@ -153,6 +76,12 @@ class Picker:
         is_home = pool.groups == home
         can_be_home = np.isin(pool.twins, pool.twins[is_home & self.open()])
         return is_home | ~can_be_home | np.isin(pool.twins, pool.twins[self.observed + self.under_way])
+
+    @property
+    def fair_share(self) -> float:
+        """The FLOPs left for each run that is left. A cheaper run saves nothing, since the runs would end first."""
+        is_capped = np.isfinite(self.flops_left) and self.runs_left >= 1
+        return max(1.0, self.flops_left / self.runs_left * np.nanmax(self.runs)) if is_capped else 1.0
 
     def take(self, point: int) -> int:
         self.under_way.append(point)
@@ -196,6 +125,7 @@ class Picker:
                 allowed &= new_levels > 0
             levels_to_come = max((len(set(labels[new_levels > 0])) for labels in self.pool.labels), default=0)
             cheap = self._cheap(allowed, max(1, lacking, levels_to_come))
+            cheap = cheap[self.risks[cheap] <= max(_RISK_OF_A_STARTER, self.risks[cheap].min())]
             moderate = cheap[self.pool.is_moderate[cheap]]
             yield self.take(self._furthest(moderate if moderate.size else cheap))
 
@@ -235,7 +165,7 @@ class Picker:
         points = np.flatnonzero(allowed)
         if len(points) <= _MAX_WEIGHED:
             return points
-        roughness = fitted.law.roughness(fitted.estimate.best, self.pool.points.iloc[points])
+        roughness = fitted.law.roughness(fitted.estimate.best, self.pool.seen_by(fitted, points))
         chances = 1 / (np.nan_to_num(roughness, nan=1, posinf=1) + _SLIGHT_ROUGHNESS) ** 2
         random = np.random.default_rng(len(self.tried))
         sample = random.choice(points, _MAX_WEIGHED, replace=False, p=chances / chances.sum())
@@ -243,13 +173,17 @@ class Picker:
         return np.union1d(sample, twins[:_MAX_WEIGHED])
 
     def by_gain(self, fitted: FittedLaw) -> "ByGain":
-        """A point that was lost is taken as known, so that its neighbours, which may fail alike, do not follow it."""
+        """A point that was lost is taken as known, so that its neighbours, which may fail alike, do not follow it.
+
+        One that diverged is not, if the law has an edge to learn from it.
+        """
         is_placed = self._is_placed(fitted)
-        assumed = [point for point in (*self.under_way, *self.lost) if is_placed[point]]
+        lost = [point for point in self.lost if not (fitted.law.edge and point in self.diverged)]
+        assumed = [point for point in (*self.under_way, *lost) if is_placed[point]]
         weighed = np.concatenate([assumed, self._to_weigh(fitted, self.open() & is_placed)]).astype(int)
         if not weighed.size:
             weighed = np.flatnonzero(is_placed)[:1]
-        gains = Gains(fitted, self.pool.points.iloc[weighed], self.goals)
+        gains = Gains(fitted, self.pool.seen_by(fitted, weighed), self.goals)
         for place in range(len(assumed)):
             gains.assume(place)
         return ByGain(self, gains, weighed)
@@ -283,6 +217,8 @@ class ByGain:
                 return
             if (broadening := places[picker.broadens()[points[places]]]).size:
                 places = broadening
-            place = int(places[(each[places] / np.maximum(picker.flops[points[places]], 1) ** power).argmax()])
+            place = int(
+                places[(each[places] / np.maximum(picker.flops[points[places]], picker.fair_share) ** power).argmax()]
+            )
             self.gains.assume(place)
             yield picker.take(int(points[place]))

@@ -19,17 +19,19 @@ from sweep_tool.laws.method import method_for
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.model.inputs import Labelled
-from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter, heat_of
+from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
+from sweep_tool.laws.model.kinds.shape import shape_of
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.options import ARMS, FEW_DRAWS, Options
 from sweep_tool.laws.result import class_of
 from sweep_tool.laws.solver.optimum import Problem, fewest_points
 from sweep_tool.laws.specifying import roles_for, specify
-from sweep_tool.laws.table.columns import with_derived_columns
+from sweep_tool.laws.table.columns import roles_of, with_derived_columns
 from sweep_tool.laws.table.groups import is_number
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.uncertainty.error_model import ErrorScales, coordinates_of
 from sweep_tool.names import column_named
+from sweep_tool.roles import Role
 
 # A run to predict, in a law's own terms.
 
@@ -39,6 +41,7 @@ class Goal:
     given: dict[str, Any]  # by key. All else is taken at its best, so C alone stands for the best N and D
     limits: Limits = field(default_factory=Limits)
     name: str = ""  # for people
+    is_on_ladder: bool = False  # whether its tokens follow from its shape, so that they cannot be chosen
 
     def with_values(self, given: dict[str, Any]) -> "Goal":
         return replace(self, given=self.given | given)
@@ -53,9 +56,18 @@ class Goal:
         sizes_fix_flops = {"N", "D"} <= self.given.keys()
         return {key: value for key, value in self.given.items() if key != "C" or not sizes_fix_flops}
 
+    def question_for(self, law: Law) -> dict[str, Any]:
+        question, shape = self.question, shape_of(law)
+        if not (self.is_on_ladder and shape and shape.tokens) or "D" in question:
+            return question
+        flops, (start, slope) = question.pop("C", None), shape.tokens
+        if "N" not in question and flops and shape.lacks(question):
+            question["N"] = float((flops / 6 / np.exp(start)) ** (1 / (1 + slope)))
+        return question | ({"D": float(np.exp(start) * question["N"] ** slope)} if "N" in question else {})
+
     def options(self, fitted: FittedLaw) -> list[Option]:
         """Return the best runs that it allows, best first."""
-        return fitted.options(self.question, self.limits)
+        return fitted.options(self.question_for(fitted.law), self.limits)
 
 
 def rows_of(goals: Sequence[Goal], fitted: FittedLaw) -> pd.DataFrame:
@@ -76,7 +88,7 @@ class Pool:
     def __init__(self, table: pd.DataFrame, options: Options) -> None:
         """`table` has the parameters of each candidate. Raise SweepError if the law cannot read them."""
         self.table, self.options = table, options
-        self.spec = replace(specify(table, replace(options, loss=None).for_columns(table.columns)), has_losses=False)
+        self.spec = replace(specify(table, self._options_for(table)), has_losses=False)
         law_class = class_of(self.spec.law if self.spec.law in catalogue.LAWS else formula.NAME)
         if not issubclass(law_class, Law):
             raise SweepError(f"the law {self.spec.law} does not predict a loss; use auto, or another loss law")
@@ -91,8 +103,29 @@ class Pool:
 
     def read(self, table: pd.DataFrame) -> tuple[Law, Runs]:
         """Read the law's inputs from rows of parameters."""
-        roles = roles_for(table, replace(self.options, loss=None).for_columns(table.columns))
-        return self.law_class.read(table, replace(self.spec, roles=roles))
+        return self.law_class.read(table, replace(self.spec, roles=roles_for(table, self._options_for(table))))
+
+    def _options_for(self, parameters: pd.DataFrame) -> Options:
+        """Leave out what only a finished run has. With a shape, that may be its size and its tokens too."""
+        options = replace(self.options, loss=None).for_columns(parameters.columns)
+        if not roles_of(parameters, {}).names(Role.WIDTH, Role.DEPTH):
+            return options
+        reported: dict[str, Any] = {name: None for name in "ndc" if getattr(options, name) not in parameters}
+        return replace(options, **reported)
+
+    @property
+    def has_reported_sizes(self) -> bool:
+        """Whether only the trainer can tell a point's size."""
+        shape = shape_of(self.law)
+        return bool(shape and shape.is_size_assumed)
+
+    def seen_by(self, fitted: FittedLaw, points: Array) -> pd.DataFrame:
+        """Return some points, with the sizes that the fitted runs suggest for them if they have none of their own."""
+        rows = self.points.iloc[points]
+        rows = rows.drop(columns=["N", "C"], errors="ignore") if self.has_reported_sizes else rows
+        rows = rows.assign(**fitted.law.implied(rows))
+        tried = fitted.estimate.rows
+        return rows.assign(**{role: tried[role].median() for role in fitted.law.sizes if role not in rows})
 
     def inputs_of(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return the law's inputs for rows of parameters that may lie outside the pool."""
@@ -162,11 +195,6 @@ class Pool:
     @cached_property
     def coordinates(self) -> Array:
         return coordinates_of(self.law, self.points)
-
-    @cached_property
-    def heat(self) -> Array:
-        """How prone each point is to diverge. It is 0 throughout unless a learning rate is a variable."""
-        return heat_of(self.law.inputs, self.points)
 
     @cached_property
     def is_moderate(self) -> Array:

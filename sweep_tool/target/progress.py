@@ -17,6 +17,7 @@ from sweep_tool.store.records import FINISHED, State
 from sweep_tool.target.candidates import Candidates
 from sweep_tool.target.picker import Picker
 from sweep_tool.target.pool import Goal
+from sweep_tool.target.prices import Prices
 
 
 class Standing:
@@ -27,6 +28,10 @@ class Standing:
         self.members: dict[Cell, list[Member]] = defaultdict(list)
         for member in expansion.members:
             self.members[candidates.sweep.without_free_keys(member.cell)].append(member)
+
+    @cached_property
+    def prices(self) -> Prices:
+        return Prices(self.candidates, self.expansion.members, self.history)
 
     def state(self, cell: Cell) -> State | None:
         """Return the state of the run that stands for a cell, or None if rules exclude all of its runs."""
@@ -48,7 +53,7 @@ class Standing:
         return [each for each in members if each.run.id not in charges and outcome(each.run).state in UNDER_WAY]
 
     def price_now(self, cells: Sequence[Cell]) -> dict[str, float]:
-        return cost_of_all(Work(member.params, self.request.price(member)) for member in self.unpaid(cells))
+        return cost_of_all(self.prices.of(Work(each.params, self.request.price(each))) for each in self.unpaid(cells))
 
     def price_later(self, number: int) -> dict[str, float]:
         """Return what to set aside for the trials that a candidate may yet need."""
@@ -102,7 +107,10 @@ class TargetProgress:
     def _pay(self) -> None:
         """Pay for the runs that each pick wants now, in order. Those that the budget does not cover are withheld."""
         budget = self.candidates.sweep.spec.budget
-        self.allowance = Allowance.to_plan_by(budget, self.history.ledger.charges.values())
+        prices = self.standing.prices = self.survey.prices
+        self.charges = [each._replace(work=prices.of(each.work)) for each in self.history.ledger.charges.values()]
+        self.allowance = Allowance.to_plan_by(budget, self.charges)
+        self.allowance.awaits_speed |= prices.are_unknown and "flops" in budget
         self.withheld: set[str] = set()
         self.under_way: list[int] = []
         for number in self.picks:
@@ -124,6 +132,12 @@ class TargetProgress:
         """Return the run that stands for each chosen cell with a result, apart from those of the unseen picks."""
         cells = (cell for cell in self.cells if self.candidates.number_of_cell[cell] not in unseen)
         return {cell: member for cell in cells if (member := self.standing.winner(cell))}
+
+    def diverged(self, unseen: Collection[int] = ()) -> list[Member]:
+        """Return the chosen runs that diverged, apart from those of the unseen picks."""
+        cells = (cell for cell in self.cells if self.candidates.number_of_cell[cell] not in unseen)
+        members = (member for cell in cells for member in self.standing.members[cell] if not member.is_trunk)
+        return [member for member in members if self.history.outcome(member.run).state == State.DIVERGED]
 
     def _picks_in(self, *states: State) -> list[int]:
         return [
@@ -147,6 +161,11 @@ class TargetProgress:
     def is_mostly_held(self) -> bool:
         """Whether more picks would probably be of no use either."""
         return len(self.held) > max(1, len(self.picks) / 2)
+
+    @property
+    def cannot_price(self) -> bool:
+        """Whether the budget is in FLOPs, which only the trainer could tell, and a run has ended without doing so."""
+        return self.survey.prices.are_unknown and "flops" in self.candidates.sweep.spec.budget and bool(self.results())
 
     @property
     def has_mostly_failed(self) -> bool:

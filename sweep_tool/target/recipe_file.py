@@ -1,7 +1,8 @@
 """`sweep fit -o big.yaml`: a sweep file that trains the recipe of a sweep's law."""
 
+import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import Fit, restore
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.planning.plan import Plan
+from sweep_tool.roles import COUNTS, Role
 from sweep_tool.spec.axes import SECTIONS, parse_key
 from sweep_tool.spec.overrides import option_changes, parse_override
 from sweep_tool.spec.project import find_root
@@ -25,6 +27,7 @@ from sweep_tool.store.files import short_hash
 from sweep_tool.target.candidates import Candidates
 from sweep_tool.target.goals import WrittenGoal, read_goals
 from sweep_tool.target.rounding import Settled, settle
+from sweep_tool.target.rules import broken_rules
 from sweep_tool.text import write_whole
 
 # The sections that say how one run is trained. The others say which small runs there are.
@@ -47,8 +50,9 @@ def write_recipe_file(path: Path, plan: Plan, fit: Fit, options: Options, questi
         raise SweepError(*faults)
     goal = min(entry.goals, key=lambda goal: goal.options(fitted)[0].run["loss"])  # of its precisions or arms
     settled = settle(entry, goal, fitted)
-    values = entry.own_settings(entry.written) | settled.values
+    values = entry.own_settings(entry.settable) | settled.values
     values |= _other_axes(entry, settled, values, fit)
+    settled.warnings.extend(_check_rules(entry, values))
     expect = os.path.relpath(sweep.path, path.absolute().parent)
     text = _comment(sweep, settled, fitted) + _as_yaml(sweep, values, expect)
 
@@ -58,6 +62,20 @@ def write_recipe_file(path: Path, plan: Plan, fit: Fit, options: Options, questi
 
     write_whole(path, write)
     return settled.warnings
+
+
+def _check_rules(entry: WrittenGoal, values: dict[str, Any]) -> Iterator[str]:
+    """Refuse a recipe that breaks a rule. One that it breaks only by being large must be about the small runs."""
+    plan = entry.plan
+    of_scale = {*plan.roles.names(*COUNTS, Role.WIDTH, Role.DEPTH)}
+    for text, names in broken_rules(plan, entry.point(values).cell):
+        if of_scale.isdisjoint(names) and not set(entry.open_axes + list(entry.written)).intersection(names) - set(
+            entry.pool.variable_names
+        ):
+            raise plan.sweep.file.origin("where").error(
+                f"the recipe would break the rule '{text}'; fix other values with --given, or loosen the rule"
+            )
+        yield f"a run of this size breaks the rule '{text}', which is taken to be about the small runs"
 
 
 def _seal(text: str) -> str:
@@ -97,12 +115,18 @@ def _other_axes(entry: WrittenGoal, settled: Settled, values: Mapping[str, Any],
         if name in values or name in found:
             continue
         if tuned.get(name):
-            found[name] = round(tuned[name]) if isinstance(first[name], int) else float(f"{tuned[name]:.2g}")
+            found[name] = round(tuned[name]) if isinstance(first[name], int) else _two_digits_at_most(tuned[name])
         elif name in first and (name not in entry.unchosen_axes or parse_key(name) in entry.plan.sweep.labels):
             found[name] = first[name]
         else:
             raise SweepError(f"the law does not choose {name}; name it under fit.variables, or give it with --given")
     return {name: value for name, value in found.items() if name not in values}
+
+
+def _two_digits_at_most(value: float) -> float:
+    """Round down, since a rate may be the highest that is safe."""
+    unit = 10 ** (math.floor(math.log10(value)) - 1)
+    return float(f"{math.floor(value / unit) * unit:.2g}")
 
 
 def _comment(sweep: Sweep, settled: Settled, fitted: FittedLaw) -> str:

@@ -12,18 +12,19 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import wording
 from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.catalogue import CONFIRMATION
 from sweep_tool.laws.options import DEFAULT_DRAWS, FEW_DRAWS
 from sweep_tool.planning.plan import Plan
 from sweep_tool.spec.axes import Cell
 from sweep_tool.target import records
 from sweep_tool.target.candidates import Candidates
-from sweep_tool.target.forecasts import forecasts_of, foresee, recipe_of, stages, with_scores
+from sweep_tool.target.confirmation import Confirmation
+from sweep_tool.target.forecasts import forecasts_of, foresee, in_units_of, recipe_of, stages, with_scores
 from sweep_tool.target.goals import read_goals
 from sweep_tool.target.picker import Picker
 from sweep_tool.target.pool import Goal, rows_of
 from sweep_tool.target.progress import Standing, TargetProgress
-from sweep_tool.target.rounding import Confirmation
 
 # One look at a target sweep: fit what has finished, fill the free places, and confirm once nothing more will run.
 
@@ -112,7 +113,7 @@ class Look:
         known = self.candidates.known.runs(self.history)
         if self._count_points(results) + len(known) < self.candidates.pool.fewest_to_fit:
             return None
-        fitted = self.candidates.fit(results.values(), self.history, draws)
+        fitted = self.candidates.fit([*results.values(), *self.progress.diverged(unseen)], self.history, draws)
         if isinstance(fitted, FittedLaw):
             try:
                 forecasts_of(self.chooser.goals, fitted)
@@ -146,7 +147,7 @@ class Look:
 
     def _pick(self) -> bool:
         """Make the next pick, if the results that it must rest on are in."""
-        if self.progress.is_mostly_held:
+        if self.progress.is_mostly_held or self.progress.cannot_price:
             return False
         parallel = 1 if self.progress.allowance.awaits_speed else self.options.parallel
         for moment in records.moments(self.chooser.spans(self.picks), parallel):
@@ -189,7 +190,7 @@ class Look:
     def _confirm(self) -> None:
         """Record the forecasts of the targets whose turn it is to be trained."""
         forecasts = {each: found for each, found in self._next_to_confirm.items() if isinstance(found, Forecast)}
-        for each, forecast in forecasts.items():
+        for each, forecast in zip(forecasts, self._with_scores(list(forecasts.values())), strict=True):
             self.recorded[each] = forecast
             self.choices.append(records.forecast(each.id, forecast))
             self.unrecorded.update(filter(None, [each.cell(forecast)]))
@@ -224,6 +225,11 @@ class Look:
             self.notes.append(f"target has no prediction: {error}")
         if count := len(progress.stopped_short):
             self.notes.append(f"the budget ran out with {count} of the chosen points unfinished; raise it to go on")
+        if progress.cannot_price:
+            self.notes.append(
+                "the budget is in FLOPs, and the trainer has not reported a size and tokens; let it print n_params and "
+                "tokens, derive them, or give the budget in runs or gpu_hours"
+            )
         if progress.is_mostly_held:
             self.notes.append("target chooses no more points while most of its results are held for their caveats")
         elif progress.has_mostly_failed and len(self.recorded) < len(self.chooser.confirmations):
@@ -245,7 +251,7 @@ class Look:
         return replace(member, run=run, params=member.params | {CONFIRMATION: confirms})
 
     def _prediction(self) -> Prediction:
-        spent = sum(charge.flops for charge in self.history.ledger.charges.values())
+        spent = sum(charge.flops for charge in self.progress.charges)
         return Prediction(
             points=self._count_points(self.progress.results()),
             candidates=self._count_points(self.chooser.cells),
@@ -265,20 +271,34 @@ class Look:
         found = []
         for each, forecast in self.recorded.items():
             if forecast and (cell := each.cell(forecast)):
-                member = self.progress.standing.winner(cell)
-                found.append(
-                    replace(forecast, observed=self.candidates.loss_of(member, self.history) if member else None)
-                )
+                (scored,) = self._with_scores([forecast])
+                found.append(self._with_result(scored, self.progress.standing.winner(cell)))
         confirmed = [each.goal for each, forecast in self.recorded.items() if forecast]
         goals = [goal for goal in self.chooser.goals if goal not in confirmed]
         if goals and (fitted := self._full_fit):
-            for goal, forecast in zip(goals, forecasts_of(goals, fitted), strict=True):
-                found.append(replace(forecast, recipe=recipe_of(goal, fitted)))
-        tasks = self.candidates.scores(self.progress.results().values(), self.history) if found else []
-        if not tasks:
-            return found
-        goal_of = {goal.name: goal for goal in self.chooser.goals}
-        return [with_scores(each, goal_of.get(each.name), self.candidates.pool, tasks) for each in found]
+            forecasts = zip(goals, forecasts_of(goals, fitted), strict=True)
+            found += self._with_scores([replace(each, recipe=recipe_of(goal, fitted)) for goal, each in forecasts])
+        return found
+
+    def _with_result(self, forecast: Forecast, member: Member | None) -> Forecast:
+        if member is None:
+            return forecast
+        loss = self.candidates.loss_of(member, self.progress.results().values(), self.history)
+        if not forecast.of_loss:
+            return replace(forecast, observed=loss)
+        observed = self.history.outcome(member.run).value
+        return replace(forecast, observed=observed, of_loss=forecast.of_loss | {"observed": loss})
+
+    @cached_property
+    def _tasks(self) -> list[TaskSummary]:
+        return self.candidates.scores(self.progress.results().values(), self.history)
+
+    def _with_scores(self, forecasts: list[Forecast]) -> list[Forecast]:
+        if not (forecasts and self._tasks):
+            return forecasts
+        goal_of, metric = {goal.name: goal for goal in self.chooser.goals}, self.chooser.sweep.spec.metric
+        found = [with_scores(each, goal_of.get(each.name), self.candidates.pool, self._tasks) for each in forecasts]
+        return [in_units_of(metric.name, each) for each in found] if metric and metric.goal == "max" else found
 
     def _budget_forecast(self) -> BudgetForecast:
         cells = {each: each.cell(self.recorded[each]) for each in self.recorded}

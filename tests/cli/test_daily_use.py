@@ -162,7 +162,7 @@ def test_a_failure_is_quoted_without_its_colours(project):
 def test_clean_names_and_removes_only_checkpoints_and_spares_another_sweeps(project):
     kept = ["results.json", "train.log", "predictions.pt", "table.dat", "checkpoint-9/trainer_state.json"]
     gone = ["checkpoint-9/rng.bin", "last.pt", "model.safetensors"]
-    script = f"cd $SWEEP_RUN_DIR; mkdir checkpoint-9; echo some | tee {' '.join(kept + gone)}"
+    script = 'cd "$SWEEP_RUN_DIR"; mkdir checkpoint-9; echo some | tee ' + " ".join(kept + gone)
     project.write("sweep.yaml", f"trainer: {{command: [sh, -c, '{script}']}}\ngrid: {{x: [1, 2]}}")
     project.launch()
     project.launch("name=other", "x=2,3")

@@ -112,7 +112,8 @@ def test_flops_and_memory_are_answered_at_those_flops(project):
 def test_a_width_is_called_best_only_if_the_runs_separate_it(project):
     def verdict(table):
         project.write("runs.csv", table.to_csv(index=False))
-        return project.run("fit", "runs.csv", "--law", "auto", "--memory", "100M").stdout.splitlines()[-1]
+        lines = project.run("fit", "runs.csv", "--law", "auto", "--memory", "100M").stdout.splitlines()
+        return next(line for line in lines if line.startswith("Best bits"))
 
     assert verdict(grid(bits=[4, 16])).startswith("Best bits  4 if the weights must fit in 100MB: 200M parameters at 4")
     tied = grid(bits=[4, 8])  # and then 4 bits are made to need twice the parameters

@@ -86,7 +86,7 @@ def test_a_comparison_and_a_recipe_go_by_the_higher_score(has_loss):
     [
         ({"loss": "eval/hard/acc", "law": "auto"}, "rises with compute, so it is no loss; .* use --score"),
         ({"loss": "eval/hard/acc", "compare": "optimizer"}, "use --score"),
-        ({"score": "N"}, "a score is a fraction or a percentage"),
+        ({"score": "N"}, "N is a size, and no score"),
         ({"score": "eval/*/ac"}, "no column matches"),
         ({"chance": 0.25}, "needs a score"),
     ],
@@ -191,4 +191,5 @@ def test_each_task_of_a_long_table_keeps_its_own_scale():
     table = grid()
     tasks = [table.assign(task=name, score=unit * true_score(table.loss)) for name, unit in (("a", 1), ("b", 100))]
     found = fit(pd.concat(tasks), score="score", by="task").predict(*BIG)
-    assert 0.25 < found["a"].item() < 1 and found["b"].item() == approx(100 * found["a"].item())
+    assert 0.25 < found["score.a"].item() < 1
+    assert found["score.b"].item() == approx(100 * found["score.a"].item())

@@ -16,6 +16,7 @@ from worlds import (
     grid,
     mixtures,
     mixtures_at_each_size,
+    shapes,
     true_loss,
     with_losses,
 )
@@ -42,6 +43,7 @@ EXAMPLES = {
     "repetition": (grid(unique_tokens=[5e8, 2e9, 1e10, 1e11]), {"variables": "unique_tokens"}, {"unique_tokens": 2e10}),
     "number": (grid(experts=[1, 4, 16, 64]), {"variables": ["experts"]}, {"experts": 32}),
     "category": (grid(optimizer=["adamw", "muon"]), {"variables": ["optimizer"]}, {"optimizer": "muon"}),
+    "shape": (shapes(), {"variables": "width"}, {"width": 2500, "depth": 40}),
     "mixture": (mixtures_at_each_size(), {"mixture": "w_*"}, {"w_web": 0.5, "w_code": 0.5, "w_books": 0}),
 }
 # No column is an offset: `target.known` adds it, and tests/target/test_known.py tries it.

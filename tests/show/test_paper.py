@@ -49,7 +49,7 @@ def test_fit_and_results_write_latex(project):
     project.run("fit", "runs.csv", "--law", "chinchilla", "--flops", "1e21", "-o", "law.tex")
     written = (project.root / "law.tex").read_text()
     assert re.search(r"\$\\alpha\$ & \$0\.3\d+\$ & \$\[0\.3\d+, 0\.3\d+\]\$", written)
-    assert r"$C$ & $N$ & $D$ & loss \\" in written
+    assert r"$C$ & $N$ & $D$ & loss & regret \\" in written
 
     project.toy("grid: {x: [1, 2]}")
     project.launch()

@@ -224,7 +224,7 @@ def test_seeds_and_listed_rates_are_chosen_together(project):
 
 def test_within_stops_it_early_and_needs_no_budget(project):
     loose, last = played(project, "~budget", "target.within=4%")
-    tight, _ = played(project, "~budget", "target.within=2.5%")
+    tight, _ = played(project, "~budget", "target.within=2%")
     assert last.prediction.forecasts()[0].half_width <= 0.04 and 5 <= len(loose.losses) < len(tight.losses)
 
 

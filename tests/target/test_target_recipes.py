@@ -14,7 +14,7 @@ from worlds import BEST_MIXTURE, critical_batch, true_loss
 
 import sweep_tool
 from sweep_tool.choose.registry import make_plan, plan_of
-from sweep_tool.status import opening
+from sweep_tool.status import last_look
 
 TRAINER = """
 import json, math, os
@@ -144,7 +144,7 @@ def test_a_look_that_plans_nothing_says_why_no_target_was_trained(study, monkeyp
     def refuse(entry, goal, fitted):
         raise sweep_tool.SweepError("no rounding will do")
 
-    monkeypatch.setattr("sweep_tool.target.rounding.settle", refuse)
+    monkeypatch.setattr("sweep_tool.target.confirmation.settle", refuse)
     plan, history = make_plan(study.file, experts_within(study, "19G")), Memory(loss_of)
     drive(plan, history)
     notes = history.decide(plan, looks_ahead=False).notes
@@ -232,7 +232,7 @@ def test_a_target_that_cannot_be_is_refused(study, at, message):
 def test_status_keeps_a_prediction_only_while_nothing_changes(study, monkeypatch):
     study.extra = ["lr=0.001,0.002,0.004", "budget.runs=8"]
     study.launch()
-    monkeypatch.setattr(opening, "MANY", 1)
+    monkeypatch.setattr(last_look, "MANY", 1)
     plans = []
     monkeypatch.setattr("sweep_tool.status.opening.plan_of", lambda *args: plans.append(1) or plan_of(*args))
     first = study.look("status")
@@ -269,6 +269,6 @@ def test_a_recipe_replaces_only_a_file_that_is_as_sweep_wrote_it(project):
         project.sweep("fit", "--flops", flops, "-o", "big.yaml")
     edited = (project.root / "big.yaml").read_text().replace("metric:", "# Mine.\nmetric:")
     project.write("big.yaml", edited)
-    for name in ("big.yaml", "sweep.yaml"):
-        assert "choose another name" in project.sweep("fit", "--flops", "1e22", "-o", name, status=2).stderr
+    for name, remedy in (("big.yaml", "choose another name"), ("sweep.yaml", "a name of its own")):
+        assert remedy in project.sweep("fit", "--flops", "1e22", "-o", name, status=2).stderr
     assert (project.root / "big.yaml").read_text() == edited

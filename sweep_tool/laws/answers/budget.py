@@ -6,11 +6,13 @@ from contextlib import suppress
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.answers.optima import Hyperparameters
+from sweep_tool.laws.answers.best_rates import Hyperparameters
 from sweep_tool.laws.estimate import Estimate
 from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.options import LawSpec
+from sweep_tool.laws.table.columns import with_derived_columns
+from sweep_tool.laws.table.groups import label
 from sweep_tool.laws.table.numbers import parse_column, table_mark
 from sweep_tool.roles import Role
 
@@ -31,11 +33,12 @@ def tuning_laws(table: pd.DataFrame, estimate: Estimate, law: Law | None, spec: 
     """Fit the best learning rate and batch size of each arm in which they were tuned at enough points."""
     if not {"N", "D", "lr"} <= set(estimate.all_rows):
         return {}
-    found = {}
+    found, table = {}, with_derived_columns(table, None, spec.arms)
     for arm, rows in _by_arm(estimate, law):
         if rows.groupby(["N", "D"]).lr.nunique().max() > 1:
+            own = table[table[spec.arms].map(label) == arm] if arm and spec.arms else table  # with those that diverged
             with suppress(SweepError):
-                found[arm] = Hyperparameters.fit(table.loc[rows.index], spec, _TUNING_DRAWS)
+                found[arm] = Hyperparameters.fit(own, spec, _TUNING_DRAWS)
     return found
 
 

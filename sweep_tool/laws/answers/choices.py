@@ -1,8 +1,9 @@
 """A recipe as a row of an answer: each chosen value with its range, and a note on those that are in doubt."""
 
+import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -10,9 +11,11 @@ import pandas as pd
 from sweep_tool.errors import first_few
 from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.answers.recipes import Option, Space, drawn_runs
-from sweep_tool.laws.estimate import Params, middle_95
+from sweep_tool.laws.estimate import Array, Params, middle_95
+from sweep_tool.laws.model.edge import MOST_RISK
 from sweep_tool.laws.model.inputs import Input, Labelled
 from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
+from sweep_tool.laws.model.kinds.shape import ASPECT, Shape
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.groups import is_number
 from sweep_tool.laws.uncertainty.intervals import Intervals, in_size
@@ -20,6 +23,7 @@ from sweep_tool.laws.uncertainty.intervals import Intervals, in_size
 _MAX_DRAWS = 200  # where there is more to choose than the size
 _MOST_OF_THE_RANGE = 0.8  # a choice whose own range covers this share of the tried one is undecided
 _LEAST_SCATTER, _SCATTER_PER_DECADE = 0.07, 0.12  # deviations of the log of a hyperparameter's best value
+_CLOSE = 0.01  # in log loss
 _ON_EDGE = 0.01  # as a share of the tried range
 
 
@@ -30,22 +34,30 @@ class ChosenValue:
     low: Any
     high: Any
     note: str | None = None
+    doubt: Literal["undecided", "at_edge"] | None = None  # the field of a recipe that lists it
 
     @property
     def columns(self) -> dict[str, Any]:
         return {self.name: self.value, f"{self.name}_low": self.low, f"{self.name}_high": self.high}
 
 
+def some_draws(best: Option, draws: Params) -> Params:
+    if best.space.rules or any(each.key != "N" for each in best.space.dimensions):
+        return {name: values[:_MAX_DRAWS] for name, values in draws.items()}
+    return draws
+
+
 def choices_of(options: Sequence[Option], asked: Sequence[str], intervals: Intervals) -> list[ChosenValue]:
     """Describe what the best option chose. `asked` has the keys that the question set."""
-    best, law, draws = options[0], intervals.law, intervals.estimate.draws
-    if any(each.key != "N" for each in best.space.dimensions):
-        draws = {name: values[:_MAX_DRAWS] for name, values in draws.items()}
+    best, law = options[0], intervals.law
+    draws = some_draws(best, intervals.estimate.draws)
     runs = drawn_runs(best, draws)
     found = list(_sizes(best, runs, asked))
-    for variable in law.other_inputs:
+    for variable in sorted(law.other_inputs, key=lambda each: not isinstance(each, Shape)):
         if isinstance(variable, Hyperparameter) and variable.key not in asked:
             found += _numbers(variable, best, _drawn_alone(variable, best, draws), asked)
+        elif isinstance(variable, Shape):
+            found += _shape(variable, best, runs, asked)
         elif not isinstance(variable, Labelled):
             found += _numbers(variable, best, runs, asked)
         elif variable.key not in asked:
@@ -62,18 +74,45 @@ def _sizes(best: Option, runs: pd.DataFrame, asked: Sequence[str]) -> Iterator[C
         yield _around(ARGUMENT_OF_ROLE[role], best.run[role], low, high)
 
 
+def scatter_of_best(best: Option) -> float:
+    """Return how far the log of a hyperparameter's best value may lie from the power law that is fitted to it."""
+    decades = in_size(best.space.law, pd.DataFrame([best.run]), best.space.tried).item()
+    return float(np.hypot(_LEAST_SCATTER, _SCATTER_PER_DECADE * decades))
+
+
 def _drawn_alone(variable: Hyperparameter, best: Option, draws: Params) -> pd.DataFrame:
     """Return a hyperparameter's best value under each draw, for the rest of the recipe as it stands.
 
-    The values are scattered further, since it is only nearly true that the best one follows a power law.
+    Each is within the bounds of the search, and is safe and allowed.
     """
     law, tried = best.space.law, best.space.tried
     rest = {key: np.array([[best.run[key]]]) for key in best.run.keys() - {variable.key, "loss"}}
-    runs = pd.DataFrame(Space(law, tried, rest, Limits()).best(draws))
-    decades = in_size(law, pd.DataFrame([best.run]), tried).item()
-    scatter = np.hypot(_LEAST_SCATTER, _SCATTER_PER_DECADE * decades)
-    moves = scatter * np.random.default_rng(0).standard_normal(len(runs))
-    return runs.assign(**{variable.key: variable.scale.inverse(variable.coordinates(runs)[0] + moves)})
+    space = Space(law, tried, rest, Limits(), rules=best.space.rules)
+    runs = pd.DataFrame(space.best(draws))
+    ((_, low, high, _),) = space.dimensions
+    moves = scatter_of_best(best) * np.random.default_rng(0).standard_normal(len(runs))
+    moved = runs.assign(
+        **{variable.key: variable.scale.inverse(np.clip(variable.coordinates(runs)[0] + moves, low, high))}
+    )
+    is_allowed = np.broadcast_to(space.breach(moved) == 0, len(runs))
+    if law.edge and variable.key == law.edge.rate:
+        is_allowed = is_allowed & (law.edge.risk(moved) <= MOST_RISK)
+    return runs.assign(**{variable.key: np.where(is_allowed, moved[variable.key], runs[variable.key])})
+
+
+def _shape(shape: Shape, best: Option, runs: pd.DataFrame, asked: Sequence[str]) -> Iterator[ChosenValue]:
+    for (name, key), step in zip(shape.keys.items(), shape.steps, strict=True):
+        if key not in asked:
+            value, (low, high) = (
+                int(best.run[key]),
+                step * np.maximum(1, np.round(middle_95(runs[key].to_numpy()) / step)),
+            )
+            yield ChosenValue(name, value, min(int(low), value), max(int(high), value))
+    if shape.dimensions(best.space.tried, asked):
+        chosen, drawn, tried = (shape.numbers(each)[ASPECT] for each in (best.run, runs, best.space.tried))
+        choice = _around(ASPECT, chosen.item(), *middle_95(drawn))
+        marks = [tried.min(), tried.max(), choice.value, choice.low, choice.high]
+        yield _with_doubt(choice, np.log(marks), tried)
 
 
 def _around(name: str, value: float, low: float, high: float) -> ChosenValue:
@@ -90,26 +129,27 @@ def _numbers(variable: Input, best: Option, runs: pd.DataFrame, asked: Sequence[
             continue
         choice = _around(name, value.item(), *middle_95(drawn[name]))
         if key in searched:
-            choice = ChosenValue(
-                name, choice.value, choice.low, choice.high, _doubt(variable, key, choice, best, tried)
-            )
+            marks = [tried[key].min(), tried[key].max(), choice.value, choice.low, choice.high]
+            places = max(variable.coordinates(pd.DataFrame([best.run] * 5).assign(**{key: marks})), key=np.ptp)
+            choice = _with_doubt(choice, places, tried[key].to_numpy(), is_share=len(variable.keys) > 1)
         yield choice
 
 
-def _doubt(variable: Input, key: str, choice: ChosenValue, best: Option, tried: pd.DataFrame) -> str | None:
-    """Say if the runs leave a number open, or if it lies at the edge of what was tried or beyond."""
-    lowest, highest = tried[key].min(), tried[key].max()
-    marks = pd.DataFrame([best.run] * 5).assign(**{key: [lowest, highest, choice.value, choice.low, choice.high]})
-    start, end, value, low, high = max(variable.coordinates(marks), key=np.ptp)
-    span, range_tried = end - start, f"{lowest:.3g} to {highest:.3g}"
+def _with_doubt(choice: ChosenValue, places: Array, tried: Array, *, is_share: bool = False) -> ChosenValue:
+    """Say if the runs leave a number open, or if it lies at the edge of what was tried or beyond.
+
+    `places` has the ends of what was tried, and the choice with the ends of its range, on the variable's scale.
+    """
+    start, end, value, low, high = places
+    span, range_tried = end - start, f"{tried.min():.3g} to {tried.max():.3g}"
     if min(high, end) - max(low, start) >= _MOST_OF_THE_RANGE * span:
-        return f"{choice.name} is undecided: the runs allow nearly all of what was tried, {range_tried}"
-    inside = min(value - start, end - value)
-    is_share_of_zero = len(variable.keys) > 1 and lowest == 0 and value < end
-    if inside > _ON_EDGE * span or (is_share_of_zero and end - value > _ON_EDGE * span):
-        return None
+        note = f"{choice.name} is undecided: the runs allow nearly all of what was tried, {range_tried}"
+        return replace(choice, note=note, doubt="undecided")
+    inside = end - value if is_share and tried.min() == 0 else min(value - start, end - value)
+    if inside > _ON_EDGE * span:
+        return choice
     place = "at the edge" if inside > -_ON_EDGE * span else "beyond the edge"
-    return f"{choice.name} is {place} of what was tried, {range_tried}"
+    return replace(choice, note=f"{choice.name} is {place} of what was tried, {range_tried}", doubt="at_edge")
 
 
 def _level(variable: Labelled, options: Sequence[Option], intervals: Intervals) -> ChosenValue:
@@ -117,17 +157,21 @@ def _level(variable: Labelled, options: Sequence[Option], intervals: Intervals) 
     firsts: dict[str, Option] = {}
     for option in options:
         firsts.setdefault(str(option.run[variable.key]), option)
-    least_margins, _ = intervals.margins(pd.DataFrame([option.run for option in firsts.values()]))
-    chosen, *rivals = [level for level, margin in zip(firsts, least_margins, strict=True) if margin <= 0]
+    runs = pd.DataFrame([option.run for option in firsts.values()])
+    least_margins, _ = intervals.margins(runs)
+    # Those margins take the law for linear, so they lend a level that is far behind a chance that no draw gives it.
+    drawn = np.log(intervals.law.loss(intervals.estimate.draws, runs))
+    is_close = (least_margins <= 0) & (middle_95(drawn - drawn[:, :1])[0] < _CLOSE)
+    chosen, *rivals = itertools.compress(firsts, is_close)
     low, *_, high = sorted([chosen, chosen, *rivals], key=variable.levels.index)
-    note = None
+    choice = ChosenValue(variable.name, as_given(variable, chosen), as_given(variable, low), as_given(variable, high))
     if rivals:
         note = f"{variable.name} is undecided: the runs cannot tell {chosen} from {first_few(rivals, limit=5)}"
-    elif variable.is_edge(chosen):
+        return replace(choice, note=note, doubt="undecided")
+    if variable.is_edge(chosen):
         note = f"{variable.name} is at the edge of what was tried, so a narrower width may be better still"
-    return ChosenValue(
-        variable.name, as_given(variable, chosen), as_given(variable, low), as_given(variable, high), note
-    )
+        return replace(choice, note=note, doubt="at_edge")
+    return choice
 
 
 def as_given(variable: Labelled, level: str) -> str | float:

@@ -1,6 +1,7 @@
 """What each variable does to the loss of a run like the largest, when the other variables are at their best."""
 
-from typing import Any, TypedDict
+from collections.abc import Iterator
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -9,15 +10,28 @@ from sweep_tool.laws.answers import recipes
 from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.answers.choices import as_given, choices_of
 from sweep_tool.laws.answers.panels import EffectCurve, EffectOfVariable, Series
-from sweep_tool.laws.estimate import Array
+from sweep_tool.laws.estimate import Array, middle_95
 from sweep_tool.laws.model.inputs import Input, Labelled, Scale
+from sweep_tool.laws.model.kinds.category import Category
+from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
 from sweep_tool.laws.model.kinds.mixture import Mixture
 from sweep_tool.laws.model.kinds.variable import Variable
 from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.options import ARMS
 from sweep_tool.laws.uncertainty.intervals import Intervals
 
 _STEPS = 60
 _MARGIN = 0.08  # how far a curve reaches beyond the runs and the best value, as a share of their range
+
+
+class Exponent(TypedDict):
+    """How the best value of a hyperparameter moves with the size, for one value of a category."""
+
+    category: str
+    level: str
+    value: float
+    low: float
+    high: float
 
 
 class VariableSummary(TypedDict):
@@ -31,6 +45,7 @@ class VariableSummary(TypedDict):
     high: Any
     effect: float  # how far above the best loss the worst value that was tried is, as a share
     note: str | None  # if the best value is undecided, or at the edge of what was tried
+    exponents: NotRequired[list[Exponent]]
 
 
 def has_effects(law: Law) -> bool:
@@ -75,7 +90,23 @@ def summaries(intervals: Intervals) -> list[VariableSummary]:
                     note=choice.note,
                 )
             )
+            if isinstance(variable, Hyperparameter):
+                found[-1]["exponents"] = list(_exponents(variable, intervals))
     return found
+
+
+def _exponents(variable: Hyperparameter, intervals: Intervals) -> Iterator[Exponent]:
+    estimate = intervals.estimate
+    if "N" not in estimate.rows or estimate.rows.N.nunique() < 2:
+        return
+    for each in (each for each in intervals.law.labelled if isinstance(each, Category) and "N" in each.trends):
+        for level in each.levels:
+            best, drawn = (
+                variable.exponent(one, "N", each.trend(level, "N")) for one in (estimate.best, estimate.draws)
+            )
+            low, high = middle_95(drawn).tolist()
+            name = estimate.columns[ARMS] if each.is_arms else each.name
+            yield Exponent(category=name, level=level, value=best.item(), low=low, high=high)
 
 
 def panels(intervals: Intervals) -> list[EffectOfVariable]:

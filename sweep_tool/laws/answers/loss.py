@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
-from sweep_tool.laws.answers import recipes
+from sweep_tool.laws.answers import recipes, wording
 from sweep_tool.laws.answers.answers import Answers, Limits, as_rows, with_numbers
 from sweep_tool.laws.answers.choices import choices_of
 from sweep_tool.laws.answers.figure import panels_for
 from sweep_tool.laws.answers.panels import Panel
-from sweep_tool.laws.estimate import Estimate
+from sweep_tool.laws.answers.regret import regret_of
+from sweep_tool.laws.estimate import Array, Estimate
 from sweep_tool.laws.model.classical import PrecisionSmooth
+from sweep_tool.laws.model.edge import MOST_RISK
+from sweep_tool.laws.model.kinds.shape import shape_of
 from sweep_tool.laws.model.kinds.variable import Variable
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.options import ARMS
@@ -56,6 +59,9 @@ class FittedLaw(Answers):
             rows = self._given(asked.assign(**{law.arms.name: law.arms.reference}))
         else:
             rows = self._given(asked)
+        recipes.check_size_is_known(law, rows, Limits())
+        implied = law.implied(rows)
+        rows = rows.assign(**implied)
         unset = [each for each in law.other_inputs if each.lacks(rows)]
         at_best = [each for each in unset if isinstance(each, Variable) and each.has_default]
         lacking = [name for each in unset if each not in at_best for name in each.lacks(rows)]
@@ -67,11 +73,25 @@ class FittedLaw(Answers):
         if at_best:
             given = {str(key): np.array(values.tolist())[:, None] for key, values in rows.items()}
             rows = pd.DataFrame(recipes.Space(law, self.estimate.rows, given, Limits()).best(self.estimate.best))
-        chosen = {each.name: rows[each.key].to_numpy() for each in at_best}
-        return asked.assign(**chosen, **self.intervals.with_bounds(rows))
+        chosen = {
+            name: rows[key].to_numpy() for each in at_best for name, key in each.keys.items() if name not in asked
+        }
+        chosen |= {ARGUMENT_OF_ROLE[role]: rows[role].to_numpy() for role in implied if role in self.known_sizes}
+        return asked.assign(**chosen, **self.outlook(rows))
+
+    @property
+    def known_sizes(self) -> list[str]:
+        shape = shape_of(self.law)
+        return [role for role in self.law.sizes if not (role == "N" and shape and shape.is_size_assumed)]
+
+    def outlook(self, rows: pd.DataFrame) -> dict[str, Array]:
+        """Return the loss of these runs with its bounds, and their `risk` if the law has a rate."""
+        risk = {"risk": self.law.edge.risk(rows)} if self.law.edge else {}
+        return self.intervals.with_bounds(rows) | risk
 
     def options(self, given: Mapping[str, Any], limits: Limits) -> list[recipes.Option]:
         """Return the best runs that have these values, which are given by key."""
+        recipes.check_size_is_known(self.law, given, limits)
         return recipes.ranked_options(self.law, self.estimate.rows, self.estimate.best, given, limits)
 
     def allocate(self, asked: pd.DataFrame, limits: Limits) -> pd.DataFrame:
@@ -89,16 +109,24 @@ class FittedLaw(Answers):
     def recipe(self, given: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
         """Return a row of `allocate` for these values, which are given by key."""
         options = self.options(given, limits)
-        best, choices = options[0], choices_of(options, list(given), self.intervals)
+        assumed = set(self.law.sizes) - set(self.known_sizes)
+        best, choices = options[0], choices_of(options, [*given, *assumed], self.intervals)
         answer = {name: value for choice in choices for name, value in choice.columns.items()}
-        answer |= {name: values.item() for name, values in self.intervals.with_bounds(pd.DataFrame([best.run])).items()}
+        answer |= {name: values.item() for name, values in self.outlook(pd.DataFrame([best.run])).items()}
+        answer["regret"] = regret_of(options, self.intervals)
         for role in set(self.law.sizes) & set(given):  # a size that was left out because all runs share it
             answer.setdefault(ARGUMENT_OF_ROLE[role], given[role])
-        notes = [choice.note for choice in choices if choice.note]
+        bounds = [rule.text for rule in best.limited_by] + ["risk"] * best.space.is_at_edge(best.run)
+        notes = [wording.of_limit(each, self.law.rate.name if self.law.rate else "") for each in bounds]
+        notes += [choice.note for choice in choices if choice.note]
+        if answer.get("risk", 0) > MOST_RISK + 1e-3:
+            notes.insert(0, f"at the rate that was given, the chance that the run diverges is {answer['risk']:.0%}")
         if limits.memory and not self.law.precision and not self.law.cost.weight_bytes:
             notes.append(f"each weight is taken to have {self.law.weight_bits:g} bits")
         if notes or self.law.has_choices or limits.memory:
             answer["notes"] = "; ".join(notes)
+            answer["limited_by"] = bounds
+            answer |= {kind: [each.name for each in choices if each.doubt == kind] for kind in ("undecided", "at_edge")}
         return answer
 
     def frontier(self, budgets: Iterable[float], group: str | None) -> pd.DataFrame:

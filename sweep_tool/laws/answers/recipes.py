@@ -1,37 +1,39 @@
 """The best value of everything that a question leaves open, within its budget and its limits.
 
-Precisions and categories are tried in every combination. For each, `lowest` finds the numbers. A number's range
-comes from searching again with each draw of the parameters.
+Precisions and categories are tried in every combination. For each, `search.py` finds the numbers. If the best rate is
+not safe, or a rule is broken, the search is made again within those bounds. A number's range comes from searching again
+with each draw of the parameters.
 """
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.answers import Limits
-from sweep_tool.laws.estimate import Array, Params
-from sweep_tool.laws.model.inputs import Coordinate, Labelled
+from sweep_tool.laws.answers.search import Point, closer, lowest
+from sweep_tool.laws.estimate import Array, Params, Rows
+from sweep_tool.laws.model.edge import CAUTION
+from sweep_tool.laws.model.inputs import Coordinate
+from sweep_tool.laws.model.kinds.shape import Shape, shape_of
 from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.model.rules import Rule
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
 
 MAX_COMBINATIONS = 500
 # Sizes are tried from 1e-5 to 1e3 times that at which N equals D.
 _SIZES = Coordinate("N", np.log(1e-5), np.log(1e3), steps=401)
+_PENALTY = 5.0  # on the log loss, for each unit by which a rule is broken
+_SLIGHT_BREACH = 1e-4
+_SLOPE_IN_SIZE = 0.05  # of the log loss; the price of a shape that misses the size that was asked for
 _MOVES = np.array([-1.2, -0.5, 0.5, 1.2])
 
 Values = dict[str, Array]  # by key, each with a row for each set of parameters
-Point = Mapping[str, Array]  # a coordinate in each dimension, with a row for each function
-
-_WIDE_ROUNDS = 2  # look over a dimension's whole range; the later rounds look near the best so far
-_MAX_ROUNDS = 30
-_NEARBY = np.linspace(-1, 1, 9)
-_NEARBY_SHARE = 1 / 20  # of the range
-_SETTLED = 1e-4  # a move, as a share of the range
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class Space:
     given: Mapping[str, Array]  # by key; C is the budget
     limits: Limits
     fills_memory: bool = False  # whether N is the largest that fits
+    at_edge: bool = False  # whether the rate is the highest that is safe
+    caution: Array | float = CAUTION  # in deviations of the edge
+    rules: tuple[Rule, ...] = ()
 
     @property
     def _searches_size(self) -> bool:
@@ -50,15 +55,27 @@ class Space:
 
     @property
     def dimensions(self) -> list[Coordinate]:
-        others = [each for variable in self.law.other_inputs for each in variable.dimensions(self.tried, self.given)]
+        settled = {*self.given, *([self.law.edge.rate] if self.law.edge and self.at_edge else [])}
+        others = [each for variable in self.law.other_inputs for each in variable.dimensions(self.tried, settled)]
         return [_SIZES, *others] if self._searches_size else others
 
     def run_at(self, point: Point) -> Values:
         """Return the law's inputs at a point of the dimensions. Its sizes are NaN if the limits rule it out."""
-        law, cost, (memory, served) = self.law, self.law.cost, (self.limits.memory, self.limits.serve_tokens)
-        run = dict(self.given)
+        law, settings = self.law, dict(self.given)
         for variable in law.other_inputs:
-            run |= variable.values_at(point, self.given)
+            settings |= variable.values_at(point, self.given)
+        run = self._with_sizes(settings, point)
+        if (shape := shape_of(law)) and shape.lacks(self.given):
+            for _ in range(4 if law.cost.flops or law.cost.weight_bytes else 1):  # which may read the shape
+                settings |= shape.of_size(run["N"], point, self.given)
+                run = self._with_sizes(settings, point)
+        if law.edge and self.at_edge:
+            run[law.edge.rate] = law.edge.highest(run, self.caution)
+        return run
+
+    def _with_sizes(self, settings: Values, point: Point) -> Values:
+        law, cost, (memory, served) = self.law, self.law.cost, (self.limits.memory, self.limits.serve_tokens)
+        run = dict(settings)
         if self._searches_size:
             run["N"] = np.sqrt(run["C"] / 6) * np.exp(point["N"])
         elif self.fills_memory and memory:
@@ -77,9 +94,18 @@ class Space:
         left = run["C"] - cost.of_serving({**numbers, "N": size}, served)
         return {"N": size, "C": np.where(left > 0, left, np.nan)}
 
+    def breach(self, run: Rows) -> Array:
+        numbers = self.law.numbers(run) if self.rules else {}
+        return sum((rule.breach(numbers) for rule in self.rules), start=np.zeros(()))
+
     def _lowest(self, columns: Params, count: int) -> Point:
+        def cost(point: Point) -> Array:
+            run = self.run_at(point)
+            return self.law.function(columns, run) * (1 + _PENALTY * self.breach(run))
+
         with np.errstate(all="ignore"):
-            return lowest(lambda at: self.law.function(columns, self.run_at(at)), self.dimensions, count)
+            found = lowest(cost, self.dimensions, count)
+            return closer(cost, self.dimensions, found) if self.rules else found
 
     def _with_loss(self, columns: Params, point: Point, count: int) -> Values:
         with np.errstate(all="ignore"):
@@ -88,10 +114,26 @@ class Space:
         return {key: np.broadcast_to(values, (count, 1))[:, 0] for key, values in run.items()}
 
     def best(self, params: Params) -> Values:
-        """Return the best run under each set of parameters, with its `loss`."""
+        """Return the best safe run under each set of parameters, with its `loss`."""
         columns = {name: values[:, None] for name, values in params.items()}
         count = max(len(values) for values in (*params.values(), *self.given.values()))
-        return self._with_loss(columns, self._lowest(columns, count), count)
+        found = self._with_loss(columns, self._lowest(columns, count), count)
+        edge = self.law.edge
+        if edge is None or self.at_edge or edge.rate in self.given:
+            return found
+        with np.errstate(all="ignore"):
+            is_unsafe = found[edge.rate] > edge.highest(found, np.ravel(self.caution))
+        if not is_unsafe.any():
+            return found
+        safe = replace(self, at_edge=True).best(params)
+        return {key: np.where(is_unsafe, safe[key], values) for key, values in found.items()}
+
+    def is_at_edge(self, run: Mapping[str, Any]) -> bool:
+        """Say whether it is the risk that limits a run's rate."""
+        edge = self.law.edge
+        if edge is None or edge.rate in self.given:
+            return False
+        return bool(run[edge.rate] > 0.999 * edge.highest(run, self.caution).item())
 
     def near_best(self, params: Params) -> list[dict[str, float]]:
         """Return runs that differ from the best one in a single dimension, by a little or by a lot."""
@@ -118,34 +160,76 @@ class Option:
 
     space: Space
     run: dict[str, float]  # by key, with its loss. Precisions and categories are text.
+    limited_by: tuple[Rule, ...] = ()
+
+    def rivals(self, params: Params) -> list[dict[str, float]]:
+        return replace(self.space, at_edge=self.space.is_at_edge(self.run)).near_best(params)
 
 
 def ranked_options(
     law: Law, tried: pd.DataFrame, best: Params, given: Mapping[str, object], limits: Limits
 ) -> list[Option]:
-    """Return the best run for each combination of the precisions and categories that are open, best first."""
+    """Return the best run for each combination of the precisions and categories that are open, best first.
+
+    A rule that no such run can obey is passed over. It is then about the small runs, or the question overrides it.
+    """
+    given = {**given, **{key: float(value) for key, value in law.implied(given).items()}}
     check(law, given, limits)
-    open_labels = [each for each in law.other_inputs if isinstance(each, Labelled) and each.key not in given]
+    space = Space(law, tried, {key: np.array([[value]]) for key, value in given.items()}, limits)
+    options = _ranked(space, best)
+    if not options:
+        raise SweepError(_why_nothing_fits(limits))
+    if options[0].space.is_at_extreme(options[0].run):
+        raise SweepError("this fit has no best size at that budget: its loss keeps falling towards one extreme")
+    limiting = []
+    for rule in law.rules:
+        stricter = replace(space, rules=(*space.rules, rule))
+        if stricter.breach(options[0].run) < _SLIGHT_BREACH:
+            space = stricter
+        elif obedient := _ranked(stricter, best):
+            space, options = stricter, obedient
+            limiting.append(rule)
+    return [
+        Option(replace(each.space, rules=space.rules), each.run, tuple(limiting))
+        for each in options
+        if space.breach(each.run) < _SLIGHT_BREACH
+    ]
+
+
+def _ranked(space: Space, best: Params) -> list[Option]:
+    open_labels = [each for each in space.law.labelled if each.key not in space.given]
     if math.prod(len(each.levels) for each in open_labels) > MAX_COMBINATIONS:
         names = ", ".join(each.name for each in open_labels)
         raise SweepError(f"{names} have more than {MAX_COMBINATIONS} combinations; give some of them a value")
     options = []
     # The reference comes first, and so wins a tie.
     for levels in itertools.product(*(dict.fromkeys([each.reference, *each.levels]) for each in open_labels)):
-        fixed = {**given, **{each.key: level for each, level in zip(open_labels, levels, strict=True)}}
-        space = Space(law, tried, {key: np.array([[value]]) for key, value in fixed.items()}, limits)
-        if found := [each for each in _options_in(space, best) if np.isfinite(each.run["loss"])]:
-            options.append(min(found, key=lambda option: option.run["loss"]))
-    if not options:
-        raise SweepError(_why_nothing_fits(limits))
-    options.sort(key=lambda option: option.run["loss"])
-    if options[0].space.is_at_extreme(options[0].run):
-        raise SweepError("this fit has no best size at that budget: its loss keeps falling towards one extreme")
-    return options
+        fixed = {each.key: np.array([[level]]) for each, level in zip(open_labels, levels, strict=True)}
+        found = [_option_in(each, best) for each in _cases(replace(space, given={**space.given, **fixed}))]
+        if allowed := [each for each in found if each]:
+            options.append(min(allowed, key=lambda option: option.run["loss"]))
+    return sorted(options, key=lambda option: option.run["loss"])
 
 
-def _options_in(space: Space, best: Params) -> list[Option]:
-    return [Option(each, {key: values.item() for key, values in each.best(best).items()}) for each in _cases(space)]
+def _option_in(space: Space, best: Params) -> Option | None:
+    run = {key: values.item() for key, values in space.best(best).items()}
+    shape = shape_of(space.law)
+    if shape and shape.lacks(space.given) and np.isfinite(run["loss"]):
+        run = _buildable(space, shape, run, best)
+    return Option(space, run) if np.isfinite(run["loss"]) and space.breach(run) < _SLIGHT_BREACH else None
+
+
+def _buildable(space: Space, shape: Shape, run: dict[str, float], best: Params) -> dict[str, float]:
+    """Return the best run near this one whose width and depth are whole steps."""
+    shapes = shape.buildable(run, space.given)
+    sizes = shape.size(shapes)
+    given = {**space.given, **{str(key): values.to_numpy(float)[:, None] for key, values in shapes.items()}}
+    is_size_asked = "N" in given or {"D", "C"} <= set(given)
+    if not is_size_asked:
+        given["N"] = sizes[:, None]
+    runs = pd.DataFrame(replace(space, given=given, fills_memory=False).best(best))
+    costs = np.log(runs.loss) + _SLOPE_IN_SIZE * np.abs(np.log(sizes / runs.N)) + (space.breach(runs) > _SLIGHT_BREACH)
+    return {str(key): value for key, value in runs.iloc[costs.fillna(np.inf).argmin()].items()}
 
 
 def _cases(space: Space) -> list[Space]:
@@ -162,6 +246,15 @@ def drawn_runs(option: Option, draws: Params) -> pd.DataFrame:
     cases = pd.concat(pd.DataFrame(space.best(draws)) for space in _cases(option.space)).dropna(subset="loss")
     runs = cases.sort_values("loss", kind="stable")
     return runs[~runs.index.duplicated()] if len(runs) else pd.DataFrame([option.run])
+
+
+def check_size_is_known(law: Law, given: Mapping[str, Any] | pd.DataFrame, limits: Limits) -> None:
+    shape = shape_of(law)
+    if shape and shape.is_size_assumed and (limits != Limits() or {"N", "C"} & set(given) or not shape.implied(given)):
+        raise SweepError(
+            f"the runs have no size, so give {' and '.join(shape.keys)} and not a size or FLOPs; or let each run have "
+            "n_params, under derive or as a metric"
+        )
 
 
 def check(law: Law, given: Mapping[str, object], limits: Limits) -> None:
@@ -200,37 +293,3 @@ def _why_nothing_fits(limits: Limits) -> str:
     if limits.serve_tokens:
         return "serving that many tokens leaves no FLOPs to train; raise the budget, or take a smaller size"
     return "the law gives no finite loss for such a run; check the values that were given"
-
-
-def lowest(function: Callable[[Point], Array], dimensions: Sequence[Coordinate], count: int) -> Point:
-    """`function` takes coordinates that broadcast to (count, tries), and returns values of that shape."""
-    point = {each.key: np.full((count, 1), (each.low + each.high) / 2) for each in dimensions}
-    is_one_fine_grid = len(dimensions) == 1 and dimensions[0].steps > 100
-    for round_number in range(1 if is_one_fine_grid else _MAX_ROUNDS):
-        largest_move = 0.0
-        for key, low, high, steps in (each for each in dimensions if each.high > each.low):
-            if round_number < _WIDE_ROUNDS:
-                tries = np.linspace(low, high, steps)[None]
-            else:
-                reach = (high - low) * min(_NEARBY_SHARE, 4 / steps)
-                tries = np.clip(point[key], low + reach, high - reach) + reach * _NEARBY
-            values = np.broadcast_to(function({**point, key: tries}), (count, tries.shape[1]))
-            best = _refined(np.broadcast_to(tries, values.shape), values, point[key])
-            largest_move = max(largest_move, np.abs(best - point[key]).max() / (high - low))
-            point[key] = best
-        if round_number >= _WIDE_ROUNDS and largest_move < _SETTLED:
-            break
-    return point
-
-
-def _refined(tries: Array, values: Array, before: Array) -> Array:
-    """Return each row's best try, moved to the bottom of a parabola through its neighbours if it has two."""
-    values = np.nan_to_num(values, nan=np.inf, posinf=np.inf)
-    best = values.argmin(axis=1)[:, None]
-    inner = np.clip(best, 1, values.shape[1] - 2)
-    left, middle, right = (np.take_along_axis(values, inner + offset, axis=1) for offset in (-1, 0, 1))
-    with np.errstate(all="ignore"):
-        shift = np.clip((left - right) / (2 * np.maximum(left - 2 * middle + right, 1e-300)), -1, 1)
-    shift = np.where((best == inner) & np.isfinite(left + right), shift, 0.0)
-    found = np.take_along_axis(tries, best, axis=1) + shift * (tries[:, 1:2] - tries[:, :1])
-    return np.where(np.isfinite(values.min(axis=1, keepdims=True)), found, before)

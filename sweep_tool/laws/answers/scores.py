@@ -11,7 +11,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.answers import Answers
 from sweep_tool.laws.estimate import Array
 from sweep_tool.laws.model.link import Link
-from sweep_tool.laws.table.scores import MEAN
+from sweep_tool.laws.table.scores import MEAN, Range
 
 SCORE = "score"
 _ENDS = ("", "_low", "_high")
@@ -40,12 +40,17 @@ class TaskSummary(TypedDict):
     best: float  # at the lowest loss that was fitted
     noise: float  # the deviation of one run's score
     n_runs: int
-    _unit: float
+    _unit: float  # with `_zero`, its `Range`
+    _zero: float
     _routes: list[Route]  # the best first. The last is through the loss of the whole run.
     _observed: Observed
 
 
 Restore = Callable[[dict[str, Any]], Answers]
+
+
+def range_of(task: TaskSummary) -> Range:
+    return Range(task["_zero"], task["_unit"])
 
 
 def with_scores(answer: pd.DataFrame, tasks: Sequence[TaskSummary], restore: Restore) -> pd.DataFrame:
@@ -58,10 +63,12 @@ def with_scores(answer: pd.DataFrame, tasks: Sequence[TaskSummary], restore: Res
     *singles, last = tasks
     found = [_predicted(task, answer, restore) for task in tasks]
     if singles and all(task["is_predictable"] for task in singles):  # so that the mean is that of the rows
-        found[-1] = np.mean(found[:-1], axis=0)
+        values = [range_of(task).values(each) for task, each in zip(singles, found, strict=False)]
+        is_bounded = all(range_of(task).is_bounded for task in singles)
+        found[-1] = np.mean(found[:-1], axis=0) if is_bounded else range_of(last).fractions(np.mean(values, axis=0))
     names = [*(f"{SCORE}.{task['task']}" for task in singles), SCORE]
     columns = {
-        name + end: values * task["_unit"]
+        name + end: range_of(task).values(values)
         for name, task, bounded in zip(names, [*singles, last], found, strict=True)
         for end, values in zip(_ENDS, bounded, strict=True)
     }

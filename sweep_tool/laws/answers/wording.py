@@ -11,6 +11,10 @@ _NOTHING = 1e-30
 _ALWAYS_IN_FULL = 1e5  # a smaller number, such as a vocabulary's size, reads better without a suffix
 
 
+# The columns of a recipe that say what its `notes` do, for a program to read. Each is a list.
+FINDINGS = ("limited_by", "undecided", "at_edge")
+
+
 def readable(value: Any) -> str:
     """Write an estimate with three digits, as in 0.00312, 512, 1.3B or 1e23."""
     if not isinstance(value, float):
@@ -34,13 +38,24 @@ def between(low: Any, high: Any, write: Callable[[Any], str] = readable) -> str:
 def of_recipe(recipe: Mapping[str, Any]) -> list[str]:
     """Lay out the chosen values in a row of `allocate`, each with its range, and then its notes."""
     chosen = [name for name in recipe if f"{name}_low" in recipe and recipe[name] is not None]
-    width = max(map(len, chosen), default=0)
+    width = max(map(len, [*chosen, "regret"]))
     lines = []
     for name in chosen:
         write = "{:.5g}".format if name == "loss" else readable  # our own name
         bounds = between(recipe[f"{name}_low"], recipe[f"{name}_high"], write)
         lines.append(f"{name:{width}}  {write(recipe[name]):<10}  {bounds and f'95%: {bounds}'}".rstrip())
+    if (regret := recipe.get("regret")) is not None and chosen:
+        lines.append(f"{'regret':{width}}  {regret:<10.2%}  at most this far above the best loss, with 95% confidence")
+    if (risk := recipe.get("risk")) is not None:
+        lines.append(f"{'risk':{width}}  {risk:<10.1%}  that the run diverges or blows up")
     return lines + [f"note: {note}" for note in (recipe.get("notes") or "").split("; ") if note]
+
+
+def of_limit(limit: str, rate: str) -> str:
+    """Put an entry of a recipe's `limited_by` in words."""
+    if limit == "risk":
+        return f"{rate} is limited by the risk of divergence, so it is the highest that is safe"
+    return f"the rule '{limit}' limits this recipe"
 
 
 def of_variables(variables: Sequence[VariableSummary]) -> list[str]:
@@ -52,6 +67,12 @@ def of_variables(variables: Sequence[VariableSummary]) -> list[str]:
         rows.append((each["name"], each["kind"], tried(each), f"{each['effect']:.1%}", best + bounds))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  " + "  ".join(map(str.ljust, row, widths)) for row in rows]
+    lines += [
+        f"  with {one['category']} {one['level']}, the best {each['name']} goes as N^{one['value']:.2f} "
+        f"(95%: {one['low']:.2f} to {one['high']:.2f})"
+        for each in variables
+        for one in each.get("exponents", ())
+    ]
     return lines + [f"  {each['note']}" for each in variables if each["note"]]
 
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws.estimate import Array, Details, Estimate, Params, Rows
+from sweep_tool.laws.estimate import Array, Details, Estimate, Normal, Params, Rows
 from sweep_tool.laws.model.inputs import Numeric, Scale
-from sweep_tool.laws.model.law import Anchors, Law, Normal, Parameter, Starts, size_inputs
+from sweep_tool.laws.model.law import Anchors, Law, Parameter, Starts, size_inputs
 from sweep_tool.laws.options import Declaration, LawSpec
 from sweep_tool.laws.table import arithmetic
 from sweep_tool.laws.table.compute import SIZES

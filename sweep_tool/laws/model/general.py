@@ -14,14 +14,17 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import Problems, SweepError
+from sweep_tool.laws import constants
 from sweep_tool.laws.estimate import Array, Details, Estimate, Params, Rows
 from sweep_tool.laws.model.classical import COMPUTE_TERM, SIZE_TERM, TOKENS_TERM
 from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.inputs import Input, Labelled, precision_arms
 from sweep_tool.laws.model.kinds import registry
 from sweep_tool.laws.model.kinds.category import Category, LabelledVariable
+from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
 from sweep_tool.laws.model.kinds.offset import Offset
 from sweep_tool.laws.model.kinds.precision import Precision
+from sweep_tool.laws.model.kinds.shape import Shape
 from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Variable
 from sweep_tool.laws.model.law import USUAL_BITS, Anchors, Law, Parameter, Starts, size_inputs, stretch_of
 from sweep_tool.laws.options import ARMS, KNOWN, LawSpec
@@ -39,7 +42,7 @@ _OWN_SHARE = 0.01  # of a column's spread, which the columns before it must leav
 def check(law: Law, variables: Sequence[Input], runs: Runs) -> None:
     """Refuse each of these variables that is constant, or that follows from the inputs before it."""
     rows = runs.rows.drop_duplicates(law.keys(runs.rows))
-    earlier = [each for each in law.inputs if each not in variables]
+    earlier = [each for each in law.inputs if each not in variables and not isinstance(each, Shape)]
     problems = Problems()
     for variable in variables:
         with problems.collect():
@@ -93,7 +96,8 @@ def _columns(variable: Input, rows: pd.DataFrame) -> list[Array]:
     if (labels := variable.labels(rows)) is not None:
         return [1.0 * (labels == level) for level in np.unique(labels)]
     keys = [key for key in variable.keys.values() if key in rows]
-    return variable.coordinates(rows) if len(keys) == 1 else [rows[key].to_numpy(float) for key in keys]
+    coordinates = variable.coordinates(rows)
+    return coordinates if len(coordinates) == 1 else [rows[key].to_numpy(float) for key in keys]
 
 
 def _follows_from(column: Array, others: list[Array]) -> bool:
@@ -104,13 +108,8 @@ def _follows_from(column: Array, others: list[Array]) -> bool:
 
 # The law itself.
 
-# The priors are on logs, and their middles lie among those of published laws for language models. E, and
-# the terms at the middle of the data, are measured against the lowest loss, so the loss may have any unit.
-_FLOOR = (np.log(0.595), 0.2)
+# A term at the middle of the data, in logs. It is measured against the lowest loss, so the loss may have any unit.
 _TERM = (np.log(0.2), 5.0)
-_EXPONENT = (np.log(0.45), 0.25)  # the mean of the logs of alpha and beta
-_EXPONENT_RATIO = (0.0, 0.22)  # alpha over beta
-_GAMMA = (np.log(0.42), 0.5)
 _USUAL_SLOPE = 0.05  # of the log loss in the log of N or D. It carries an effect on one that the table lacks.
 
 
@@ -132,6 +131,7 @@ class GeneralLaw(Law):
         if not spec.variables and not _middles(runs.rows):
             raise missing(Role.SIZE, spec.roles, frame)
         columns = variables.add_variables(runs, spec.variables)
+        variables.assume_size(runs, columns)
         own = [_arms_of(column, runs, spec) for column in columns if column.name == spec.arms]
         for variable in registry.recognise([column for column in columns if column.name != spec.arms], runs):
             is_held = isinstance(variable, LabelledVariable) and variable.name in spec.held
@@ -150,6 +150,12 @@ class GeneralLaw(Law):
     def has_choices(self) -> bool:
         return any(each.is_chosen and not (isinstance(each, Labelled) and each.is_held) for each in self.variables)
 
+    @property
+    def rate(self) -> Hyperparameter | None:
+        return next(
+            (each for each in self.variables if isinstance(each, Hyperparameter) and each.family == "rate"), None
+        )
+
     def _with(self, own: Sequence[Variable]) -> Self:
         law = type(self)(self.middles, own)
         law.cost, law.weight_bits = self.cost, self.weight_bits
@@ -158,6 +164,7 @@ class GeneralLaw(Law):
     def settled(self, runs: Runs) -> Self:
         held_arms = [each.key for each in self.labelled if each.is_arms and each.is_held]
         checked = [each for each in self.variables if each.is_chosen and each.key not in held_arms]
+        checked = [each for each in checked if not isinstance(each, Shape)]  # which is tied to the size on purpose
         check(self, checked, runs)
         own = [each for each in self.other_inputs if isinstance(each, Variable)]
         point = self.keys(runs.rows)
@@ -175,16 +182,16 @@ class GeneralLaw(Law):
 
     def parameters(self, rows: pd.DataFrame) -> list[Parameter]:
         if self.terms:
-            mean, deviation = _FLOOR
+            mean, deviation = constants.PRIORS["floor"]
             stretch = stretch_of(rows.loss.to_numpy())  # less is known of the floor of a metric that is no loss
             found = [Parameter.near("E", mean * stretch, deviation * stretch**2)]
             found += [Parameter.near(term.coefficient, *_TERM) for term in self.terms]
-            mean, deviation = _EXPONENT
+            mean, deviation = constants.PRIORS["exponent"]
             # The best size and tokens each take about half of a rise in compute.
             found.append(Parameter.near("exponent", mean - np.log(2) if "C" in self.middles else mean, deviation))
             if len(self.terms) > 1:
-                found.append(Parameter.near("exponent ratio", *_EXPONENT_RATIO))
-            found.append(Parameter.near("gamma", *_GAMMA))
+                found.append(Parameter.near("exponent ratio", *constants.PRIORS["exponent ratio"]))
+            found.append(Parameter.near("gamma", *constants.PRIORS["gamma"]))
         else:
             found = [Parameter.near("E", 0, 1)]
         influences = dict.fromkeys(self.middles, 0.0)

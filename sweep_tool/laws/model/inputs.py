@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
-from sweep_tool.laws.estimate import Array, Rows
+from sweep_tool.laws.estimate import Array, Normal, Rows
 from sweep_tool.laws.table import groups
 from sweep_tool.laws.table.groups import is_number, label
 from sweep_tool.laws.table.numbers import parse_one
@@ -82,6 +82,15 @@ class Input:
         """Check the values that a question gives for this input, and return them as columns of the rows."""
         return {key: numbers_of(asked[name]) for name, key in self.keys.items() if name in asked}
 
+    @property
+    def moves_the_edge(self) -> Normal:
+        """The prior on how far a step in each of its coordinates moves the log of the rate at which runs diverge."""
+        return Normal(0, 0.2)
+
+    def implied(self, given: Mapping[str, Any] | pd.DataFrame) -> dict[str, Any]:
+        """Return the sizes that a question leaves out, and that follow from what it gives for this input."""
+        return {}
+
     def lacks(self, rows: Rows) -> list[str]:
         """List the names that a question must still give."""
         return [name for name, key in self.keys.items() if key not in rows]
@@ -140,6 +149,15 @@ class Numeric(Input):
 
     def values_at(self, point: Mapping[str, Array], given: Mapping[str, Array]) -> dict[str, Array]:
         return {self.key: self.scale.inverse(point[self.key])} if self.key in point else {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size(Numeric):
+    """N, D or C."""
+
+    @property
+    def moves_the_edge(self) -> Normal:
+        return {"N": Normal(-0.4, 0.25), "D": Normal(-0.03, 0.07), "C": Normal(-0.2, 0.15)}[self.key]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,16 +5,18 @@ this.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws.estimate import Array, Details, Estimate, Params, Rows
+from sweep_tool.laws.estimate import Array, Details, Estimate, Normal, Params, Rows
 from sweep_tool.laws.model.cost import Cost
-from sweep_tool.laws.model.inputs import Input, Labelled, Numeric, Widths
+from sweep_tool.laws.model.edge import Edge
+from sweep_tool.laws.model.inputs import Input, Labelled, Size, Widths
+from sweep_tool.laws.model.rules import Rule
 from sweep_tool.laws.options import LawSpec
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
 from sweep_tool.laws.table.runs import Runs
@@ -22,11 +24,6 @@ from sweep_tool.laws.table.runs import Runs
 USUAL_BITS = 16.0  # of a weight, where the table does not say
 _USUAL_SPREAD = 0.4  # the log of the median loss over the lowest is below this in published tables of losses
 _FARTHEST = 12  # deviations from a prior's mean; only so that nothing overflows
-
-
-class Normal(NamedTuple):
-    mean: float
-    deviation: float
 
 
 @dataclass(frozen=True)
@@ -79,6 +76,8 @@ class Law(ABC):
         self.inputs = list(inputs)
         self.cost = Cost()
         self.weight_bits = USUAL_BITS  # unless an input says
+        self.edge: Edge | None = None  # once it is fitted, if it has a rate
+        self.rules: list[Rule] = []
 
     @classmethod
     @abstractmethod
@@ -170,6 +169,15 @@ class Law(ABC):
         """The input that gives the width of the weights."""
         return next((each for each in self.inputs if isinstance(each, Widths)), None)
 
+    @property
+    def rate(self) -> Input | None:
+        """The learning rate, if that is a variable."""
+        return None
+
+    def implied(self, given: Mapping[str, Any] | pd.DataFrame) -> dict[str, Any]:
+        """Return the sizes that follow from the other inputs that are given, by key."""
+        return {key: values for each in self.other_inputs for key, values in each.implied(given).items()}
+
     def held(self, *, has_memory: bool) -> list[Labelled]:
         """List the inputs that no recipe chooses. A limit on memory makes a choice of the precision."""
         return [each for each in self.labelled if each.is_held and not (has_memory and each is self.precision)]
@@ -192,7 +200,7 @@ class Law(ABC):
 
 
 def size_inputs(roles: Sequence[str]) -> list[Input]:
-    return [Numeric(name=ARGUMENT_OF_ROLE[role], key=role) for role in roles]
+    return [Size(name=ARGUMENT_OF_ROLE[role], key=role) for role in roles]
 
 
 def stretch_of(loss: Array) -> float:

@@ -20,6 +20,7 @@ _CEILING = (0.9, 0.1)
 _LOG_SLOPE = (np.log(4.0), 1.0)
 _REACH = 0.1  # in log loss. A run this far above the lowest counts half, since predictions lie below the lowest.
 _MISFIT = 0.2  # the deviation of a prediction, as a share of its gain over the best run
+_DRIFT = 0.2  # a further one, for each unit of log loss below the best run. A task may take off or stall there.
 _LEAST_NOISE = 0.002
 _DEVIATIONS = 1.96
 _CLEARLY_ABOVE = (0.015, 1.0)  # the worst runs: in score, and in deviations of the noise
@@ -35,6 +36,7 @@ class Link:
     lowest_loss: float
     noise: float  # the deviation of a single run's score, which a finite test set causes
     worst: float  # the score at the highest loss that was fitted
+    drift: float = 0.0
 
     def curve(self, loss: Array) -> Array:
         return _curve(np.array(self.params), np.log(loss / self.lowest_loss)) if self.params else np.exp(-loss)
@@ -56,7 +58,7 @@ class Link:
     def with_bounds(self, loss: Array, low: Array, high: Array) -> tuple[Array, Array, Array]:
         """Return the score at a predicted loss, and its bounds: for the loss's error, the link's and the test set's."""
         theta, logs, score = np.array(self.params), np.log(loss / self.lowest_loss), self.curve(loss)
-        variance = (_MISFIT * np.maximum(0, score - self.best)) ** 2
+        variance = (_MISFIT * np.maximum(0, score - self.best)) ** 2 + (self.drift * np.minimum(logs, 0)) ** 2
         if self.params:  # otherwise the law's own interval has the noise
             slopes = np.array([_curve(theta + step, logs) - score for step in 1e-6 * np.eye(len(theta))]) / 1e-6
             variance += (slopes * (np.array(self.covariance) @ slopes)).sum(axis=0) + self.noise**2
@@ -100,4 +102,5 @@ def fit_link(loss: Array, score: Array, chance: float | None, least_noise: float
         lowest_loss=float(loss.min()),
         noise=noise,
         worst=float(_curve(theta, logs).min()),
+        drift=_DRIFT,
     )

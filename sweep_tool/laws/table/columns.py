@@ -40,7 +40,7 @@ _SAMPLE_ROWS, _SAMPLE_VALUES = 2000, 50
 
 def checked_table(frame: pd.DataFrame) -> pd.DataFrame:
     """Return the table with a text name for each column and an index that names each row."""
-    table = frame.rename(columns=str)
+    table = frame.rename(columns=str).copy()  # which joins its blocks, or pandas would warn at each column added
     if not table.index.is_unique:
         table = table.reset_index(drop=True)
     if not table.columns.is_unique:

@@ -62,7 +62,7 @@ def by_model(evaluations: Mapping[str, pd.DataFrame], score: str | None) -> pd.D
     for way in ways:
         if scores := [name for name in used if name.startswith(way.removesuffix(_HOW) + ".") and name != way]:
             _check_alike(table, way, scores)
-    return table.drop(columns=ways).groupby(MODEL, as_index=False, sort=False).last()
+    return table.drop(columns=ways).groupby(MODEL, sort=False).last().copy().reset_index()
 
 
 def _check_alike(table: pd.DataFrame, way: str, scores: list[str]) -> None:
@@ -79,7 +79,7 @@ def _check_alike(table: pd.DataFrame, way: str, scores: list[str]) -> None:
 
 def with_evaluations(tables: dict[str, pd.DataFrame], models: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """Add each model's scores to the one run that has its name, or a part of its path, in some cell."""
-    tables = {name: table.copy() for name, table in tables.items()}
+    scores: dict[str, dict[Any, pd.Series]] = {name: {} for name in tables}
     joined: dict[tuple[str, Any], str] = {}
     for _, row in models.iterrows():
         source, index = _run_of(row[MODEL], tables)
@@ -88,9 +88,16 @@ def with_evaluations(tables: dict[str, pd.DataFrame], models: pd.DataFrame) -> d
                 f"the models '{other}' and '{row[MODEL]}' both match row {index} of {source}; give only the files of "
                 "the checkpoint whose loss that row has"
             )
-        for column, value in row.drop([MODEL, "n_params"], errors="ignore").dropna().items():
-            tables[source].loc[index, str(column)] = value
-    return tables
+        scores[source][index] = row.drop([MODEL, "n_params"], errors="ignore").dropna()
+    return {name: _with_columns(table, pd.DataFrame(scores[name]).T.infer_objects()) for name, table in tables.items()}
+
+
+def _with_columns(table: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    shared = table.columns.intersection(new.columns)
+    updated = table.assign(**{name: new[name].combine_first(table[name]) for name in shared})
+    joined = pd.concat([updated, new.drop(columns=shared).reindex(table.index)], axis=1)
+    joined.attrs = table.attrs
+    return joined
 
 
 def _run_of(model: str, tables: dict[str, pd.DataFrame]) -> tuple[str, Any]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import Origin, SweepError, suggest
@@ -56,7 +57,7 @@ def join(parts: Mapping[str, Part], options: Options) -> tuple[pd.DataFrame, Opt
             own = {name: role for name, role in named.items() if _has(table, name, role)}
             table = with_derived_columns(table, part.options.loss if part.options.loss in own else None)
             roles = roles_of(table, own)
-            by_role = _by_role(table, roles)
+            by_role = _by_role(table, roles, needs_loss=not options.score)
         except SweepError as error:
             raise Origin(source).error(str(error)) from None
         unused -= set(own)
@@ -106,10 +107,10 @@ def _has(table: pd.DataFrame, name: str, role: Role) -> bool:
     return True
 
 
-def _by_role(table: pd.DataFrame, roles: Roles) -> dict[Role, pd.Series]:
+def _by_role(table: pd.DataFrame, roles: Roles, *, needs_loss: bool = True) -> dict[Role, pd.Series]:
     """Return the column of each common role, with numbers in plain units and all of N, D and C where two are."""
     found, runs = columns_by_symbol(roles), Runs(table, roles, rows=table)
-    if "loss" not in found:
+    if needs_loss and "loss" not in found:
         raise missing(Role.LOSS, roles, table)
     numbers = {symbol: read_numbers(runs, symbol, found[symbol]) for symbol in ("loss", *SIZES) if symbol in found}
     numbers |= third_size(numbers)
@@ -128,7 +129,8 @@ def under_own_names(
     table = _with_known_loss(checked_table(table), loss)
     shared = {name: own.by_name[name] for name in own.declared if name in table}
     roles = roles_of(table, overriding({KNOWN_LOSS: Role.LOSS}, shared), settings=read)
-    table = finished_rows(table, roles)
+    diverged = table[states_of(table, roles) == "diverged"].assign(**{KNOWN_LOSS: np.inf})  # they show the edge
+    table = pd.concat([finished_rows(table, roles), diverged]) if len(diverged) else finished_rows(table, roles)
     by_role = _by_role(table, roles)
     new = {KNOWN_LOSS: by_role[Role.LOSS]}
     used = {*(roles.main[role] for role in (*SCALES, Role.LOSS) if role in roles.main), *roles.names(Role.STATE)}

@@ -151,7 +151,7 @@ def read_runs(
     _add_runs_and_seeds(runs, found)
     _check_one_version(runs)
     _leave_out_held_rows(runs)
-    if runs.rows.empty:
+    if len(runs.rows) == 0:
         raise SweepError(f"no row can be used: {'; '.join(runs.left_out)}")
     runs.all_rows = runs.rows
     return runs

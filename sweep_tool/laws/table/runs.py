@@ -19,9 +19,11 @@ class Runs:
     left_out: dict[str, int] = field(default_factory=dict)  # rows, by reason
     warnings: list[str] = field(default_factory=list)
     all_rows: pd.DataFrame = field(default_factory=pd.DataFrame)  # before the best of each point was chosen
+    diverged: pd.DataFrame = field(default_factory=pd.DataFrame)  # their settings, if the law has a rate
     diverged_seeds: dict[Hashable, int] = field(default_factory=dict)  # at each row's setting, where there are any
     variables: list[str] = field(default_factory=list)  # the table's columns that the law reads beside the roles
     derived_size: str | None = None  # the one of N, D and C that was worked out from the others
+    is_size_assumed: bool = False  # the table has a shape and no size, so N is only in proportion to the true one
     bracketed: list[Hashable] = field(default_factory=list)  # rows whose point diverged at a higher learning rate
 
     def drop(self, unwanted: "pd.Series[bool]", reason: str) -> None:

@@ -1,8 +1,7 @@
 """Benchmark scores in a table: a column for each task, or a row for each run and task."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,20 +13,59 @@ from sweep_tool.laws.table.columns import roles_of, with_derived_columns
 from sweep_tool.laws.table.numbers import parse_column, table_mark
 from sweep_tool.laws.table.variables import columns_matching
 from sweep_tool.names import column_named, columns_like
-from sweep_tool.roles import SCALES, Role, Roles, has_usual_name, is_about_a_score, own_loss_of, resolve
+from sweep_tool.roles import (
+    SCALES,
+    Role,
+    Roles,
+    guess,
+    has_usual_name,
+    is_about_a_score,
+    is_reward,
+    is_share_right,
+    own_loss_of,
+)
 
 MEAN = "mean"
 FROM_SCORE = "-ln(score)"  # the column that stands for the loss in a table without one
 MAX_TASKS = 500
 
 _LOWEST, _HIGHEST = 0.001, 0.999  # of a score that stands for a loss
+_FEWEST_PERCENT = 3  # if the best run scores less, a score above 1 is no percentage
+_SPAN = (0.2, 0.4)  # the fractions that stand for the lowest and the highest of a metric that has no bounds
+
+
+class Range(NamedTuple):
+    """A score is `zero + unit * fraction`, and all else works on the fractions."""
+
+    zero: float = 0.0
+    unit: float = 1.0
+
+    @classmethod
+    def of(cls, name: str, values: pd.Series) -> "Range":
+        low, high = float(values.min()), float(values.max())
+        if not (low < 0 or high > 1):
+            return cls()
+        if low >= 0 and high <= 100 and (is_share_right(name) or (high >= _FEWEST_PERCENT and not is_reward(name))):
+            return cls(unit=100.0)
+        unit = ((high - low) or abs(high)) / (_SPAN[1] - _SPAN[0])
+        return cls(low - _SPAN[0] * unit, unit)
+
+    @property
+    def is_bounded(self) -> bool:
+        return self in (Range(), Range(unit=100.0))
+
+    def fractions(self, values: Any) -> Any:
+        return (values - self.zero) / self.unit
+
+    def values(self, fractions: Any) -> Any:
+        return self.zero + self.unit * fractions
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScoredTask:
     name: str
     scores: pd.Series  # as fractions, for each run
-    unit: float  # 100 if the task has percentages, and otherwise 1
+    range: Range
     chance: float | None  # as a fraction
     own_loss: pd.Series | None = None
     standard_error: float = 0.0
@@ -45,6 +83,8 @@ def read_scores(table: pd.DataFrame, options: Options) -> Scored:
     names = [name for name in names if name in split_names(options.score) or not is_about_a_score(name)]
     if not names:
         raise SweepError(f"score: only standard errors and steps match '{options.score}'; name the scores themselves")
+    if sizes := [name for name in names if guess(name) in SCALES and name not in options.declared]:
+        raise SweepError(f"score: {sizes[0]} is a size, and no score; name a result that is better if it is higher")
     if options.loss in names:
         raise SweepError(f"{options.loss} is named as both the loss and a score; keep it as the score")
     table = with_derived_columns(table, options.loss)
@@ -63,11 +103,11 @@ def as_loss(fractions: pd.Series) -> pd.Series:
     return -np.log(fractions.clip(_LOWEST, _HIGHEST))
 
 
-def loss_beside(score: float, metrics: Mapping[str, Any]) -> float:
-    """Return the loss of one run that is judged by a score: the one among its metrics, or else the score as a loss."""
-    if name := resolve({name: [value] for name, value in metrics.items()}, {}).name(Role.LOSS):
-        return metrics[name]
-    return float(as_loss(pd.Series([score / 100 if score > 1 else score])).item())
+def losses_beside(scores: pd.Series, scale: Range, metrics: pd.DataFrame) -> pd.Series:
+    """Return the losses of runs that are judged by a score: those among their metrics, or else the score as a loss."""
+    if loss := roles_of(metrics, {}).name(Role.LOSS):
+        return metrics[loss]
+    return as_loss(scale.fractions(scores))
 
 
 def _task_column(table: pd.DataFrame, options: Options) -> str | None:
@@ -85,17 +125,18 @@ def _numbers(table: pd.DataFrame, name: str) -> pd.Series:
     return parse_column(cells, table_mark(table))
 
 
-def _fractions(table: pd.DataFrame, name: str) -> tuple[pd.Series, float]:
-    values = _numbers(table, name)
-    if not (wrong := values[(values < 0) | (values > 100)]).empty:
+def _fractions(table: pd.DataFrame, name: str) -> tuple[pd.Series, Range]:
+    values = _numbers(table, name).replace([np.inf, -np.inf], np.nan)
+    if is_share_right(name) and not (wrong := values[(values < 0) | (values > 100)]).empty:
         raise SweepError(
-            f"row {wrong.index[0]}: {name} is {wrong.iloc[0]:g}; a score is a fraction or a percentage, and higher "
-            "is better. For another kind of metric, give an expression that falls with scale as the loss"
+            f"row {wrong.index[0]}: {name} is {wrong.iloc[0]:g}; such a score is a fraction or a percentage. "
+            "Correct the value, or give the column another name"
         )
+    whole = Range.of(name, values)
+    if not (whole.is_bounded and table.attrs.get("is_joined")):
+        return whole.fractions(values), whole
     # Of several sources, one may have fractions and another percentages.
-    sources = table["source"] if table.attrs.get("is_joined") else pd.Series("", table.index)
-    units = np.where(values.groupby(sources).transform("max") > 1, 100.0, 1.0)
-    return values / units, float(units.max())
+    return values / np.where(values.groupby(table["source"]).transform("max") > 1, 100.0, 1.0), whole
 
 
 def _chance(table: pd.DataFrame, options: Options) -> float | None:
@@ -110,16 +151,16 @@ def _chance(table: pd.DataFrame, options: Options) -> float | None:
 
 
 def _task(table: pd.DataFrame, score: str, name: str, options: Options) -> ScoredTask:
-    scores, unit = _fractions(table, score)
+    scores, scale = _fractions(table, score)
     own_loss = None if options.loss else own_loss_of(score, list(table.columns))
     errors = _numbers(table, f"{score}_stderr").dropna() if f"{score}_stderr" in table else []
     return ScoredTask(
         name=name,
         scores=scores,
-        unit=unit,
-        chance=_chance(table, options),
+        range=scale,
+        chance=_chance(table, options) if scale.is_bounded else None,
         own_loss=_numbers(table, own_loss) if own_loss else None,
-        standard_error=float(np.median(errors)) / unit if len(errors) else 0.0,
+        standard_error=float(np.median(errors)) / scale.unit if len(errors) else 0.0,
     )
 
 
@@ -175,10 +216,14 @@ def _run_numbers(table: pd.DataFrame, keys: list[str], by: str) -> pd.Series:
 def _mean_of(tasks: list[ScoredTask]) -> ScoredTask:
     """A run that lacks some task has no mean."""
     chances = [task.chance for task in tasks if task.chance is not None]
+    if not all(task.range.is_bounded for task in tasks):
+        means = pd.concat([task.range.values(task.scores) for task in tasks], axis=1).mean(axis=1, skipna=False)
+        scale = Range.of("reward", means)  # our own name
+        return ScoredTask(name=MEAN, scores=scale.fractions(means), range=scale, chance=None)
     return ScoredTask(
         name=MEAN,
         scores=pd.concat([task.scores for task in tasks], axis=1).mean(axis=1, skipna=False),
-        unit=min(task.unit for task in tasks),
+        range=min(task.range for task in tasks),
         chance=float(np.mean(chances)) if len(chances) == len(tasks) else None,
     )
 

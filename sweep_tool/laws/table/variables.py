@@ -3,13 +3,14 @@
 import fnmatch
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError, first_few, suggest
 from sweep_tool.laws.options import split_names
+from sweep_tool.laws.table.compute import third_size
 from sweep_tool.laws.table.groups import label
 from sweep_tool.laws.table.numbers import is_number, parse_column, table_mark
 from sweep_tool.laws.table.runs import Runs, some_rows
@@ -17,6 +18,7 @@ from sweep_tool.names import column_named, unit_of
 from sweep_tool.roles import Role
 
 SHARES_TOLERANCE = 0.02  # shares are often rounded
+_USUAL_ASPECT = 64  # width / depth
 _MOSTLY_NUMBERS = 0.7  # of a column's different cells. The rest are then taken for mistakes, and not for categories.
 
 
@@ -122,3 +124,17 @@ def _read_shares(runs: Runs, names: Sequence[str]) -> pd.DataFrame:
 def _wrong_sums(sums: pd.Series) -> pd.Series:
     whole = 100 if abs(sums.median() / 100 - 1) <= SHARES_TOLERANCE else 1
     return sums[~((sums / whole - 1).abs() <= SHARES_TOLERANCE)]
+
+
+def assume_size(runs: Runs, columns: Sequence[Column]) -> None:
+    """Give a table that has a shape and no size that of a usual transformer. A power law does not mind its unit."""
+    sides = {each.role: runs.rows[each.key] for each in reversed(columns) if each.is_numeric}
+    if not runs.rows.columns.isin(["N", "C"]).any() and (Role.WIDTH in sides or Role.DEPTH in sides):
+        size = usual_size(sides.get(Role.WIDTH), sides.get(Role.DEPTH))
+        runs.rows, runs.is_size_assumed = runs.rows.assign(N=size), True
+        runs.rows = runs.rows.assign(**third_size(dict(runs.rows.items())))
+
+
+def usual_size(width: Any, depth: Any) -> Any:
+    width = _USUAL_ASPECT * depth if width is None else width
+    return 12.0 * width**2 * (width / _USUAL_ASPECT if depth is None else depth)

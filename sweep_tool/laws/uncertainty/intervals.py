@@ -9,9 +9,13 @@ import pandas as pd
 from sweep_tool.laws.estimate import Array, Drift, Estimate, log_half_width
 from sweep_tool.laws.model.inputs import DECADE, Numeric
 from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.table.compute import SIZES
+from sweep_tool.laws.table.points import merge_close
 from sweep_tool.laws.uncertainty.error_model import ErrorModel, ErrorScales
 
 # How far a run lies beyond the runs that were fitted, in factors of ten.
+
+_SAME_RUNG = 0.25  # sizes within this share of each other show no more than one of them does
 
 
 def log_scale(law: Law, rows: pd.DataFrame) -> Array:
@@ -33,6 +37,20 @@ def in_size(law: Law, rows: pd.DataFrame, fitted: pd.DataFrame) -> Array:
 
 def in_variables(law: Law, rows: pd.DataFrame, fitted: pd.DataFrame) -> Array:
     return np.zeros(len(rows)) + sum(each.decades_beyond(rows, fitted) for each in law.other_inputs)
+
+
+def unchecked_decades(law: Law, rows: pd.DataFrame, fitted: pd.DataFrame) -> Array:
+    """Measure in each of N and D, and count the distance by the share of a ladder's errors that its fit cannot show.
+
+    Each size has an error of its own, as from its shape or its tuning, and so has each budget. A law can bend through
+    three of them, so it takes their errors for its slope and its curvature, and its residuals stay small.
+    """
+    found = np.zeros(len(rows))
+    for each in law.inputs:
+        if each.key in SIZES:
+            rungs = merge_close(fitted[each.key].drop_duplicates(), _SAME_RUNG).nunique()
+            found += each.decades_beyond(rows, fitted) / max(1, rungs - 2) ** 2
+    return found
 
 
 # The main part.
@@ -66,7 +84,8 @@ class Intervals:
         of_size = np.maximum(
             rates.least**2 * decades, (rates.share_of_backtests * backtested / DEVIATIONS * decades) ** 2
         )
-        return of_size + (rates.of_variables * in_variables(self.law, rows, fitted)) ** 2
+        of_ladder = rates.of_thin_ladders**2 * unchecked_decades(self.law, rows, fitted)
+        return of_size + of_ladder + (rates.of_variables * in_variables(self.law, rows, fitted)) ** 2
 
     def with_bounds(self, rows: pd.DataFrame) -> dict[str, Array]:
         """Return the columns `loss`, `low` and `high` for these rows, and `prior_share` if the law has priors.

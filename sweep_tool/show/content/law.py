@@ -25,6 +25,7 @@ _BEYOND = 100  # times the largest run's compute: where the band ends
 _BUDGETS = 14
 _NODES = 49  # along each side of the grid
 _GRID_BELOW, _GRID_ABOVE = 10, 1e4  # how many times beyond the runs the grid reaches
+_AT_BEST = ("hyperparameter", "shape")  # the kinds that a prediction may leave out
 _RECIPES, _RECIPES_ABOVE = 16, 1e8
 _MAX_VECTOR_RUNS = 1000  # the figure draws more than these as pixels, to keep the page small
 
@@ -81,7 +82,7 @@ def law(view: View) -> LawContent | None:
         groups=_groups(fit, view),
         held=[
             *(f"{name}={readable(value)}" for name, value in _held(fit).items()),
-            *(f"the best {each['name']}" for each in fit.variables if each["kind"] == "hyperparameter"),
+            *(f"the best {each['name']}" for each in fit.variables if each["kind"] in _AT_BEST),
         ],
         scores=public_fields(fit)["scores"],
         figure=_figure(fit),
@@ -126,7 +127,7 @@ def _held(fit: Fit) -> dict[str, Any]:
     best = {
         each["name"]: each["best"]
         for each in fit.variables
-        if each["kind"] != "hyperparameter" and each["name"] not in (group, restore(fit).arm_argument)
+        if each["kind"] not in _AT_BEST and each["name"] not in (group, restore(fit).arm_argument)
     }
     return best | _first_of_held(restore(fit))
 

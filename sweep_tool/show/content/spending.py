@@ -84,7 +84,7 @@ def target(view: View) -> TargetContent | None:
     if prediction.flops is not None and prediction.grid_flops:
         share = prediction.flops / prediction.grid_flops
     return TargetContent(
-        forecasts=[forecast.as_json() for forecast in prediction.forecasts()],
+        forecasts=[forecast.as_json() | forecast.of_loss for forecast in prediction.forecasts()],
         points=prediction.points,
         candidates=prediction.candidates,
         share_of_grid=share,

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import panels
-from sweep_tool.laws.answers.scores import TaskSummary, scores_in
+from sweep_tool.laws.answers.scores import TaskSummary, range_of, scores_in
 from sweep_tool.laws.model.link import Link
 from sweep_tool.laws.result import Fit
 from sweep_tool.show.panels.marks import distinct_colours, log_axis
@@ -34,7 +34,7 @@ def by_loss(axes: Axes, fit: Fit, panel: panels.ScoreByLoss) -> None:
         axes.scatter(observed["loss"], observed["score"], s=8, color=colour, alpha=0.7, label=_label(task))
         if task["is_predictable"]:
             losses = np.geomspace(_LOWER * min(observed["loss"]), max(observed["loss"]), 60)
-            scores = task["_unit"] * Link(**task["_routes"][-1]["link"]).curve(losses)
+            scores = range_of(task).values(Link(**task["_routes"][-1]["link"]).curve(losses))
             axes.plot(losses, scores, color=colour, linewidth=1)
     axes.set(xlabel=fit.columns.get("loss", "loss"), ylabel="Score")
     axes.invert_xaxis()

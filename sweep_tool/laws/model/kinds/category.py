@@ -1,11 +1,13 @@
 """Values that lie on no scale, such as optimizers. Each has an efficiency for its parameters and one for its tokens.
 
-In the general law, f is ln `eff`, and g is ln `token_eff` with a slope in ln N. h has a small offset. Values whose
-losses lie far apart, as those of two datasets do, also get floors of their own.
+In the general law, f is ln `eff`, and g is ln `token_eff` with a slope in ln N. h has a small offset. Each value has
+a floor of its own, which may lie as far from the others as its losses do. The best value of a hyperparameter may move
+with N and D in a way of its own too, as the rate does with and without muP.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -14,7 +16,7 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.estimate import Array, Params, Rows
 from sweep_tool.laws.model.inputs import Labelled
-from sweep_tool.laws.model.kinds.variable import Effect, Features, Influences, Variable
+from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Features, Influences, Variable
 from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.table import groups
 from sweep_tool.laws.table.runs import Runs
@@ -25,7 +27,7 @@ _EFFICIENCY = 0.7  # the deviation of the prior on its log
 _TREND = 0.1  # the same for the slope of the tokens' efficiency in N
 _OFFSET = 0.01  # the same for a difference in the log loss that no scale makes up for
 _INFLUENCE = 0.8
-_FAR_APART = 0.03  # in log loss
+_ON_EXPONENTS = {"N": 0.2, "D": 0.1}  # how far a level's exponent of a best value may lie from the common one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,7 @@ class Category(LabelledVariable):
     stage = 3
 
     floor_spread: float = 0.0  # the deviation of the prior on the log of each level's floor; 0 if they share one
+    trends: list[str] = field(default_factory=list)  # the sizes in which each level has such exponents
 
     @classmethod
     def from_columns(cls, columns: Sequence[Column], runs: Runs) -> Self:
@@ -60,12 +63,20 @@ class Category(LabelledVariable):
             key=column.key,
             levels=groups.in_order(values),
             reference=values.iloc[0],
-            floor_spread=spread if spread > _FAR_APART else 0.0,
+            floor_spread=spread,
+            trends=[role for role in _ON_EXPONENTS if role in runs.rows],
         )
 
     @property
     def influences(self) -> Influences:
-        return {f"is {self.tag(level)}": _INFLUENCE for level in self.levels}
+        found = {f"is {self.tag(level)}": _INFLUENCE for level in self.levels}
+        for role, level in product(self.trends, self.levels):
+            found[self.trend(level, role)] = _ON_EXPONENTS[role] * SIZE_UNIT
+        return found
+
+    def trend(self, level: str, role: str) -> str:
+        """Name the feature that is a size in this level's runs, and 0 in the others."""
+        return f"is {self.tag(level)}*{role}"
 
     def parameters(self, earlier: Influences) -> list[Parameter]:
         deviations = {"eff": _EFFICIENCY, "token_eff": _EFFICIENCY, "h": _OFFSET}
@@ -102,6 +113,8 @@ class Category(LabelledVariable):
             offset = offset + params[f"h.{tag}"] * own
             floor = floor + params.get(f"floor.{tag}", 0.0) * own
         features = {f"is {self.tag(level)}": 1.0 * (labels == level) for level in self.levels}
+        for role, level in product(self.trends, self.levels):
+            features[self.trend(level, role)] = (labels == level) * earlier[role]
         return Effect(size, tokens, offset, floor, features=features)
 
 

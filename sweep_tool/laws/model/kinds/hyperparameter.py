@@ -13,10 +13,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws.estimate import Array, Params, Rows
-from sweep_tool.laws.model.inputs import Coordinate, Input, Scale
+from sweep_tool.laws.estimate import Array, Normal, Params, Rows
+from sweep_tool.laws.model.inputs import Coordinate, Scale
 from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Features, Influences, NumericVariable
-from sweep_tool.laws.model.law import Normal, Parameter
+from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.table.compute import SIZES
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import Column
@@ -24,7 +24,7 @@ from sweep_tool.roles import HYPERPARAMETERS, Role
 
 _INFLUENCE = 0.3
 _ROUGHNESS = 0.2  # a real bowl is less like this one the further up its sides a run lies
-_SEARCH_BEYOND = np.log(100)  # how far outside the tried values a recipe may lie
+_MOVES = np.linspace(-1.5, 1.5, 61)  # from the best value, to find round ones
 _DEVIATION_OF_COST = 1.0  # in logs
 _DEVIATION_OF_COST_EXPONENT = 0.3
 _DEVIATION_OF_SKEW = 0.5
@@ -38,6 +38,8 @@ class Family:
     cost: float  # what a factor of e from the best value adds to the log loss
     skew: float  # above 0 if too high a value costs more than too low a one
     exponents: dict[str, Normal] = field(default_factory=dict)  # of the best value in N, D, C and earlier families
+    reach: float = 1.0  # the factor by which a recipe may lie outside the values that were tried
+    moves_the_edge: Normal = Normal(0, 0.2)  # noqa: RUF009, since it is immutable
 
 
 # Each family's bottom may depend on those before it. The exponents span what has been published: for rates and batches
@@ -47,21 +49,26 @@ FAMILIES = {
         0.006,
         0.0,
         {"N": Normal(0, 0.2), "D": Normal(0.45, 0.2), "C": Normal(0.25, 0.15)},
+        reach=100,
+        moves_the_edge=Normal(0.4, 0.3),
     ),
     "rate": Family(
         0.006,
         0.4,
         {"N": Normal(-0.4, 0.3), "D": Normal(0, 0.25), "C": Normal(-0.15, 0.15), "batch": Normal(0.5, 0.3)},
+        reach=100,
     ),
     "decay": Family(
         0.002,
         0.4,
         {"N": Normal(0, 0.35), "D": Normal(-0.2, 0.35), "batch": Normal(0.3, 0.5), "rate": Normal(-0.5, 0.5)},
+        reach=3,
     ),
     "momentum": Family(0.002, 0.0),
     "other": Family(0.002, 0.0),
 }
 _FAMILY_OF_ROLE: dict[Role | None, str] = dict(zip(HYPERPARAMETERS, FAMILIES, strict=True))
+_FAMILY_OF_ROLE[Role.SCHEDULE] = "other"  # such as the share of the run that the cooldown takes
 _USUAL_EXPONENT = Normal(0, 0.25)
 
 
@@ -106,8 +113,16 @@ class Hyperparameter(NumericVariable):
     def influences(self) -> Influences:
         return {self.name: _INFLUENCE}
 
+    @property
+    def moves_the_edge(self) -> Normal:
+        return FAMILIES[self.family].moves_the_edge
+
     def _slope_name(self, feature: str) -> str:
         return f"{self.name}_{feature}" if feature in SIZES else f"h.{self.name}*{feature}"
+
+    def exponent(self, params: Params, size: str, trend: str) -> Array:
+        """Return the exponent of its best value in a size, for the runs that have a category's `trend`."""
+        return params[self._slope_name(size)] + params[self._slope_name(trend)] / SIZE_UNIT
 
     def parameters(self, earlier: Influences) -> list[Parameter]:
         family = FAMILIES[self.family]
@@ -147,38 +162,34 @@ class Hyperparameter(NumericVariable):
         return Effect(level=level, roughness=_ROUGHNESS * level, features={self.name: distance})
 
     def dimensions(self, tried: Rows, given: Collection[str]) -> list[Coordinate]:
-        """Look beyond the tried values, since the best one moves with scale."""
-        found = []
+        """Look beyond the tried values if the best one is known to move with scale."""
+        found, beyond = [], np.log(FAMILIES[self.family].reach)
         for key, low, high, steps in super().dimensions(tried, given):
             takes_zero = self.scale.constant > 0 or self.scale.kind == "near one"
             lowest = float(self.scale.forward(np.zeros(()))) if takes_zero else -np.inf
-            found.append(Coordinate(key, max(lowest, low - _SEARCH_BEYOND), high + _SEARCH_BEYOND, steps))
+            found.append(Coordinate(key, max(lowest, low - beyond), high + beyond, steps))
         return found
 
     @property
     def turn(self) -> int:
-        """The batch size is rounded before the rate that suits it."""
-        return 1 + self.order[1]
+        """The rate is rounded last, since it must suit the others and be safe with them."""
+        return 1 + (len(FAMILIES) if self.family == "rate" else self.order[1])
 
     def rounded(self, best: Mapping[str, float], tried: pd.DataFrame) -> list[dict[str, float]]:
         """Round in the way that the tried values are round, as to a power of two."""
         value, values = best[self.name], tried[self.name].dropna().unique()
+        near = {self._round(each, values) for each in self.scale.inverse(self.scale.forward(np.array(value)) + _MOVES)}
+        near = {each for each in (*near, *values.tolist()) if each >= 0}
+        nearest = self._round(value, values)
+        others = sorted(near - {nearest}, key=lambda each: abs(np.diff(self.scale.forward(np.array([each, value])))[0]))
+        return [{self.name: each} for each in (nearest, *others)]
+
+    def _round(self, value: float, tried: Array) -> float:
         if self.scale.kind == "near one":
-            value = round(1 - float(f"{1 - value:.2g}"), 12)
-        elif values.dtype.kind not in "iu":
-            value = float(f"{value:.2g}")
-        elif all(int(each).bit_count() == 1 for each in values):
-            value = 2 ** max(0, round(math.log2(value)))
-        else:
-            step = math.gcd(*map(int, values))
-            value = step * max(int(min(values) > 0), round(value / step))
-        return [{self.name: value}]
-
-
-def heat_of(inputs: Sequence[Input], rows: pd.DataFrame) -> Array:
-    """Return the log of each run's rate over one that usually suits its size. Hot runs are those that diverge."""
-    rates = [each for each in inputs if isinstance(each, Hyperparameter) and each.family == "rate"]
-    if not rates:
-        return np.zeros(len(rows))
-    for_size = FAMILIES["rate"].exponents["N"].mean * np.log(rows.N.to_numpy()) if "N" in rows else 0
-    return rates[0].coordinates(rows)[0] - for_size
+            return round(1 - float(f"{1 - value:.2g}"), 12)
+        if tried.dtype.kind not in "iu":
+            return float(f"{value:.2g}")
+        if all(int(each).bit_count() == 1 for each in tried):
+            return int(2 ** round(math.log2(max(value, 1))))
+        step = math.gcd(*map(int, tried))
+        return step * max(int(min(tried) > 0), round(value / step))

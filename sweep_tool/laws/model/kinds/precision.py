@@ -15,11 +15,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from sweep_tool.laws.estimate import Array, Params, Rows
+from sweep_tool.laws.estimate import Array, Normal, Params, Rows
 from sweep_tool.laws.model.inputs import Widths
 from sweep_tool.laws.model.kinds.category import LabelledVariable
 from sweep_tool.laws.model.kinds.variable import SIZE_UNIT, Effect, Features, Influences
-from sweep_tool.laws.model.law import Normal, Parameter
+from sweep_tool.laws.model.law import Parameter
 from sweep_tool.laws.table import groups
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import Column

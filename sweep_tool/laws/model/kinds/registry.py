@@ -14,12 +14,13 @@ from sweep_tool.laws.model.kinds.number import Number
 from sweep_tool.laws.model.kinds.offset import Offset
 from sweep_tool.laws.model.kinds.precision import Precision
 from sweep_tool.laws.model.kinds.repetition import Repetition
+from sweep_tool.laws.model.kinds.shape import Shape
 from sweep_tool.laws.model.kinds.variable import Variable
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.table.variables import Column
 
 # A column is of the first kind that recognises it. Between them, the last two take any column.
-KINDS: list[type[Variable]] = [Precision, Hyperparameter, Repetition, Mixture, Offset, Number, Category]
+KINDS: list[type[Variable]] = [Precision, Shape, Hyperparameter, Repetition, Mixture, Offset, Number, Category]
 
 
 def recognise(columns: Sequence[Column], runs: Runs) -> list[Variable]:

@@ -1,0 +1,45 @@
+"""The FLOPs of points that have a shape and no size, since the trainer works that out and prints it."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from sweep_tool.choose.history import History
+from sweep_tool.choose.strategy import Member
+from sweep_tool.costs import Work
+from sweep_tool.laws.table.variables import usual_size
+from sweep_tool.roles import Role, resolve
+from sweep_tool.target.candidates import Candidates
+
+_USUAL_TOKENS_PER_PARAMETER = 20
+
+
+class Prices:
+    """Each costs what a usual transformer of its shape would, corrected by what the finished runs have reported."""
+
+    def __init__(self, candidates: Candidates, members: Iterable[Member], history: History) -> None:
+        self.roles, self.are_reported = candidates.plan.roles, candidates.pool.has_reported_sizes
+        self.reported: dict[float, float] = {}  # the log FLOPs of runs, by the log of their usual FLOPs
+        for member in members if self.are_reported else ():
+            if history.outcome(member.run).value is not None:
+                values = history.metrics(member.run) | member.params
+                roles = resolve({name: [value] for name, value in values.items()}, candidates.pool.options.declared)
+                if flops := roles.flops(values):
+                    self.reported[self._usual(member.params)] = np.log(flops)
+
+    @property
+    def are_unknown(self) -> bool:
+        return self.are_reported and not self.reported
+
+    def _usual(self, params: Mapping[str, Any]) -> float:
+        size = usual_size(self.roles.amount(Role.WIDTH, params), self.roles.amount(Role.DEPTH, params))
+        return float(np.log(6 * size * (self.roles.amount(Role.TOKENS, params) or _USUAL_TOKENS_PER_PARAMETER * size)))
+
+    def of(self, work: Work) -> Work:
+        has_shape = any(self.roles.amount(role, work.params) for role in (Role.WIDTH, Role.DEPTH))
+        if not (self.are_reported and has_shape):
+            return work
+        usual, known = self._usual(work.params), sorted(self.reported)
+        correction = np.interp(usual, known, [self.reported[each] - each for each in known]) if known else 0.0
+        return work._replace(flops=float(np.exp(usual + correction)))
