@@ -33,9 +33,10 @@ START = np.array([-0.5, np.log(0.2), -0.8, np.log(0.25), 0.0, np.log(0.25), -0.8
 STEPS = np.array([0.1, 0.5, 0.2, 0.5, 0.15, 0.5, 0.3, 0.5, 0.4])  # how far each is expected to move
 USUAL_ERROR = {"whole": 0.01, "gap": 0.007}  # so far predictions count most
 # No split reaches much further than 100 times its runs, so none could justify a least drift below these.
+# And no interval may promise less error than the table's own back-test has shown.
 DRIFTS = [
-    constants.DRIFT._replace(least=least, share_of_backtests=share, of_thin_ladders=thin)
-    for least, share, thin in itertools.product((0.005, 0.008), (0, 0.15, 0.3), (0, 0.008, 0.012, 0.015, 0.018))
+    constants.DRIFT._replace(least=least, of_backtest=share, of_thin_ladders=thin)
+    for least, share, thin in itertools.product((0.005, 0.008), (1, 1.5, 2.5), (0, 0.008, 0.012, 0.015, 0.018))
 ]
 
 

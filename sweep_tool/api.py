@@ -130,6 +130,7 @@ def fit(
     chance: float | None = None,
     cost: str | None = None,
     weight_bytes: str | None = None,
+    price: float | None = None,
     reference: str | float | None = None,
     lr: str | None = None,
     batch: str | None = None,
@@ -147,6 +148,7 @@ def fit(
 
     `variables` names the columns that the law describes beside size and tokens, and `mixture` those that are shares of
     one whole. Both take patterns. `cost` and `weight_bytes` are expressions that replace 6 N D and N bits / 8.
+    `price` is the money for one GPU-hour.
 
     `score` names benchmark scores to predict through the loss, and `chance` is what guessing scores. In a table with a
     row for each run and task, `by` names the column of tasks.
@@ -167,6 +169,7 @@ def fit(
         chance=chance,
         cost=cost,
         weight_bytes=weight_bytes,
+        price=price,
         reference=reference,
         lr=lr,
         batch=batch,

@@ -30,6 +30,7 @@ class Role(StrEnum):
     PRECISION = "precision"
     WIDTH = "width"
     DEPTH = "depth"
+    SEQ_LEN = "seq_len"
     SCHEDULE = "schedule"
     UNIQUE_TOKENS = "unique_tokens"
     EPOCHS = "epochs"
@@ -40,6 +41,8 @@ class Role(StrEnum):
     SCORE = "score"
     METRIC = "metric"  # any other measurement
     GPU_HOURS = "gpu_hours"
+    GPUS = "gpus"  # how many a run had
+    GPU_KIND = "gpu_kind"
     STATE = "state"
     RUN = "run"  # names the run, where rows are checkpoints
     TASK = "task"  # names the benchmark, where a run has a row for each
@@ -50,7 +53,7 @@ SCALES = (Role.SIZE, Role.TOKENS, Role.FLOPS)
 HYPERPARAMETERS = (Role.BATCH, Role.LR, Role.WEIGHT_DECAY, Role.MOMENTUM, Role.HYPERPARAMETER)  # each has a best value
 COUNTS = (*SCALES, Role.TOTAL_SIZE, Role.STEPS, Role.UNIQUE_TOKENS)  # which may be written as 3B
 MEASUREMENTS = (Role.LOSS, Role.SCORE, Role.METRIC, Role.GPU_HOURS)
-NOT_SETTINGS = (*MEASUREMENTS, Role.STATE, Role.RUN, Role.TASK, Role.IGNORE)
+NOT_SETTINGS = (*MEASUREMENTS, Role.GPUS, Role.GPU_KIND, Role.STATE, Role.RUN, Role.TASK, Role.IGNORE)
 _ONLY_ONE = (*SCALES, Role.STEPS)
 
 # Run ids and the names of walks depend on these, so they hold whatever is guessed, and can never change.
@@ -239,7 +242,10 @@ _USUAL_NAMES = {
     Role.WIDTH: "width dmodel nembd nembed hiddensize hiddendim embeddim embdim modeldim dim",
     Role.DEPTH: "depth nlayer nlayers numlayers numhiddenlayers layers",
     Role.UNIQUE_TOKENS: "uniquetokens u",
+    Role.SEQ_LEN: "seqlen sequencelength seqlength maxseqlen maxseqlength contextlength ctxlen blocksize",
     Role.GPU_HOURS: "gpuhours gpuh",
+    Role.GPUS: "gpus ngpus numgpus gpucount worldsize numdevices ndevices",
+    Role.GPU_KIND: "gpukind gpu gputype gpuname gpumodel accelerator",
     Role.STATE: "state status",
     Role.RUN: "runid run runname",
     Role.TASK: "task benchmark",
@@ -342,6 +348,8 @@ def _could_all_be(guess: _Guess, name: str, values: Sequence[Any]) -> bool:
         return True
     if role is Role.PRECISION:
         return 2 * sum(map(_is_width, values)) >= len(values)
+    if role is Role.GPU_KIND:  # a number under `gpu` is an index or a count
+        return not any(isinstance(value, int | float) for value in values)
     if role is Role.STATE:
         return any(state_word(name, value) == ENDED_WELL for value in values)
     is_in_doubt = guess.evidence is _Evidence.WORD or (plain(name) in _AMBIGUOUS and not name.isupper())
@@ -369,7 +377,7 @@ def _without_lesser_scales(guesses: dict[str, _Guess]) -> dict[str, _Guess]:
 
 # What values can have a role.
 
-_POSITIVE = (*COUNTS, Role.LR, Role.BATCH, Role.WIDTH, Role.DEPTH, Role.EPOCHS)
+_POSITIVE = (*COUNTS, Role.LR, Role.BATCH, Role.WIDTH, Role.DEPTH, Role.EPOCHS, Role.SEQ_LEN, Role.GPUS)
 _NUMERIC = (*_POSITIVE, *HYPERPARAMETERS, Role.SHARE, Role.NUMBER, Role.LOSS, Role.SCORE, Role.GPU_HOURS)
 
 

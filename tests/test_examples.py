@@ -55,7 +55,7 @@ def test_make_demo_trains_the_main_sweep_and_predicts_its_target(project):
     (target,), (found,) = runs[runs.confirmation].itertuples(), law.confirmations
     assert (target.bits, target.lr, target.val_loss) == (4, found["recipe"]["lr"], found["observed"])
     assert found["predicted"] == pytest.approx(target.val_loss, rel=0.025)
-    assert target.val_loss < min(1.62, fitted.val_loss.min())
+    assert target.val_loss < 0.97 * fitted.val_loss.min()  # the text, and so the loss, differs between builds of Python
     assert found["high"] - found["low"] < 2 * 0.05 * found["predicted"]
     assert target.n_params * target.tokens >= 3 * (fitted.n_params * fitted.tokens).max()
 

@@ -125,8 +125,11 @@ def test_the_size_of_a_mixture_of_experts_is_its_active_parameters(total):
     table["loss"] = true_loss(table.active_params * table.experts**0.35, table.D)
     found = fit(table, variables="experts")
     assert found.columns["N"] == "active_params" and found.allocate(1e21).experts.item() > 8
+    within = found.allocate(1e21, memory="16G").iloc[0]
+    assert 2 * within.n_params * (1 + 2 * within.experts) / 3 == approx(16e9, rel=1e-3)
+    table[total] *= 1 + table.active_params.rank(method="dense")  # which no variable explains
     with pytest.raises(SweepError, match=f"all of {total} take memory"):
-        found.allocate(1e21, memory="16G")
+        fit(table, variables="experts").allocate(1e21, memory="16G")
 
 
 @pytest.mark.parametrize(

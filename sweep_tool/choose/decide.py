@@ -13,6 +13,7 @@ from sweep_tool.choose.prediction import Prediction
 from sweep_tool.choose.registry import strategy_of
 from sweep_tool.choose.strategy import Choice, Member, Request
 from sweep_tool.choose.superseding import Amendment, amendments
+from sweep_tool.choose.timing import times_of
 from sweep_tool.choose.versions import Versions
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run
@@ -138,7 +139,7 @@ def admit(plan: Plan, ledger: Ledger, members: Sequence[Member], question: Quest
     for up, (each, name) in enumerate(zip([plan, *plan.ancestors], _names_in_chain(plan), strict=True)):
         own, budget = [member for member in wanted if member.run.sweep == name], each.sweep.spec.budget
         if budget and not strategy_of(each).traits.keeps_budget:
-            allowed |= affordable(budget, ledger.of(up).charges, own)
+            allowed |= affordable(budget, charges := ledger.of(up).charges, own, times_of(each, charges.values()))
         else:
             allowed.update(member.run.id for member in own)
     return [member for member in wanted if member.run.id in allowed], len(allowed) < len(wanted)

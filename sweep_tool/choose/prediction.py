@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from sweep_tool.text import span
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -27,11 +29,14 @@ class Forecast:
     is_confirmation: bool = False  # the figures above were recorded before the target itself was trained
     observed: float | None = None
     risk: float | None = None  # that it diverges or blows up, if the law has a rate
+    time: dict[str, Any] = field(default_factory=dict)  # `gpu_hours` or `hours`, and `money`, as in a recipe
+    observed_hours: float | None = None  # in the same unit
     metric: str = _LOSS  # what the figures are of
     of_loss: dict[str, Any] = field(default_factory=dict)  # where they are of a score: the same figures for the loss
 
     def as_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("is_confirmation", "settings")}
+        hidden = ("is_confirmation", "settings", "time")
+        return {name: value for name, value in vars(self).items() if name not in hidden} | self.time
 
     @property
     def half_width(self) -> float:
@@ -50,12 +55,20 @@ class Forecast:
         )
         if self.risk is not None and not self.recipe:
             lines.append(("Risk", f"{self.risk:.1%} that the run diverges or blows up"))
+        lines += [("" if number else "Takes", line) for number, line in enumerate(of_recipe(self.time))]
         for number, score in enumerate(each for each in self.scores if each["task"] != self.metric):
             lines.append(("" if number else "Scores", f"{score['task']} {Score(**score)}"))
         if self.observed is not None:
             side = "inside" if self.low <= self.observed <= self.high else "OUTSIDE"
             miss = abs(self.predicted - self.observed) / (abs(self.observed) or 1)
             lines.append(("Observed", f"{self.observed:.4g}: {side} the interval, and {miss:.1%} from the prediction"))
+        if self.observed_hours and self.time:
+            unit = "gpu_hours" if "gpu_hours" in self.time else "hours"
+            side = (
+                "inside" if self.time[f"{unit}_low"] <= self.observed_hours <= self.time[f"{unit}_high"] else "OUTSIDE"
+            )
+            took = f"{self.observed_hours:.3g} GPU-hours" if unit == "gpu_hours" else span(3600 * self.observed_hours)
+            lines.append(("Took", f"{took}: {side} the range"))
         return lines
 
 
@@ -65,6 +78,7 @@ class BudgetForecast:
 
     points: int  # in all, with those that have been chosen
     flops: float  # still to spend on them
+    gpu_hours: float | None = None  # the same, if the budget is in those and a run has been timed
     flops_to_confirm: float  # beyond the budget
     half_width: float | None  # of the widest interval; None if it cannot be told before the first results
     warnings: list[str]
@@ -83,6 +97,7 @@ class Prediction:
     points: int  # that have a loss
     candidates: int
     flops: float | None  # spent or under way; None if runs have no FLOPs
+    gpu_hours: float | None = None  # spent, if the budget is in those
     grid_flops: float | None  # the least that every candidate would cost, tuning included
     variables: str | None  # of its law: those of `fit.variables`, and the axes that became variables
     # These take time, so are worked out only for those who ask.

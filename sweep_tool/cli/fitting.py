@@ -52,8 +52,12 @@ _SWEEP_FILES = (".yaml", ".yml")
 @click.option("--delta", type=float, help="Huber's threshold. Default: 0.006, or 1e-3 for a classical law.")
 @click.option("--predict", multiple=True, metavar="N=1B,D=20B", help="Predict here; add bits=4 or optimizer=muon.")
 @click.option("--flops", multiple=True, metavar="C", help="The best recipe for this compute.")
-@click.option("--gpu-hours", multiple=True, metavar="H", help="The same, at the speed of the largest runs.")
-@click.option("--gpu-flops", metavar="F", help="For --gpu-hours: the FLOPs that one GPU really does in a second.")
+@click.option("--gpu-hours", multiple=True, metavar="H", help="The same, at each candidate's own speed.")
+@click.option("--days", multiple=True, metavar="DAYS", help="The same, for so long on --gpus.")
+@click.option("--gpus", metavar="COUNT", help="How many GPUs the run has.")
+@click.option("--reach", metavar="LOSS", help="The cheapest recipe that reaches this loss.")
+@click.option("--price", type=float, metavar="MONEY", help="What one GPU-hour costs.")
+@click.option("--gpu-flops", metavar="F", help="Force one speed: the FLOPs that one GPU really does in a second.")
 @click.option("--memory", metavar="BYTES", help="The weights must fit in this, as in 16G. Also ranks the bit widths.")
 @click.option("--serve-tokens", metavar="T", help="The compute must also cover serving this many tokens.")
 @click.option("--given", multiple=True, metavar="K=V", help="Fix a size or a variable of the recipe.")
@@ -72,6 +76,9 @@ def fit(
     predict: tuple[str, ...],
     flops: tuple[str, ...],
     gpu_hours: tuple[str, ...],
+    days: tuple[str, ...],
+    gpus: str | None,
+    reach: str | None,
     gpu_flops: str | None,
     memory: str | None,
     serve_tokens: str | None,
@@ -111,6 +118,9 @@ def fit(
         predict=predict,
         flops=flops,
         gpu_hours=gpu_hours,
+        days=days,
+        gpus=gpus,
+        reach=reach,
         gpu_flops=gpu_flops,
         memory=memory,
         serve_tokens=serve_tokens,

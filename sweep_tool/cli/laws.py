@@ -16,7 +16,7 @@ from sweep_tool.laws.answers.scores import Score, is_score_column, scores_in
 from sweep_tool.laws.answers.wording import of_recipe, readable
 from sweep_tool.laws.result import Fit, restore
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
-from sweep_tool.laws.table.numbers import parse_bytes
+from sweep_tool.laws.table.numbers import parse_bytes, parse_one
 from sweep_tool.spec.overrides import parse_override
 
 # The questions that `sweep fit` puts to a fit, from its options to the rows of each answer.
@@ -33,9 +33,9 @@ class Replies:
         """Where the bit widths are ranked, only the best one's recipe is printed in full."""
         shown = dict(self.rows)
         if self.verdicts and "allocations" in shown:
-            firsts: dict[float | None, dict[str, Any]] = {}
+            firsts: dict[str, dict[str, Any]] = {}
             for row in shown["allocations"]:
-                firsts.setdefault(row.get("gpu_hours") or row.get("flops"), row)
+                firsts.setdefault(row["budget"], row)
             shown["allocations"] = list(firsts.values())
         return [shown[kind] for kind in ("allocations", "predictions", "best_bits") if kind in shown]
 
@@ -45,27 +45,40 @@ class Questions:
     predict: Sequence[str]
     flops: Sequence[str]
     gpu_hours: Sequence[str]
+    days: Sequence[str]
+    gpus: str | None
+    reach: str | None
     gpu_flops: str | None
     memory: str | None
     serve_tokens: str | None
     given: Sequence[str]
 
     def __post_init__(self) -> None:
-        if self.gpu_flops and not self.gpu_hours:
+        if self.gpu_flops and not (self.gpu_hours or self.days):
             raise SweepError("--gpu-flops is for a budget in --gpu-hours")
-        for name in self.fixed.keys() & {"flops", "C", "gpu_hours", "gpu_flops", "memory", "serve_tokens", "each"}:
-            option = "flops" if name == "C" else name.replace("_", "-")
-            raise SweepError(f"--given fixes a size or a variable, and {name} is neither; use --{option}")
+        options = {
+            name: name.replace("_", "-")
+            for name in ("flops", "gpu_hours", "days", "gpu_flops", "memory", "serve_tokens", "each")
+        }
+        for name, option in (options | {"C": "flops", "loss": "reach"}).items():
+            if name in self.fixed:
+                raise SweepError(f"--given fixes a size or a variable, and {name} is neither; use --{option}")
 
     @property
     def fixed(self) -> dict[str, Any]:
-        return {name: value for text in self.given for name, value in _settings(text).items()}
+        given = {name: value for text in self.given for name, value in _settings(text).items()}
+        return given | ({"gpus": self.gpus} if self.gpus else {})
+
+    @property
+    def budgets(self) -> list[tuple[str, str]]:
+        asked = {"flops": self.flops, "gpu_hours": self.gpu_hours, "days": self.days, "loss": [self.reach]}
+        return [(unit, amount) for unit, amounts in asked.items() for amount in amounts if amount]
 
     def as_target(self) -> dict[str, Any]:
         """Write the question of a recipe as an entry of `target.at` would."""
-        if len(self.flops) > 1 or self.gpu_hours:
-            raise SweepError("a sweep file holds one recipe, so give its budget as a single --flops")
-        limits = {"flops": next(iter(self.flops), None), "memory": self.memory, "serve_tokens": self.serve_tokens}
+        if len(self.budgets) > 1 or self.gpu_flops:
+            raise SweepError("a sweep file holds one recipe, so give a single budget, and no --gpu-flops")
+        limits = {**dict(self.budgets), "memory": self.memory, "serve_tokens": self.serve_tokens}
         given = {ARGUMENT_OF_ROLE.get(name, name): value for name, value in (limits | self.fixed).items()}
         return {
             name: parse_override(f"value={value}", list).values[0] for name, value in given.items() if value is not None
@@ -74,9 +87,9 @@ class Questions:
     def about(self, fit: Fit) -> "Questions":
         """Drop the recipe's question if it gives a key that only the sweep knows, such as `model`."""
         known = {*ARGUMENT_OF_ROLE, *ARGUMENT_OF_ROLE.values(), "bits", *fit.columns.values()}
-        if self.fixed.keys() <= known | set(restore(fit).names()):
+        if self.fixed.keys() <= known | {*restore(fit).names(), *restore(fit).timing.names}:
             return self
-        return replace(self, flops=(), memory=None, serve_tokens=None, given=())
+        return replace(self, flops=(), gpu_hours=(), days=(), reach=None, memory=None, serve_tokens=None, given=())
 
     def put_to(self, fit: Fit) -> Replies:
         replies = Replies()
@@ -90,9 +103,16 @@ class Questions:
             replies.rows["allocations"] = allocations
         if self.memory and (ranks_widths or not allocations):
             replies.rows["best_bits"] = []
-            budgets: Sequence[Any] = self.flops or [allocations[0].get("flops") if allocations else None]
-            for flops in budgets:
-                found = fit.best_bits(self.memory, flops=flops, serve_tokens=self.serve_tokens, **self.fixed)
+            hours = dict.fromkeys(round(row["gpu_hours"], 6) for row in allocations if "gpu_hours_low" in row)
+            budgets: list[dict[str, Any]] = [{"flops": each} for each in self.flops]
+            budgets = budgets or [{"gpu_hours": each} for each in hours if self.gpu_hours or self.days]
+            fixed = {
+                name: value
+                for name, value in self.fixed.items()
+                if name not in answers.timing.names - {*answers.names()}
+            }
+            for budget in budgets or [{"flops": allocations[0].get("flops") if allocations else None}]:
+                found = fit.best_bits(self.memory, **budget, serve_tokens=self.serve_tokens, **fixed)
                 replies.rows["best_bits"] += records_of(found)
                 memory = wording.in_bytes(parse_bytes(self.memory, "memory"))
                 replies.verdicts.append(wording.of_widths(records_of(found), memory))
@@ -100,20 +120,27 @@ class Questions:
 
     def _allocations(self, fit: Fit, *, ranks_widths: bool) -> Rows:
         """A fit with variables has one recipe for each budget. Any other has one for each precision or arm."""
-        budgets: list[dict[str, Any]] = []
-        if self.flops:
-            budgets.append({"flops": self.flops})
-        if self.gpu_hours:
-            budgets.append({"gpu_hours": self.gpu_hours, "gpu_flops": self.gpu_flops})
+        budgets: list[dict[str, Any]] = [{unit: amount} for unit, amount in self.budgets]
         is_implied = (self.given and not self.predict) or (self.memory and restore(fit).has_choices)
         if not budgets and (self.serve_tokens or (is_implied and not ranks_widths)):
             budgets.append({})
         rows = []
         for budget in budgets:
             limits: dict[str, Any] = {"memory": self.memory, "serve_tokens": self.serve_tokens}
+            limits |= {"gpu_flops": self.gpu_flops} if {"gpu_hours", "days"} & budget.keys() else {}
             found = fit.allocate(**budget, **limits, each=not restore(fit).has_choices, **self.fixed)
-            rows += records_of(found.sort_values([next(iter(budget)), "loss"]) if self.memory and budget else found)
+            found = found.sort_values("loss") if self.memory and budget else found
+            rows += [{"budget": self._in_words(budget)} | row for row in records_of(found)]
         return rows
+
+    def _in_words(self, budget: Mapping[str, str]) -> str:
+        words = {
+            "flops": "flops {}",
+            "gpu_hours": "{} GPU-hours",
+            "days": f"{{}} days on {self.gpus} GPUs",
+            "loss": "the cheapest run that reaches a loss of {}",
+        }
+        return "".join(words[unit].format(readable(parse_one(amount, unit))) for unit, amount in budget.items())
 
 
 def _settings(text: str) -> dict[str, Any]:
@@ -204,8 +231,10 @@ def _print_allocations(rows: _Printed) -> None:
         others |= {f"{name}_{end}" for name in chosen for end in ("low", "high")}
         if number:
             click.echo()
-        given = ", ".join(f"{name} {readable(value)}" for name, value in known.items() if name not in others)
-        click.echo(printing.printable(given or "the best recipe"))
+        others |= {"budget", "days", "gpu_kind", *(["gpus"] if "days" in row else [])}
+        others |= {"flops"} if row["budget"].startswith("flops") else set()
+        given = [row["budget"], *(f"{name} {readable(value)}" for name, value in known.items() if name not in others)]
+        click.echo(printing.printable(", ".join(filter(None, given)) or "the best recipe"))
         loss = {f"loss_{end}": known[end] for end in ("low", "high") if "loss" in known}
         for line in of_recipe(known | loss):
             click.echo(printing.printable(f"  {line}"))

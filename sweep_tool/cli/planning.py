@@ -33,6 +33,8 @@ def cost_text(cost: LaunchCost) -> str:
     if forecast := cost.forecast:
         if forecast.gpu_hours:
             parts.append(f"about {forecast.gpu_hours:.3g} GPU-hours")
+        if forecast.money:
+            parts.append(f"which cost about {forecast.money:,.2f}")
         parts.append(f"about {span(max(1, forecast.seconds))} with {forecast.at_once} at once")
     return ", ".join(parts)
 
@@ -50,6 +52,7 @@ def print_json(preview: Preview) -> None:
         "roles": preview.view.roles.as_json(),
         "flops": cost.flops,
         "gpu_hours": cost.forecast.gpu_hours if cost.forecast else None,
+        "money": cost.forecast.money if cost.forecast else None,
         "seconds": cost.forecast.seconds if cost.forecast else None,
     }
     if preview.view.sweep.parent:

@@ -38,7 +38,9 @@ def print_budget_forecast(prediction: Prediction | None) -> None:
         return
     budget_forecast = prediction.budget_forecast()
     text = f"That should come to about {budget_forecast.points} of the {plural(prediction.candidates, 'candidate')}"
-    if prediction.grid_flops:
+    if budget_forecast.gpu_hours:
+        text += f", for {budget_forecast.gpu_hours:.3g} more GPU-hours"
+    elif prediction.grid_flops and prediction.gpu_hours is None:
         text += f", for {budget_forecast.flops:.2g} more FLOPs"
     if budget_forecast.half_width:
         text += f", and a 95% interval of about ±{budget_forecast.half_width:.1%}"
@@ -62,7 +64,9 @@ def prediction_text(prediction: Prediction) -> str:
     if verdict := prediction.best_bits():
         lines.append(("Best bits", verdict))
     spent = f"{prediction.points} of {plural(prediction.candidates, 'point')}"
-    if prediction.flops is not None and prediction.grid_flops:
+    if prediction.gpu_hours is not None:
+        spent += f" for {prediction.gpu_hours:.3g} GPU-hours"
+    elif prediction.flops is not None and prediction.grid_flops:
         spent += f" for {prediction.flops:.2g} FLOPs, {prediction.flops / prediction.grid_flops:.1%} of the full grid's"
     lines.append(("Trained", spent))
     return "\n".join(f"{title:10} {printable(text)}" for title, text in lines)

@@ -28,6 +28,7 @@ from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
 from sweep_tool.store.ledger import Evidence
 from sweep_tool.store.records import State
+from sweep_tool.target.measured import time_columns, with_time_roles
 from sweep_tool.target.rules import rules_for_law
 
 Source: TypeAlias = Query | pd.DataFrame  # a query names a sweep file, a table or a saved fit
@@ -163,7 +164,9 @@ def _sweep_frame(view: View) -> tuple[pd.DataFrame, dict[str, int]]:
     rows = [row for row in rows if id(row) not in held]
     if not rows:
         return pd.DataFrame(), left_out
-    frame = results_frame(view.with_rows(rows)).drop_duplicates("run_id")
+    times = pd.DataFrame(time_columns(row.status.record.ending, row.steps, view.roles) for row in rows)
+    frame = results_frame(view.with_rows(rows))
+    frame = frame.drop(columns="gpu_hours").assign(**times.dropna(axis=1, how="all")).drop_duplicates("run_id")
     frame = frame.drop(columns=[*VERSIONS, "caveat"], errors="ignore")  # the view has judged those
     frame.index = frame.run_id.str[:8].rename(None)  # so that messages name runs
     frame.attrs["swept"] = swept_keys(view.sweep, view.varied)
@@ -188,7 +191,7 @@ def sweep_options(view: View, given: Options, columns: Collection[str]) -> Optio
         defaults = replace(defaults, law=None, params=None)
     if given.compare and given.compare != defaults.compare:  # arms have a law and a reference of their own
         defaults = replace(defaults, law=None, params=None, by=None, reference=None)
-    options = given.over(defaults)
+    options = with_time_roles(given.over(defaults), columns)
     if Role.LOSS in options.declared.values() or not view.metric:
         return options
     if view.metric.goal == "max":

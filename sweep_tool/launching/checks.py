@@ -159,7 +159,7 @@ def _missing_checkpoints(view: View) -> list[str]:
 
 
 def _time_too_short(view: View, rows: list[PlannedRow]) -> list[str]:
-    durations = Durations(view.chain, view.earlier_runs)
+    durations = Durations(view, view.earlier_runs)
     short = []
     for row in rows:
         needed, limit = durations.seconds(row), row.run.resources.time

@@ -24,6 +24,7 @@ class TimeEstimate:
     gpu_hours: float
     seconds: float  # from the first start to the last end, with no wait in a queue
     at_once: int
+    money: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +87,7 @@ def _forecast(view: View, executor: Executor, rows: list[PlannedRow]) -> TimeEst
     """Play the runs out in order: each starts on the first lane that is free, once its parent has ended."""
     if not rows:
         return None
-    durations = Durations(view.chain, view.earlier_runs)
+    durations = Durations(view, view.earlier_runs)
     free_at = [0.0] * executor.at_once(rows[0].run.resources, len(rows))  # a heap
     ends: dict[str | None, float] = {}
     gpu_seconds = 0.0
@@ -98,7 +99,8 @@ def _forecast(view: View, executor: Executor, rows: list[PlannedRow]) -> TimeEst
         ends[row.id] = max(heapq.heappop(free_at), ready) + seconds
         heapq.heappush(free_at, ends[row.id])
         gpu_seconds += seconds * shape.nodes * executor.gpus_for(shape)
-    return TimeEstimate(gpu_seconds / 3600, max(free_at), len(free_at))
+    price = view.sweep.spec.fit.price if view.sweep.spec.fit else None
+    return TimeEstimate(gpu_seconds / 3600, max(free_at), len(free_at), price and price * gpu_seconds / 3600)
 
 
 def is_costly(view: View, rows: list[PlannedRow]) -> bool:

@@ -45,7 +45,7 @@ def differences(view: View) -> list[str]:
     if not new:
         return []
     finished = [row.run for row in view.planned if row.status.state in FINISHED]
-    finished += [run for run, _ in view.earlier_runs]
+    finished += [run for _, run, _ in view.earlier_runs]
     if not finished:
         return []
     candidates = list(map(_features, _sample(finished)))

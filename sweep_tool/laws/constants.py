@@ -10,4 +10,4 @@ PRIORS = {
     "gamma": Normal(-0.86, 0.48),
 }
 WEIGHT_POWER = 14.0  # a run's weight is (lowest loss / its loss) to this power
-DRIFT = Drift(least=0.005, share_of_backtests=0.0, of_variables=0.02, of_thin_ladders=0.015)
+DRIFT = Drift(least=0.005, share_of_backtests=0.0, of_variables=0.02, of_thin_ladders=0.015, of_backtest=1.0)

@@ -35,6 +35,7 @@ class Drift(NamedTuple):
     share_of_backtests: float  # it grows by this share of what the back-tests missed by, if that is more
     of_variables: float  # the deviation that each decade beyond the range of another input adds
     of_thin_ladders: float = 0.0  # that after one decade beyond sizes or budgets that are too few to show curvature
+    of_backtest: float = 0.0  # that of any run beyond the others, as a multiple of the back-test's mean error
 
 
 class Minimum(TypedDict):
@@ -70,7 +71,9 @@ class Details(TypedDict, total=False):
     nudged: dict[str, list[float]]  # with `scales`, the error model. A fit that release 0.1 saved has neither.
     scales: Mapping[str, object]
     tuning: dict[str, dict[str, Any]]  # for each group, a saved fit of its best learning rate and batch size
-    flops_per_gpu_hour: dict[str, float]  # for each group
+    speeds: list[dict[str, Any]]  # a `Speed` for each kind of GPU
+    price: float | None  # of a GPU-hour
+    flops_per_gpu_hour: dict[str, float]  # for each group, where there are no `speeds`
 
 
 @dataclass(frozen=True, kw_only=True)

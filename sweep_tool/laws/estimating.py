@@ -9,19 +9,25 @@ import pandas as pd
 
 from sweep_tool.laws.estimate import Estimate
 from sweep_tool.laws.method import Method
+from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.model.rules import Rule
+from sweep_tool.laws.model.timing import Timing
 from sweep_tool.laws.options import LawSpec
 from sweep_tool.laws.solver.draws import draw
 from sweep_tool.laws.solver.optimum import Optimum, fewest_points, optimise
 from sweep_tool.laws.table import points
+from sweep_tool.laws.table.compute import SIZES
 from sweep_tool.laws.table.divergence import diverged_rows
+from sweep_tool.laws.table.reading import read_numbers
 from sweep_tool.laws.table.runs import Runs
+from sweep_tool.laws.table.times import speeds_of
 from sweep_tool.laws.uncertainty import checks, intervals, outliers, stability
 from sweep_tool.laws.uncertainty.error_model import ErrorModel, estimate_scales, nudged_params, rows_to_see
 from sweep_tool.roles import Role
 
 _REFITS = 2
+_NEARLY = 0.15  # as a share
 
 
 def prepare(law_class: type[Law], frame: pd.DataFrame, spec: LawSpec) -> tuple[Law, Runs]:
@@ -29,18 +35,32 @@ def prepare(law_class: type[Law], frame: pd.DataFrame, spec: LawSpec) -> tuple[L
     law, runs = law_class.read(frame, spec)
     points.keep_winners(runs, law.point_keys(runs.rows))
     points.keep_best(runs, law.point_keys(runs.rows))
-    law.cost = replace(law.cost, total_size=_total_size(runs))
+    law.cost = _with_total_size(law, runs)
     law = law.settled(runs)
     if law.rate:
         runs.diverged = diverged_rows(runs, spec, law.rate.key)
+    if (flops := law.flops(runs.all_rows)) is not None:
+        law.timing = Timing(speeds_of(runs, pd.Series(flops, runs.all_rows.index)), spec.price)
     known = law.numbers(runs.rows).keys()
     law.rules = [rule for rule in starmap(Rule, spec.rules.items()) if rule.names <= known]
     return law, runs
 
 
-def _total_size(runs: Runs) -> str | None:
+def _with_total_size(law: Law, runs: Runs) -> Cost:
+    """Where N counts the active parameters, all of them take memory. Their number follows from N and the experts."""
     total, active = runs.roles.name(Role.TOTAL_SIZE), runs.roles.name(Role.SIZE)
-    return total if total and active and not runs.source(total).equals(runs.source(active)) else None
+    if not (total and active) or runs.source(total).equals(runs.source(active)):
+        return law.cost
+    cost, numbers = replace(law.cost, total_size=total), law.numbers(runs.rows)
+    ratios = (read_numbers(runs, "N", total) / runs.rows.N).to_numpy()
+    if cost.weight_bytes or not np.isfinite(ratios).all():
+        return cost
+    for name in (name for name in ("bits", *numbers) if name not in SIZES and name.isidentifier()):
+        design = np.column_stack([np.ones(len(ratios)), np.broadcast_to(numbers[name], len(ratios)) * (name != "bits")])
+        start, slope = np.linalg.lstsq(design / ratios[:, None], np.ones(len(ratios)), rcond=None)[0]
+        if np.abs(design @ [start, slope] / ratios - 1).max() < _NEARLY:
+            return replace(cost, weight_bytes=f"N * ({start:.6g} + {slope:.6g} * {name}) * bits / 8")
+    return cost
 
 
 @np.errstate(all="ignore")
@@ -53,6 +73,7 @@ def estimate(law: Law, runs: Runs, method: Method) -> Estimate:
     shares = (checks.REPORTED_SHARE,) if law.is_regularised else checks.DRIFT_SHARES
     tests = checks.backtests(law, runs.rows, method, shares)
     parameters = len(optimum.problem.names)
+    free = min(parameters, len(runs.rows) // 2) if law.is_regularised else parameters  # priors hold the others
     found = runs.estimate(
         formula=law.formula,
         best=optimum.params,
@@ -64,13 +85,15 @@ def estimate(law: Law, runs: Runs, method: Method) -> Estimate:
             "objective": vars(method.objective),
             "cost": asdict(law.cost),
             "weight_bits": law.weight_bits,
-            "noise": intervals.noise_width(optimum.residuals, parameters),
+            "noise": intervals.noise_width(optimum.residuals, free),
             "drift": checks.drift(tests),
             "drift_rates": list(method.drift),
             "is_backtest_at_random": bool(tests) and not tests[0].is_of_largest,
             "nudged": {name: values.tolist() for name, values in model.nudged.items()},
             "scales": model.scales,
             "outliers": list(map(str, [*odd.index, *blown.index])),
+            "speeds": list(map(asdict, law.timing.speeds)),
+            "price": law.timing.price,
             "rules": {rule.text: rule.excess for rule in law.rules},
             "rows_seen": rows_to_see(parameters),
         },

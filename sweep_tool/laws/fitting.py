@@ -104,7 +104,8 @@ def _fit_law(table: pd.DataFrame, spec: LawSpec, options: Options) -> Fit:
     if name != catalogue.TUNING:
         tuning = budget.tuning_laws(table, estimate, law, spec)
         estimate.details["tuning"] = {arm: vars(make_fit(catalogue.TUNING, each)) for arm, each in tuning.items()}
-    estimate.details["flops_per_gpu_hour"] = budget.flops_per_gpu_hour(table, estimate, law, spec)
+    if law is None:
+        estimate.details["flops_per_gpu_hour"] = budget.flops_per_gpu_hour(table, estimate, spec)
     found = replace(make_fit(name, estimate), comparison=comparison)
     if law and effects.has_effects(law):
         return replace(found, variables=effects.summaries(Intervals(law, estimate)))

@@ -34,6 +34,7 @@ class Options:
     may_lack_sizes: bool | None = None  # as a table of scores may, whose models all saw the same tokens
     cost: str | None = None  # an expression for a run's FLOPs
     weight_bytes: str | None = None  # an expression for the memory that its weights take
+    price: float | None = None  # of a GPU-hour
     lr: str | None = None
     batch: str | None = None
     run: str | None = None  # the column that names the run, where rows are checkpoints
@@ -90,6 +91,7 @@ class LawSpec:
     has_losses: bool = True  # runs that are only planned have none
     cost: str | None = None
     weight_bytes: str | None = None
+    price: float | None = None
     reference: object = None  # the arm that the others are measured against; None for the usual one
     params: Mapping[str, Declaration] = field(default_factory=dict)
     rules: Mapping[str, str] = field(default_factory=dict)

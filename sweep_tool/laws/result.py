@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, cast
@@ -33,10 +33,12 @@ from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.edge import Edge
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.model.rules import Rule
+from sweep_tool.laws.model.timing import NO_TIMES, Timing
 from sweep_tool.laws.options import ARMS, split_names
+from sweep_tool.laws.speed import Speed
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.groups import in_order, label
-from sweep_tool.laws.table.numbers import parse_bytes
+from sweep_tool.laws.table.numbers import parse_bytes, parse_one
 from sweep_tool.roles import describe
 from sweep_tool.text import write_whole
 
@@ -93,6 +95,8 @@ class Fit:
         bits: Any = None,
         *,
         gpu_hours: Any = None,
+        days: Any = None,
+        loss: float | None = None,
         gpu_flops: float | str | None = None,
         memory: float | str | None = None,
         serve_tokens: float | str | None = None,
@@ -103,21 +107,33 @@ class Fit:
 
         Each chosen value is a column, with `_low` and `_high`. `notes` says which are undecided, or at the edge of
         what was tried. The weights must fit in `memory` bytes, and the budget must also cover serving `serve_tokens`.
-        A budget in `gpu_hours` buys compute at the speed of the largest runs, or at `gpu_flops` a second.
+
+        The budget is `flops`, `gpu_hours`, `days` on so many `gpus`, or else the least that reaches a `loss`. Hours buy
+        compute at each candidate's own speed, unless `gpu_flops` forces one speed, in FLOPs a second.
 
         Where they were tuned, the answer also has the `lr` and `batch_size` to use. `each` asks for an answer for each
         precision or arm. Without it, a fit with no variables answers for its reference, unless `memory` is given.
         """
         answers = restore(self)
-        if flops is not None and gpu_hours is not None:
-            raise SweepError("give a budget as either flops or gpu_hours")
-        asked = self._asked(answers, {"gpu_hours": gpu_hours, "flops": flops, "bits": bits, **columns})
+        if sum(each is not None for each in (flops, gpu_hours, days, loss)) > 1:
+            raise SweepError("give a budget as either flops or gpu_hours, or as days on some gpus, or give a loss")
+        asked = self._asked(answers, {"gpu_hours": gpu_hours, "days": days, "flops": flops, "bits": bits, **columns})
         groups, group = answers.arm_names(), answers.arm_argument
         if each and groups and group not in asked:
             asked = pd.concat([asked.assign(**{group: name}) for name in groups], ignore_index=True)
-        if gpu_hours is not None:
-            asked = asked.assign(flops=asked.gpu_hours * _speeds(answers, asked, gpu_flops))
-        answer = answers.allocate(asked.drop(columns="gpu_hours", errors="ignore"), limits_of(memory, serve_tokens))
+        if days is not None:
+            asked = asked.assign(gpu_hours=hours_of(asked.days, asked.get("gpus")))
+        limits = limits_of(memory, serve_tokens, loss=loss)
+        question = asked.drop(columns=["days", "gpu_hours"], errors="ignore")
+        if "gpu_hours" not in asked:
+            answer = answers.allocate(question, limits)
+        elif gpu_flops is None and answers.timing.has_gpus:
+            budgets = question.groupby(asked.gpu_hours, sort=False)
+            answer = pd.concat(answers.allocate(own, replace(limits, gpu_hours=float(hours))) for hours, own in budgets)
+        else:
+            at_one_speed = question.assign(flops=asked.gpu_hours * _speeds(answers, asked, gpu_flops))
+            answer = answers.allocate(at_one_speed.drop(columns="gpus", errors="ignore"), limits)
+            answer = answer.drop(columns=list(filter(wording.is_time, answer.columns)))
         return add_scores(_with_tuning(answers, asked.assign(**answer)), self.scores)
 
     def best_bits(
@@ -126,17 +142,18 @@ class Fit:
         tokens: float | None = None,
         *,
         flops: float | str | None = None,
+        gpu_hours: float | str | None = None,
         serve_tokens: float | str | None = None,
         **columns: Any,
     ) -> pd.DataFrame:
         """List each precision with its best model whose weights fit in `memory` bytes, best first.
 
-        Each is trained on `tokens`, or with `flops`, or else for as long as the longest run. `behind` is how far its
-        loss is above the first's, as a share. The first is a clear winner only if every other `behind_low` is above 0.
+        Each is trained on `tokens`, or with `flops` or `gpu_hours`, or else for as long as the longest run. `behind` is
+        how far its loss is above the first's, as a share. The first wins only if every other `behind_low` is above 0.
         """
         answers = restore(self)
         asked = self._asked(answers, {"tokens": tokens, "flops": flops, **columns})
-        limits = limits_of(memory, serve_tokens)
+        limits = limits_of(memory, serve_tokens, gpu_hours=gpu_hours)
         return pd.concat([answers.best_bits(asked.iloc[[row]], limits) for row in range(len(asked))], ignore_index=True)
 
     def _asked(self, answers: Answers, arguments: dict[str, Any]) -> pd.DataFrame:
@@ -296,6 +313,7 @@ def restore(fit: Fit) -> Answers:
         law.cost, law.weight_bits = Cost(**details["cost"]), details["weight_bits"]
         law.edge = Edge.restored(details["edge"], law.inputs) if "edge" in details else None
         law.rules = [Rule(*each) for each in details.get("rules", {}).items()]
+        law.timing = Timing([Speed(**each) for each in details.get("speeds", ())], details.get("price"))
         return FittedLaw(fit.law, law, estimate)
     return law_class(fit.law, estimate)
 
@@ -309,13 +327,23 @@ def class_of(name: str) -> type[Any]:
     return Answers  # a later release's law: its fit can be printed, but answers nothing
 
 
-def limits_of(memory: float | str | None, serve_tokens: float | str | None) -> Limits:
+def limits_of(memory: Any, serve_tokens: Any, *, gpu_hours: Any = None, loss: Any = None) -> Limits:
     size = None if memory is None else parse_bytes(memory, "memory")
     if size is not None and not 0 < size < np.inf:
         raise SweepError("memory must be above 0")
-    if serve_tokens in (None, 0, "0"):
-        return Limits(memory=size)
-    return Limits(memory=size, serve_tokens=tabulate({"serve_tokens": serve_tokens}).serve_tokens.item())
+    amounts = {"serve_tokens": None if serve_tokens in (0, "0") else serve_tokens, "gpu_hours": gpu_hours, "loss": loss}
+    found = {name: parse_one(value, name) for name, value in amounts.items() if value is not None}
+    if wrong := [name for name, value in found.items() if not 0 < value < np.inf]:
+        raise SweepError(f"{wrong[0]} must be above 0")
+    return Limits(
+        memory=size, serve_tokens=found.get("serve_tokens"), gpu_hours=found.get("gpu_hours"), loss=found.get("loss")
+    )
+
+
+def hours_of(days: Any, gpus: Any) -> Any:
+    if gpus is None:
+        raise SweepError("days are on some number of GPUs; give gpus too")
+    return 24 * days * gpus
 
 
 def _groups_of(answers: Answers, rows: pd.DataFrame) -> pd.Series:
@@ -332,10 +360,7 @@ def _speeds(answers: Answers, asked: pd.DataFrame, gpu_flops: float | str | None
         return 3600 * float(tabulate({"gpu_flops": gpu_flops}).gpu_flops.item())
     speeds = _groups_of(answers, asked).map(answers.estimate.details.get("flops_per_gpu_hour", {}))
     if speeds.isna().any():
-        raise SweepError(
-            "the runs have no gpu_hours from which to measure a GPU's speed; "
-            "give the FLOPs that one GPU really does in a second, as in --gpu-flops 4e14"
-        )
+        raise SweepError(NO_TIMES)
     return speeds
 
 

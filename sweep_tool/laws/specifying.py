@@ -53,6 +53,7 @@ def specify(table: pd.DataFrame, options: Options, found: Sequence[str] = ()) ->
         may_lack_sizes=bool(options.may_lack_sizes or named or sides or options.compare),
         cost=options.cost,
         weight_bytes=options.weight_bytes,
+        price=options.price,
         reference=options.reference if arms else None,
         params=options.params or {},
         rules=options.rules or {},
@@ -80,6 +81,8 @@ def _check(options: Options) -> None:
     if message := unknown_law(options.law or ""):
         raise SweepError(message)
     check_method(options)
+    if options.price is not None and not 0 < options.price < float("inf"):
+        raise SweepError("price is the money for one GPU-hour, so must be above 0")
     has_arms = catalogue.takes_variables(options.law) or _needs_arms(options.law)
     if (options.by or options.reference is not None) and not (has_arms or options.compare):
         raise SweepError(

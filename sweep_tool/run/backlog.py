@@ -165,6 +165,7 @@ class Backlog:
                 launch=launch.id,
                 code=launch.manifest.code,
                 gpus=grant.gpus * run.resources.nodes,
+                gpu_kind=grant.gpu_kind,
                 job=worker.job,
             )
             self.store.mark_active(want.id)

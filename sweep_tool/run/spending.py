@@ -131,4 +131,5 @@ class Spending:
             is_done=state == State.DONE,
             is_under_way=state in UNDER_WAY,
             is_trunk=TRUNK in entry.params,
+            timed=ending.timed(steps) if ending else None,
         )

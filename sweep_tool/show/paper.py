@@ -165,7 +165,9 @@ def _table(rows: Sequence[Mapping[str, Any]]) -> str:
     every_name = dict.fromkeys(name for row in rows for name in row)
     names = [name for name in every_name if name.rpartition("_")[2] not in ("low", "high")]
     names = [
-        name for name in names if name not in ("prior_share", "notes", *wording.FINDINGS) and not is_score_column(name)
+        name
+        for name in names
+        if name not in ("budget", "prior_share", "notes", *wording.FINDINGS) and not is_score_column(name)
     ]
 
     def with_interval(row: Mapping[str, Any], name: str) -> str:

@@ -64,7 +64,7 @@ def result_table(view: View) -> Table:
         objective = metric_column(view.metric.name, parameters)
         columns += [objective, f"{objective}_step"]
     columns += [name for pair in metric_columns.values() for name in pair if name in present]
-    return Table(rows, list(dict.fromkeys([*columns, *parent_columns, *_LAST])))
+    return Table(rows, list(dict.fromkeys([*columns, *parent_columns, *_LAST, *({"gpu_kind"} & present)])))
 
 
 def _add_bookkeeping(values: dict[str, Any], row: Row, view: View) -> None:
@@ -73,6 +73,8 @@ def _add_bookkeeping(values: dict[str, Any], row: Row, view: View) -> None:
     if ending:
         code = view.versions.name(row)
         values.update(seconds=ending.seconds, gpu_hours=ending.gpu_seconds / 3600, code_version=code)
+        if ending.gpu_kind:
+            values.setdefault("gpu_kind", ending.gpu_kind)
     values.update(held=bool(view.why_held(row)), caveat=view.caveat_text(row))
 
 

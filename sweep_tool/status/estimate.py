@@ -5,10 +5,12 @@ import math
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from sweep_tool.choose.rows import Row
+from sweep_tool.choose.timing import Finished, Times
 from sweep_tool.planning.run import Run
 from sweep_tool.roles import TRAINING_LOSSES
 from sweep_tool.status.rows import PlannedRow
@@ -69,6 +71,11 @@ def _kind(run: Run) -> Hashable:
     return *run.trainer.command, resources.nodes, resources.gpus, resources.cpus
 
 
+def _program(run: Run) -> Hashable:
+    """The same for the speed law, which allows for the number of GPUs."""
+    return tuple(run.trainer.command) if run.resources.gpus else _kind(run)
+
+
 class _Trend:
     """How time has grown with work, among the finished runs of one kind. Both are logs."""
 
@@ -90,23 +97,39 @@ class _Trend:
 
 
 class Durations:
-    def __init__(self, rows: Iterable[PlannedRow], earlier: Iterable[tuple[Run, Ending]] = ()) -> None:
+    """Runs that have a size and a measured pace go by the speed law. Others go by how time has grown with work."""
+
+    def __init__(self, view: View, earlier: Iterable[tuple[Mapping[str, Any], Run, Ending]] = ()) -> None:
         times: dict[Hashable, dict[float, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for run, ending in (*((row.run, row.status.record.ending) for row in rows), *earlier):
-            if ending and ending.state == State.DONE and ending.seconds > 0:
+        finished: dict[Hashable, list[Finished]] = defaultdict(list)
+        self.gpus: dict[Hashable, float] = {}  # that the last run of each command had
+        own = ((row.params, row.run, ending) for row in view.chain if (ending := row.status.record.ending))
+        for params, run, ending in sorted((*own, *earlier), key=lambda each: each[2].ended):
+            if ending.state == State.DONE and ending.seconds > 0:
                 times[_kind(run)][_log_work(run)].append(math.log(ending.seconds))
+                if run.flops and (timed := ending.timed(run.trainer.steps)) and not run.needs:
+                    spent = (ending.gpu_seconds or ending.seconds) / 3600
+                    finished[_program(run)].append(Finished(params, run.flops, timed, spent))
+                    self.gpus[_program(run)] = timed.gpus
         self.trends = {kind: _Trend(by_work) for kind, by_work in times.items()}
+        self.laws = {program: Times(view.roles, view.varied, runs) for program, runs in finished.items()}
 
     def seconds(self, row: Row) -> float | None:
         """Estimate how long a run takes. Return None if no run of its kind has finished."""
-        if isinstance(row, PlannedRow) and (trend := self.trends.get(_kind(row.run))):
-            return trend.seconds(_log_work(row.run))
-        return None
+        if not isinstance(row, PlannedRow):
+            return None
+        resources, program = row.run.resources, _program(row.run)
+        if program in self.laws:
+            gpus = resources.nodes * resources.gpus if resources.gpus else self.gpus[program]
+            if hours := self.laws[program].hours(row.params, row.run.flops, gpus):
+                return 3600 * hours / (gpus or 1)
+        trend = self.trends.get(_kind(row.run))
+        return trend.seconds(_log_work(row.run)) if trend else None
 
 
 def time_left(view: View, running: list[tuple[Row, Progress]], waiting: list[Row], now: float) -> float | None:
     """Estimate the seconds until these runs have ended, if as many go on at a time as now."""
-    durations = Durations(view.chain)
+    durations = Durations(view)
     remainders, totals, slowdowns = [], [], []
     for row, reached in running:
         claim = row.status.record.claim

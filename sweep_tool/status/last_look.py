@@ -16,7 +16,7 @@ from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
 
 _CHOOSING_CODE = ("choose/**/*.py", "target/*.py", "laws/**/*.py")
-_PLAIN_FIELDS = ("points", "candidates", "flops", "grid_flops", "variables")
+_PLAIN_FIELDS = ("gpu_hours", "points", "candidates", "flops", "grid_flops", "variables")
 
 
 @dataclass

@@ -97,6 +97,7 @@ class AttemptStory:
     attempt: int
     state: str
     host: str | None
+    gpu_kind: str | None
     job: str | None
     started: float | None
     code: str | None
@@ -167,6 +168,7 @@ def _describe_attempt(attempt: Attempt, status: Status, commits: dict[str, str |
         attempt=attempt.number,
         state=outcome.state.value,
         host=claim.host if claim else None,
+        gpu_kind=claim.gpu_kind if claim else None,
         job=claim.job if claim else None,
         started=claim.started if claim else None,
         code=code,

@@ -251,9 +251,9 @@ class View:
         return [rows[member.run.id] for member in members], [REACHED] if is_over_budget and not may_start_later else []
 
     @cached_property
-    def earlier_runs(self) -> list[tuple[Run, Ending]]:
+    def earlier_runs(self) -> list[tuple[dict[str, Any], Run, Ending]]:
         """Finished runs that were launched under this name and are not among the rows, from the newest launches."""
-        found: list[tuple[Run, Ending]] = []
+        found: list[tuple[dict[str, Any], Run, Ending]] = []
         seen = {row.id for row in self.chain}
         enough = len(seen) + _MAX_EARLIER
         for launch in reversed(self.owner.launches()):
@@ -264,7 +264,7 @@ class View:
                     seen.add(entry.id)
                     if ending.state in FINISHED:
                         with suppress(ValueError):
-                            found.append((Run.model_validate(entry.run), ending))
+                            found.append((entry.params, Run.model_validate(entry.run), ending))
         return found
 
 

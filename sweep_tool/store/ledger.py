@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from sweep_tool.costs import COSTS, Work
 from sweep_tool.store.launches import StopRules
 from sweep_tool.store.receipts import Acceptance, Receipt
-from sweep_tool.store.records import State, Step
+from sweep_tool.store.records import State, Step, Timed
 from sweep_tool.store.runs import RunRecord
 
 Curve = Sequence[tuple[Step, float]]
@@ -34,6 +34,7 @@ class Charge(NamedTuple):
     is_under_way: bool = False
     is_trunk: bool = False
     resources: Mapping[str, Any] = {}
+    timed: Timed | None = None
 
     @property
     def flops(self) -> float:

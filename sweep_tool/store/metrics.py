@@ -271,3 +271,8 @@ def latest(attempt: Attempt) -> list[Report]:
     """Return the last rows of a running attempt, at a cost that does not grow with its files."""
     rows = [row for path in _files(attempt) for row in parse_lines(tail(path).splitlines())]
     return sorted(rows, key=lambda row: _order(row.step))
+
+
+def last_reported(attempt: Attempt) -> float:
+    """Return when an attempt's metrics were last added to, by the store's clock."""
+    return max((path.stat().st_mtime for path in _files(attempt) if path.exists()), default=0.0)

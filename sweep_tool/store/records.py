@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 
 class State(StrEnum):
@@ -35,6 +35,7 @@ class Claim:
     launch: str = ""
     code: str = ""  # the version of its project's code
     gpus: float = 0.0  # on all nodes together
+    gpu_kind: str = ""
     job: str | None = None  # Slurm's id for the worker
 
 
@@ -49,6 +50,25 @@ class StopNote:
 
     def __post_init__(self) -> None:
         self.state = State(self.state)
+
+
+class Timed(NamedTuple):
+    hours: float  # on all of its GPUs together, or on the clock if it had none
+    gpus: float
+    gpu_kind: str
+
+
+class Pace(NamedTuple):
+    """Steps whose time was measured, all on the same GPUs. Start-up is no part of it."""
+
+    steps: float
+    seconds: float
+    gpus: float
+    gpu_kind: str
+
+    def hours(self, steps: float) -> float:
+        """Return the GPU-hours of so many steps, or without a GPU their hours."""
+        return steps * self.seconds / self.steps * (self.gpus or 1) / 3600
 
 
 @dataclass
@@ -71,9 +91,22 @@ class Ending:
     sources: str | None = None  # names the patterns by which the metrics were read
     read_for: str | None = None  # the sweep whose patterns those were
     breakdowns: Reports | None = None  # for each metric that ended as NaN or infinity, its first such report
+    pace: Pace | None = None
+    gpu_kind: str = ""  # of this attempt
 
     def __post_init__(self) -> None:
         self.state = State(self.state)
+        self.pace = Pace(*self.pace) if self.pace else None
+
+    def timed(self, steps: float | None = None) -> "Timed | None":
+        """Return what a done run's training took. Without a pace, only a single attempt on GPUs can tell."""
+        if self.state != State.DONE:
+            return None
+        if self.pace and (steps := steps or self.furthest):
+            return Timed(self.pace.hours(steps), self.pace.gpus, self.pace.gpu_kind)
+        if self.attempt == 1 and self.gpu_seconds and self.seconds:
+            return Timed(self.gpu_seconds / 3600, round(self.gpu_seconds / self.seconds, 1), self.gpu_kind)
+        return None
 
     @property
     def was_stopped_as_diverged(self) -> bool:

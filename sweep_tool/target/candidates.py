@@ -27,6 +27,7 @@ from sweep_tool.spec.schema.sections import FitSection
 from sweep_tool.spec.tree import overlaps
 from sweep_tool.store.records import State
 from sweep_tool.target.known import Known
+from sweep_tool.target.measured import time_columns
 from sweep_tool.target.pool import Pool
 from sweep_tool.target.rules import rules_for_law
 
@@ -135,7 +136,7 @@ class Candidates:
         return self._fits[key]
 
     def _results(self, members: list[Member], history: History) -> pd.DataFrame:
-        rows = [self._values(member, history) for member in members]
+        rows = [self._values(member, history) | self._times(member, history) for member in members]
         keep = select(rows, self.rules, self.sweep.file.origin("fit", "where")) if rows else []
         kept = [row for row, is_kept in zip(rows, keep, strict=True) if is_kept]
         table = pd.DataFrame(kept, index=[row["run_id"] for row in kept])
@@ -146,6 +147,10 @@ class Candidates:
             scores = table[_METRIC].astype(float)
             table[_METRIC] = losses_beside(scores, Range.of(metric.name, scores), metrics)
         return table
+
+    def _times(self, member: Member, history: History) -> dict[str, Any]:
+        found = time_columns(history.record(member.run).ending, member.run.trainer.steps, self.plan.roles)
+        return {name: value for name, value in found.items() if value is not None}
 
     def _values(self, member: Member, history: History) -> dict[str, Any]:
         outcome = history.outcome(member.run)

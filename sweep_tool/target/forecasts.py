@@ -14,7 +14,7 @@ from sweep_tool.choose.strategy import Member
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.scores import TaskSummary, scores_in
-from sweep_tool.laws.answers.wording import FINDINGS
+from sweep_tool.laws.answers.wording import FINDINGS, is_time
 from sweep_tool.laws.result import add_scores
 from sweep_tool.spec.schema.sections import Target
 from sweep_tool.target.picker import Picker
@@ -40,8 +40,9 @@ def forecasts_of(goals: list[Goal], fitted: FittedLaw) -> list[Forecast]:
             low=row["low"],
             high=row["high"],
             risk=row.get("risk"),
+            time={name: each.item() for name, each in fitted.times(rows.iloc[[place]], goal.limits.setup).items()},
         )
-        for goal, row in zip(goals, predicted, strict=True)
+        for place, (goal, row) in enumerate(zip(goals, predicted, strict=True))
     ]
 
 
@@ -50,7 +51,7 @@ def recipe_of(goal: Goal, fitted: FittedLaw) -> dict[str, Any]:
     if not goal.is_open(fitted.law):
         return {}
     row = fitted.recipe(goal.question_for(fitted.law), goal.limits)
-    chosen = [name for name in row if f"{name}_low" in row]
+    chosen = [name for name in row if f"{name}_low" in row and not is_time(name)]
     recipe = {name + end: row[name + end] for name in chosen for end in ("", "_low", "_high")}
     verdicts = {name: row[name] for name in ("regret", "risk", *FINDINGS) if name in row}
     return recipe | verdicts | {"notes": row.get("notes", "")}

@@ -10,10 +10,13 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.answers import recipes
+from sweep_tool.laws.answers.answers import Limits, tabulate
 from sweep_tool.laws.answers.wording import in_bytes, readable
 from sweep_tool.laws.model.kinds.shape import shape_of
+from sweep_tool.laws.model.timing import GPU_KIND
 from sweep_tool.laws.options import ARMS, split_names
-from sweep_tool.laws.result import limits_of
+from sweep_tool.laws.result import hours_of, limits_of
+from sweep_tool.laws.speed import GPUS
 from sweep_tool.laws.table import compute
 from sweep_tool.laws.table.groups import joint_label
 from sweep_tool.planning.points import Point
@@ -28,7 +31,7 @@ from sweep_tool.target.pool import Goal
 _ROLES = {argument: role for role, argument in compute.ARGUMENT_OF_ROLE.items()}
 _LARGEST = {"N": 1e15, "D": 1e18, "C": 1e35}
 _SUIT_THE_SIZE = (*HYPERPARAMETERS, Role.STEPS)  # so a larger run is meant to have other values of these
-_LIMITS = ("memory", "serve_tokens")
+_LIMITS = ("memory", "serve_tokens", "gpu_hours", "days", "loss", GPUS, GPU_KIND)
 
 
 def read_goals(candidates: Candidates) -> list["WrittenGoal"]:
@@ -53,7 +56,7 @@ class WrittenGoal:
         parameters = {*self.plan.varied, *self.plan.points[0].params}
         limits = {key: value for key, value in written.items() if key in _LIMITS and key not in parameters}
         with self._blamed():
-            self.limits = limits_of(limits.get("memory"), limits.get("serve_tokens"))
+            self.limits = _read_limits(limits, gpus=written.get(GPUS))
         self.written = {key: value for key, value in written.items() if key not in limits}
         counts = {
             *COUNT_KEYS,
@@ -175,7 +178,10 @@ class WrittenGoal:
         law = self.pool.law
         if goal.is_open(law) and not (self.pool.has_reported_sizes or (self._is_on_ladder and "D" not in law.sizes)):
             question = goal.question_for(law)
-            recipes.check(law, question | law.implied(question), goal.limits)
+            if goal.limits.sets_the_budget and ("C" in question or {"N", "D"} <= question.keys()):
+                raise SweepError("the run's FLOPs are fixed already, so leave out its hours or its loss")
+            budget = {"C": 1.0} if goal.limits.sets_the_budget else {}
+            recipes.check(law, question | law.implied(question) | budget, goal.limits)
 
     @property
     def _is_on_ladder(self) -> bool:
@@ -218,7 +224,8 @@ class WrittenGoal:
             *law.cost.sizes_that_follow(given),
             *(["N"] if self.limits.memory else []),
         }
-        lacking = [] if "C" in given else [compute.ARGUMENT_OF_ROLE[role] for role in law.sizes if role not in sizes]
+        has_budget = "C" in given or self.limits.sets_the_budget
+        lacking = [] if has_budget else [compute.ARGUMENT_OF_ROLE[role] for role in law.sizes if role not in sizes]
         if not law.has_choices:
             lacking += [name for each in law.other_inputs if each is not law.arms for name in each.lacks(given)]
         return lacking
@@ -300,6 +307,17 @@ class WrittenGoal:
                 raise (self.source / key).origin.error(
                     "is derived, so setting it would mislabel the run that confirm trains; set what it follows from"
                 )
+
+
+def _read_limits(written: dict[str, Any], gpus: Any) -> Limits:
+    if len(written.keys() & {"gpu_hours", "days", "loss"}) > 1:
+        raise SweepError("give only one of gpu_hours, days and loss")
+    amounts = (
+        tabulate({"days": written.get("days"), GPUS: gpus}).to_dict("records")[0] if gpus or "days" in written else {}
+    )
+    hours = hours_of(amounts["days"], amounts.get(GPUS)) if "days" in amounts else written.get("gpu_hours")
+    limits = limits_of(written.get("memory"), written.get("serve_tokens"), gpu_hours=hours, loss=written.get("loss"))
+    return replace(limits, setup={name: written[name] for name in (GPUS, GPU_KIND) if name in written})
 
 
 def _hashable(value: Any) -> Any:

@@ -32,6 +32,7 @@ from sweep_tool.laws.table.runs import Runs
 from sweep_tool.laws.uncertainty.error_model import ErrorScales, coordinates_of
 from sweep_tool.names import column_named
 from sweep_tool.roles import Role
+from sweep_tool.target.measured import with_time_roles
 
 # A run to predict, in a law's own terms.
 
@@ -60,6 +61,8 @@ class Goal:
         question, shape = self.question, shape_of(law)
         if not (self.is_on_ladder and shape and shape.tokens) or "D" in question:
             return question
+        if self.limits.sets_the_budget:
+            raise SweepError("its tokens follow from its shape, so give it a shape or flops, and not hours or a loss")
         flops, (start, slope) = question.pop("C", None), shape.tokens
         if "N" not in question and flops and shape.lacks(question):
             question["N"] = float((flops / 6 / np.exp(start)) ** (1 / (1 + slope)))
@@ -243,7 +246,7 @@ class Pool:
 
     def fit(self, results: pd.DataFrame, draws: int) -> FittedLaw:
         """Fit the law to a table of finished runs. Raise SweepError if they cannot determine it."""
-        options = replace(self.options, draws=draws).for_columns(results.columns)
+        options = with_time_roles(replace(self.options, draws=draws).for_columns(results.columns), results.columns)
         spec = replace(self.spec, roles=roles_for(results, options), has_losses=True)
         law, runs = estimating.prepare(self.law_class, results, spec)
         return FittedLaw(spec.law, law, estimating.estimate(law, runs, method_for(law, options)))

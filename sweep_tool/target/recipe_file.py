@@ -13,14 +13,18 @@ from sweep_tool.choose.registry import make_plan
 from sweep_tool.errors import Origin, SweepError
 from sweep_tool.laws.answers import wording
 from sweep_tool.laws.answers.loss import FittedLaw
+from sweep_tool.laws.model.timing import Setup
 from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import Fit, restore
+from sweep_tool.laws.speed import GPUS
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
+from sweep_tool.laws.table.numbers import parse_one
 from sweep_tool.planning.plan import Plan
 from sweep_tool.roles import COUNTS, Role
 from sweep_tool.spec.axes import SECTIONS, parse_key
 from sweep_tool.spec.overrides import option_changes, parse_override
 from sweep_tool.spec.project import find_root
+from sweep_tool.spec.schema.executor import Resources
 from sweep_tool.spec.sweep import Sweep
 from sweep_tool.spec.tree import LeafSource
 from sweep_tool.store.files import short_hash
@@ -30,6 +34,8 @@ from sweep_tool.target.rounding import Settled, settle
 from sweep_tool.target.rules import broken_rules
 from sweep_tool.text import write_whole
 
+_USUAL_NODE = 8  # GPUs
+_START_UP = 5  # minutes
 # The sections that say how one run is trained. The others say which small runs there are.
 _KEPT = ("format", *SECTIONS, "params", "derive", "labels", "roles", "conf", "metric", "wandb", "notify")
 
@@ -54,7 +60,9 @@ def write_recipe_file(path: Path, plan: Plan, fit: Fit, options: Options, questi
     values |= _other_axes(entry, settled, values, fit)
     settled.warnings.extend(_check_rules(entry, values))
     expect = os.path.relpath(sweep.path, path.absolute().parent)
-    text = _comment(sweep, settled, fitted) + _as_yaml(sweep, values, expect)
+    time = {name: each.item() for name, each in fitted.times(settled.row, goal.limits.setup).items()}
+    resources = _resources(entry.point(values).run.resources, goal.limits.setup, time)
+    text = _comment(sweep, settled, fitted, time) + _as_yaml(sweep, resources | values, expect)
 
     def write(draft: Path) -> None:
         draft.write_text(text + _seal(text), encoding="utf-8")
@@ -123,18 +131,35 @@ def _other_axes(entry: WrittenGoal, settled: Settled, values: Mapping[str, Any],
     return {name: value for name, value in found.items() if name not in values}
 
 
+def _resources(small: Resources, setup: Setup, time: dict[str, Any]) -> dict[str, Any]:
+    """Ask for the GPUs that the question names, and for enough time at the slow end of its range."""
+    found: dict[str, Any] = {}
+    gpus = small.nodes * (small.gpus or 1)
+    if GPUS in setup:
+        gpus = int(parse_one(setup[GPUS], GPUS))
+        per_node = (
+            math.gcd(gpus, int(small.gpus or 1) if small.nodes > 1 else _USUAL_NODE) if gpus > _USUAL_NODE else gpus
+        )
+        found |= {"resources.nodes": gpus // per_node, "resources.gpus": per_node}
+    if hours := time.get("hours_high") or time.get("gpu_hours_high", 0) / gpus:
+        minutes = math.ceil(60 * hours + _START_UP)
+        found["resources.time"] = f"{minutes}m" if minutes < 180 else f"{math.ceil(minutes / 60)}h"
+    return found
+
+
 def _two_digits_at_most(value: float) -> float:
     """Round down, since a rate may be the highest that is safe."""
     unit = 10 ** (math.floor(math.log10(value)) - 1)
     return float(f"{math.floor(value / unit) * unit:.2g}")
 
 
-def _comment(sweep: Sweep, settled: Settled, fitted: FittedLaw) -> str:
+def _comment(sweep: Sweep, settled: Settled, fitted: FittedLaw, time: dict[str, Any]) -> str:
     bounds = fitted.intervals.with_bounds(settled.row)
     loss, low, high = (bounds[name].item() for name in ("loss", "low", "high"))
     lines = [
         f"The recipe of {sweep.name} for {settled.goal.name}, rounded to values that a trainer can take.",
         f"Its loss is predicted to be {loss:.4g} (95%: {low:.4g} to {high:.4g}).",
+        *wording.of_recipe(time),
         *wording.of_recipe(settled.before_rounding),
         *settled.warnings,
     ]
@@ -163,6 +188,8 @@ def _as_yaml(sweep: Sweep, values: Mapping[str, Any], expect: str) -> str:
         if not (isinstance(data.get(name), dict) and data[name].get("kind") == new[name]):
             data[name] = new[name]
         del new[name]
+    for name in [name for name in new if name.startswith("resources.") and isinstance(data.get("resources", {}), dict)]:
+        data["resources"] = data.get("resources", {}) | {name.removeprefix("resources."): new.pop(name)}
     data["params"] |= new
     data["expect"] = expect
     if not sweep.spec.stop.nan:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError
+from sweep_tool.laws.answers.answers import Limits
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.wording import readable
 from sweep_tool.laws.model.edge import MOST_RISK
@@ -58,7 +59,12 @@ def settle(entry: WrittenGoal, goal: Goal, fitted: FittedLaw) -> Settled:
     for variable in variables:
         if variable.lacks(settler.goal.given):
             settler.set_variable(variable)
-    return Settled(settler.values, Goal(settler.last_run(), name=goal.name), recipe_of(goal, fitted), settler.warnings)
+    return Settled(
+        settler.values,
+        Goal(settler.last_run(), Limits(setup=goal.limits.setup), goal.name),
+        recipe_of(goal, fitted),
+        settler.warnings,
+    )
 
 
 def _turn_of(variable: Input) -> int:
@@ -150,7 +156,10 @@ class _Settler:
         given = {key: value for key, value in self.goal.given.items() if key not in follow} | sides
         if not self.pool.has_reported_sizes:
             given |= {role: self._size_with(role, values) for role in self.pool.law.sizes if role in follow}
-        return replace(self.goal, given=given)
+        limits = (
+            replace(self.goal.limits, gpu_hours=None, loss=None) if {"N", "D"} <= given.keys() else self.goal.limits
+        )
+        return replace(self.goal, given=given, limits=limits)
 
     def _set(self, values: dict[str, Any]) -> None:
         for name in values:
@@ -193,7 +202,7 @@ class _Settler:
         given = self.goal.given | {role: size}
         if set(self.fitted.law.cost.sizes_read) <= given.keys():  # which leaves the budget nothing to decide
             given.pop("C", None)
-            return Goal(given, replace(self.goal.limits, serve_tokens=None))
+            return Goal(given, replace(self.goal.limits, serve_tokens=None, gpu_hours=None, loss=None))
         return replace(self.goal, given=given)
 
     def _size_with(self, role: str, values: dict[str, Any]) -> float:

@@ -8,6 +8,7 @@ from functools import cache, cached_property, partial
 from sweep_tool.choose.history import History
 from sweep_tool.choose.prediction import BudgetForecast, Forecast, Prediction
 from sweep_tool.choose.strategy import Choice, Expansion, Member, Request, Strategy, Traits, Wrapper
+from sweep_tool.choose.timing import timed_by
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import wording
 from sweep_tool.laws.answers.answers import Limits
@@ -251,11 +252,13 @@ class Look:
         return replace(member, run=run, params=member.params | {CONFIRMATION: confirms})
 
     def _prediction(self) -> Prediction:
-        spent = sum(charge.flops for charge in self.progress.charges)
+        charges, is_in_hours = self.history.ledger.charges.values(), "gpu_hours" in self.chooser.sweep.spec.budget
+        spent = sum(charge.flops for charge in charges)
         return Prediction(
             points=self._count_points(self.progress.results()),
             candidates=self._count_points(self.chooser.cells),
             flops=spent if self.chooser.grid_flops else None,
+            gpu_hours=sum(charge.work.gpu_hours for charge in charges) if is_in_hours else None,
             grid_flops=self.chooser.grid_flops,
             variables=self.candidates.pool.options.variables,
             warnings=self._warnings,
@@ -284,6 +287,10 @@ class Look:
         if member is None:
             return forecast
         loss = self.candidates.loss_of(member, self.progress.results().values(), self.history)
+        timed = (ending := self.history.record(member.run).ending) and timed_by(
+            ending, member.run.trainer.steps, self.candidates.plan.roles
+        )
+        forecast = replace(forecast, observed_hours=timed.hours if timed else None)
         if not forecast.of_loss:
             return replace(forecast, observed=loss)
         observed = self.history.outcome(member.run).value
@@ -308,7 +315,8 @@ class Look:
         others = self.progress.spent_on_others()
         found = foresee(self._picker(fitted), fitted, self.options, to_confirm=to_confirm, spent_on_others=others)
         under_way = [cell for number in self.progress.under_way for cell in self.candidates.all[number].cells]
-        return replace(found, flops=found.flops + self.progress.standing.price_now(under_way)["flops"])
+        flops, speed = found.flops + self.progress.standing.price_now(under_way)["flops"], self.progress.allowance.speed
+        return replace(found, flops=flops, gpu_hours=flops / speed if speed else None)
 
 
 def _best_bits(fitted: FittedLaw | None, goal: Goal) -> str | None:

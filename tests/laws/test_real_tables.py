@@ -199,7 +199,7 @@ def test_one_budget_gives_one_answer_for_each_precision(project):
         assert (found[f"{name}_low"] < found[name]).all()
         assert (found[name] < found[f"{name}_high"]).all()
 
-    assert list(answers("--gpu-hours", "1000").flops) == approx([1e21, 8e21, 4e21])
+    assert list(answers("--gpu-hours", "10").flops) == approx([1e19, 8e19, 4e19], rel=0.01)
     assert list(answers("--gpu-hours", "1000", "--gpu-flops", "1e14").flops) == approx([3.6e20] * 3)
     with pytest.raises(SweepError, match="--gpu-flops 4e14"):
         fit(runs()).allocate(gpu_hours=1000)

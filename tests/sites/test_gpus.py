@@ -6,7 +6,7 @@ import shutil
 import pynvml
 import pytest
 
-from sweep_tool.sites.local.gpus import find_gpus, lock_names, visibility
+from sweep_tool.sites.local.gpus import find_gpus, kind_of, lock_names, visibility
 
 
 @pytest.fixture
@@ -41,6 +41,7 @@ def driver(monkeypatch):
             "nvmlDeviceGetCount": lambda: len(cards),
             "nvmlDeviceGetHandleByIndex": list(cards).__getitem__,
             "nvmlDeviceGetUUID": str,
+            "nvmlDeviceGetName": lambda card: f"Kind {card[-1]}",
             "nvmlDeviceGetMaxMigDeviceCount": most_slices,
             "nvmlDeviceGetMigDeviceHandleByIndex": slice_at,
         }
@@ -79,3 +80,9 @@ def test_amds_gpus(tool, monkeypatch):
     assert lock_names(find_gpus()) == {"0": "GPU-bb"}
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "0")
     assert visibility(find_gpus()) == {"CUDA_VISIBLE_DEVICES": "0", "HIP_VISIBLE_DEVICES": "0"}
+
+
+def test_the_kind_of_a_runs_gpus_is_the_drivers_name_for_them(driver):
+    driver({"GPU-a": None, "GPU-b": None, "GPU-c": {0: "MIG-0", 1: "MIG-1"}})
+    kinds = [kind_of.__wrapped__(devices) for devices in (("1",), ("0", "GPU-b"), ("MIG-1",))]
+    assert kinds == ["Kind b", "Kind a + Kind b", "Kind c, in 2 slices"]

@@ -10,6 +10,7 @@ from test_both_llamas import BASE, TEXT, engine, losses
 from torch.utils.flop_counter import FlopCounterMode
 
 import sweep_tool
+from sweep_tool.peaks import peak_flops
 from sweep_tool.trainers.llama.data import open_corpus
 from sweep_tool.trainers.llama.engine import Hardware
 from sweep_tool.trainers.llama.formats import format_named
@@ -19,6 +20,7 @@ from sweep_tool.trainers.llama.speed import utilisation
 from sweep_tool.trainers.llama.weights import counts
 from sweep_tool.trainers.llama_eval.trained import Trained
 from sweep_tool.trainers.protocol import validated
+from sweep_tool.trainers.torch_llama import experts
 from sweep_tool.trainers.torch_llama.formats import ARRAYS
 
 pytestmark = pytest.mark.slow
@@ -31,7 +33,10 @@ def settings(**changes):
 
 
 def flops_of_a_step(made):
-    with FlopCounterMode(display=False) as counter:
+    def of_grouped_product(left, right, *_, **__):  # which torch's counter does not know
+        return 2 * left[-2] * left[-1] * right[-1]
+
+    with FlopCounterMode(display=False, custom_mapping={torch.ops.aten._grouped_mm: of_grouped_product}) as counter:
         made.train_step(TEXT.batch(range(16)), 0.003)
     return counter.get_total_flops()
 
@@ -124,3 +129,22 @@ def test_unbiased_rounding_keeps_the_mean_where_the_usual_scale_saturates(name):
         return ((mean - x).norm() / x.norm()).item()
 
     assert bias(settings(g_format=name, g_rounding="unbiased").formats["g"]) < 0.003 < bias(format_named(name)) / 2
+
+
+def test_plain_experts_take_a_fixed_number_of_products_and_give_what_they_do_one_at_a_time():
+    block = engine("torch", experts=64).model.blocks[0]
+    tokens, chosen = torch.randn(16, BASE["model"]["width"], generator=torch.manual_seed(0)), torch.randint(64, (32,))
+    assert block.routing.outputs is experts._in_one_product
+    grouped, one_by_one = (way(tokens, chosen, block.experts, 2) for way in (block.routing.outputs, experts._outputs))
+    weights = list(block.experts.parameters())
+    gradients = (torch.autograd.grad(each.square().sum(), weights) for each in (grouped, one_by_one))
+    torch.testing.assert_close(grouped, one_by_one)
+    torch.testing.assert_close(*gradients)
+
+
+def test_a_gpu_is_known_by_whole_words():
+    assert [peak_flops(name) for name in ("NVIDIA RTX A1000", "NVIDIA A100-SXM4-80GB", "h100_80gb")] == [
+        None,
+        312e12,
+        989e12,
+    ]

@@ -1,7 +1,7 @@
 """What every fit answers. `loss.py` does so for the laws of the loss, and two laws through optima have their own."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from sweep_tool.laws.answers.panels import Panel
 from sweep_tool.laws.estimate import Estimate
 from sweep_tool.laws.model.inputs import Labelled, numbers_of
 from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.model.timing import Setup, Timing
 from sweep_tool.laws.table import compute
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.groups import joint_label
@@ -19,10 +20,18 @@ from sweep_tool.laws.table.numbers import parse_one
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """What a recipe must allow for, beside its budget."""
+    """What a recipe must allow for, beside its FLOPs and the values that it is given."""
 
     memory: float | None = None  # the bytes that the weights may take
     serve_tokens: float | None = None  # that the budget must also cover
+    # Either of these takes the place of a budget in FLOPs.
+    gpu_hours: float | None = None
+    loss: float | None = None  # to reach as cheaply as possible
+    setup: Setup = field(default_factory=dict, compare=False)
+
+    @property
+    def sets_the_budget(self) -> bool:
+        return bool(self.gpu_hours or self.loss)
 
 
 class Answers:
@@ -30,6 +39,7 @@ class Answers:
 
     backtest_subject = "their loss"  # completes "fitted without the largest runs, it misses ..."
     arms: Labelled | None = None
+    timing = Timing([])
     has_choices = False  # beside the size and the tokens
 
     def __init__(self, name: str, estimate: Estimate) -> None:
@@ -83,7 +93,7 @@ class Answers:
 # From the arguments of a question, such as `predict(n_params="7B")`, to the rows that a law reads.
 
 _ROLE_OF_ARGUMENT = {argument: role for role, argument in ARGUMENT_OF_ROLE.items()}
-_AMOUNTS = (*_ROLE_OF_ARGUMENT, "gpu_hours", "gpu_flops", "serve_tokens")
+_AMOUNTS = (*_ROLE_OF_ARGUMENT, "gpu_hours", "gpu_flops", "serve_tokens", "gpus", "days")
 
 
 def with_group(arguments: Mapping[str, object], column: str | None, group_argument: str) -> dict[str, object]:

@@ -8,7 +8,6 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers.best_rates import Hyperparameters
 from sweep_tool.laws.estimate import Estimate
-from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.options import LawSpec
 from sweep_tool.laws.table.columns import with_derived_columns
@@ -42,28 +41,14 @@ def tuning_laws(table: pd.DataFrame, estimate: Estimate, law: Law | None, spec: 
     return found
 
 
-def flops_per_gpu_hour(table: pd.DataFrame, estimate: Estimate, law: Law | None, spec: LawSpec) -> dict[str, float]:
-    """Measure each arm's speed on its largest runs, if the table says how many GPU-hours they took."""
-    column = spec.roles.name(Role.GPU_HOURS)
-    if column is None or "C" not in estimate.all_rows:
+def flops_per_gpu_hour(table: pd.DataFrame, estimate: Estimate, spec: LawSpec) -> dict[str, float]:
+    """Measure one speed on the largest runs, for a law that predicts no loss and so cannot weigh speed against it."""
+    column, kind = spec.roles.name(Role.GPU_HOURS), spec.roles.name(Role.GPU_KIND)
+    if column is None or "C" not in estimate.all_rows or (kind and table[kind].nunique() > 1):
         return {}
     try:
-        hours = parse_column(table[column], table_mark(table))
+        timed = estimate.all_rows.assign(hours=parse_column(table[column], table_mark(table))).query("hours > 0")
     except SweepError:
         return {}
-    found = {}
-    for arm, rows in _by_arm(estimate, law):
-        timed = rows.assign(hours=hours).query("hours > 0")
-        flops = _flops(timed, law)
-        if not timed.empty:
-            found[arm] = float((flops / timed.hours)[flops >= flops.quantile(1 - _LARGEST_SHARE)].median())
-    return found
-
-
-def _flops(rows: pd.DataFrame, law: Law | None) -> pd.Series:
-    """Count FLOPs as a recipe's budget does."""
-    if not {"N", "D"} <= set(rows):
-        return rows.C
-    if law is None:
-        return pd.Series(Cost().of_training(dict(rows.items())), rows.index)
-    return pd.Series(law.cost.of_training(law.numbers(rows)), rows.index)
+    speeds = (timed.C / timed.hours)[timed.C.quantile(1 - _LARGEST_SHARE) <= timed.C]
+    return {"": float(speeds.median())} if len(speeds) else {}

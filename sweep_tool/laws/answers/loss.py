@@ -3,6 +3,8 @@
 import math
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,14 @@ from sweep_tool.laws.answers.choices import choices_of
 from sweep_tool.laws.answers.figure import panels_for
 from sweep_tool.laws.answers.panels import Panel
 from sweep_tool.laws.answers.regret import regret_of
+from sweep_tool.laws.answers.spending import best_for_budget
 from sweep_tool.laws.estimate import Array, Estimate
 from sweep_tool.laws.model.classical import PrecisionSmooth
 from sweep_tool.laws.model.edge import MOST_RISK
 from sweep_tool.laws.model.kinds.shape import shape_of
 from sweep_tool.laws.model.kinds.variable import Variable
 from sweep_tool.laws.model.law import Law
+from sweep_tool.laws.model.timing import Setup
 from sweep_tool.laws.options import ARMS
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
 from sweep_tool.laws.uncertainty.intervals import Intervals
@@ -30,7 +34,7 @@ class FittedLaw(Answers):
     def __init__(self, name: str, law: Law, estimate: Estimate) -> None:
         super().__init__(name, estimate)
         self.law, self.intervals = law, Intervals(law, estimate)
-        self.arms, self.has_choices = law.arms, law.has_choices
+        self.arms, self.has_choices, self.timing = law.arms, law.has_choices, law.timing
 
     def for_each_held(self, asked: pd.DataFrame) -> pd.DataFrame:
         for each in self.law.held(has_memory=False):
@@ -44,9 +48,27 @@ class FittedLaw(Answers):
     def panels(self) -> list[Panel]:
         return panels_for(self.intervals)
 
+    def _of_setup(self, asked: pd.DataFrame) -> list[str]:
+        """List the names in a question that bear on the speed alone."""
+        return [str(name) for name in asked if name in self.timing.names and name not in self.names()]
+
+    def _times(self, asked: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+        """Return the time of each of the rows, which the question asked for."""
+        names, rows = self._of_setup(asked), rows.set_axis(asked.index)
+        alike = asked.groupby(names, sort=False) if names else [((), asked)]
+        parts = (
+            pd.DataFrame(self.times(rows.loc[own.index], dict(zip(names, values, strict=True))), own.index)
+            for values, own in alike
+        )
+        return pd.concat(parts)
+
+    def times(self, rows: pd.DataFrame, setup: Setup) -> dict[str, Array]:
+        flops = self.law.flops(rows) if self.timing.speeds and "N" in rows else None
+        return {} if flops is None else self.timing.columns(rows, flops, setup)
+
     def _given(self, asked: pd.DataFrame) -> pd.DataFrame:
         """Return a question's values by key. A size that all runs share may be left out, in a study of variables."""
-        rows = as_rows(asked, self.law, self.name)
+        rows = as_rows(asked.drop(columns=self._of_setup(asked)), self.law, self.name)
         if self.law.has_choices and "C" not in rows:
             tried = self.estimate.rows
             shared = [role for role in self.law.sizes if role not in rows and tried[role].nunique() == 1]
@@ -77,7 +99,7 @@ class FittedLaw(Answers):
             name: rows[key].to_numpy() for each in at_best for name, key in each.keys.items() if name not in asked
         }
         chosen |= {ARGUMENT_OF_ROLE[role]: rows[role].to_numpy() for role in implied if role in self.known_sizes}
-        return asked.assign(**chosen, **self.outlook(rows))
+        return asked.assign(**chosen, **self.outlook(rows), **self._times(asked, rows))
 
     @property
     def known_sizes(self) -> list[str]:
@@ -92,7 +114,10 @@ class FittedLaw(Answers):
     def options(self, given: Mapping[str, Any], limits: Limits) -> list[recipes.Option]:
         """Return the best runs that have these values, which are given by key."""
         recipes.check_size_is_known(self.law, given, limits)
-        return recipes.ranked_options(self.law, self.estimate.rows, self.estimate.best, given, limits)
+        search = partial(recipes.ranked_options, self.law, self.estimate.rows, self.estimate.best)
+        if limits.sets_the_budget:
+            return best_for_budget(search, self.law, self.estimate.rows, given, limits)
+        return search(given, limits)
 
     def allocate(self, asked: pd.DataFrame, limits: Limits) -> pd.DataFrame:
         law, asked = self.law, with_numbers(asked, self.law)
@@ -103,7 +128,10 @@ class FittedLaw(Answers):
         rows = self._given(asked)
         held = law.held(has_memory=bool(limits.memory))
         rows = rows.assign(**{each.key: each.reference for each in held if each.key not in rows})
-        found = [self.recipe({key: rows[key].iloc[row] for key in rows}, limits) for row in range(len(asked))]
+        found = []
+        for row in range(len(asked)):
+            setup = {name: asked[name].iloc[row] for name in self._of_setup(asked)}
+            found.append(self.recipe({key: rows[key].iloc[row] for key in rows}, replace(limits, setup=setup)))
         return asked.assign(**pd.DataFrame(found, asked.index))
 
     def recipe(self, given: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
@@ -113,6 +141,9 @@ class FittedLaw(Answers):
         best, choices = options[0], choices_of(options, [*given, *assumed], self.intervals)
         answer = {name: value for choice in choices for name, value in choice.columns.items()}
         answer |= {name: values.item() for name, values in self.outlook(pd.DataFrame([best.run])).items()}
+        answer |= {name: values.item() for name, values in self.times(pd.DataFrame([best.run]), limits.setup).items()}
+        if limits.sets_the_budget:
+            answer["flops"] = best.run["C"]
         answer["regret"] = regret_of(options, self.intervals)
         for role in set(self.law.sizes) & set(given):  # a size that was left out because all runs share it
             answer.setdefault(ARGUMENT_OF_ROLE[role], given[role])
@@ -146,7 +177,7 @@ class FittedLaw(Answers):
         if precision is None or not precision.widths:
             return super().best_bits(asked, limits)  # which refuses
         given = {str(key): values.item() for key, values in as_rows(asked, self.law, self.name).items()}
-        if "D" in self.law.sizes and not given.keys() & SIZES:
+        if "D" in self.law.sizes and not given.keys() & SIZES and not limits.sets_the_budget:
             given["D"] = float(self.estimate.rows.D.max())
         return self.ranked_widths(given, limits)
 

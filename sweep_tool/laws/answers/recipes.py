@@ -28,6 +28,7 @@ from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
 MAX_COMBINATIONS = 500
 # Sizes are tried from 1e-5 to 1e3 times that at which N equals D.
 _SIZES = Coordinate("N", np.log(1e-5), np.log(1e3), steps=401)
+_ROUNDS_OF_SIZE = 8
 _PENALTY = 5.0  # on the log loss, for each unit by which a rule is broken
 _SLIGHT_BREACH = 1e-4
 _SLOPE_IN_SIZE = 0.05  # of the log loss; the price of a shape that misses the size that was asked for
@@ -65,10 +66,16 @@ class Space:
         for variable in law.other_inputs:
             settings |= variable.values_at(point, self.given)
         run = self._with_sizes(settings, point)
-        if (shape := shape_of(law)) and shape.lacks(self.given):
-            for _ in range(4 if law.cost.flops or law.cost.weight_bytes else 1):  # which may read the shape
+        shape, hours = shape_of(law), self.limits.gpu_hours if "C" in self.given else None
+        is_shape_open = shape and shape.lacks(self.given)
+        is_size_direct = self._searches_size or "N" in self.given or (self.fills_memory and not law.cost.weight_bytes)
+        # The size may depend on the speed or on a cost that reads the shape, and both of those depend on the size.
+        for _ in range(0 if not (is_shape_open or hours) else 1 if is_size_direct else _ROUNDS_OF_SIZE):
+            if shape and is_shape_open:
                 settings |= shape.of_size(run["N"], point, self.given)
-                run = self._with_sizes(settings, point)
+            if hours:
+                settings["C"] = hours / law.timing.hours_per_flop(settings | {"N": run["N"]}, self.limits.setup)
+            run = self._with_sizes(settings, point)
         if law.edge and self.at_edge:
             run[law.edge.rate] = law.edge.highest(run, self.caution)
         return run
@@ -77,7 +84,7 @@ class Space:
         law, cost, (memory, served) = self.law, self.law.cost, (self.limits.memory, self.limits.serve_tokens)
         run = dict(settings)
         if self._searches_size:
-            run["N"] = np.sqrt(run["C"] / 6) * np.exp(point["N"])
+            run["N"] = np.sqrt(self.given["C"] / 6) * np.exp(point["N"])
         elif self.fills_memory and memory:
             run["N"] = cost.size_that_fills(memory, law.numbers(run))
         if "C" in run and served:

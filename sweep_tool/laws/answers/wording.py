@@ -6,6 +6,7 @@ from typing import Any
 from sweep_tool.errors import first_few
 from sweep_tool.laws.answers.effects import VariableSummary
 from sweep_tool.suffixes import abbreviated
+from sweep_tool.text import span
 
 _NOTHING = 1e-30
 _ALWAYS_IN_FULL = 1e5  # a smaller number, such as a vocabulary's size, reads better without a suffix
@@ -13,6 +14,10 @@ _ALWAYS_IN_FULL = 1e5  # a smaller number, such as a vocabulary's size, reads be
 
 # The columns of a recipe that say what its `notes` do, for a program to read. Each is a list.
 FINDINGS = ("limited_by", "undecided", "at_edge")
+
+
+def is_time(column: str) -> bool:
+    return column.removesuffix("_low").removesuffix("_high") in ("gpu_hours", "hours", "money", "gpu_kind")
 
 
 def readable(value: Any) -> str:
@@ -28,6 +33,18 @@ def readable(value: Any) -> str:
     return abbreviated(value) or f"{value:.3g}".replace("e+", "e").replace("e-0", "e-")
 
 
+def _amount(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+_WRITERS: dict[str, Callable[[Any], str]] = {
+    "loss": "{:.5g}".format,
+    "gpu_hours": _amount,
+    "money": _amount,
+    "hours": lambda hours: span(3600 * hours),
+}
+
+
 def between(low: Any, high: Any, write: Callable[[Any], str] = readable) -> str:
     """Write a range, or nothing if it has no width. Categories have no order, so a note names those in doubt."""
     if isinstance(low, str) or write(low) == write(high):
@@ -41,9 +58,12 @@ def of_recipe(recipe: Mapping[str, Any]) -> list[str]:
     width = max(map(len, [*chosen, "regret"]))
     lines = []
     for name in chosen:
-        write = "{:.5g}".format if name == "loss" else readable  # our own name
+        write = _WRITERS.get(name, readable)
         bounds = between(recipe[f"{name}_low"], recipe[f"{name}_high"], write)
-        lines.append(f"{name:{width}}  {write(recipe[name]):<10}  {bounds and f'95%: {bounds}'}".rstrip())
+        bounds = bounds and f"95%: {bounds}"
+        if name == "gpu_hours" and recipe.get("gpu_kind"):  # our own names
+            bounds += f", on {recipe['gpu_kind']}"
+        lines.append(f"{'time' if name == 'hours' else name:{width}}  {write(recipe[name]):<10}  {bounds}".rstrip())
     if (regret := recipe.get("regret")) is not None and chosen:
         lines.append(f"{'regret':{width}}  {regret:<10.2%}  at most this far above the best loss, with 95% confidence")
     if (risk := recipe.get("risk")) is not None:

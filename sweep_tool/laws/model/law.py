@@ -17,6 +17,7 @@ from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.edge import Edge
 from sweep_tool.laws.model.inputs import Input, Labelled, Size, Widths
 from sweep_tool.laws.model.rules import Rule
+from sweep_tool.laws.model.timing import Timing
 from sweep_tool.laws.options import LawSpec
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
 from sweep_tool.laws.table.runs import Runs
@@ -78,6 +79,7 @@ class Law(ABC):
         self.weight_bits = USUAL_BITS  # unless an input says
         self.edge: Edge | None = None  # once it is fitted, if it has a rate
         self.rules: list[Rule] = []
+        self.timing = Timing([])
 
     @classmethod
     @abstractmethod
@@ -189,6 +191,12 @@ class Law(ABC):
     def point_keys(self, rows: pd.DataFrame) -> list[str]:
         """List the columns in which rows must agree to be tries at the same point."""
         return self.keys(rows)
+
+    def flops(self, rows: Rows) -> Array | None:
+        """Count FLOPs as a recipe's budget does."""
+        if all(role in rows for role in self.cost.sizes_read):
+            return self.cost.of_training(self.numbers(rows))
+        return np.asarray(rows["C"], float) if "C" in rows else None
 
     def numbers(self, rows: Rows) -> dict[str, Array]:
         """Return what a run's cost may depend on."""

@@ -35,6 +35,8 @@ COMMON_NAMES = {
     Role.RUN: "run_id",
     Role.SEED: "seed",
     Role.GPU_HOURS: "gpu_hours",
+    Role.GPUS: "gpus",
+    Role.GPU_KIND: "gpu_kind",
 }
 KNOWN_LOSS = "known loss"  # the column of known runs' losses, until `with_known` gives it the sweep's name
 

@@ -56,6 +56,7 @@ def unchecked_decades(law: Law, rows: pd.DataFrame, fitted: pd.DataFrame) -> Arr
 # The main part.
 
 DEVIATIONS = 1.96  # in half of a 95% interval
+_BACKTEST_REACH = 0.3  # in decades; about how far beyond the other runs those that it holds out lie
 _UNTESTED_DRIFT = 0.1  # stands in for the back-tests' drift where there are too few runs for any
 
 
@@ -85,7 +86,9 @@ class Intervals:
             rates.least**2 * decades, (rates.share_of_backtests * backtested / DEVIATIONS * decades) ** 2
         )
         of_ladder = rates.of_thin_ladders**2 * unchecked_decades(self.law, rows, fitted)
-        return of_size + of_ladder + (rates.of_variables * in_variables(self.law, rows, fitted)) ** 2
+        missed = self.estimate.backtest["mean_error"] if self.estimate.backtest else 0.0
+        of_backtest = (rates.of_backtest * missed * np.minimum(decades / _BACKTEST_REACH, 1)) ** 2
+        return of_size + of_ladder + of_backtest + (rates.of_variables * in_variables(self.law, rows, fitted)) ** 2
 
     def with_bounds(self, rows: pd.DataFrame) -> dict[str, Array]:
         """Return the columns `loss`, `low` and `high` for these rows, and `prior_share` if the law has priors.

@@ -166,6 +166,8 @@ def conclude(attempt: Attempt, claim: Claim, cause: StopNote | Exit, seconds: fl
         inherited=last.inherited,
         breakdowns=last.breakdowns,
         furthest=furthest_step(last, before),
+        pace=before.pace,
+        gpu_kind=claim.gpu_kind,
     )
     if note.state == State.INTERRUPTED:
         _count_loss(ending, before, note, attempt, seconds, can_resume=can_resume)

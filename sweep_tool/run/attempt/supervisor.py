@@ -23,6 +23,7 @@ from sweep_tool.run.attempt.outcome import (
     last_activity,
     memory_kills,
 )
+from sweep_tool.run.attempt.pace import Stopwatch
 from sweep_tool.run.attempt.processes import Census, kill_all
 from sweep_tool.run.attempt.receipts import ReceiptRecorder, reads_changed_input
 from sweep_tool.run.attempt.trainer_process import TrainerProcess
@@ -71,6 +72,7 @@ class Supervisor:
         self.next_look = self.started + _LOOK_EVERY
         self.memory_kills = memory_kills()
         self.guard = guard
+        self.stopwatch = Stopwatch(task.attempt, task.claim)
         self.recorder: ReceiptRecorder | None = None
         self.trainer: TrainerProcess | None = None
         self.followers: Followers | None = None
@@ -153,6 +155,7 @@ class Supervisor:
                     behind = self.capture and not self.capture.pump()
                     self.next_look = time.monotonic() + (0 if behind else self._interval())
                     self._look_for_requests()
+                    self.stopwatch.look()
             return None
         assert self.exited
         if time.monotonic() < self.exited + self.task.grant.settle:
@@ -164,6 +167,7 @@ class Supervisor:
         conclusion = conclude(
             task.attempt, task.claim, cause, self.exited - self.started, can_resume=_can_resume(task.run)
         )
+        conclusion.ending.pace = self.stopwatch.pace(conclusion.ending.pace)
         if not self.trainer:
             conclusion = conclusion._replace(has_left_nothing=True)
         receipt = self.recorder.at_end() if self.recorder else None

@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ class GpusUnknown(Exception):
 class Card(NamedTuple):
     uuid: str
     slices: list[str]  # the UUIDs of its MIG slices. A card that is split cannot be used whole.
+    name: str = ""
 
 
 def find_gpus() -> list[str]:
@@ -72,11 +74,19 @@ def _nvidia_cards() -> dict[str, Card]:
                 with suppress(pynvml.NVMLError_NotFound):  # places need not be filled in order
                     yield pynvml.nvmlDeviceGetUUID(pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card, place))
 
+    def name_of(card: object) -> str:
+        with suppress(pynvml.NVMLError):
+            return str(pynvml.nvmlDeviceGetName(card))
+        return ""
+
     try:
         pynvml.nvmlInit()
         try:
             cards = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-            return {str(i): Card(pynvml.nvmlDeviceGetUUID(card), list(slices_of(card))) for i, card in enumerate(cards)}
+            return {
+                str(i): Card(pynvml.nvmlDeviceGetUUID(card), list(slices_of(card)), name_of(card))
+                for i, card in enumerate(cards)
+            }
         finally:
             pynvml.nvmlShutdown()
     except pynvml.NVMLError as error:
@@ -129,3 +139,16 @@ def lock(name: str) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+@cache
+def kind_of(devices: tuple[str, ...]) -> str:
+    """Name the kind of these GPUs, or of the machine's if none is given. It is empty if the driver does not say."""
+    with suppress(GpusUnknown):
+        cards = _nvidia_cards()
+        own = [card for index, card in cards.items() if {index, card.uuid, *card.slices} & set(devices)]
+        names = {
+            card.name + (f", in {len(card.slices)} slices" if card.slices else "") for card in own or cards.values()
+        }
+        return " + ".join(sorted(filter(None, names)))
+    return ""

@@ -14,6 +14,7 @@ from sweep_tool.run.attempt import nodes
 from sweep_tool.run.lease import Health, health
 from sweep_tool.run.site import Grant, Site
 from sweep_tool.sites.executor import NoRoom
+from sweep_tool.sites.local.gpus import CUDA, kind_of
 from sweep_tool.sites.slurm import scheduler
 from sweep_tool.sites.slurm.batch import Allocation, run_seconds
 from sweep_tool.sites.slurm.submission import Jobs
@@ -96,6 +97,7 @@ class InAllocation(Site):
             env["CUDA_VISIBLE_DEVICES"] = ",".join(visible.split(",")[:wanted])
         return Grant(
             gpus=self.allocation.gpus,
+            gpu_kind=kind_of(tuple(os.environ.get(CUDA, "").split(","))) if self.allocation.gpus else "",
             env=env,
             master=self.master,
             prefix=tuple(self.settings.prefix),

@@ -187,6 +187,7 @@ class FitSection(Model):
     reference: str | float | None = Field(
         default=None, description="The precision or arm that the others are measured against."
     )
+    price: float | None = Field(default=None, gt=0, description="The money for one GPU-hour.")
     lr: str | None = None
     batch: str | None = None
     objective: Literal["huber", "log-squares", "squares"] | None = None

@@ -28,7 +28,8 @@ def _start(settings: JaxSettings) -> None:
     if settings.device == "cpu":
         jax.config.update("jax_platforms", "cpu")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # runs may share a GPU
-    os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95")  # its default of 0.75 is also a cap
+    if "XLA_CLIENT_MEM_FRACTION" not in os.environ:  # its newer name. JAX refuses to start if both are set.
+        os.environ.setdefault("XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95")  # its default of 0.75 is also a cap
     if (count := int(os.environ.get("JAX_NUM_PROCESSES", "1"))) > 1:
         jax.config.update("jax_cpu_collectives_implementation", "gloo")
         # Unless told, JAX reads Slurm's variables and keeps one GPU for each process.
@@ -107,7 +108,9 @@ class JaxEngine:
             precision=precision,
         )
         dtype = jnp.bfloat16 if precision == "bf16" else jnp.float32
-        self.model = partial(Llama, settings, dtype=dtype, attention=_attention(settings, device, precision))
+        self.model = partial(
+            Llama, settings, dtype=dtype, attention=_attention(settings, device, precision), shards=self.hardware.shards
+        )
         self.replicated = NamedSharding(self.mesh, PartitionSpec())
         self.described = weights.describe(settings)
         self.params = {

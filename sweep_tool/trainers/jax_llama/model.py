@@ -1,5 +1,6 @@
 """The model as a function of its named parameters."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -28,6 +29,7 @@ class Llama:
     attention: Literal["cudnn"] | None = None
     calibrating: bool = False  # sets the LSQ steps in `params` on the way
     noise: Noise | None = None
+    shards: int = 1  # among which the batch is split
 
     def _quantized(self, x: Array, side: str, count: int, step: Callable[[Array], Array]) -> Array:
         """Quantize one side of a layer's product: "w" for its weight, or "a" for its activations."""
@@ -63,7 +65,7 @@ class Llama:
             return with_rounded_gradient(format, y, noise)
         return y
 
-    def _grouped_linear(self, x: Array, layers: list[str], groups: Groups) -> Array:
+    def _grouped_linear(self, x: Array, layers: list[str], groups: Groups, by_token: Array | None) -> Array:
         """Multiply each group of tokens by its own expert's layer."""
 
         def by_group(of_layer: Callable[[str], Array]) -> Array:
@@ -73,15 +75,22 @@ class Llama:
         y = jnp.einsum("gti,goi->gto", x, by_group(self._weight))
         if format := self.settings.formats["g"]:
             noise = None
-            if self.noise:
-                by_channel = by_group(self.noise.by_channel.__getitem__)[:, None]
-                noise = groups.gather(self.noise.by_token.reshape(-1)), by_channel
+            if self.noise and by_token is not None:
+                noise = groups.gather(by_token), by_group(self.noise.by_channel.__getitem__)[:, None]
             return with_rounded_gradient(format, y, noise)
         return y
 
     def _mlp(self, x: Array, name: str) -> Array:
         gate, up = jnp.split(self._linear(x, f"{name}.gate_up"), 2, -1)
         return self._linear(jax.nn.silu(gate) * up, f"{name}.down")
+
+    def _routed(self, experts: list[str], tokens: Array, chosen: Array, by_token: Array | None) -> Array:
+        """Return a row for each choice of each token."""
+        groups = grouped(chosen, len(experts))
+        fused = self._grouped_linear(groups.gather(tokens), [f"{each}.gate_up" for each in experts], groups, by_token)
+        gate, up = jnp.split(fused, 2, -1)
+        outputs = self._grouped_linear(jax.nn.silu(gate) * up, [f"{each}.down" for each in experts], groups, by_token)
+        return outputs.reshape(-1, tokens.shape[-1])[groups.places]
 
     def _experts(self, x: Array, name: str) -> tuple[Array, Array]:
         gates, chosen, imbalance = route(x, self.params[f"{name}.router"], self.settings.top_k)
@@ -90,11 +99,11 @@ class Llama:
             everything = jnp.stack([self._mlp(x, expert) for expert in experts], -2)
             outputs = jnp.take_along_axis(everything, chosen[..., None], -2)
         else:
-            groups = grouped(chosen, len(experts))
-            tokens = groups.gather(x.reshape(-1, x.shape[-1]))
-            gate, up = jnp.split(self._grouped_linear(tokens, [f"{each}.gate_up" for each in experts], groups), 2, -1)
-            outputs = self._grouped_linear(jax.nn.silu(gate) * up, [f"{each}.down" for each in experts], groups)
-            outputs = outputs.reshape(-1, x.shape[-1])[groups.places].reshape(*gates.shape, -1)
+            shards = math.gcd(self.shards, len(x))  # each device groups its own tokens, so none is sent anywhere
+            by_token = self.noise.by_token.reshape(shards, -1) if self.noise else None
+            tokens = x.reshape(shards, -1, x.shape[-1])
+            outputs = jax.vmap(partial(self._routed, experts))(tokens, chosen.reshape(*tokens.shape[:2], -1), by_token)
+            outputs = outputs.reshape(*gates.shape, -1)
         return (outputs * gates[..., None]).sum(-2), imbalance
 
     def _norm(self, x: Array, name: str) -> Array:

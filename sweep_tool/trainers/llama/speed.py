@@ -1,15 +1,12 @@
 """How fast a run trains, and how much memory it takes."""
 
-import re
 import resource
 import sys
 
+from sweep_tool.peaks import peak_flops
 from sweep_tool.trainers.llama.engine import Engine, Hardware
 from sweep_tool.trainers.llama.settings import Settings
 from sweep_tool.trainers.llama.weights import counts
-
-# Dense bf16 TFLOP/s from NVIDIA's data sheets. The first entry found in a device's name applies.
-PEAK_TFLOPS = {"H100 PCIe": 756, "H100 NVL": 835, "H200 NVL": 835, "H100": 989, "H200": 989, "A100": 312, "L40S": 362}
 
 
 def speed_metrics(settings: Settings, engine: Engine, steps: int, seconds: float) -> dict[str, float]:
@@ -29,12 +26,8 @@ def _peak_resident_bytes() -> int:
 
 def utilisation(settings: Settings, hardware: Hardware, tokens_per_second: float) -> float | None:
     """Return the share of the devices' bf16 peak that is reached, or None if their peak is not known."""
-    for name, tflops in PEAK_TFLOPS.items():
-        if name in hardware.name:
-            mig = re.search(r"MIG (\d)g", hardware.name)  # a slice has so many sevenths of its card
-            peak = tflops * 1e12 * (int(mig[1]) / 7 if mig else 1)
-            return tokens_per_second * _flops_per_token(settings) / (peak * hardware.devices)
-    return None
+    peak = peak_flops(hardware.name)
+    return tokens_per_second * _flops_per_token(settings) / (peak * hardware.devices) if peak else None
 
 
 def _flops_per_token(settings: Settings) -> int:

@@ -1,6 +1,7 @@
 """The PyTorch side of the training loop: devices, data parallelism and checkpoints."""
 
 import ctypes
+import inspect
 import os
 import platform
 import socket
@@ -147,7 +148,13 @@ class TorchEngine:
                 fully_shard(block, mesh=mesh, mp_policy=policy)
             fully_shard(model, mesh=mesh)
         elif self.world > 1:
-            return nn.parallel.DistributedDataParallel(model, broadcast_buffers=False, gradient_as_bucket_view=True)
+            wrapper = nn.parallel.DistributedDataParallel
+            # The buffers are constants. Later releases of torch have a new name for not sending them at each step.
+            names = inspect.signature(wrapper.__init__).parameters
+            quiet: dict[str, Any] = {
+                "forward_sync_buffers" if "forward_sync_buffers" in names else "broadcast_buffers": False
+            }
+            return wrapper(model, gradient_as_bucket_view=True, **quiet)
         return model
 
     @cached_property

@@ -22,8 +22,10 @@ class Expert(nn.Module):
 class Routing:
     def __init__(self, settings: TorchSettings) -> None:
         self.top_k = settings.top_k
-        # Its shapes change from step to step. As a decorator, `disable` would make every run import the compiler.
-        self.outputs = torch.compiler.disable(_outputs) if settings.compile else _outputs
+        self.outputs = _in_one_product if _can_group(settings) else _outputs
+        if settings.compile and self.outputs is _outputs:
+            # Its shapes change from step to step. As a decorator, `disable` would make every run import the compiler.
+            self.outputs = torch.compiler.disable(_outputs)
 
     def __call__(self, x: Tensor, router: Tensor, experts: nn.ModuleList) -> tuple[Tensor, Tensor]:
         """Return the experts' weighted outputs, and how unevenly they were used: 1 if evenly.
@@ -40,6 +42,28 @@ class Routing:
         imbalance = len(experts) * (loads * shares.mean(1)).sum(-1).mean()
         outputs = self.outputs(x.flatten(0, 1), chosen.flatten(), experts, top_k)
         return (outputs.view(*gates.shape, -1) * gates[..., None]).sum(-2), imbalance
+
+
+def _can_group(settings: TorchSettings) -> bool:
+    """Quantizers work on one expert at a time. The grouped product needs rows that are multiples of 16 bytes."""
+    is_plain = not settings.is_quantized and not any(settings.formats.values())
+    is_aligned = settings.model.width % 8 == 0 and settings.hidden_width % 8 == 0
+    return is_plain and is_aligned and hasattr(F, "grouped_mm")
+
+
+def _in_one_product(tokens: Tensor, chosen: Tensor, experts: nn.ModuleList, top_k: int) -> Tensor:
+    """Do what `_outputs` does, with fixed shapes and without waiting for the host."""
+    device = tokens.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else tokens.dtype
+    owners, order = chosen.sort(stable=True)
+    ends = torch.searchsorted(owners, torch.arange(len(experts), device=tokens.device), right=True, out_int32=True)
+
+    def product(x: Tensor, layer: str) -> Tensor:
+        weights = torch.stack([getattr(expert, layer).weight for expert in experts]).to(dtype)
+        return F.grouped_mm(x.to(dtype), weights.mT, offs=ends)
+
+    gate, up = product(tokens.index_select(0, order // top_k), "gate_up").chunk(2, -1)
+    return product(F.silu(gate) * up, "down").index_select(0, order.argsort())
 
 
 def _outputs(tokens: Tensor, chosen: Tensor, experts: nn.ModuleList, top_k: int) -> Tensor:
