@@ -43,7 +43,7 @@ def false_alarms(world, *, noise, trials):
     """Return the share of verdicts which say that the gain grows or shrinks."""
     cells = itertools.product(["base", "new"], [3e7, 1e8, 3e8, 1e9], [1e9, 3e9, 1e10, 3e10])
     points = pd.DataFrame(cells, columns=["optimizer", "N", "D"])
-    verdicts = (comparison_alone(_with_losses(points, world, noise, seed))["verdict"] for seed in range(trials))
+    verdicts = (comparison_alone(_with_losses(points, world, noise, seed))["trends"]["new"] for seed in range(trials))
     return np.mean([", so the gain" in verdict for verdict in verdicts])
 
 

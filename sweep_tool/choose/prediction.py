@@ -100,10 +100,13 @@ class Prediction:
     gpu_hours: float | None = None  # spent, if the budget is in those
     grid_flops: float | None  # the least that every candidate would cost, tuning included
     variables: str | None  # of its law: those of `fit.variables`, and the axes that became variables
+    reference: str | None = None  # the arm that the others are compared with
     # These take time, so are worked out only for those who ask.
     warnings: Callable[[], list[str]]  # about what the law cannot allow for
     known: Callable[[], "pd.DataFrame"]  # the runs of `target.known`
     forecasts: Callable[[], list[Forecast]]  # empty until the law can be fitted
     best_bits: Callable[[], str | None]  # in the memory of the first target; None unless the law compares widths
+    differences: Callable[[], list[list[dict[str, Any]]]]  # between the arms, for each entry of `at`
+    verdicts: Callable[[], list[str]]  # the same in words
     budget_forecast: Callable[[], BudgetForecast]
     stages: Callable[[], list[Stage]]  # in the order in which the points were chosen

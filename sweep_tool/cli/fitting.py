@@ -101,11 +101,11 @@ def fit(
       sweep fit runs.csv --score 'eval/*/acc' --predict N=7B,D=2T
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.cli.laws import Questions, pair, print_answers, print_fit
+    from sweep_tool.cli.laws import Questions, pair, print_answers, print_differences, print_fit
     from sweep_tool.cli.summaries import prediction_json, prediction_text
     from sweep_tool.frames.fitting import fit_sources, sweep_options
     from sweep_tool.laws.options import Options, parse_roles
-    from sweep_tool.laws.result import public_fields
+    from sweep_tool.laws.result import public_fields, with_verdict
     from sweep_tool.status.view import View
 
     files = [file, *(Path(word) for word in overrides if _is_file(word))]
@@ -152,16 +152,28 @@ def fit(
         questions = questions.about(result)
     replies = questions.put_to(result)
     answers = replies.rows
+    if replies.differences:
+        result = with_verdict(result, replies.differences[0], "the run in question")
+    differences = [
+        row for rows in replies.differences or (prediction.differences() if prediction else []) for row in rows
+    ]
     targets = [each.as_json() for each in prediction.forecasts() if not each.is_confirmation] if prediction else []
     _write(result, answers, targets, plot=plot, output=None if wants_sweep_file else output)
     if as_json:
-        printing.emit(public_fields(result) | answers | prediction_json(prediction))
+        printing.emit(
+            public_fields(result)
+            | answers
+            | prediction_json(prediction)
+            | ({"differences": differences} if differences else {})
+        )
         return
+    if differences:
+        print_differences(differences)
     print_answers(result, replies.to_print())
     for verdict in replies.verdicts:
         click.echo(printing.printable(f"Best bits  {verdict}") + "\n")
     if prediction:
-        click.echo(prediction_text(prediction) + "\n")
+        click.echo(prediction_text(prediction, has_verdict=False) + "\n")
     print_fit(result)
     for path in filter(None, (plot, output)):
         click.echo(f"Wrote {path}")

@@ -121,11 +121,17 @@ class Terminal(Listener):
         summaries.print_counts(view)
         summaries.print_failures(view, lines=6)
         has_law = bool(view.sweep.spec.fit) and outcome.is_complete
-        if has_law and not view.prediction and (why_not := _print_law(view)):
-            view, has_law = view.with_notes(f"no law was fitted: {why_not}"), False
+        verdict = None
+        if has_law and not view.prediction:
+            try:
+                verdict = _print_law(view)
+            except SweepError as error:
+                view, has_law = view.with_notes(f"no law was fitted: {error}"), False
         summaries.print_notes(view)
         _print_next_steps(self._next_steps(outcome.states, has_law=has_law))
         print_prediction(view.prediction)
+        if verdict:
+            click.echo(f"\n{printable(verdict)}")
 
     def _next_steps(self, states: set[State], *, has_law: bool) -> dict[str, str]:
         """Return commands, each with what it is for."""
@@ -143,18 +149,15 @@ class Terminal(Listener):
 
 
 def _print_law(view: View) -> str | None:
-    """Fit the sweep's law and print it. If it cannot be fitted, return the reason."""
+    """Fit the sweep's law and print it. Return its verdict, if it compares arms."""
     from sweep_tool.cli.laws import print_fit
     from sweep_tool.frames.fitting import fit_sweep
     from sweep_tool.laws.options import Options
 
-    try:
-        found = fit_sweep(view, Options())
-    except SweepError as error:
-        return str(error)
+    found = fit_sweep(view, Options())
     click.echo()
     print_fit(found)
-    return None
+    return found.comparison["verdict"] if found.comparison else None
 
 
 def _print_next_steps(steps: dict[str, str]) -> None:

@@ -14,7 +14,7 @@ from sweep_tool.laws.answers import wording
 from sweep_tool.laws.answers.panels import Comparison
 from sweep_tool.laws.answers.scores import Score, is_score_column, scores_in
 from sweep_tool.laws.answers.wording import of_recipe, readable
-from sweep_tool.laws.result import Fit, restore
+from sweep_tool.laws.result import Fit, can_compare, restore
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.numbers import parse_bytes, parse_one
 from sweep_tool.spec.overrides import parse_override
@@ -28,6 +28,7 @@ Rows = list[dict[str, Any]]
 class Replies:
     rows: dict[str, Rows] = field(default_factory=dict)  # under each kind's name in the JSON
     verdicts: list[str] = field(default_factory=list)  # on the best bit width, for each budget
+    differences: list[Rows] = field(default_factory=list)  # between the arms, for each question
 
     def to_print(self) -> list[Rows]:
         """Where the bit widths are ranked, only the best one's recipe is printed in full."""
@@ -97,6 +98,11 @@ class Questions:
             asked = (self.fixed | _settings(text) for text in self.predict)
             replies.rows["predictions"] = [row for each in asked for row in records_of(fit.predict(**each))]
         answers = restore(fit)
+        if can_compare(fit):
+            limits = {"memory": self.memory, "serve_tokens": self.serve_tokens}
+            at_budgets = [{unit: amount} | limits | self.fixed for unit, amount in self.budgets if not self.gpu_flops]
+            questions: list[dict[str, Any]] = [*(self.fixed | _settings(text) for text in self.predict), *at_budgets]
+            replies.differences = [records_of(fit.difference(**each)) for each in questions]
         ranks_widths = bool(self.memory) and answers.has_open_width(self.fixed)
         allocations = self._allocations(fit, ranks_widths=ranks_widths)
         if allocations:
@@ -187,6 +193,25 @@ def print_answers(fit: Fit, answers: Iterable[_Printed]) -> None:
             subject = "this answer rests" if len(rows) == 1 else f"{resting} of these {len(rows)} answers rest"
             click.echo(f"warning: {subject} more on the prior than on the runs; add runs that are more like it")
         click.echo()
+
+
+def print_differences(rows: _Printed) -> None:
+    """Print the rows of `Fit.difference`."""
+    column = next(iter(rows[0]))
+    sizes = [name for name in ARGUMENT_OF_ROLE.values() if name in rows[0]][:2]
+    cells = [
+        [
+            row[column],
+            *(readable(row[name]) for name in sizes),
+            *(f"{row[name]:+.2%}" for name in ("difference", "low", "high")),
+            row["verdict"],
+            row["multiplier"] and f"{row['multiplier']:.2f}×",
+            row["crossing"] and f"{row['crossing']:.1g}",
+        ]
+        for row in rows
+    ]
+    printing.table([column, *sizes, "difference", "low", "high", "verdict", "worth in compute", "crossing"], cells)
+    click.echo()
 
 
 def _print_scores(by_row: list[list[Score]], rows: _Printed) -> None:

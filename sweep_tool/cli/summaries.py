@@ -26,7 +26,11 @@ from sweep_tool.watch.outlooks import Outlook, Outlooks
 
 
 def prediction_json(prediction: Prediction | None) -> dict[str, Any]:
-    return {"targets": [forecast.as_json() for forecast in prediction.forecasts()]} if prediction else {}
+    if prediction is None:
+        return {}
+    differences = [row for rows in prediction.differences() for row in rows]
+    targets = [forecast.as_json() for forecast in prediction.forecasts()]
+    return {"targets": targets} | ({"differences": differences} if differences else {})
 
 
 def budget_forecast_json(prediction: Prediction) -> dict[str, Any]:
@@ -58,7 +62,7 @@ def print_prediction(prediction: Prediction | None) -> None:
         click.echo(f"\n{prediction_text(prediction)}")
 
 
-def prediction_text(prediction: Prediction) -> str:
+def prediction_text(prediction: Prediction, *, has_verdict: bool = True) -> str:
     lines = [line for forecast in prediction.forecasts() for line in forecast.lines()]
     lines = lines or [("Predicted", "nothing yet; the law needs more points")]
     if verdict := prediction.best_bits():
@@ -69,6 +73,7 @@ def prediction_text(prediction: Prediction) -> str:
     elif prediction.flops is not None and prediction.grid_flops:
         spent += f" for {prediction.flops:.2g} FLOPs, {prediction.flops / prediction.grid_flops:.1%} of the full grid's"
     lines.append(("Trained", spent))
+    lines += [("Verdict", verdict) for verdict in (prediction.verdicts() if has_verdict else ())]
     return "\n".join(f"{title:10} {printable(text)}" for title, text in lines)
 
 

@@ -14,7 +14,7 @@ from sweep_tool.frames.results import records_of, results_frame
 from sweep_tool.laws.catalogue import AUTO, takes_variables
 from sweep_tool.laws.fitting import fit
 from sweep_tool.laws.options import Options
-from sweep_tool.laws.result import Fit, is_saved_fit
+from sweep_tool.laws.result import Fit, can_compare, is_saved_fit, with_verdict
 from sweep_tool.laws.table.evaluations import MODEL, by_model, with_evaluations
 from sweep_tool.laws.table.files import read_table
 from sweep_tool.laws.table.joining import Part, join, with_known
@@ -145,6 +145,10 @@ def fit_sweep(view: View, given: Options) -> Fit:
         frame = with_known(frame if has_results else frame.head(0), known, metric)
     found = _also_left_out(fit(frame, options), left_out)
     forecasts = view.prediction.forecasts() if view.prediction else []
+    if view.prediction and can_compare(found) and (at_target := view.prediction.differences()):
+        section = view.sweep.spec.fit
+        is_own_fit = section and options.compare == section.options().compare and given.reference is None
+        found = with_verdict(found, at_target[0], "the target") if is_own_fit else found
     return replace(found, confirmations=[each.as_json() for each in forecasts if each.is_confirmation])
 
 
@@ -183,6 +187,7 @@ def sweep_options(view: View, given: Options, columns: Collection[str]) -> Optio
         defaults = replace(defaults, law=AUTO, params=None, by=None)
     if view.prediction:
         defaults = replace(defaults, variables=view.prediction.variables)
+        defaults = replace(defaults, reference=view.prediction.reference) if defaults.compare else defaults
     if given.law not in (None, defaults.law):  # these belong to the section's own law
         defaults = replace(defaults, params=None, by=None, reference=None)
         if not takes_variables(given.law):

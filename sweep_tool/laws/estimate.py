@@ -66,6 +66,7 @@ class Details(TypedDict, total=False):
     objective: dict[str, str | float]  # its kind and delta
     noise: float | dict[str, float]  # the 95% half-width of a log residual; by output if the law has several
     drift: float | None  # the 95% half-width that each decade of extrapolation adds
+    is_comparison: bool  # so the arms' losses go by their differences from the reference
     is_backtest_at_random: bool  # since all runs have one size
     minima: list[Minimum]
     nudged: dict[str, list[float]]  # with `scales`, the error model. A fit that release 0.1 saved has neither.

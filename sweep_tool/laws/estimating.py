@@ -94,6 +94,7 @@ def estimate(law: Law, runs: Runs, method: Method) -> Estimate:
             "outliers": list(map(str, [*odd.index, *blown.index])),
             "speeds": list(map(asdict, law.timing.speeds)),
             "price": law.timing.price,
+            "is_comparison": method.compares_arms,
             "rules": {rule.text: rule.excess for rule in law.rules},
             "rows_seen": rows_to_see(parameters),
         },

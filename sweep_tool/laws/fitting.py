@@ -16,7 +16,7 @@ from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.options import DEFAULT_DRAWS, FEW_DRAWS, LawSpec, Options, joined_names, split_names
-from sweep_tool.laws.result import Fit, Ranked, class_of, make_fit
+from sweep_tool.laws.result import Fit, Ranked, class_of, make_fit, with_verdict
 from sweep_tool.laws.specifying import specify
 from sweep_tool.laws.table.columns import checked_table, with_derived_columns
 from sweep_tool.laws.table.groups import label
@@ -107,6 +107,8 @@ def _fit_law(table: pd.DataFrame, spec: LawSpec, options: Options) -> Fit:
     if law is None:
         estimate.details["flops_per_gpu_hour"] = budget.flops_per_gpu_hour(table, estimate, spec)
     found = replace(make_fit(name, estimate), comparison=comparison)
+    if comparison:
+        found = with_verdict(found, found.difference().to_dict("records"), "the largest runs")
     if law and effects.has_effects(law):
         return replace(found, variables=effects.summaries(Intervals(law, estimate)))
     if options.law in (None, catalogue.AUTO) and not options.compare and not options.may_lack_sizes:

@@ -27,6 +27,7 @@ class Method:
     weight_power: float = 0  # a run's weight is (lowest loss / its loss) to this power
     heeds_high_losses: bool = False  # whatever their weights, since the effects of variables show in them
     drops_outliers: bool = False
+    compares_arms: bool = False
 
 
 # It reproduces the fits in papers. The drift makes its intervals hold on published tables.
@@ -46,6 +47,7 @@ def method_for(law: Law, options: Options) -> Method:
         usual,
         objective=objective,
         draws=options.draws or usual.draws,
+        compares_arms=bool(options.compare),
         heeds_high_losses=law.is_regularised and any(each.lies_on_a_scale for each in law.other_inputs),
     )
 

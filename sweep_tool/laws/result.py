@@ -15,10 +15,13 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws import catalogue, saved
 from sweep_tool.laws.answers import scores, wording
 from sweep_tool.laws.answers.answers import Answers, Limits, tabulate, with_group
+from sweep_tool.laws.answers.comparison import verdict
+from sweep_tool.laws.answers.differences import MARGIN
 from sweep_tool.laws.answers.effects import VariableSummary
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.panels import (
     Comparison,
+    DifferenceByCompute,
     MultipliersByCompute,
     MultipliersBySize,
     PairedDifferences,
@@ -42,7 +45,7 @@ from sweep_tool.laws.table.numbers import parse_bytes, parse_one
 from sweep_tool.roles import describe
 from sweep_tool.text import write_whole
 
-_COEFFICIENTS = ("f.", "g.", "h.")  # the parameters that mean little one by one, and that a summary leaves out
+_COEFFICIENTS = ("f.", "g.", "h.", "floor.")  # parameters that mean little one by one, which a summary leaves out
 _BY_GROUP = ("eff", "token_eff")  # the parameters that have a value for each precision or arm
 _LARGEST_DRAW = 1e150  # so that its square, in the standard error, is finite
 
@@ -136,6 +139,35 @@ class Fit:
             answer = answer.drop(columns=list(filter(wording.is_time, answer.columns)))
         return add_scores(_with_tuning(answers, asked.assign(**answer)), self.scores)
 
+    def difference(
+        self,
+        n_params: Any = None,
+        tokens: Any = None,
+        *,
+        flops: Any = None,
+        gpu_hours: float | str | None = None,
+        days: float | str | None = None,
+        loss: float | None = None,
+        memory: float | str | None = None,
+        serve_tokens: float | str | None = None,
+        margin: float = MARGIN,
+        **columns: Any,
+    ) -> pd.DataFrame:
+        """Compare each arm with the reference, at a run or at a budget. Without either, it is at the largest run.
+
+        `difference` is a share of the reference's loss, between `low` and `high`, and negative is better. `verdict` is
+        better, worse, undecided, or same if the whole interval lies within `margin`. `multiplier` is how many times
+        its compute the reference needs to match the arm, and `crossing` the FLOPs at which they should change places.
+
+        Each arm has its own best hyperparameters. For a budget it also has its own best size, and its own speed.
+        """
+        answers = restore(self)
+        asked = self._asked(answers, {"n_params": n_params, "tokens": tokens, "flops": flops, **columns})
+        if days is not None:
+            gpu_hours = hours_of(parse_one(days, "days"), asked.get("gpus")).item()
+        limits = limits_of(memory, serve_tokens, gpu_hours=gpu_hours, loss=loss)
+        return answers.difference(asked.drop(columns=answers.arm_argument, errors="ignore"), limits, margin)
+
     def best_bits(
         self,
         memory: float | str,
@@ -180,6 +212,26 @@ class Fit:
         return "\n".join([summary(self), *(f"warning: {warning}" for warning in self.warnings)])
 
 
+def with_verdict(fit: Fit, differences: Sequence[Mapping[str, Any]], place: str) -> Fit:
+    """Make a comparison's verdict about one run, whose differences these are."""
+    assert fit.comparison
+    sizes = {name: differences[0][name] for name in ARGUMENT_OF_ROLE.values() if name in differences[0]}
+    comparison = fit.comparison.copy()
+    comparison.update(
+        {
+            "verdict": verdict(
+                differences, comparison["column"], comparison["reference"], place, comparison.get("trends")
+            ),
+            "at": sizes,
+        }
+    )
+    return replace(fit, comparison=comparison)
+
+
+def can_compare(fit: Fit) -> bool:
+    return bool(fit.comparison and fit._details.get("is_comparison"))
+
+
 def add_scores(answer: pd.DataFrame, tasks: Sequence[TaskSummary]) -> pd.DataFrame:
     return scores.with_scores(answer, tasks, lambda law: restore(Fit(**law)))
 
@@ -221,7 +273,7 @@ def summary(fit: Fit) -> str:
     if fit.ranking:
         lines.append("ranking    " + ", ".join(f"{each['law']} {each['mean_error']:.2%}" for each in fit.ranking))
     if fit.comparison:
-        lines += ["", fit.comparison["verdict"]]
+        lines = [fit.comparison["verdict"], "", *lines]
     return "\n".join(line.rstrip() for line in lines)
 
 
@@ -244,7 +296,10 @@ def shown_parameters(fit: Fit) -> dict[str, float]:
 def panels_of(fit: Fit) -> list[Panel]:
     """List the panels that suit the fit's comparison and its law, each with its data."""
     chosen: list[Panel] = []
+    answers = restore(fit)
     if comparison := fit.comparison:
+        if can_compare(fit) and isinstance(answers, FittedLaw):
+            chosen.append(_difference_panel(comparison, answers))
         if comparison["paired"]:
             chosen.append(PairedDifferences(comparison))
         if comparison["by_size"]:
@@ -255,7 +310,17 @@ def panels_of(fit: Fit) -> list[Panel]:
         chosen.append(ScoreByLoss())
         if None not in fit.scores[-1]["_observed"]["flops"]:
             chosen.append(ScoreByCompute())
-    return chosen + restore(fit).panels()
+    return chosen + answers.panels()
+
+
+def _difference_panel(comparison: Comparison, law: FittedLaw) -> DifferenceByCompute:
+    rows, at, key = law.estimate.rows, comparison["at"], law.differences.key
+    given = {role: at[ARGUMENT_OF_ROLE[role]] for role in law.known_sizes}
+    run = law.run_of_each_arm(given, Limits())[comparison["reference"]]
+    curves = law.differences.curve(run, np.geomspace(rows.C.min(), max(3 * rows.C.max(), 1.5 * run["C"]), 40))
+    losses = rows.pivot_table("loss", list(dict.fromkeys([*law.law.sizes, "C"])), key, "min")
+    pairs = (losses.div(losses.pop(comparison["reference"]), axis=0) - 1).stack().dropna().rename("difference")
+    return DifferenceByCompute(comparison, curves, pairs.reset_index().rename(columns={key: "arm", "C": "flops"}))
 
 
 def is_saved_fit(path: Path) -> bool:

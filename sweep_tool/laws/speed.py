@@ -86,6 +86,10 @@ class Speed:
             [(self._log_time(params + step, size, settings) - at) / 1e-6 for step in 1e-6 * np.eye(len(params))]
         )
 
+    def slopes(self, size: Any, settings: Settings) -> Array:
+        """Return those of the log of one run's time in each parameter."""
+        return self._slopes(self._params, np.asarray(size, float), {**self.usual, **settings})
+
     def _at_the_peak(self, settings: Settings) -> float:
         """Return the fewest hours for each FLOP. A format of half the bits may have twice the peak."""
         peak, is_16_bits = peak_flops(self.kind), self.precision is None

@@ -17,7 +17,7 @@ from sweep_tool.laws.answers import panels
 from sweep_tool.laws.result import Fit, panels_of
 from sweep_tool.laws.table.compute import third_size
 from sweep_tool.show.panels import losses, scores, variables
-from sweep_tool.show.panels.arms import by_compute, by_size, paired
+from sweep_tool.show.panels.arms import by_compute, by_size, difference, paired
 from sweep_tool.show.panels.optima import best_for_budget, loss_by_rate, profiles, tuned_setting
 from sweep_tool.show.paper import formula
 from sweep_tool.text import write_whole
@@ -44,6 +44,7 @@ _DRAWERS: dict[type[panels.Panel], Callable[[Axes, Fit, Any], None]] = {
     panels.LossByVariable: losses.loss_by_variable,
     panels.EffectOfVariable: variables.effect,
     panels.PairedDifferences: paired,
+    panels.DifferenceByCompute: difference,
     panels.MultipliersBySize: by_size,
     panels.MultipliersByCompute: by_compute,
     panels.ScoreByLoss: scores.by_loss,

@@ -16,7 +16,7 @@ from sweep_tool.store.runs import RunRecord
 from sweep_tool.store.state import state_of
 
 _CHOOSING_CODE = ("choose/**/*.py", "target/*.py", "laws/**/*.py")
-_PLAIN_FIELDS = ("gpu_hours", "points", "candidates", "flops", "grid_flops", "variables")
+_PLAIN_FIELDS = ("reference", "gpu_hours", "points", "candidates", "flops", "grid_flops", "variables")
 
 
 @dataclass
@@ -73,6 +73,8 @@ class LastLook:
             **{name: saved.prediction[name] for name in _PLAIN_FIELDS},
             forecasts=lambda: [Forecast(**fields) for fields in saved.prediction["forecasts"]],
             best_bits=lambda: saved.prediction["best_bits"],
+            differences=lambda: saved.prediction["differences"],
+            verdicts=lambda: saved.prediction["verdicts"],
             warnings=lambda: anew().warnings(),
             known=lambda: anew().known(),
             budget_forecast=lambda: anew().budget_forecast(),
@@ -92,6 +94,7 @@ class LastLook:
             return
         said = {name: getattr(prediction, name) for name in _PLAIN_FIELDS}
         said |= {"forecasts": list(map(asdict, prediction.forecasts())), "best_bits": prediction.best_bits()}
+        said |= {"differences": prediction.differences(), "verdicts": prediction.verdicts()}
         points = self.index.as_points(plan, [row.run for row in rows], [row.params for row in rows])
         points.key = self.key
         states = {id: _state(each.record) for id, each in view.ledger.statuses.items() if each.record.attempts}

@@ -86,7 +86,10 @@ _SAME = 0.01  # coordinates that are this near are those of one point
 
 
 class Pool:
-    """Rows of the table that agree in all that the law reads, such as seeds, make one point."""
+    """Rows of the table that agree in all that the law reads, such as seeds, make one point.
+
+    Where arms are compared, each seed is a point of its own, so that only as many are run as the verdict needs.
+    """
 
     def __init__(self, table: pd.DataFrame, options: Options) -> None:
         """`table` has the parameters of each candidate. Raise SweepError if the law cannot read them."""
@@ -100,8 +103,9 @@ class Pool:
         if runs.left_out:
             raise SweepError(f"the law cannot place every point: some have {next(iter(runs.left_out))}")
         self.columns, self.keys = runs.columns, self.law.keys(runs.rows)
-        self.point_of_row: list[int] = runs.rows.groupby(self.keys, sort=False).ngroup().tolist()
-        firsts = runs.rows.drop_duplicates(self.keys)
+        self.seed = ["seed"] if options.compare and "seed" in runs.rows else []
+        self.point_of_row: list[int] = runs.rows.groupby([*self.keys, *self.seed], sort=False).ngroup().tolist()
+        firsts = runs.rows.drop_duplicates([*self.keys, *self.seed])
         self.first_rows, self.points = firsts.index, firsts.reset_index(drop=True)
 
     def read(self, table: pd.DataFrame) -> tuple[Law, Runs]:
@@ -196,6 +200,12 @@ class Pool:
         return self.points.groupby(others).ngroup().to_numpy() if others else np.zeros(len(self.points), int)
 
     @cached_property
+    def sites(self) -> Array:
+        """A number for each point, which those share that differ only in their arm and their hyperparameters."""
+        own = {each.key for each in self.law.inputs if isinstance(each, Hyperparameter) or each is self.law.arms}
+        return self.points.groupby([key for key in (*self.keys, *self.seed) if key not in own]).ngroup().to_numpy()
+
+    @cached_property
     def coordinates(self) -> Array:
         return coordinates_of(self.law, self.points)
 
@@ -248,6 +258,8 @@ class Pool:
         """Fit the law to a table of finished runs. Raise SweepError if they cannot determine it."""
         options = with_time_roles(replace(self.options, draws=draws).for_columns(results.columns), results.columns)
         spec = replace(self.spec, roles=roles_for(results, options), has_losses=True)
+        if options.compare and self.law.arms:  # whichever arm happened to finish first
+            spec = replace(spec, reference=self.law.arms.reference)
         law, runs = estimating.prepare(self.law_class, results, spec)
         return FittedLaw(spec.law, law, estimating.estimate(law, runs, method_for(law, options)))
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from typing import Any
 
 from sweep_tool.choose.history import History
 from sweep_tool.choose.prediction import BudgetForecast, Forecast, Prediction
@@ -12,13 +13,15 @@ from sweep_tool.choose.timing import timed_by
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import wording
 from sweep_tool.laws.answers.answers import Limits
+from sweep_tool.laws.answers.comparison import verdict
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.catalogue import CONFIRMATION
-from sweep_tool.laws.options import DEFAULT_DRAWS, FEW_DRAWS
+from sweep_tool.laws.options import ARMS, DEFAULT_DRAWS, FEW_DRAWS
 from sweep_tool.planning.plan import Plan
 from sweep_tool.spec.axes import Cell
 from sweep_tool.target import records
+from sweep_tool.target.ablation import Pairs, differences_at
 from sweep_tool.target.candidates import Candidates
 from sweep_tool.target.confirmation import Confirmation
 from sweep_tool.target.forecasts import forecasts_of, foresee, in_units_of, recipe_of, stages, with_scores
@@ -49,6 +52,8 @@ class Chooser:
         eligible = [each for number, each in enumerate(self.candidates.all) if number not in targets]
         self.cells = [cell for candidate in eligible for cell in candidate.cells]
         self.eligible = {name for candidate in eligible for name in candidate.names}
+        self.compares = bool(self.candidates.pool.options.compare)
+        self.questions = [entry.goals[0] for entry in self.entries]  # whichever arm each is for
         self.grid_flops = None
         if all(point.run.flops for point in plan.points):
             self.grid_flops = inner.traits.runs_per_cell * sum(candidate.flops for candidate in eligible)
@@ -171,9 +176,17 @@ class Look:
         fitted = self._fit(unseen)
         picker = self._picker(fitted, unseen)
         fewest = picker.pool.fewest_to_fit
+        if (
+            not isinstance(fitted, FittedLaw)
+            and len(picker.observed) >= _HOPELESS * fewest
+            and not self._lacks_an_arm(picker)
+        ):
+            return iter(())
+        if self.chooser.compares:
+            pairs = Pairs(picker, self.chooser.questions, self.options.margin)
+            point = pairs.next(fitted if isinstance(fitted, FittedLaw) else None)
+            return iter(() if point is None else [point])
         if not isinstance(fitted, FittedLaw):
-            if len(picker.observed) >= _HOPELESS * fewest:
-                return iter(())
             fewest = max(fewest, self.options.parallel)
             return picker.starters(fewest if picker.under_way else max(fewest, len(picker.observed) + 1))
         if not self.options.known and picker.awaits_a_level():
@@ -184,6 +197,23 @@ class Look:
         if picker.is_within(self.options.within, partial(self._widest, fitted)):
             return iter(())
         return iter(picker.by_gain(fitted))
+
+    def _lacks_an_arm(self, picker: Picker) -> bool:
+        """As when a new arm joins a baseline that has many runs already."""
+        return self.chooser.compares and picker.awaits_a_level()
+
+    def _differences(self) -> list[list[dict[str, Any]]]:
+        fitted = self._full_fit if self.chooser.compares else None
+        if fitted is None or not fitted.differences.contrasts:
+            return []
+        return [differences_at(goal, fitted, self.options.margin) for goal in self.chooser.questions]
+
+    def _verdicts(self, differences: list[list[dict[str, Any]]]) -> list[str]:
+        if not differences:
+            return []
+        assert self._full_fit
+        column, reference = self.candidates.pool.columns[ARMS], self._full_fit.differences.reference
+        return [verdict(rows, column, reference, "the target") for rows in differences]
 
     def _widest(self, fitted: FittedLaw) -> float:
         return max(each.half_width for each in forecasts_of(self.chooser.goals, fitted))
@@ -254,6 +284,7 @@ class Look:
     def _prediction(self) -> Prediction:
         charges, is_in_hours = self.history.ledger.charges.values(), "gpu_hours" in self.chooser.sweep.spec.budget
         spent = sum(charge.flops for charge in charges)
+        differences = cache(self._differences)
         return Prediction(
             points=self._count_points(self.progress.results()),
             candidates=self._count_points(self.chooser.cells),
@@ -261,10 +292,13 @@ class Look:
             gpu_hours=sum(charge.work.gpu_hours for charge in charges) if is_in_hours else None,
             grid_flops=self.chooser.grid_flops,
             variables=self.candidates.pool.options.variables,
+            reference=arms.reference if (arms := self.candidates.pool.law.arms) else None,
             warnings=self._warnings,
             known=partial(self.candidates.known.runs, self.history),
             forecasts=cache(self._forecasts),
             best_bits=cache(lambda: _best_bits(self._full_fit, self.chooser.goals[0])),
+            differences=differences,
+            verdicts=lambda: self._verdicts(differences()),
             budget_forecast=cache(self._budget_forecast),
             stages=partial(stages, self.chooser.goals, self.progress),
         )
@@ -344,13 +378,14 @@ class TargetStrategy(Wrapper):
     @property
     def traits(self) -> Traits:
         inner, options = self.inner.traits, self.chooser.options
+        until = "until the interval is narrow enough" if options.within else "until the budget is spent"
         return replace(
             inner,
             keeps_budget=True,
             faults=self.chooser.faults,
             shapes=tuple(each.resources.model_dump_json() for each in self.chooser.confirmations),
             columns=(*inner.columns, CONFIRMATION) if options.confirm else inner.columns,
-            outlook="until the interval is narrow enough" if options.within else "until the budget is spent",
+            outlook="until every verdict is in" if self.chooser.compares else until,
         )
 
     def expand(self, request: Request, history: History) -> Expansion:

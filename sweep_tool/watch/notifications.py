@@ -113,6 +113,7 @@ def _about_the_end(view: View) -> dict[str, Any]:
     if forecasts:
         fields["targets"] = [forecast.as_json() for forecast in forecasts]
         lines += [f"{title:10} {text}" for forecast in forecasts for title, text in forecast.lines()]
+        lines += view.prediction.verdicts() if view.prediction else []
     elif view.metric and view.sweep.knows_its_goal and (best := _best_run(view)):
         row, value = best
         fields["best"] = {"id": row.id, "value": value, "params": {name: row.params.get(name) for name in view.varied}}

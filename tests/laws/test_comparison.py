@@ -51,9 +51,10 @@ def test_intervals_hold_a_planted_gain_about_95_times_in_100(gain, lacks_largest
 @pytest.mark.parametrize(
     ("gain", "words"),
     [
-        (1.3, ["new wins: to match it, base needs 1.", "× the tokens at 30M parameters", "no clear change with scale"]),
-        (lambda size: 1.5 * (size / 3e7) ** -0.1, ["new wins", "so the gain shrinks with scale"]),
-        (lambda size: 0.9 * (size / 3e7) ** -0.1, ["base wins: to match new", "so the gain grows with scale"]),
+        (1.3, ["new wins at the largest runs (1B parameters, 30B tokens)", "worth 1.", "no clear change with scale"]),
+        (lambda size: 1.8 * (size / 3e7) ** -0.1, ["new wins", "so the gain shrinks with scale"]),
+        (lambda size: 1.42 * (size / 3e7) ** -0.1, ["There is no clear winner", "so the gain shrinks with scale"]),
+        (lambda size: 0.9 * (size / 3e7) ** -0.1, ["base wins at the largest runs", "so the gain grows with scale"]),
         (1, ["There is no clear winner"]),
     ],
 )
@@ -123,7 +124,8 @@ def test_recipes_that_share_no_size_are_compared_by_compute():
     table.loc[is_new, "loss"] = true_loss(table.N, table.D * 1.3)
     found = comparison(table)
     assert found["paired"] == found["by_size"] == []
-    assert "1.30× the compute" in found["verdict"]
+    assert [entry["multiplier"] for entry in found["by_compute"]] == approx([1.3] * 4, rel=0.01)
+    assert found["verdict"].startswith("new wins")
 
 
 def test_the_reference_is_the_first_unless_it_is_named():
@@ -163,7 +165,9 @@ def test_a_comparison_is_saved_and_drawn(tmp_path):
     found.save(tmp_path / "fit.json")
     assert Fit.load(tmp_path / "fit.json") == found
     figure = plot(found)
-    assert [axes.get_legend().get_title().get_text() for axes in figure.axes[1:4]] == ["optimizer"] * 3
+    assert [axes.get_legend().get_title().get_text() for axes in (figure.axes[0], *figure.axes[2:5])] == [
+        "optimizer"
+    ] * 4
     assert all(axes.has_data() for axes in figure.axes)
 
 
@@ -191,5 +195,4 @@ def test_the_published_optimizers(project):
     assert 1.25 <= gains["muon"][0] <= 1.45
     assert 1.05 <= gains["muon"][-1] <= 1.2
     assert max(gains["lion"]) < 1.05
-    assert found["verdict"].startswith("muon wins")
-    assert found["verdict"].endswith("shrinks with scale.")
+    assert "muon" in found["verdict"] and "shrinks with scale" in found["verdict"]

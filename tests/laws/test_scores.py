@@ -141,7 +141,7 @@ def test_a_target_whose_metric_is_a_score(project):
         metric: {name: acc, goal: max}
         """,
     )
-    assert "\nScores     acc 0." in project.launch().stdout
+    assert "\nPredicted  acc 0." in project.launch().stdout
     (target,) = project.look("status")["targets"]
     (score,) = target["scores"]
     assert target["predicted"] == approx(target["observed"], rel=0.03)

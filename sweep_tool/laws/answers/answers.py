@@ -78,6 +78,10 @@ class Answers:
         """Return the lowest `loss` that each budget of `flops` can buy, between `low` and `high`."""
         raise self._predicts_no_loss()
 
+    def difference(self, asked: pd.DataFrame, limits: Limits, margin: float) -> pd.DataFrame:
+        """Return a row for each row of `asked` and each arm but the reference."""
+        raise self._predicts_no_loss()
+
     def has_open_width(self, given: Collection[str]) -> bool:
         """Say whether there is a bit width to choose, once these names are given."""
         return False

@@ -1,22 +1,22 @@
 """Comparing arms with a reference in three ways: at matched settings, by model size and by compute."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sweep_tool.errors import SweepError, first_few
 from sweep_tool.laws.answers import multipliers
-from sweep_tool.laws.answers.multipliers import Bounded, Multipliers
+from sweep_tool.laws.answers.multipliers import Multipliers
 from sweep_tool.laws.answers.panels import AtCompute, AtSize, Comparison, Paired
-from sweep_tool.laws.estimate import Array
+from sweep_tool.laws.answers.wording import readable
 from sweep_tool.laws.model.general import GeneralLaw
 from sweep_tool.laws.options import ARMS
+from sweep_tool.laws.table.groups import is_number
 from sweep_tool.laws.table.points import merge_close
 from sweep_tool.laws.table.runs import Runs
-from sweep_tool.suffixes import abbreviated
 
 # Arms compared only where both were run, so that missing runs favour neither. This needs no law.
 
@@ -40,82 +40,65 @@ def paired(rows: pd.DataFrame, setting: Sequence[str], reference: str) -> list[P
     return found
 
 
-# A comparison in one sentence: who wins, by how much, and whether the gain shrinks with scale.
+# A comparison in one sentence: who wins at the run that matters, by how much, and whether the gain shrinks with scale.
 
 _TREND_CONFIDENCE = 0.975  # so that at most 5% of constant gains are said to change; `benchmarks/comparison.py` checks
 _SMALLEST_CHANGE = 0.03  # in a log multiplier, from the smallest budget to the largest
 
 
-class Wording(NamedTuple):
-    resource: str
-    scale: Callable[[float], str]
-
-
-IN_TOKENS = Wording("tokens", lambda size: f"{abbreviated(size) or f'{size:.3g}'} parameters")
-IN_COMPUTE = Wording("compute", lambda flops: f"{flops:.2g} FLOPs")
-
-
-def verdict(multipliers: Multipliers, by_compute: Multipliers, reference: str, wording: Wording) -> str:
-    levels, posterior = _levels(multipliers), multipliers.posterior
-    best, *others = sorted(levels, key=lambda arm: -posterior.factor(levels[arm]).value)
-    level = posterior.factor(levels[best])
-    amounts = _amounts(multipliers, best, wording)
-    if level.low > 1:
-        tied = [other for other in others if posterior.factor(levels[best] - levels[other]).low <= 1]
-        winner = f"{best} wins, though not clearly over {first_few(tied, limit=3)}" if tied else f"{best} wins"
-        trend = _trend(multipliers, by_compute, best, gain_rises=True)
-        return f"{winner}: to match it, {reference} needs {amounts}{trend}."
-    rival = f"{best}, the best of the others" if others else best
-    if level.high < 1:
-        trend = _trend(multipliers, by_compute, best, gain_rises=False)
-        return f"{reference} wins: to match {rival}, it needs only {amounts}{trend}."
-    return f"There is no clear winner: to match {rival}, {reference} needs {amounts}."
-
-
-def has_winner(multipliers: Multipliers) -> bool:
-    best = max(map(multipliers.posterior.factor, _levels(multipliers).values()), key=lambda level: level.value)
-    return not best.low <= 1 <= best.high
-
-
-def _levels(multipliers: Multipliers) -> dict[str, Array]:
-    """Return the weights of each arm's mean log multiplier, over the scales that all arms share if any do."""
-    shared = set.intersection(*map(set, multipliers.weights.values()))
-    return {
-        arm: np.mean([by_scale[scale] for scale in sorted(shared or by_scale)], axis=0)
-        for arm, by_scale in multipliers.weights.items()
+def verdict(
+    differences: Sequence[Mapping[str, Any]],
+    column: str,
+    reference: str,
+    place: str,
+    trends: Mapping[str, str] | None = None,
+) -> str:
+    """`differences` are the rows of `Fit.difference` for one run, which `place` names."""
+    best, *others = sorted(differences, key=lambda each: each["difference"])
+    trend, where = (trends or {}).get(best[column]), f"at {place} ({_sizes(best)})"
+    arm, reference = (_named(each, column) for each in (best[column], reference))
+    rival = f"{arm}, the best of the others," if others else arm
+    amount = f"{best['difference']:+.2%} against {reference} (95%: {best['low']:+.2%} to {best['high']:+.2%})"
+    tied = [each[column] for each in others if each["low"] < best["difference"] or each["difference"] < best["high"]]
+    doubt = f", though not clearly over {first_few(tied, limit=3)}" if tied else ""
+    start = {
+        "better": f"{arm} wins {where}{doubt}: its loss is",
+        "worse": f"{reference} wins {where}: the loss of {rival} is",
+        "same": f"It makes no difference {where}: the loss of {rival} is",
+        "undecided": f"There is no clear winner {where}: the loss of {rival} is",
     }
+    parts = [f"{start[best['verdict']]} {amount}"]
+    if best["verdict"] in ("better", "worse") and pd.notna(best["multiplier"]):
+        parts[0] += f", which is worth {best['multiplier']:.2f}× the compute"
+    parts += [trend] if trend else []
+    parts += [f"they are predicted to cross at {best['crossing']:.1g} FLOPs"] if pd.notna(best["crossing"]) else []
+    return "; ".join(parts) + "."
 
 
-def _amounts(multipliers: Multipliers, arm: str, wording: Wording) -> str:
-    """Give the multiplier at the smallest scale and at the largest."""
-    by_scale = multipliers.weights[arm]
-    parts: list[str] = []
-    for scale in dict.fromkeys([min(by_scale), max(by_scale)]):
-        value, low, high = multipliers.posterior.factor(by_scale[scale])
-        noun = "" if parts else f" the {wording.resource}"
-        parts.append(f"{value:.2f}×{noun} at {wording.scale(scale)} ({low:.2f} to {high:.2f})")
-    return " and ".join(parts)
+def _named(arm: str, column: str) -> str:
+    return f"{column}={arm}" if is_number(arm) or arm in ("True", "False") else arm
 
 
-def _trend(quoted: Multipliers, by_compute: Multipliers, arm: str, *, gain_rises: bool) -> str:
-    """Say how the winner's gain moves. `gain_rises` is whether a higher multiplier is a greater gain for the winner.
-
-    It is judged in compute. An arm that makes parameters count for more has a constant gain there, although the
-    tokens that match it differ from size to size.
-    """
-    if min(len(quoted.weights[arm]), len(by_compute.weights[arm])) < 2:
-        return "; one scale cannot show whether the gain lasts"
-    change, quoted_change = (_change(each, arm) for each in (by_compute, quoted))
-    is_clear = not change.low <= 1 <= change.high and abs(np.log(change.value)) > _SMALLEST_CHANGE
-    if not is_clear or (change.value > 1) != (quoted_change.value > 1):
-        return "; the runs show no clear change with scale"
-    return f", so the gain {'grows' if (change.value > 1) == gain_rises else 'shrinks'} with scale"
+def _sizes(row: Mapping[str, Any]) -> str:
+    if "n_params" in row and "tokens" in row:
+        return f"{readable(row['n_params'])} parameters, {readable(row['tokens'])} tokens"
+    return f"{readable(row['flops'])} FLOPs"
 
 
-def _change(multipliers: Multipliers, arm: str) -> Bounded:
-    """Return the multiplier at the largest scale over that at the smallest."""
-    by_scale = multipliers.weights[arm]
-    return multipliers.posterior.factor(by_scale[max(by_scale)] - by_scale[min(by_scale)], _TREND_CONFIDENCE)
+def _trend(by_compute: Multipliers, arm: str) -> str:
+    """Say how an arm's multiplier of compute moves over the runs."""
+    by_scale = by_compute.weights[arm]
+    if len(by_scale) < 2:
+        return "one scale cannot show whether that lasts"
+    first, last = by_scale[min(by_scale)], by_scale[max(by_scale)]
+    change = by_compute.posterior.factor(last - first, _TREND_CONFIDENCE)
+    if change.low <= 1 <= change.high or abs(np.log(change.value)) <= _SMALLEST_CHANGE:
+        return "the runs show no clear change with scale"
+    start, end = (by_compute.posterior.factor(each).value for each in (first, last))
+    moves = f"over the runs, {arm} goes from {start:.2f}× to {end:.2f}× the compute"
+    if (start - 1) * (end - 1) < 0 and min(abs(np.log(start)), abs(np.log(end))) > _SMALLEST_CHANGE:
+        return f"{moves}, so the gain reverses with scale"
+    return f"{moves}, so the gain {'grows' if abs(np.log(end)) > abs(np.log(start)) else 'shrinks'} with scale"
 
 
 # The whole comparison.
@@ -137,17 +120,11 @@ def compare(law: GeneralLaw, runs: Runs) -> Comparison:
     if "N" in law.sizes:
         at_sizes = multipliers.by_size(law, rows, multipliers.size_classes(rows.N), reference)
     pairs = paired(rows.assign(**setting), list(setting), reference)
-    shares_sizes = len(at_sizes.weights) == count - 1
-    # Each size has only a few runs, so a gain that the matched runs show may be clear only in compute.
-    pairs_differ = any(each["low"] and each["high"] and each["low"] * each["high"] > 0 for each in pairs)
-    if shares_sizes and (has_winner(at_sizes) or not (pairs_differ and has_winner(at_budgets))):
-        sentence = verdict(at_sizes, at_budgets, reference, IN_TOKENS)
-    else:
-        sentence = verdict(at_budgets, at_budgets, reference, IN_COMPUTE)
     return Comparison(
         column=column,
         reference=reference,
-        verdict=sentence,
+        verdict="",  # until the law is fitted
+        trends={arm: _trend(at_budgets, arm) for arm in at_budgets.weights},
         paired=pairs,
         by_size=[
             AtSize(recipe=arm, n_params=size, multiplier=found.value, low=found.low, high=found.high)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import recipes, wording
 from sweep_tool.laws.answers.answers import Answers, Limits, as_rows, with_numbers
 from sweep_tool.laws.answers.choices import choices_of
+from sweep_tool.laws.answers.differences import MARGIN, Differences
+from sweep_tool.laws.answers.effects import largest_run
 from sweep_tool.laws.answers.figure import panels_for
 from sweep_tool.laws.answers.panels import Panel
 from sweep_tool.laws.answers.regret import regret_of
@@ -109,15 +111,64 @@ class FittedLaw(Answers):
     def outlook(self, rows: pd.DataFrame) -> dict[str, Array]:
         """Return the loss of these runs with its bounds, and their `risk` if the law has a rate."""
         risk = {"risk": self.law.edge.risk(rows)} if self.law.edge else {}
-        return self.intervals.with_bounds(rows) | risk
+        bounds = self.intervals.with_bounds(rows)
+        if self.is_comparison:  # so that no answer goes against the verdict
+            factors = np.exp(self.differences.corrections(rows))
+            bounds |= {name: bounds[name] * factors for name in ("loss", "low", "high")}
+        return bounds | risk
+
+    @property
+    def is_comparison(self) -> bool:
+        return self.estimate.details.get("is_comparison", False)
+
+    @cached_property
+    def differences(self) -> Differences:
+        return Differences(self.intervals)
+
+    def run_of_each_arm(self, given: Mapping[str, Any], limits: Limits) -> dict[str, dict[str, Any]]:
+        """Return each arm's best run for a question. One that gives nothing is about the largest run."""
+        if self.arms is None or not self.intervals.has_error_model:
+            raise SweepError("this fit has no arms to tell apart; fit the law auto with compare")
+        if not (given.keys() & SIZES or limits.sets_the_budget or self.law.implied(given)):
+            given = {**largest_run(self.intervals), **given}
+        held = {each.key: each.reference for each in self.law.held(has_memory=bool(limits.memory))}
+        arms = [self.arms.reference, *self.differences.contrasts]
+        return {arm: self.options({**held, **given, self.arms.key: arm}, limits)[0].run for arm in arms}
+
+    def compared(
+        self, given: Mapping[str, Any], limits: Limits, *, margin: float = MARGIN, confidence: float = 0.95
+    ) -> list[dict[str, Any]]:
+        """Return the rows of `difference` for these values, which are given by key."""
+        (_, reference), *others = self.run_of_each_arm(given, limits).items()
+        sizes = {ARGUMENT_OF_ROLE[role]: reference[role] for role in (*self.known_sizes, "C") if role in reference}
+        found = []
+        for arm, run in others:
+            doubt = self.timing.doubt_of_ratio(run, reference, limits.setup) if limits.gpu_hours else 0.0
+            difference = self.differences.between(run, reference, margin=margin, confidence=confidence, doubt=doubt)
+            found.append({self.estimate.columns[ARMS]: arm, **difference, **sizes})
+        return found
+
+    def difference(self, asked: pd.DataFrame, limits: Limits, margin: float) -> pd.DataFrame:
+        asked = with_numbers(asked, self.law)
+        rows, found = self._given(asked), []
+        for place in range(len(asked)):
+            setup = {name: asked[name].iloc[place] for name in self._of_setup(asked)}
+            given = {str(key): rows[key].iloc[place] for key in rows}
+            found += self.compared(given, replace(limits, setup=setup), margin=margin)
+        return pd.DataFrame(found)
 
     def options(self, given: Mapping[str, Any], limits: Limits) -> list[recipes.Option]:
         """Return the best runs that have these values, which are given by key."""
         recipes.check_size_is_known(self.law, given, limits)
         search = partial(recipes.ranked_options, self.law, self.estimate.rows, self.estimate.best)
         if limits.sets_the_budget:
-            return best_for_budget(search, self.law, self.estimate.rows, given, limits)
-        return search(given, limits)
+            found = best_for_budget(search, self.law, self.estimate.rows, given, limits)
+        else:
+            found = search(given, limits)
+        if self.is_comparison and len(found) > 1:
+            losses = self.outlook(pd.DataFrame([each.run for each in found]))["loss"]
+            found = [found[place] for place in np.argsort(losses, kind="stable")]
+        return found
 
     def allocate(self, asked: pd.DataFrame, limits: Limits) -> pd.DataFrame:
         law, asked = self.law, with_numbers(asked, self.law)

@@ -4,7 +4,7 @@ In each, `rows` holds runs, with a column for each role, and `fitted` is the law
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import pandas as pd
 
@@ -41,6 +41,8 @@ class Comparison(TypedDict):
     column: str  # that names the recipe; several are joined by commas
     reference: str
     verdict: str  # one sentence
+    at: NotRequired[dict[str, float]]  # the sizes of the run that the verdict is about
+    trends: NotRequired[dict[str, str]]  # how each arm's gain moves over the runs, in words
     paired: list[Paired]
     by_size: list[AtSize]
     by_compute: list[AtCompute]
@@ -212,3 +214,10 @@ class TunedSetting(Panel):
     runs: Series
     middle: dict[str, float]  # of the runs' N and D; the curve passes through it
     scaled_to_tokens: float | None  # the D to which the runs were moved along the law, if they were
+
+
+@dataclass(frozen=True)
+class DifferenceByCompute(Panel):
+    comparison: Comparison
+    curves: pd.DataFrame  # with `arm`, `flops`, `difference`, `low` and `high`
+    pairs: pd.DataFrame  # with the first three of those, where the arm and the reference were both run

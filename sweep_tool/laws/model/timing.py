@@ -57,6 +57,12 @@ class Timing:
         speed = self.speed(setup)
         return speed.hours(run["N"], 1.0, self._settings(speed, run, setup))
 
+    def doubt_of_ratio(self, one: Rows, other: Rows, setup: Setup) -> float:
+        """Return the variance of the log of the ratio of two runs' speeds."""
+        speed = self.speed(setup)
+        first, second = (speed.slopes(run["N"], self._settings(speed, run, setup)) for run in (one, other))
+        return float((first - second) @ np.array(speed.covariance) @ (first - second))
+
     def columns(self, runs: Rows, flops: Array, setup: Setup) -> dict[str, Array]:
         """Return the GPU-hours of some runs, the hours on the clock and the money, as far as they are known."""
         speed = self.speed(setup)

@@ -120,6 +120,7 @@ def _shares_among(runs: Runs, names: list[str]) -> list[str]:
 
 # The main part.
 
+SEEDS = "seeds averaged"  # a column of the rows, where some have several
 # Reasons for leaving a row out. Saved fits hold them as keys, which `were_tuned` looks up, so do not reword them.
 _NOT_THE_WINNER = "not the best of its tuned point"
 _NOT_THE_BEST_RATE = "not the best learning rate of its point"
@@ -182,7 +183,7 @@ def average_seeds(runs: Runs, point: list[str]) -> None:
     for positions in settings.indices.values():
         losses[positions] = mean_over_seeds(losses[positions]).mean
     replicated = settings.seed.transform("nunique") > 1
-    runs.rows = rows.assign(loss=rows.loss.mask(replicated, losses))
+    runs.rows = rows.assign(loss=rows.loss.mask(replicated, losses), **{SEEDS: settings.seed.transform("nunique")})
     runs.drop(replicated & (settings.cumcount() > 0), "averaged with another seed")
 
 

@@ -7,7 +7,7 @@ from matplotlib.typing import ColorType
 from sweep_tool.laws.answers import panels
 from sweep_tool.laws.answers.panels import Comparison
 from sweep_tool.laws.result import Fit
-from sweep_tool.show.panels.marks import GREY, arm_colours, curve, key, log_axis, span
+from sweep_tool.show.panels.marks import GREY, arm_colours, curve, dots, key, log_axis, span
 
 
 def _colours(comparison: Comparison) -> dict[str, ColorType]:
@@ -65,5 +65,22 @@ def _label(axes: Axes, comparison: Comparison, resource: str, where: str) -> Non
     axes.axhline(1, color=GREY, linewidth=0.8)
     axes.set(
         ylabel=f"{resource} that {comparison['reference']} needs (×)", title=f"Gain in {resource.lower()}, {where}"
+    )
+    key(axes, comparison["column"])
+
+
+def difference(axes: Axes, fit: Fit, panel: panels.DifferenceByCompute) -> None:
+    comparison = panel.comparison
+    for arm, own in panel.curves.groupby("arm"):
+        colour, pairs = _colours(comparison)[str(arm)], panel.pairs[panel.pairs.arm == arm]
+        curve(
+            axes, own.flops, 100 * own.difference, low=100 * own.low, high=100 * own.high, colour=colour, label=str(arm)
+        )
+        dots(axes, pairs.flops, 100 * pairs.difference, colour)
+    axes.axhline(0, color=GREY, linewidth=0.8)
+    axes.axvline(comparison["at"]["flops"], color=GREY, linewidth=0.8, linestyle="--")
+    log_axis(axes, "x", "C", panel.curves.flops)
+    axes.set(
+        ylabel=f"Loss against {comparison['reference']} (%)", title="Difference; the verdict is at the dashed line"
     )
     key(axes, comparison["column"])

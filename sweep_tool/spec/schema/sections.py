@@ -99,6 +99,7 @@ class Target(Model):
         default=[], description="Tables or sweep files whose runs are fitted too, relative to this file."
     )
     within: Share | None = Field(default=None, description="Stop once every 95% half-width is this small, as in 2%.")
+    margin: Share = Field(default=0.001, description="Under fit.compare, a difference that is too small to matter.")
     parallel: Count = Field(default=1, description="Points under way at once.")
     confirm: bool = Field(default=False, description="Record the prediction, and then train the target itself.")
 
