@@ -55,8 +55,9 @@ def _with_total_size(law: Law, runs: Runs) -> Cost:
     ratios = (read_numbers(runs, "N", total) / runs.rows.N).to_numpy()
     if cost.weight_bytes or not np.isfinite(ratios).all():
         return cost
-    for name in (name for name in ("bits", *numbers) if name not in SIZES and name.isidentifier()):
-        design = np.column_stack([np.ones(len(ratios)), np.broadcast_to(numbers[name], len(ratios)) * (name != "bits")])
+    variables = {name: values for name, values in numbers.items() if name not in SIZES and name.isidentifier()}
+    for name, values in ({"0": 0.0} | variables).items():  # a constant ratio is tried first
+        design = np.column_stack([np.ones(len(ratios)), np.broadcast_to(values, len(ratios))])
         start, slope = np.linalg.lstsq(design / ratios[:, None], np.ones(len(ratios)), rcond=None)[0]
         if np.abs(design @ [start, slope] / ratios - 1).max() < _NEARLY:
             return replace(cost, weight_bytes=f"N * ({start:.6g} + {slope:.6g} * {name}) * bits / 8")

@@ -53,7 +53,10 @@ def test_intervals_hold_a_planted_gain_about_95_times_in_100(gain, lacks_largest
     [
         (1.3, ["new wins at the largest runs (1B parameters, 30B tokens)", "worth 1.", "no clear change with scale"]),
         (lambda size: 1.8 * (size / 3e7) ** -0.1, ["new wins", "so the gain shrinks with scale"]),
-        (lambda size: 1.42 * (size / 3e7) ** -0.1, ["There is no clear winner", "so the gain shrinks with scale"]),
+        (
+            lambda size: 1.42 * (size / 3e7) ** -0.1,
+            ["There is no clear winner at the largest runs", "the gain shrinks"],
+        ),
         (lambda size: 0.9 * (size / 3e7) ** -0.1, ["base wins at the largest runs", "so the gain grows with scale"]),
         (1, ["There is no clear winner"]),
     ],
@@ -189,10 +192,11 @@ def test_a_sweep_file_asks_for_a_comparison(project):
 
 @pytest.mark.slow
 def test_the_published_optimizers(project):
-    printed = project.run("fit", outside("tables/optimizers.csv"), "--compare", "optimizer", "--json").stdout
+    at = ["--predict", "N=1.2B,D=24B"]
+    printed = project.run("fit", outside("tables/optimizers.csv"), "--compare", "optimizer", *at, "--json").stdout
     found = json.loads(printed)["comparison"]
     gains = pd.DataFrame(found["by_size"]).groupby("recipe").multiplier.agg(list)
     assert 1.25 <= gains["muon"][0] <= 1.45
     assert 1.05 <= gains["muon"][-1] <= 1.2
     assert max(gains["lion"]) < 1.05
-    assert "muon" in found["verdict"] and "shrinks with scale" in found["verdict"]
+    assert found["verdict"].startswith("muon wins at the run in question") and "shrinks with scale" in found["verdict"]

@@ -96,6 +96,16 @@ def test_what_is_no_score_and_what_is_no_loss_are_refused(options, message):
         fit(wide(optimizer=["adamw", "muon"]), **options)
 
 
+def test_a_harness_file_with_hundreds_of_numbers_gives_no_warning(project, recwarn):
+    table = wide().assign(name=lambda rows: [f"run{number}" for number in rows.index])
+    for row in table.to_dict("records"):
+        results = {f"exam{number}": {"acc,none": row["eval/hard/acc"], "acc_stderr,none": 0.01} for number in range(60)}
+        config = {"model_args": f"pretrained={row['name']}"}
+        project.write(f"{row['name']}.json", json.dumps({"results": results, "config": config}))
+    fit([table[["name", "N", "D", "loss"]], *(f"{name}.json" for name in table.name)], score="exam1.acc")
+    assert not [each for each in recwarn if each.category is pd.errors.PerformanceWarning]
+
+
 def test_the_harnesss_files_join_their_runs(project):
     table = wide().assign(name=lambda rows: [f"run{number}" for number in rows.index])
     table[["name", "N", "D", "loss"]].to_csv("runs.csv", index=False)
@@ -145,7 +155,8 @@ def test_a_target_whose_metric_is_a_score(project):
     (target,) = project.look("status")["targets"]
     (score,) = target["scores"]
     assert target["predicted"] == approx(target["observed"], rel=0.03)
-    assert score["low"] < true_score(target["observed"], 3.0) < score["high"]
+    assert score["low"] < target["observed"] == approx(true_score(target["of_loss"]["observed"], 3.0))
+    assert target["observed"] < score["high"] == target["high"]
     assert score["value"] == approx(sweep_tool.fit(project.file).predict(1e9, 1e11).score.item(), abs=1e-4)
 
 

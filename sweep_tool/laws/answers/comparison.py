@@ -54,7 +54,7 @@ def verdict(
     trends: Mapping[str, str] | None = None,
 ) -> str:
     """`differences` are the rows of `Fit.difference` for one run, which `place` names."""
-    best, *others = sorted(differences, key=lambda each: each["difference"])
+    best, *others = sorted(differences, key=_rank)
     trend, where = (trends or {}).get(best[column]), f"at {place} ({_sizes(best)})"
     arm, reference = (_named(each, column) for each in (best[column], reference))
     rival = f"{arm}, the best of the others," if others else arm
@@ -73,6 +73,11 @@ def verdict(
     parts += [trend] if trend else []
     parts += [f"they are predicted to cross at {best['crossing']:.1g} FLOPs"] if pd.notna(best["crossing"]) else []
     return "; ".join(parts) + "."
+
+
+def _rank(row: Mapping[str, Any]) -> tuple[int, float]:
+    """Of the arms that are in doubt, the one that is nearest to winning comes first."""
+    return {"better": (0, row["difference"]), "worse": (2, row["difference"])}.get(row["verdict"], (1, row["high"]))
 
 
 def _named(arm: str, column: str) -> str:
@@ -94,11 +99,12 @@ def _trend(by_compute: Multipliers, arm: str) -> str:
     change = by_compute.posterior.factor(last - first, _TREND_CONFIDENCE)
     if change.low <= 1 <= change.high or abs(np.log(change.value)) <= _SMALLEST_CHANGE:
         return "the runs show no clear change with scale"
-    start, end = (by_compute.posterior.factor(each).value for each in (first, last))
-    moves = f"over the runs, {arm} goes from {start:.2f}× to {end:.2f}× the compute"
-    if (start - 1) * (end - 1) < 0 and min(abs(np.log(start)), abs(np.log(end))) > _SMALLEST_CHANGE:
+    start, end = map(by_compute.posterior.factor, (first, last))
+    moves = f"over the runs, {arm} goes from {start.value:.2f}× to {end.value:.2f}× the compute"
+    if end.high < 1 < start.low or start.high < 1 < end.low:
         return f"{moves}, so the gain reverses with scale"
-    return f"{moves}, so the gain {'grows' if abs(np.log(end)) > abs(np.log(start)) else 'shrinks'} with scale"
+    grows = abs(np.log(end.value)) > abs(np.log(start.value))
+    return f"{moves}, so the gain {'grows' if grows else 'shrinks'} with scale"
 
 
 # The whole comparison.

@@ -74,7 +74,7 @@ def join(parts: Mapping[str, Part], options: Options) -> tuple[pd.DataFrame, Opt
         swept += table.attrs.get("swept", [])
         common = {COMMON_NAMES[role]: values for role, values in by_role.items()}
         states = states_of(table, roles)
-        table = table.drop(columns=[*renamed, *roles.names(Role.STATE)]).assign(**common, state=states, source=source)
+        table = _without(table, [*renamed, *roles.names(Role.STATE)]).assign(**common, state=states, source=source)
         tables.append(table.set_axis([f"{source}:{row}" for row in table.index]))
     if unused:
         raise SweepError(f"no source has the column '{min(unused)}'")
@@ -99,6 +99,11 @@ def join(parts: Mapping[str, Part], options: Options) -> tuple[pd.DataFrame, Opt
         batch=common_name(Role.BATCH),
         run=common_name(Role.RUN),
     ).for_columns(joined.columns)
+
+
+def _without(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Drop columns. The copy joins the rest into blocks, or pandas would warn at each column added to a wide table."""
+    return table.drop(columns=columns).copy()
 
 
 def _has(table: pd.DataFrame, name: str, role: Role) -> bool:
@@ -147,7 +152,7 @@ def under_own_names(
             used.add(old)
         elif name in read:
             raise SweepError(f"the law reads {name}, and there is no such column; add it{suggest(name, table.columns)}")
-    return table.drop(columns=list(used)).assign(**new)
+    return _without(table, list(used)).assign(**new)
 
 
 def _with_known_loss(table: pd.DataFrame, loss: str) -> pd.DataFrame:
