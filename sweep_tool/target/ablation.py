@@ -13,7 +13,7 @@ from sweep_tool.target.picker import Picker
 from sweep_tool.target.pool import Goal
 
 # The verdict is looked at after every run. So an arm is left only when a surer interval than 95% decides it.
-_CONFIDENCE_TO_STOP = 0.995
+_CONFIDENCE_TO_STOP = 0.98
 _FEWEST_PAIRS, _FEWEST_SCALES = 5, 3
 _COST_POWER = 0.6
 _MAX_WEIGHED = 1200  # points of one arm and the reference

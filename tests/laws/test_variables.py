@@ -134,7 +134,8 @@ def test_a_kind_is_saved_drawn_and_typeset(kind, tmp_path):
     assert loaded.predict(3e9, 6e10, **settings).equals(found.predict(3e9, 6e10, **settings))
     assert loaded.allocate(1e21).equals(found.allocate(1e21))
 
-    (axes,) = [each for each in sweep_tool.plot(loaded).axes if each.get_title() == "At N = 1B, D = 30B"]
+    title = f"At N = {'679M' if kind == 'shape' else '1B'}, D = 30B"  # the largest run
+    (axes,) = [each for each in sweep_tool.plot(loaded).axes if each.get_title() == title]
     assert any("best" in text.get_text() for text in [axes.get_legend().get_title(), *axes.get_legend().get_texts()])
     paper.write(loaded, tmp_path / "fit.tex", [loaded.allocate(1e21).to_dict("records")])
     assert f"& {kind} &" in (tmp_path / "fit.tex").read_text()
@@ -269,6 +270,14 @@ def test_a_category_that_is_spelt_in_two_ways_is_named():
     table = grid(optimizer=["adamw", "muon"])
     table.loc[[3, 9], "optimizer"] = "Muon"
     assert "optimizer has both 'Muon' and 'muon'" in fit(table, variables="OPTIM*").warnings[0]
+
+
+def test_no_difference_depends_on_the_reference():
+    table = grid(count=14, optimizer=["adamw", "muon"], noise=0.005)
+    one, other = (
+        fit(table, compare="optimizer", reference=name).difference(7e9, 1e11).iloc[0] for name in ("adamw", "muon")
+    )
+    assert np.log1p([one.difference, one.low]) == approx(-np.log1p([other.difference, other.high]), abs=3e-4)
 
 
 def test_no_prediction_depends_on_the_reference():

@@ -67,13 +67,16 @@ class Differences:
         return np.log(self.law.loss(self.estimate.best, self.tuned(rows.assign(**{self.key: arm})))[0])
 
     def corrections(self, rows: pd.DataFrame) -> Array:
-        """Return what to add to the law's log loss, so that each arm has the difference that is found here."""
+        """Return what to add to the law's log loss, so that each arm has the difference that is found here.
+
+        The arms' mean stays as the law has it, so that it does not matter which of them is the reference.
+        """
+        shares = self.estimate.rows[self.key].value_counts(normalize=True)
         found = np.zeros(len(rows))
         for arm, contrast in self.contrasts.items():
-            if (is_own := (rows[self.key] == arm).to_numpy()).any():
-                own = rows[is_own]
-                placed = contrast.place(own)
-                found[is_own] = contrast.middles(placed) + placed.reference - self._log_loss(own, arm)
+            placed = contrast.place(rows.assign(**{self.key: arm}))
+            against_reference = contrast.middles(placed) + placed.reference - self._log_loss(rows, arm)
+            found += against_reference * ((rows[self.key] == arm).to_numpy() - shares[arm])
         return found
 
     def _scaled(self, run: Run, factors: Array) -> pd.DataFrame:
@@ -91,6 +94,9 @@ class Differences:
         along = self._log_loss(self._scaled(reference, _FACTORS), self.reference)
         level = np.interp(0, np.log(_FACTORS), along)
         apart = placed.reference.item() - level  # as when a slower arm gets less compute
+        if any(own[role] != reference[role] for role in self.law.sizes):
+            there, here = self.corrections(pd.DataFrame([{**own, self.key: self.reference}, reference]))
+            apart += there - here
         bounds = contrast.bounds(placed, confidence, doubt=doubt * placed.slopes.mean() ** 2)
         middle, low, high = (float(np.expm1(each.item() + apart)) for each in bounds)
         log_factor = np.interp(-(level + np.log1p(middle)), -along, np.log(_FACTORS), left=np.nan, right=np.nan)

@@ -2,7 +2,7 @@
 
 Runs that differ in one thing share nearly all of the law's error, so their difference is known far better than either
 loss. Each run is first moved along the law to its arm's best hyperparameters. What is left of its distance from the
-reference's law has three parts:
+middle of the two arms' laws has three parts, of which none depends on which arm is the reference:
 
 1. What both arms share: the law's misfit, and the luck of that size and length.
 2. The difference. Most of it is a constant share of the loss, or a constant gain in N or D. It may also drift with
@@ -46,14 +46,15 @@ _MOST_RUNS = 300
 class Placed:
     """Runs as the process sees them."""
 
-    is_arm: Array
+    side: Array  # 1/2 for the arm and -1/2 for the reference: the share of the difference that a run shows
     reference: Array  # the reference's log loss there, at its best hyperparameters
+    between: Array  # the mean of that and the arm's
     untuned: Array  # how far its own hyperparameters raise a run's log loss
     untuned_slopes: Array  # of that, along each direction of the law's prior
     roughness: Array
     coordinates: Array  # apart from hyperparameters
     sizes: Array  # the logs of N and D, or of C
-    slopes: Array  # of the reference's log loss in those
+    slopes: Array  # of `between` in those
 
     def only(self, places: Array) -> "Placed":
         return Placed(**{name: values[places] for name, values in vars(self).items()})
@@ -73,7 +74,7 @@ class _Component(NamedTuple):
     weights: Array  # the log posterior of each noise
     basis: Array  # which whitens the runs
     variances: Array  # along that basis, for each noise
-    pulls: Array  # the runs' distances from the reference's law, in that basis
+    pulls: Array  # the runs' distances from the middle of the arms' laws, in that basis
 
 
 class Bounds(NamedTuple):
@@ -92,29 +93,34 @@ class Contrast:
         self.seen = self.place(rows)
         self.middle = self.seen.sizes.mean(axis=0)
         self.seeds = rows[SEEDS].to_numpy() if SEEDS in rows else np.ones(len(rows))
-        self.distances = np.log(rows.loss.to_numpy()) - self.seen.untuned - self.seen.reference
-        self.usual = np.average(self.distances, weights=self.seen.is_arm)
+        self.distances = np.log(rows.loss.to_numpy()) - self.seen.untuned - self.seen.between
+        self.usual = np.mean(self.distances / self.seen.side)  # roughly the difference
 
     def place(self, rows: pd.DataFrame) -> Placed:
         law, nudged = self.law, self.model.nudged
         best = {name: values[:1] for name, values in nudged.items()}
-        as_reference = self.tuned(rows.assign(**{self.arms.key: self.arms.reference}))
+        as_both = [self.tuned(rows.assign(**{self.arms.key: arm})) for arm in (self.arms.reference, self.arm)]
         own, at_best = Sites.of(law, nudged, rows), Sites.of(law, nudged, self.tuned(rows))
 
         def log_loss(runs: pd.DataFrame) -> Array:
             return np.log(law.loss(best, runs)[0])
 
-        larger = [as_reference.assign(**{role: as_reference[role] * np.exp(_STEP)}) for role in law.sizes]
+        def between_if_larger(role: str) -> Array:
+            return np.mean([log_loss(each.assign(**{role: each[role] * np.exp(_STEP)})) for each in as_both], axis=0)
+
+        reference, of_arm = map(log_loss, as_both)
+        between = (reference + of_arm) / 2
         others = (each for each in law.inputs if not isinstance(each, Hyperparameter) and each is not self.arms)
         return Placed(
-            is_arm=1.0 * (rows[self.arms.key] == self.arm).to_numpy(),
-            reference=log_loss(as_reference),
+            side=(rows[self.arms.key] == self.arm).to_numpy() - 0.5,
+            reference=reference,
+            between=between,
             untuned=own.log_loss - at_best.log_loss,
             untuned_slopes=own.slopes - at_best.slopes,
             roughness=own.roughness,
             coordinates=np.column_stack([column for each in others for column in _coordinates(each, rows)]),
             sizes=np.log(rows[law.sizes].to_numpy(float)),
-            slopes=np.column_stack([(log_loss(each) - log_loss(as_reference)) / _STEP for each in larger]),
+            slopes=np.column_stack([(between_if_larger(role) - between) / _STEP for role in law.sizes]),
         )
 
     def _of_difference(self, one: Placed, other: Placed, scales: _Scales) -> Array:
@@ -128,11 +134,11 @@ class Contrast:
 
     def _of_runs(self, one: Placed, other: Placed, scales: _Scales) -> Array:
         shared = _MISFIT**2 * _nearness(one, other, _LENGTH) + scales.luck**2 * _nearness(one, other, _SAME)
-        difference = np.outer(one.is_arm, other.is_arm) * self._of_difference(one, other, scales)
+        difference = np.outer(one.side, other.side) * self._of_difference(one, other, scales)
         return shared + difference + one.untuned_slopes @ other.untuned_slopes.T
 
     def _loudness(self, runs: Placed, growth: float) -> Array:
-        return np.exp(growth * np.maximum(runs.reference - self.seen.reference.min(), 0))
+        return np.exp(growth * np.maximum(runs.between - self.seen.between.min(), 0))
 
     @cached_property
     def _components(self) -> list[_Component]:
@@ -160,7 +166,7 @@ class Contrast:
         weights = np.eye(len(runs.sizes)) if weights is None else weights
         means, variances = [], []
         for scales, _, basis, own, pulls in self._components:
-            shared = weights @ (self._of_difference(runs, self.seen, scales) * self.seen.is_arm) @ basis
+            shared = weights @ (self._of_difference(runs, self.seen, scales) * self.seen.side) @ basis
             prior = np.einsum("ij,jk,ik->i", weights, self._of_difference(runs, runs, scales), weights, optimize=True)
             means.append((pulls / own) @ shared.T)
             variances.append(np.maximum(prior - (1 / own) @ shared.T**2, 1e-12) + doubt)
@@ -171,7 +177,7 @@ class Contrast:
         weights = self._weights.reshape(len(self._components), -1)
         return sum(
             (
-                (self._of_difference(runs, self.seen, scales) * self.seen.is_arm) @ (basis @ (weight @ (pulls / own)))
+                (self._of_difference(runs, self.seen, scales) * self.seen.side) @ (basis @ (weight @ (pulls / own)))
                 for (scales, _, basis, own, pulls), weight in zip(self._components, weights, strict=True)
             ),
             start=np.zeros(len(runs.sizes)),
@@ -191,10 +197,10 @@ class Contrast:
         with_runs, with_goals = self._of_runs(seen, runs, scales), self._of_difference(seen, goals, scales)
         solved = np.linalg.solve(self._of_runs(seen, seen, scales) + own_noise, with_runs)
         covariance = self._of_runs(runs, runs, scales) - with_runs.T @ solved
-        shared = runs.is_arm[:, None] * self._of_difference(runs, goals, scales)
+        shared = runs.side[:, None] * self._of_difference(runs, goals, scales)
         return Prospects(
             covariance + np.diag(noises(runs) + runs.roughness**2),
-            shared - solved.T @ (seen.is_arm[:, None] * with_goals),
+            shared - solved.T @ (seen.side[:, None] * with_goals),
         )
 
 
