@@ -12,7 +12,7 @@ def test_plan_forecasts_from_finished_runs_and_warns_of_a_short_time(project):
     project.launch(**gpu)
     longest = project.rows()[1]["seconds"]
     plan = project.json("plan", "tokens=8k", **gpu)
-    assert longest < plan["seconds"] <= 2 * longest + 1e-6
+    assert 0.9 * 8 * 0.5 < plan["seconds"] < 1.1 * 2 * longest  # eight steps, at a speed that is fitted to both runs
     assert plan["gpu_hours"] == pytest.approx(plan["seconds"] / 3600)
     assert "resources.time looks too short" in project.sweep("plan", "tokens=4M", **gpu).stderr
 

@@ -174,9 +174,18 @@ def test_a_target_that_names_no_width_is_predicted_at_each(project):
     assert [each.group for each in last.prediction.forecasts()] == ["2", "4", "16"]
     for each in last.prediction.forecasts():
         assert each.low < true_loss({"n_params": 1280e6, "tokens": 32e9, "bits": int(each.group)}) < each.high
+    assert last.prediction.best_bits().endswith("the runs cannot tell 4 from 2")  # the truth is within 1%
+
+
+@pytest.mark.slow
+def test_a_width_that_is_clearly_best_in_the_targets_memory_is_named(project):
+    def loss(args):
+        return true_loss(args | {"n_params": args["n_params"] / (1.5 if args["bits"] == 2 else 1)})
+
+    _, last = played(project, "+bits=2,4,16", "budget.flops=2e19", loss=loss)
     verdict = last.prediction.best_bits()
     assert verdict.startswith("4 if the weights must fit in the target's 320MB: 640M parameters at 4 beat 1.28B at 2")
-    at_2, at_4 = (true_loss({"n_params": 2560e6 / bits, "tokens": 32e9, "bits": bits}) for bits in (2, 4))
+    at_2, at_4 = (loss({"n_params": 2560e6 / bits, "tokens": 32e9, "bits": bits}) for bits in (2, 4))
     low, high = map(float, re.search(r"95%: (\S+)% to (\S+)%", verdict).groups())
     assert 0 < low < 100 * (at_2 / at_4 - 1) < high
 

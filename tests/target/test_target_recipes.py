@@ -62,7 +62,7 @@ def test_every_output_ends_with_one_recipe_and_a_file_trains_it(study):
     launched = study.launch().stdout
     ending = launched[launched.index("\nTarget ") :]
     assert "flops=1e20\nRecipe     n_params" in ending and "000000" not in ending
-    assert ending in study.sweep("status").stdout and ending in study.sweep("fit").stdout
+    assert ending in study.sweep("status").stdout and study.sweep("fit").stdout.startswith(ending.lstrip())
     (target,) = study.look("status")["targets"]
     recipe = target["recipe"]
     assert recipe["lr_low"] < 10 / recipe["n_params"] ** 0.5 < recipe["lr_high"]
@@ -239,7 +239,7 @@ def test_status_keeps_a_prediction_only_while_nothing_changes(study, monkeypatch
     assert study.look("status") == first and first["targets"] and len(plans) == 1
     assert len(study.status("--where", "lr < 1")) == 8 and len(plans) == 1
 
-    study.run("launch", "sweep.yaml", "~target", "~budget", "name=other", "lr=0.001", "n_params=160M", "tokens=4B")
+    study.run("launch", "sweep.yaml", "~target", "~budget", "name=other", "lr=0.001", "n_params=80M", "tokens=4B")
     second = study.look("status")
     assert len(second["runs"]) == 9 and second["targets"] != first["targets"]
     study.write("sweep.yaml", SWEEP.replace("1e20", "2e20"))

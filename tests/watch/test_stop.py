@@ -91,7 +91,9 @@ stop: {behind: 1%}
     project.launch()
     states = project.states()
     assert "pruned" in states and set(states) == {"done", "pruned"}
-    assert project.json("fit")["n_runs"] == states.count("done")
+    law = project.json("fit")
+    assert law["left_out"]["pruned"] == states.count("pruned")
+    assert law["n_runs"] + law["left_out"].get("blew up", 0) == states.count("done")  # some end at twice the loss
 
 
 @pytest.mark.parametrize(

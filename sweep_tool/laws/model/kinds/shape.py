@@ -45,9 +45,9 @@ class Shape(Variable):
     sides: dict[str, str]  # the key of the width and then that of the depth, or just one of them
     steps: list[int]  # of which each side is a multiple
     terms: list[list[float]]  # of the size: a coefficient, and the power of each side
-    ladder: tuple[float, float]  # the usual log width is the first, plus the second times the log depth
+    ladder: list[float]  # the usual log width is the first, plus the second times the log depth
     is_free: bool  # whether the runs vary the aspect
-    tokens: tuple[float, float] | None  # likewise their log in that of the size, if each shape had just one length
+    tokens: list[float] | None  # likewise their log in that of the size, if each shape had just one length
     is_size_assumed: bool
 
     @classmethod
@@ -73,7 +73,7 @@ class Shape(Variable):
             terms=terms,
             ladder=ladder,
             is_free=is_free,
-            tokens=(float(start), float(slope)) if has_one_length else None,
+            tokens=[float(start), float(slope)] if has_one_length else None,
             is_size_assumed=runs.is_size_assumed,
         )
 
@@ -221,13 +221,13 @@ def _size_terms(sides: Array, sizes: Array) -> list[list[float]]:
     return best[1]
 
 
-def _ladder(logs: Array) -> tuple[tuple[float, float], bool]:
+def _ladder(logs: Array) -> tuple[list[float], bool]:
     """Return the line of the log width in the log depth, and whether the runs leave that line."""
     if len(logs) == 1:
-        return (0.0, 1.0), False
+        return [0.0, 1.0], False
     width, depth = logs
     if np.ptp(depth) > 0:
         slope, start = np.polyfit(depth, width, 1)
         if slope > 0.2 and np.std(width - start - slope * depth) < _ON_A_LADDER:
-            return (float(start), float(slope)), False
-    return (float((width - depth).mean()), 1.0), True
+            return [float(start), float(slope)], False
+    return [float((width - depth).mean()), 1.0], True
