@@ -78,3 +78,12 @@ def test_a_gain_that_fades_with_tokens_alone_is_said_to():
 def test_published_differences_err_less_than_their_mean_does():
     found = published_scores(outside("tables"))
     assert (found.error <= found.of_the_mean).all() and np.average(found.coverage, weights=found.pairs) >= 0.9
+
+
+def test_a_large_gain_in_size_shrinks_towards_the_floor():
+    table = pd.concat([grid().assign(arm="base"), grid().assign(arm="new")], ignore_index=True)
+    is_new = table.arm == "new"
+    table.loc[is_new, "loss"] = list(map(true_loss, 5 * table.N[is_new], table.D[is_new]))
+    found = fit(table, compare="arm", draws=10).difference(1e10, 2e11).iloc[0]
+    truth = true_loss(5e10, 2e11) / true_loss(1e10, 2e11) - 1
+    assert found.low < truth < found.high and found.difference == approx(truth, rel=0.25)

@@ -69,14 +69,15 @@ class Differences:
     def corrections(self, rows: pd.DataFrame) -> Array:
         """Return what to add to the law's log loss, so that each arm has the difference that is found here.
 
-        The arms' mean stays as the law has it, so that it does not matter which of them is the reference.
+        The arm with the most runs stays as the law has it, so that it does not matter which is the reference.
         """
-        shares = self.estimate.rows[self.key].value_counts(normalize=True)
+        anchor = self.estimate.rows[self.key].value_counts(sort=False).idxmax()
         found = np.zeros(len(rows))
         for arm, contrast in self.contrasts.items():
-            placed = contrast.place(rows.assign(**{self.key: arm}))
-            against_reference = contrast.middles(placed) + placed.reference - self._log_loss(rows, arm)
-            found += against_reference * ((rows[self.key] == arm).to_numpy() - shares[arm])
+            signs = (rows[self.key] == arm).to_numpy() - float(arm == anchor)
+            if signs.any():
+                placed = contrast.place(rows.assign(**{self.key: arm}))
+                found += signs * (contrast.middles(placed) + placed.reference - self._log_loss(rows, arm))
         return found
 
     def _scaled(self, run: Run, factors: Array) -> pd.DataFrame:

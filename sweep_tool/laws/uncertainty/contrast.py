@@ -95,6 +95,8 @@ class Contrast:
         self.seeds = rows[SEEDS].to_numpy() if SEEDS in rows else np.ones(len(rows))
         self.distances = np.log(rows.loss.to_numpy()) - self.seen.untuned - self.seen.between
         self.usual = np.mean(self.distances / self.seen.side)  # roughly the difference
+        # A large difference may well be a large gain, which shrinks as the loss nears its floor.
+        self.gain = max(_GAIN, abs(self.usual / self.seen.slopes.sum(axis=1).mean()))
 
     def place(self, rows: pd.DataFrame) -> Placed:
         law, nudged = self.law, self.model.nudged
@@ -130,7 +132,7 @@ class Contrast:
             _WIGGLE**2 * _nearness(one, other, _LENGTH)
             + (_LEAST_BY_SIZE**2 + (scales.by_size * self.usual) ** 2) * alike
         )
-        return _SHARE**2 + _GAIN**2 * one.slopes @ other.slopes.T + drifts + wiggles
+        return _SHARE**2 + self.gain**2 * one.slopes @ other.slopes.T + drifts + wiggles
 
     def _of_runs(self, one: Placed, other: Placed, scales: _Scales) -> Array:
         shared = _MISFIT**2 * _nearness(one, other, _LENGTH) + scales.luck**2 * _nearness(one, other, _SAME)
