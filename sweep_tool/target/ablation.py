@@ -15,6 +15,7 @@ from sweep_tool.target.pool import Goal
 # The verdict is looked at after every run. So an arm is left only when a surer interval than 95% decides it.
 _CONFIDENCE_TO_STOP = 0.98
 _FEWEST_PAIRS, _FEWEST_SCALES = 5, 3
+_FEWEST_PAIRS_FOR_A_TREND = 25  # among a dozen pairs, noise alone often looks like a trend that changes the winner
 _COST_POWER = 0.6
 _MAX_WEIGHED = 1200  # points of one arm and the reference
 
@@ -75,10 +76,12 @@ class Pairs:
     def _undecided(self, fitted: FittedLaw) -> list[str]:
         rows = [row for goal in self.goals for row in differences_at(goal, fitted, self.margin, _CONFIDENCE_TO_STOP)]
         arms = {next(iter(row.values())) for row in rows if row["verdict"] == "undecided"}
+        crossed = {next(iter(row.values())) for row in rows if row["crossing"] and row["crossing"] < row["flops"]}
         for arm in fitted.differences.contrasts:
+            fewest = _FEWEST_PAIRS_FOR_A_TREND if arm in crossed else _FEWEST_PAIRS
             paired = self.is_alive & (self.pool.groups == arm) & self.has_reference
             scales = self.pool.points[paired][self.pool.law.sizes].drop_duplicates()
-            if len(set(self.pool.sites[paired])) < _FEWEST_PAIRS or len(scales) < _FEWEST_SCALES:
+            if len(set(self.pool.sites[paired])) < fewest or len(scales) < _FEWEST_SCALES:
                 arms.add(arm)
         return sorted(arms)
 

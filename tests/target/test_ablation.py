@@ -74,3 +74,9 @@ def test_every_output_has_the_verdict_at_the_target(project):
     by_arm = {each["group"]: each["predicted"] for each in found["targets"]}
     assert by_arm["fades"] / by_arm["none"] - 1 == pytest.approx(found["differences"][0]["difference"], abs=1e-4)
     assert project.json("fit", "--predict", "N=30M,D=1B")["differences"][0]["verdict"] == "better"
+
+
+@pytest.mark.slow
+def test_a_chance_trend_among_a_few_pairs_does_not_end_the_sweep(tmp_path):
+    _, (found,) = play(tmp_path, WORLDS["no effect"], 110)  # its first 11 pairs seem to lose 1% at the target
+    assert found["verdict"] == "undecided"
