@@ -4,10 +4,12 @@ import json
 import math
 import random
 
+from sweep_tool.planning.run import Run
 from sweep_tool.run.attempt.outcome import Exit, conclude
 from sweep_tool.store.records import Claim
 from sweep_tool.store.store import Store
 
+ANY_RUN = Run(id="", trainer={"command": ["train"]}, resources={})
 STEPS = 10_000
 # muon is better wherever both ran, but has no result at the largest size. So adamw has the best run and the best mean.
 STUDY = """
@@ -33,7 +35,7 @@ def record(store, run, reports, error=""):
     attempt.claim(claim)
     attempt.file("metrics.jsonl").write_text("".join(json.dumps(report) + "\n" for report in reports))
     attempt.file("stderr.log").write_text(error or "training\n")
-    ending = conclude(attempt, claim, Exit(code=int(bool(error))), 600, can_resume=True).ending
+    ending = conclude(ANY_RUN, attempt, claim, {}, Exit(code=int(bool(error))), 600).ending
     ending.receipts = []
     attempt.end(ending)
 

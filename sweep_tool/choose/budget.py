@@ -71,6 +71,9 @@ def affordable(budget: Amounts, charges: Mapping[str, Charge], members: Sequence
         allowance.take({"gpu_hours": max(0.0, to_come)})
     for member in members:
         is_new = member.run.id not in charges
+        if not is_new and not charges[member.run.id].work.share:  # it failed at start-up, so all its cost is to come
+            is_new = True
+            allowance.take({"runs": -1})
         price = cost_of_all([Work(member.params, member.run.flops)] if is_new else [])
         if allowance.covers(price):
             allowed.add(member.run.id)

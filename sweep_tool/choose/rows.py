@@ -27,6 +27,7 @@ def sources_of(trainer: Trainer) -> str:
         trainer.diverged.pattern if trainer.diverged else None,
         *(later if any(later) else ()),
         *([sources.history] if sources.history else ()),
+        *(["framework"] if sources.framework else ()),
     )
 
 

@@ -72,6 +72,7 @@ def metrics(file: Path, words: tuple[str, ...], reread: bool, as_json: bool) -> 
     from sweep_tool.cli import printing, summaries
     from sweep_tool.launching.rereading import read_again
     from sweep_tool.run.metrics.capture import try_on
+    from sweep_tool.run.metrics.output import notes_on_unreadable
     from sweep_tool.status.opening import Query, open_planned
 
     if reread:
@@ -95,6 +96,7 @@ def metrics(file: Path, words: tuple[str, ...], reread: bool, as_json: bool) -> 
     click.echo(f"\n{printing.plural(len(caught.rows), 'row')} caught")
     for pattern, count in caught.matches.items():
         click.echo(f"{printing.plural(count, 'line'):>12}  {printing.printable(pattern)}")
+    printing.notes(notes_on_unreadable(pair for row in caught.rows for pair in row.items()), "warning")
     if log.lower().endswith(".csv") and not run.trainer.metrics.csv:
         printing.notes(["runs read such a file only if it is named under trainer.metrics, as in csv: ${run.dir}/*.csv"])
     if run.metric and run.metric not in names:

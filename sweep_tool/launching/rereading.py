@@ -12,7 +12,7 @@ from sweep_tool.store.records import FINISHED, Ending, State
 
 
 def read_again(view: View, states: Container[State] = (*FINISHED, State.FAILED)) -> tuple[View, int]:
-    """Read the logs of the runs that exited 0 and are in these states. Return the new view, and how many changed.
+    """Read the logs of the runs in these states that reached their end. Return a new view, and how many changed.
 
     A run that failed only for want of its metric becomes done. A finished run is never made unfinished.
     """
@@ -34,7 +34,9 @@ def mend_failures(view: View) -> bool:
 def _read_again(view: View, row: PlannedRow) -> bool:
     """Amend one run's record, and return whether that changed it."""
     old = view.store.read_or_explain(row.id).ending
-    if not old or old.exit_code != 0:
+    if not old or old.exit_code is None:
+        return False
+    if old.exit_code and not (old.state == State.DONE or row.run.trainer.finished):  # no pattern can mend its crash
         return False
     is_anothers = old.read_for not in (None, view.name)
     if is_anothers and old.state in FINISHED and old.sources != row.label.sources:
@@ -44,7 +46,7 @@ def _read_again(view: View, row: PlannedRow) -> bool:
     if not found:
         return False
     folder, new = found
-    if not _may_replace(old, new, row.run.metric) or (is_anothers and new.state not in FINISHED):
+    if not _may_replace(old, new, row.run.metric) or ((is_anothers or old.exit_code) and new.state not in FINISHED):
         return False
     last = view.store.attempt(row.id, old.attempt)
     for attempt in last.so_far():

@@ -140,9 +140,12 @@ def _terms(plan: Plan) -> Terms:
 def _is_retry(row: PlannedRow) -> bool:
     """Say whether the launch overrides how the run's last attempt ended, or will end.
 
-    A queued run may be another launch's retry, and a cancelled one may still be saving.
+    A queued run may be another launch's retry, and a cancelled one may still be saving. An attempt whose worker was
+    lost has no ending yet, and may turn out to be one loss too many.
     """
-    return row.status.record.cancelled or row.status.state in (State.FAILED, State.CANCELLED, State.QUEUED)
+    state, record = row.status.state, row.status.record
+    was_lost = state == State.INTERRUPTED and record.claim is not None
+    return record.cancelled or was_lost or state in (State.FAILED, State.CANCELLED, State.QUEUED)
 
 
 def _withdraw_cancel(view: View, row: PlannedRow) -> None:

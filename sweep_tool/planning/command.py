@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sweep_tool.names import flatten
+from sweep_tool.planning.config_file import split_args
 from sweep_tool.planning.run import Run, processes_per_node, world_size
 from sweep_tool.spec.language.values import fill, map_text, merge_values
 from sweep_tool.spec.schema.trainer import Flags
@@ -68,7 +69,7 @@ def filled_args(run: Run, values: Mapping[str, Any], extra: Mapping[str, Any] | 
 
 def command_line(run: Run, args: Mapping[str, Any], values: Mapping[str, Any]) -> list[str]:
     """Return the words that start a run. `args` are already filled in; `values` are for the other placeholders."""
-    flags = spell(args, run.trainer.flags)
+    flags = spell(split_args(args)[1] if run.trainer.config else args, run.trainer.flags)
     is_given_a_folder = any(word.startswith(f"{_HYDRA_FOLDER}=") for word in (*flags, *run.trainer.command))
     if run.trainer.flags.style == "hydra" and not is_given_a_folder:
         flags.append(f"{_HYDRA_FOLDER}={exactly(values['run.dir'])}")

@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-from sweep_tool.errors import Problems, suggest
+from sweep_tool.errors import Origin, Problems, SweepError, suggest
 from sweep_tool.names import flatten
 from sweep_tool.planning.assembly import Assembler, Assembly
-from sweep_tool.planning.files import Files
+from sweep_tool.planning.config_file import check_keys, split_args, values_in
+from sweep_tool.planning.files import MAX_READ, Files
 from sweep_tool.planning.key_roles import roles_of_points
 from sweep_tool.planning.parent import parent_in, without_inherited_cost
 from sweep_tool.planning.run import Run, run_id
@@ -29,6 +30,7 @@ from sweep_tool.spec.strategy_sections import PARENT, FreeKey
 from sweep_tool.spec.sweep import COMMAND_LINE, Sweep
 from sweep_tool.spec.tree import find, merge, overlaps
 from sweep_tool.suffixes import parse_count
+from sweep_tool.text import read_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +60,7 @@ class Planner:
         self.assembler = Assembler(sweep, self.files, self.reads)
         self.roles: Roles | None = None  # of the first point's keys, until the plan has those of all
         self._may_use_hydra = cache(lambda words: may_use_hydra([fill(w, self.locations) for w in words], sweep.root))
+        self._config_values = cache(lambda name: values_in(name, read_text(files.root / name, MAX_READ, name)))
         self._resources: dict[str, Resources] = {}  # validated, by the repr of what was written
 
     def point(self, cell: Cell) -> Point | None:
@@ -192,7 +195,20 @@ class Planner:
                 raise origin("env", name).error("a secret would be stored; export it, and trainers inherit it")
             if not name or "=" in name:
                 raise origin("env", name).error("is not the name of a variable")
+        if trainer.config:
+            return self._with_config(trainer, trainer.config, origin("config"))
         return self._with_quoting(trainer)
+
+    def _with_config(self, trainer: Trainer, config: str, origin: Origin) -> Trainer:
+        """Check the args against the trainer's settings file, which is one of its inputs."""
+        if "${run.config}" not in repr([trainer.command, trainer.args, trainer.env]):
+            raise origin.error("the trainer would never get the copy; put ${run.config} in its command")
+        changes, _ = split_args(trainer.args or {})
+        try:
+            check_keys(config, self._config_values(fill(config, self.locations)), changes)
+        except SweepError as error:
+            raise origin.error(str(error)) from None
+        return trainer.model_copy(update={"inputs": list(dict.fromkeys([*trainer.inputs, config]))})
 
     def _with_quoting(self, trainer: Trainer) -> Trainer:
         """Decide whether `key=value` is read by Hydra. Other programs take that style too, and keep the quotes."""

@@ -25,6 +25,7 @@ RUN_NAMES = (
     "node",
     "nodes",
     "checkpoint",
+    "match",
     "wildcard",
     "parent",
     "step",

@@ -28,7 +28,8 @@ def unpassed_nulls(planner: Planner, points: list[Point]) -> list[Unpassed]:
     found = {}
     for point, own in zip(points, args, strict=True):
         flags = point.run.trainer.flags
-        if flags.nulls is not None or flags.like_wandb or flags.style in ("none", "json"):
+        gets_nulls = flags.like_wandb or (flags.style in ("none", "json") and not point.run.trainer.config)
+        if flags.nulls is not None or gets_nulls:
             continue
         left_out = {name for name, value in own.items() if value is None}
         for setting in nulls.intersection([*point.cell, *given]):

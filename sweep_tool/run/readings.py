@@ -101,7 +101,7 @@ class Readings:
             capture.finish()
         seen = exit_seen(run, capture, code=stored.exit_code or 0)
         if stored.state in FINISHED:  # its files may have been cleaned away since, so what they showed stands
-            seen = replace(seen, finished=True)
+            seen = replace(seen, finished=stored.state == State.DONE or not seen.code)
             if run.trainer.diverged and run.trainer.diverged.file:
                 seen = replace(seen, diverged=stored.state == State.DIVERGED)
         found = last_values(last)
@@ -116,7 +116,8 @@ class Readings:
             read_for=self.sweep,
         )
         # A finished run is never made unfinished, and one that was cut short is never made done.
-        if (note.state in FINISHED or stored.state not in FINISHED) and not stored.was_stopped_as_diverged:
+        may_change = note.state in FINISHED or stored.state not in FINISHED
+        if may_change and not stored.was_stopped_as_diverged:
             ending.state, ending.reason = note.state, note.reason or None
         (folder / _ENDING).write_text(encode(ending))
         return folder, ending

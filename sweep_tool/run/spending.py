@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sweep_tool.choose.history import TRUNK, UNDER_WAY
 from sweep_tool.costs import Work
-from sweep_tool.run.attempt.outcome import last_activity
+from sweep_tool.run.attempt.progress import last_activity
 from sweep_tool.store.cache import Cache
 from sweep_tool.store.files import short_hash
 from sweep_tool.store.launches import Entry, Launch
@@ -124,6 +124,8 @@ class Spending:
         steps, ending, share = entry.run["trainer"].get("steps"), record.ending, 1.0
         if steps and ending and ending.state in _STOPPED_FOR_GOOD:
             share = min(1.0, (ending.furthest or 0) / steps)
+        elif ending and ending.failed_at_start_up:
+            share = 0.0
         state = state_of(record).state
         return Charge(
             Work(entry.params, entry.run.get("flops"), share, self._gpu_seconds(entry.id, record) / 3600),

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from sweep_tool.run.attempt.outcome import last_activity
 from sweep_tool.run.attempt.processes import is_alive
+from sweep_tool.run.attempt.progress import last_activity
 from sweep_tool.run.attempt.supervisor import WORKER_LOST
 from sweep_tool.run.backlog import is_waiting
 from sweep_tool.run.lease import Health, owner_health

@@ -23,6 +23,7 @@ from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.run import Run, Unpassed
 from sweep_tool.roles import Roles
 from sweep_tool.run.evidence import read_evidence, with_images
+from sweep_tool.run.metrics.output import notes_on_unreadable
 from sweep_tool.run.reader import LedgerReader
 from sweep_tool.run.readings import Readings
 from sweep_tool.run.worker import signature
@@ -102,7 +103,12 @@ class View:
         """The notes that call for the user's attention."""
         unsent = self.store.told(self.name).failures() if self.sweep.spec.notify else []
         about_messages = [f"a message was not sent: {reason}; a launch tries again" for reason in unsent]
-        return [*self.survey.notes, *self.strategy_notes, *self.caveat_notes, *about_messages, *self.notes]
+        about_rows = [*self.caveat_notes, *self._unreadable_notes()]
+        return [*self.survey.notes, *self.strategy_notes, *about_rows, *about_messages, *self.notes]
+
+    def _unreadable_notes(self) -> list[str]:
+        reports = (ending.metrics for row in self.rows if (ending := row.status.record.ending))
+        return notes_on_unreadable((name, value) for each in reports for name, (value, _) in each.items())
 
     @property
     def caveat_notes(self) -> list[str]:

@@ -72,6 +72,7 @@ def _summary(kind: str, points: list[tuple[float, Step]], last: list[Any]) -> li
 
 MAX_LINE = 1 << 20  # longer lines, of metrics or of output, are skipped
 SOURCES = ".sources"  # ends the name of a text that lists the files which each report a metric
+UNREADABLE = ".unreadable"  # ends the name of a text that a metric's pattern caught, and that is no number
 
 
 class Report(NamedTuple):
@@ -184,15 +185,18 @@ class LastValues(NamedTuple):
     inherited: list[str]  # the metrics whose last report is from an earlier attempt
     attempts: set[int]  # those with reports that no later attempt has replaced
     breakdowns: Reports  # for each metric that ends as NaN or infinity, its first such report
+    began: Step  # the lowest step of the last attempt
 
 
 def last_values(last: Attempt) -> LastValues:
     """Find each metric's last report. Within a file that is the last line, and between files the higher step."""
     by_file: dict[tuple[int, Path], Reports] = {}
+    began: Step = None
     reached: Step = None
     requests: dict[str, Any] = {}
     for number, path, step, values in history(last, requests):
         if number == last.number and step is not None:
+            began = step if began is None else min(began, step)
             reached = step if reached is None else max(reached, step)
         by_file.setdefault((number, path), {}).update({name: [value, step] for name, value in values.items()})
     found: Reports = {}
@@ -205,7 +209,8 @@ def last_values(last: Attempt) -> LastValues:
     inherited = [name for name, (number, _) in found_at.items() if number < last.number]
     if requests:
         found = summarised(found, requests, ((step, values) for _, _, step, values in history(last)))
-    return LastValues(found, reached, inherited, {number for number, _ in by_file}, find_breakdowns(last, found))
+    attempts = {number for number, _ in by_file}
+    return LastValues(found, reached, inherited, attempts, find_breakdowns(last, found), began)
 
 
 def broken_down(reports: Reports) -> Reports:

@@ -21,6 +21,7 @@ Step = float | None  # None for a report that came before any step
 Reports = dict[str, list[Any]]  # for each metric: [its last value, the step of that]
 
 FINISHED = frozenset({State.DONE, State.DIVERGED})  # no attempt ever follows these
+_START_UP = 600  # seconds
 
 
 @dataclass
@@ -46,6 +47,7 @@ class StopNote:
     state: State
     reason: str
     is_loss: bool = False  # counts towards giving up on a run that makes no progress
+    is_mishap: bool = False  # a crash or a stall, which another attempt may well be spared
     is_disk_full: bool = False  # so the next run would fare no better
 
     def __post_init__(self) -> None:
@@ -85,7 +87,11 @@ class Ending:
     code: list[str] = field(default_factory=list)  # each version that it ran
     metrics: Reports = field(default_factory=dict)
     furthest: float | None = None  # the highest step that any attempt reached
-    losses: int = 0  # attempts in a row that were lost without progress
+    began: float | None = None  # the first step of the last attempt that reported any
+    stride: float = 0.0  # the most by which one attempt has raised `furthest`
+    saved: str | None = None  # names what was last saved, for a trainer without steps
+    losses: int = 0  # attempts in a row that ended without progress
+    retries: int = 0  # after crashes and stalls
     receipts: list[str] = field(default_factory=list)  # of the attempts and trunks whose training is in the result
     inherited: list[str] = field(default_factory=list)  # the metrics whose last value is from an earlier attempt
     sources: str | None = None  # names the patterns by which the metrics were read
@@ -107,6 +113,12 @@ class Ending:
         if self.attempt == 1 and self.gpu_seconds and self.seconds:
             return Timed(self.gpu_seconds / 3600, round(self.gpu_seconds / self.seconds, 1), self.gpu_kind)
         return None
+
+    @property
+    def failed_at_start_up(self) -> bool:
+        """A trainer that reports only at its end may have trained for long, so its time counts too."""
+        is_brief = self.seconds < _START_UP * self.attempt
+        return self.state == State.FAILED and self.exit_code != 0 and is_brief and not (self.furthest or self.saved)
 
     @property
     def was_stopped_as_diverged(self) -> bool:

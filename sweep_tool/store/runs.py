@@ -6,6 +6,7 @@ An attempt's folder has these files. Nodes after the first number theirs, as in 
 - `worker-WORKER`: Empty. Its name identifies the worker if the claim is damaged.
 - `receipt-HASH`: Empty. Its name says which receipt the attempt began with.
 - `config.json`: The trainer's args.
+- `settings.SUFFIX`: The copy of `trainer.config`, with the args merged in.
 - `wandb-config.yaml`: The same args for `wandb.config`, under `trainer.wandb_config`.
 - `opened.txt`: The settings files and programs that its Python processes opened.
 - `command.sh`: The command and its variables. You can run it by hand.
@@ -17,6 +18,8 @@ An attempt's folder has these files. Nodes after the first number theirs, as in 
 - `metrics.jsonl`: What the trainer wrote to `$SWEEP_METRICS`.
 - `metrics.captured.jsonl`: The metrics that sweep read from its other output.
 - `wandb.jsonl`, `wandb/`: The trainer's `wandb.log` calls, and W&B's own files.
+- `framework.jsonl`: What Hugging Face's Trainer or Lightning logged, under `metrics.framework`.
+- `step.exit`: Under pyxis, the trainer's exit code. It is empty while the trainer runs.
 - `cancel`: Empty. It asks the attempt to stop, or not to start.
 - `stopping.json`: Why the worker is stopping the trainer.
 - `end.json`: How the attempt ended, with the run's metrics and totals so far.

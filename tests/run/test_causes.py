@@ -6,7 +6,7 @@ import pytest
 import yaml
 from conftest import REPOSITORY
 
-from sweep_tool.run.attempt.outcome import cause_of_crash
+from sweep_tool.run.attempt.causes import cause_of_crash
 from sweep_tool.store.runs import Attempt
 
 PEER = "RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [127.0.0.1]:4000"

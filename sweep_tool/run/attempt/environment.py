@@ -6,7 +6,7 @@ from pathlib import Path
 from sweep_tool.planning.command import uses_launcher
 from sweep_tool.planning.run import Run, is_built_in, processes_per_node
 from sweep_tool.run.attempt.named_paths import Freezer
-from sweep_tool.run.metrics.paths import HOOK, OPENED_LOG, WANDB_LOG, Placeholders
+from sweep_tool.run.metrics.paths import FRAMEWORK_LOG, HOOK, OPENED_LOG, WANDB_LOG, Placeholders
 from sweep_tool.run.site import Grant
 from sweep_tool.spec.language.values import fill, parse_duration
 from sweep_tool.store.runs import Attempt
@@ -45,7 +45,7 @@ def environment(run: Run, attempt: Attempt, values: Placeholders, freezer: Freez
 
 def _for_launcher(run: Run, values: Placeholders) -> dict[str, str]:
     if not uses_launcher(run):
-        return {}
+        return _for_its_own_ranks(run, values) if "SLURM_JOB_ID" in os.environ else {}
     if run.trainer.launcher.kind == "jax":
         return {
             "JAX_COORDINATOR_ADDRESS": f"{values['run.master']}:{values['run.port']}",
@@ -54,6 +54,15 @@ def _for_launcher(run: Run, values: Placeholders) -> dict[str, str]:
         }
     # Without this, torchrun would kill its ranks 30 s into a save.
     return {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(round(parse_duration(run.trainer.stop.grace)))}
+
+
+def _for_its_own_ranks(run: Run, values: Placeholders) -> dict[str, str]:
+    """Lightning takes the worker's step for its ranks, and starts none, unless the job has this name."""
+    env = {"SLURM_JOB_NAME": "interactive"}
+    if run.resources.nodes > 1:
+        env["MASTER_ADDR"], env["MASTER_PORT"] = values["run.master"], str(values["run.port"])
+        env["NODE_RANK"] = str(values["run.node"])
+    return env
 
 
 def _for_wandb(run: Run, attempt: Attempt, values: Placeholders) -> dict[str, str]:
@@ -71,6 +80,8 @@ def _for_wandb(run: Run, attempt: Attempt, values: Placeholders) -> dict[str, st
 
 def _for_hook(run: Run, attempt: Attempt, node: int) -> dict[str, str]:
     env = {"SWEEP_RETURNED": run.trainer.metrics.returned} if run.trainer.metrics.returned else {}
+    if run.trainer.metrics.framework:
+        env["SWEEP_FRAMEWORK_LOG"] = str(attempt.file(FRAMEWORK_LOG, node))
     if not is_built_in(run):  # whose args say everything
         env["SWEEP_OPENED"] = str(attempt.file(OPENED_LOG, node))
         env["SWEEP_OPENED_SUFFIXES"] = " ".join([*sorted(SETTINGS), ".py", ".pyc"])

@@ -1,6 +1,5 @@
 """From a planned run to the exact command and files of an attempt."""
 
-import json
 import os
 import re
 import socket
@@ -11,6 +10,8 @@ from typing import Any
 import yaml
 
 from sweep_tool.planning.command import by_flag, command_line, filled_args
+from sweep_tool.planning.config_file import as_json, split_args, with_changes
+from sweep_tool.planning.files import MAX_READ
 from sweep_tool.planning.run import STORE, Run
 from sweep_tool.run.attempt.container import contained
 from sweep_tool.run.attempt.environment import WANDB_CONFIG, environment
@@ -22,6 +23,7 @@ from sweep_tool.spec.language.values import fill, map_text, merge_values, parse_
 from sweep_tool.spec.schema.executor import Container
 from sweep_tool.spec.schema.trainer import Resume
 from sweep_tool.store.runs import Attempt
+from sweep_tool.text import read_text
 
 # Which checkpoint an attempt resumes from. A kill during a save may have torn the newest.
 
@@ -42,7 +44,7 @@ class Checkpoints:
     def placeholders(self, match: str) -> dict[str, str]:
         before, *wildcards = fill(self.resume.if_exists, self.values).split("*")
         found = re.search(f"{re.escape(before)}(.*){re.escape(wildcards[0])}$", match) if len(wildcards) == 1 else None
-        return {"run.checkpoint": os.path.dirname(match), "run.wildcard": found[1] if found else ""}
+        return {"run.match": match, "run.checkpoint": os.path.dirname(match), "run.wildcard": found[1] if found else ""}
 
     def has_fallback(self) -> bool:
         """Say whether, if this attempt could not load its checkpoint, the next could start from somewhere else."""
@@ -52,8 +54,8 @@ class Checkpoints:
         others = [match for match in self._usable() if match != tried]
         if not others:  # starting again would overwrite it, which is harmless only if it holds nothing
             return _is_empty(tried)
-        chooses = any(name in repr(self.resume.args) for name in ("${run.checkpoint}", "${run.wildcard}"))
-        return chooses and self.placeholders(others[-1]) != self.placeholders(tried)
+        then, now = self.placeholders(tried), self.placeholders(others[-1])
+        return any(f"${{{name}}}" in repr(self.resume.args) and now[name] != then[name] for name in now)
 
     def _usable(self) -> list[str]:
         passed_over = self._passed_over()
@@ -88,9 +90,21 @@ def placeholder_values(run: Run, sweep: str, locations: dict[str, str], attempt:
         "run.sweep": run.sweep or sweep,
         "run.cpus": run.resources.cpus,
         "run.nodes": run.resources.nodes,
-        "run.config": str(attempt.file("config.json")),
+        "run.config": str(attempt.file(_config_name(run))),
         "run.parent": parent_folder,
     }
+
+
+def _config_name(run: Run) -> str:
+    return f"settings{Path(run.trainer.config).suffix}" if run.trainer.config else "config.json"
+
+
+def _write_config(run: Run, config: str, args: dict[str, Any], freezer: Freezer, values: Placeholders) -> None:
+    changes, _ = split_args(args)
+    changes = {key: value for key, value in changes.items() if value is not None or run.trainer.flags.nulls}
+    original = freezer.in_snapshot(os.path.join(freezer.root, fill(config, values)))
+    text = with_changes(config, read_text(original, MAX_READ), changes)
+    Path(values["run.config"]).write_text(text, encoding="utf-8")
 
 
 def extra_args(run: Run) -> dict[str, Any]:
@@ -130,7 +144,9 @@ def prepare(
     for node in range(run.resources.nodes):
         values["run.node"] = node
         args = map_text(freezer.word, filled_args(run, values, extra))
-        attempt.file("config.json", node).write_text(json.dumps(args, indent=1) + "\n")
+        attempt.file("config.json", node).write_text(as_json(args))
+        if trainer.config and node == 0:
+            _write_config(run, trainer.config, args, freezer, values)
         if trainer.wandb_config:
             config = {key: {"value": value} for key, value in by_flag(args, trainer.flags).items()}
             attempt.file(WANDB_CONFIG, node).write_text(yaml.safe_dump(config))
@@ -146,7 +162,7 @@ def prepare(
             grace=parse_duration(trainer.stop.grace),
         )
         if container:
-            spec = contained(spec, container, values, has_gpus=grant.gpus > 0)
+            spec = contained(spec, container, values, grant, str(attempt.file("step.exit", node)))
         spec.words[:0] = [fill(word, values) for word in grant.prefix]
         write_script(attempt.file("command.sh", node), spec, snapshot)
         specs.append(spec)

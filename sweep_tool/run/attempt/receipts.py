@@ -12,9 +12,9 @@ from sweep_tool.planning.run import values_received
 from sweep_tool.run.attempt.container import digest_image
 from sweep_tool.run.attempt.data import DataWatch
 from sweep_tool.run.attempt.named_paths import NamedPaths
-from sweep_tool.run.attempt.outcome import saved_files
 from sweep_tool.run.attempt.outputs import OutputWatch
 from sweep_tool.run.attempt.programs import Programs, digest_program, meanings_of
+from sweep_tool.run.attempt.progress import saved_files
 from sweep_tool.run.attempt.settings_files import (
     MAX_SETTINGS,
     Opened,

@@ -7,24 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from sweep_tool.planning.run import Run
+from sweep_tool.run.attempt.causes import OF_ANOTHER_RANK, memory_kills
 from sweep_tool.run.attempt.container import image_of
 from sweep_tool.run.attempt.guard import Guard
 from sweep_tool.run.attempt.invocation import Checkpoints, placeholder_values, prepare
 from sweep_tool.run.attempt.named_paths import NamedPaths
 from sweep_tool.run.attempt.nodes import Followers
 from sweep_tool.run.attempt.origins import Provenance
-from sweep_tool.run.attempt.outcome import (
-    OF_ANOTHER_RANK,
-    OUT_OF_MEMORY,
-    Conclusion,
-    Exit,
-    conclude,
-    judge,
-    last_activity,
-    memory_kills,
-)
+from sweep_tool.run.attempt.outcome import OUT_OF_MEMORY, Conclusion, Exit, conclude, has_finished, judge
 from sweep_tool.run.attempt.pace import Stopwatch
 from sweep_tool.run.attempt.processes import Census, kill_all
+from sweep_tool.run.attempt.progress import StallWatch, has_checkpoint, last_activity
 from sweep_tool.run.attempt.receipts import ReceiptRecorder, reads_changed_input
 from sweep_tool.run.attempt.trainer_process import TrainerProcess
 from sweep_tool.run.attempt.working_folder import clear_working_folder, link_working_folder
@@ -73,6 +66,9 @@ class Supervisor:
         self.memory_kills = memory_kills()
         self.guard = guard
         self.stopwatch = Stopwatch(task.attempt, task.claim)
+        self.stall_watch = StallWatch(task.run, task.attempt)
+        manifest = task.launch.manifest
+        self.values = placeholder_values(task.run, manifest.sweep, manifest.locations, task.attempt)
         self.recorder: ReceiptRecorder | None = None
         self.trainer: TrainerProcess | None = None
         self.followers: Followers | None = None
@@ -88,8 +84,7 @@ class Supervisor:
 
     def _start(self, census: Census) -> StopNote | None:
         """Start the trainer, or return why it must not start."""
-        task, manifest = self.task, self.task.launch.manifest
-        values = placeholder_values(task.run, manifest.sweep, manifest.locations, task.attempt)
+        task, manifest, values = self.task, self.task.launch.manifest, self.values
         snapshot = self.store.frozen(manifest.snapshot)
         if damaged := snapshot.damaged_program():
             task.launch.close(f"{damaged} is damaged; launch again, which mends it")
@@ -163,9 +158,8 @@ class Supervisor:
         if self.capture and not self.capture.pump(final=True):
             return None
         task = self.task
-        cause = self._cause()
         conclusion = conclude(
-            task.attempt, task.claim, cause, self.exited - self.started, can_resume=_can_resume(task.run)
+            task.run, task.attempt, task.claim, self.values, self._cause(), self.exited - self.started
         )
         conclusion.ending.pace = self.stopwatch.pace(conclusion.ending.pace)
         if not self.trainer:
@@ -184,15 +178,17 @@ class Supervisor:
         return self.exited is not None or time.monotonic() >= self.next_look
 
     def _look_for_requests(self) -> None:
-        stall = self.task.run.trainer.stop.stall
         if self.task.attempt.is_cancelled():
             self.stop(CANCELLED)
         elif self.task.launch.is_stopped():
             self.stop(StopNote(State.INTERRUPTED, "stopped by Ctrl-C"))
         elif self.recorder and (fault := self.recorder.outputs.fault(self._other_runs)):
             self.stop(self._stop_the_launch(fault))
-        elif stall and self.store.now() - last_activity(self.task.attempt) > parse_duration(stall):
-            self.stop(StopNote(State.FAILED, f"stalled: no output and no metrics for {stall}"))
+        elif self.stall_watch.is_due() and (stall := self.stall_watch.stall(self.store.now(), self._has_checkpoint)):
+            self.stop(StopNote(State.FAILED, stall, is_mishap=True))
+
+    def _has_checkpoint(self) -> bool:
+        return has_checkpoint(self.task.run, self.task.attempt, self.values)
 
     def _stop_the_launch(self, fault: str) -> StopNote:
         self.task.launch.close(fault)
@@ -210,23 +206,18 @@ class Supervisor:
     def _cause(self) -> StopNote | Exit:
         """Return what decides the attempt's state: why it was stopped, or else how its trainer exited."""
         if self.note:
-            return self._exit() if self._finished_anyway(self.note) else self.note
+            return replace(self._exit(), code=0) if self._finished_anyway(self.note) else self.note
         seen = self._exit()
         return self._fallback(seen) or seen
 
     def _finished_anyway(self, note: StopNote) -> bool:
-        """Say whether a trainer that was asked to stop went on to its end. Exiting 0 does not show that."""
-        run = self.task.run
-        if not self.capture or note.state == State.FAILED or any(code != 0 for code in self.codes):
+        """Say whether a trainer that was asked to stop went on to its end, or had only hung after it."""
+        if not self.capture or not self.guard.holds():  # another attempt may have begun
             return False
-        if not self.guard.holds():  # another attempt may have begun
-            return False
-        last = last_values(self.task.attempt)
-        if run.trainer.finished:
-            return self.capture.shows(run.trainer.finished) and (not run.metric or run.metric in last.reports)
-        _, step = last.reports.get(f"{run.metric}.last") or last.reports.get(run.metric or "", [None, None])
-        reached = step if run.metric else last.reached
-        return bool(run.trainer.steps and reached is not None and reached >= run.trainer.steps)
+        seen = self._exit()
+        hung_after_its_sign = note.is_mishap and seen.finished
+        ended_well = note.state != State.FAILED and all(code == 0 for code in self.codes)
+        return bool(hung_after_its_sign or ended_well) and has_finished(seen, last_values(self.task.attempt))
 
     def _fallback(self, seen: Exit) -> StopNote | None:
         """If a resumed trainer crashed before it reported anything, let the next attempt try an older checkpoint."""
@@ -253,10 +244,6 @@ class Supervisor:
         return replace(exit_seen(self.task.run, self.capture, code), node=node, killed_for_memory=killed_for_memory)
 
 
-def _can_resume(run: Run) -> bool:
-    return run.trainer.resume is not False
-
-
 def exit_seen(run: Run, capture: Capture, code: int) -> Exit:
     """Describe a trainer's exit, once all its output has been read."""
     finished, diverged = run.trainer.finished, run.trainer.diverged
@@ -264,9 +251,9 @@ def exit_seen(run: Run, capture: Capture, code: int) -> Exit:
         code=code,
         nodes=run.resources.nodes,
         metric=run.metric,
-        finished=not finished or capture.shows(finished),
+        finished=capture.shows(finished) if finished else None,
         diverged=bool(diverged and capture.shows(diverged)),
-        last_step=None if finished else run.trainer.steps,
+        last_step=run.trainer.steps,
     )
 
 
@@ -278,6 +265,6 @@ def reap(store: Store, run: Run, attempt: Attempt, claim: Claim, values: Placeho
     seconds = max(0.0, last_activity(attempt) - claim.started) if claim.started else 0.0
     Capture(run, attempt, values, claim.started).finish()
     cause = attempt.read_stop_note() or WORKER_LOST
-    conclusion = conclude(attempt, claim, cause, seconds, can_resume=_can_resume(run))
+    conclusion = conclude(run, attempt, claim, values, cause, seconds)
     attempt.end(Provenance(store).signed(conclusion, run, attempt))
     return True

@@ -7,14 +7,14 @@ import signal
 import subprocess
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from sweep_tool.run.attempt.guard import Guard
 from sweep_tool.run.attempt.processes import MARKER, Census, parent_of, send
 from sweep_tool.spec.secrets import SECRET_NAME
-from sweep_tool.store.files import tail
+from sweep_tool.store.files import exists, tail
 from sweep_tool.store.runs import Attempt
 
 LINGER = 5.0  # seconds for what a trainer leaves behind, such as an uploader, when it ends by itself
@@ -31,7 +31,8 @@ class ProcessSpec:
     marker: str
     signal: str  # asks it to stop
     grace: float
-    is_relayed: bool = False  # its top process only stands for the trainer, which another parent has started
+    copies: dict[str, str] = field(default_factory=dict)  # variables that repeat others, whose values may be secret
+    exit_file: str | None = None  # if srun starts it: where its step, once started, keeps the exit code
 
 
 @cache
@@ -54,6 +55,7 @@ class TrainerProcess:
         self.told_the_rest = False
         self.process: subprocess.Popen[bytes] | None = None
         env = {**inherited(), **spec.env, MARKER: spec.marker}
+        env |= {copy: env[name] for copy, name in spec.copies.items() if name in env}
         with open(spec.stdout, "ab") as stdout, open(spec.stderr, "ab") as stderr:
             try:
                 self.process = subprocess.Popen(
@@ -78,22 +80,38 @@ class TrainerProcess:
         deadline = time.monotonic() + (self.spec.grace if grace is None else grace)
         if self.deadline is None and self.process:
             number = signal.Signals[f"SIG{self.spec.signal}"]
-            if self.spec.is_relayed and (tops := self._started_elsewhere(self.process.pid)):
+            if tops := self._started_by_slurm():
                 send(tops, number)
             else:
                 self.process.send_signal(number)
         self.deadline = min(deadline, self.deadline or deadline)
 
-    def _started_elsewhere(self, relay: int) -> list[int]:
-        """List the trainer's processes whose parents are not its own, apart from the relay."""
-        own = set(self.census.find(self.spec.marker))
-        return [pid for pid in own - {relay} if parent_of(pid) not in own]
+    def _started_by_slurm(self) -> list[int]:
+        """List the trainer's top processes in a step of its own. They are the children of `enter.sh`."""
+        if not (self.process and self.spec.exit_file):
+            return []
+        parents = {pid: parent_of(pid) for pid in self.census.find(self.spec.marker)}
+        entries = {pid for pid, parent in parents.items() if parent not in parents and pid != self.process.pid}
+        return [pid for pid, parent in parents.items() if parent in entries]
+
+    def _exit_code(self, process: "subprocess.Popen[bytes]") -> int | None:
+        """srun kills its step when a preemption's SIGTERM reaches it. So it is dismissed once the step has started."""
+        if not (self.spec.exit_file and exists(self.spec.exit_file)):
+            return process.poll()
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        is_running = self.census.find(self.spec.marker)
+        written = tail(Path(self.spec.exit_file)).strip()
+        if written:
+            return int(written)
+        return None if is_running else -signal.SIGKILL
 
     def poll(self) -> int | None:
         """Return the top process's exit code, once nothing that it started is left."""
         if self.process is None:
             return CANNOT_START
-        code = self.process.poll()
+        code = self._exit_code(self.process)
         overdue = self.deadline is not None and time.monotonic() >= self.deadline
         if code is None and not overdue:
             return None
@@ -136,15 +154,19 @@ def write_script(path: Path, spec: ProcessSpec, snapshot: Path) -> None:
     """Write the script. It runs in the snapshot, as the run's working folder is cleared once the run is finished."""
     env = {name: value for name, value in inherited().items() if name in _RECORDED} | spec.env
     env["PWD"] = str(snapshot)
-    for name in env.keys() & {"SWEEP_METRICS", "SWEEP_WANDB_LOG"}:
-        env[name] = str(path.with_name("by-hand.jsonl"))
+    env.pop("SWEEP_EXIT", None)
+    words = spec.words
+    for name in env.keys() & {"SWEEP_METRICS", "SWEEP_WANDB_LOG", "SWEEP_FRAMEWORK_LOG"}:
+        by_hand = str(path.with_name("by-hand.jsonl"))
+        words = [f"{name}={by_hand}" if word == f"{name}={env[name]}" else word for word in words]  # as in a container
+        env[name] = by_hand
     lines = [
         "#!/bin/sh",
         "# What this attempt ran. Secrets and unrelated variables come from your shell.",
         "# Run by hand, it uses the run's checkpoints but reports to a file that is not part of the results.",
         f"cd {shlex.quote(str(snapshot))} || exit",
         *(f"export {shlex.quote(f'{name}={value}')}" for name, value in env.items()),
-        f"exec {shlex.join(spec.words)}\n",
+        f"exec {shlex.join(words)}\n",
     ]
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o777), "wb") as file:
         file.write(os.fsencode("\n".join(lines)))

@@ -21,7 +21,7 @@ from sweep_tool.run.metrics.logger_files import (
     require_tensorboard,
 )
 from sweep_tool.run.metrics.output import Extractor, Lines, renamed
-from sweep_tool.run.metrics.paths import WANDB_LOG, Placeholders, matches
+from sweep_tool.run.metrics.paths import FRAMEWORK_LOG, WANDB_LOG, Placeholders, matches
 from sweep_tool.spec.language.values import fill
 from sweep_tool.spec.schema.trainer import Sign, Trainer
 from sweep_tool.store.metrics import BY_SWEEP, BY_TRAINER
@@ -60,6 +60,8 @@ class Capture:
                 for name in ("stderr.log", "stdout.log"):
                     self.streams.append((Lines(attempt.file(name, node)), Extractor(self.sources, resumed_at)))
         self.wandb_logs = [Lines(attempt.file(WANDB_LOG, node)) for node in nodes] if self.sources.wandb else []
+        self.framework_log = Lines(attempt.file(FRAMEWORK_LOG)) if self.sources.framework else None
+        self.logged: set[str] = set()  # the names in that log
         folders = [Path(self.values["root"], fill(each, self.values)) for each in [self.sources.tensorboard] if each]
         self.events = Events(folders, since, self.until)
         patterns = {csv_rows: self.sources.csv, json_rows: self.sources.history}
@@ -69,13 +71,17 @@ class Capture:
     def pump(self, *, final: bool = False) -> bool:
         """Read for a moment, and return True if nothing is left. `final` says that the trainer has ended."""
         deadline = time.monotonic() + _TURN
+        while self.framework_log and (chunk := self.framework_log.read(final=final)) is not None:
+            rows = [renamed(json_object(line), self.sources) for line in chunk]
+            self.logged.update(*rows)
+            self._write(rows)
         for lines, extractor in self.streams:
             while (chunk := lines.read(final=final)) is not None:
                 for pattern, compiled in list(self.unseen.items()):
                     if any(map(compiled.search, chunk)):
                         del self.unseen[pattern]
                 if self.sources.patterns or self.sources.dicts:
-                    self._write(row for line in chunk for row in extractor.rows(line))
+                    self._write(self._not_logged(row) for line in chunk for row in extractor.rows(line))
                 if time.monotonic() > deadline:
                     return False
         for lines in self.wandb_logs:
@@ -88,6 +94,11 @@ class Capture:
             return False
         self._write(())  # in case an earlier write failed
         return True
+
+    def _not_logged(self, printed: dict[str, Any]) -> dict[str, Any]:
+        """Leave out what the framework has logged, since it prints a rounded copy."""
+        own = {name: value for name, value in printed.items() if name not in self.logged and name != "step"}
+        return {"step": printed["step"], **own} if own else {}
 
     def _from_wandb(self, row: dict[str, Any]) -> dict[str, Any]:
         if isinstance(row.get(BY_TRAINER), dict):

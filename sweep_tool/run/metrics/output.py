@@ -4,18 +4,21 @@ import ast
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from sweep_tool.spec.schema.trainer import MetricSources
-from sweep_tool.store.metrics import MAX_LINE, plain_values
+from sweep_tool.store.metrics import MAX_LINE, UNREADABLE, plain_values
+from sweep_tool.suffixes import parse_count
 
 MAX_BLOCK = 1 << 16  # characters of one printed dict
 
 _CHUNK = 1 << 20  # bytes read at a time
 _MAX_INTEGER_DIGITS = 18  # longer integers may not fit in 64 bits, so they are read as floats
 _COLOUR = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+_IN_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(?![\d,])")
+_WRAPPED = re.compile(r"^(tensor|array|np\.\w+)\(\[?", re.I)
 _OPENS_DICT = re.compile(r"\{\s*(['\"]|$)")
 _BRACE_OR_TEXT = re.compile(r"""[{}]|'[^'\n]*'|"[^"\n]*\"""")  # quoted text is matched to skip the braces in it
 
@@ -65,11 +68,14 @@ def without_colour(text: str) -> str:
 
 def number(text: str) -> int | float | None:
     """Parse a printed number, ignoring the punctuation that `\\S+` catches after it. Return None for other text."""
-    text = text.strip().rstrip(",;|)]}").strip("'\"")
+    text = text.strip().rstrip(",;:|)]}").strip("'\"")
+    text = _WRAPPED.sub("", text.removesuffix(".") if text.count(".") > 1 else text)
+    if _IN_THOUSANDS.match(text):
+        text = text.replace(",", "")
     try:
         return int(text) if text.isdecimal() and len(text) <= _MAX_INTEGER_DIGITS else float(text)
     except ValueError:
-        return None
+        return None if text.endswith("m") else parse_count(text)  # 5m may be minutes
 
 
 def renamed(values: dict[str, Any], sources: MetricSources) -> dict[str, Any]:
@@ -112,11 +118,14 @@ class Extractor:
         first = names[0]
         return self.reports[first] * self.sources.every[first]
 
+    def _read(self, name: str, text: str) -> tuple[str, Any]:
+        value = number(text)
+        return (f"{self.sources.rename.get(name, name)}{UNREADABLE}", text) if value is None else (name, value)
+
     def _found(self, line: str) -> Iterator[dict[str, Any]]:
         for pattern in self.patterns:
             for match in pattern.finditer(line):
-                numbers = {name: number(text) for name, text in match.groupdict().items() if text}
-                yield {name: value for name, value in numbers.items() if value is not None}
+                yield dict(self._read(name, text) for name, text in match.groupdict().items() if text)
         if self.sources.dicts and (self.dicts.unfinished or "{" in line):  # most lines are spared the search
             yield from map(_dict_values, self.dicts.completed_by(line))
 
@@ -186,7 +195,7 @@ def _literal(node: ast.expr) -> Any:
             pairs = zip(keys, items, strict=True)
             return {str(key.value): _literal(item) for key, item in pairs if isinstance(key, ast.Constant)}
         case ast.Constant(str(text)) | ast.Name(text):
-            return number(text)
+            return None if parse_count(text) else number(text)  # a printed setting such as '7b' is a name
         case ast.Constant(int(value) | float(value)):
             return value
         case ast.UnaryOp(ast.USub(), operand) if isinstance(value := _literal(operand), int | float):
@@ -194,3 +203,12 @@ def _literal(node: ast.expr) -> Any:
         case ast.Call(_, [first]):
             return _literal(first)
     return None
+
+
+def notes_on_unreadable(values: Iterable[tuple[str, Any]]) -> list[str]:
+    """Write a note for each pattern that has caught something other than a number. `values` have their names."""
+    caught = {name.removesuffix(UNREADABLE): text for name, text in values if name.endswith(UNREADABLE)}
+    return [
+        f"the pattern for {name} caught {text!r}, which is no number; make its group match only the number"
+        for name, text in caught.items()
+    ]

@@ -10,6 +10,7 @@ from typing import Any
 from sweep_tool.spec.language.values import fill
 
 WANDB_LOG = "wandb.jsonl"  # in an attempt: the trainer's wandb.log calls
+FRAMEWORK_LOG = "framework.jsonl"  # in an attempt: what Hugging Face's Trainer or Lightning logged
 OPENED_LOG = "opened.txt"  # in an attempt: the files that the trainer opened
 HOOK = Path(__file__).with_name("hook")  # the folder that records them and more, once on a trainer's PYTHONPATH
 

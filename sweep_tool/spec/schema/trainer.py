@@ -69,7 +69,7 @@ class Stop(Model):
     signal: Annotated[str, AfterValidator(signal_name)] = Field(default="TERM", description="Asks the trainer to stop.")
     grace: Duration = Field(default="60s", description="How long it has to save before it is killed.")
     stall: Duration | None = Field(
-        default=None, description="Fail a run that prints and reports nothing for this long."
+        default=None, description="End an attempt whose step has not moved for this long. Left out: an hour or more."
     )
 
 
@@ -98,6 +98,7 @@ class MetricSources(Model):
     )
     summary: dict[str, Summary] = Field(default={}, description="Which of a metric's values is its result.")
     wandb: bool = Field(default=False, description="Record the trainer's wandb.log calls.")
+    framework: bool = Field(default=False, description="Record what Hugging Face's Trainer or Lightning logs.")
     rename: dict[str, str] = Field(default={}, description="The trainer's name for a metric, or for the step: yours.")
     every: dict[str, Count] = Field(
         default={}, description="For lines without a step: steps between reports of a metric."
@@ -120,6 +121,9 @@ class Branching(Model):
 class Trainer(Model):
     command: Words = Field(description="The program and its fixed words.")
     args: dict[str, Any] | None = Field(default=None, description="What it receives. Left out: every parameter.")
+    config: str | None = Field(
+        default=None, description="A YAML, TOML or JSON file. ${run.config} is then a copy of it, with args merged in."
+    )
     # With `default`, pydantic would make deep copies for every point, which is a third of planning.
     flags: Annotated[Flags, shorthand("style")] = Field(default_factory=cache(Flags), description="How args are spelt.")
     launcher: Annotated[Launcher, shorthand("kind")] = Field(
@@ -137,6 +141,7 @@ class Trainer(Model):
     )
     diverged: Annotated[Sign, shorthand("pattern")] | None = Field(default=None, description="Shows that it diverged.")
     stop: Stop = Field(default=Stop(), description="How to stop it.")
+    retries: int = Field(default=5, ge=0, description="How often a run goes on by itself after a crash or a stall.")
     steps: float | None = Field(
         default=None, gt=0, description="Its last step, for progress. Left out: the parameter with the role steps."
     )

@@ -1,10 +1,13 @@
-"""Reports what a Hydra app's main function returns, as the metric $SWEEP_RETURNED."""
+"""Reports what a Hydra app's main function returns, as the metric $SWEEP_RETURNED, and lets it start on Python 3.14."""
 
 from __future__ import annotations
 
+import argparse
 import functools
 import json
 import os
+import sys
+import types
 from contextlib import suppress
 from typing import Any
 
@@ -24,7 +27,24 @@ def _as_metrics(name: str, returned: Any) -> dict[str, float]:
     return numbers
 
 
-def patch(utils: Any) -> None:
+def patch(module: Any) -> None:
+    if module.__name__ == "hydra.core.utils":
+        _report_what_is_returned(module)
+    elif sys.version_info >= (3, 14):
+        _allow_lazy_help(module)
+
+
+def _allow_lazy_help(utils: Any) -> None:
+    """One of Hydra 1.3's options has help that is not text, which argparse refuses from Python 3.14 on."""
+
+    class Parser(argparse.ArgumentParser):
+        def _check_help(self, action: Any) -> None:
+            pass
+
+    utils.argparse = types.SimpleNamespace(**{**vars(argparse), "ArgumentParser": Parser})
+
+
+def _report_what_is_returned(utils: Any) -> None:
     name, real_run_job = os.environ.get("SWEEP_RETURNED"), utils.run_job
 
     @functools.wraps(real_run_job)

@@ -1,4 +1,4 @@
-"""Python runs this as a trainer starts. It records the files that the trainer opens, and hooks into W&B and Hydra.
+"""Python runs this as a trainer starts. It records the files that the trainer opens, and hooks into its libraries.
 
 This folder runs in the trainer's environment, so it needs only Python 3.8's standard library. Every Python process of
 the trainer pays for its imports, so they are few.
@@ -13,7 +13,15 @@ if TYPE_CHECKING:
     from typing import Any
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
-_PATCHES = {"wandb": "_sweep_wandb", "hydra.core.utils": "_sweep_hydra"}  # each module's `patch` takes the other
+_LIGHTNING_LOGGER = "trainer.connectors.logger_connector.logger_connector"
+_PATCHES = {  # each of our modules has a `patch`, which takes the library's
+    "wandb": "_sweep_wandb",
+    "hydra.core.utils": "_sweep_hydra",
+    "hydra._internal.utils": "_sweep_hydra",
+    "transformers.trainer": "_sweep_frameworks",
+    f"lightning.pytorch.{_LIGHTNING_LOGGER}": "_sweep_frameworks",
+    f"pytorch_lightning.{_LIGHTNING_LOGGER}": "_sweep_frameworks",
+}
 _MOST_FILES, _MOST_OTHERS = 5000, 200
 _OF_THE_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
 _WRITES = os.O_WRONLY | os.O_RDWR
