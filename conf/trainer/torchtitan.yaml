@@ -30,3 +30,4 @@ metrics:
     - '(?<!validate )step: +(?P<step>\d+) +loss: +(?P<loss>\S+)'
     - 'validate step: +(?P<step>\d+) +loss: +(?P<val_loss>\S+)'
 diverged: 'Loss or gradient norm is not finite on at least one rank at step \d'   # it raises before it logs that
+resume: {if_exists: "${run.dir}/checkpoint/step-*/.metadata"}

@@ -1,208 +1,181 @@
 """A first sweep file, from the command line that a user runs today."""
 
-import json
 import os
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from sweep_tool.adopt.from_hydra import HydraCommand
+from sweep_tool.adopt.draft import REFERENCE, UNKNOWN, Draft, reference, referred_to
+from sweep_tool.adopt.folders import give_own_folders
+from sweep_tool.adopt.frameworks import Framework, bring_description, recognise
 from sweep_tool.adopt.typed_command import TypedCommand, parse_command
 from sweep_tool.errors import SweepError
 from sweep_tool.roles import Role, has_usual_name
-from sweep_tool.spec.language.references import escape
-from sweep_tool.spec.language.values import YAML_WORDS, parse_number
+from sweep_tool.spec.language.values import is_number, parse_number
 from sweep_tool.spec.project import may_use_hydra
 from sweep_tool.spec.secrets import SECRET_NAME
 from sweep_tool.store.sources import PROGRAMS
 
-_OUTPUT = re.compile(r"(out|output|save|ckpt|checkpoint|run|work|results?)([-_]?(dir|folder|path))?")
-_ALSO_NAMES = ("run", "work")  # these flags hold a run's name as often as its folder
 _OUTPUT_FILE = re.compile(r"(^|[-_.])(out|output|save|log|logfile|results?|metrics)($|[-_.])")
+_OF_ANOTHER_LOOP = re.compile(r"eval|val|test|warm|schedul|profil|sampl|generat|checkpoint", re.I)
+_SET_BY_SWEEP = re.compile(
+    r"CUDA_VISIBLE_DEVICES|MASTER_(ADDR|PORT)|(LOCAL_|NODE_)?RANK|WORLD_SIZE|WANDB_(RUN_ID|NAME)"
+)
 _LARGEST_INPUT = 100 << 20  # bytes; an input is read whole at every plan
 _SHORTEST_SECRET = 20  # a shorter value, as of --pad_token, is taken for an ordinary one
-_NUMBER = r"-?[\d.]+(?:[eE][-+]?\d+)?|nan|inf"
-_VALIDATION = "(?:val|valid|validation|eval|evaluation|dev)"
+
+_IS = r"[ :=]+(?P<{}>-?[\d.]+(?:[eE][-+]?\d+)?|nan|inf)"
+_VALIDATION = "(?:val|valid|validate|validation|eval|evaluation|dev)"
+_KIND = "(?:(?:ce|cross_?entropy|lm)[ _]?)?"
 _PATTERNS = (
-    r"(?i)\b(?:step|iter|iteration)\b[ :=]+(?P<step>\d+)",
+    r"(?i)\b(?:global_step|step|iter|iteration)\b[ :=]+(?P<step>\d+(?:,\d{3})*)",
     # A plain "loss" is a validation loss if it follows such a word anywhere in its line, as in fairseq's logs.
-    rf"(?i)\b{_VALIDATION}(?:[_/]|\b(?:(?!train|test).)*?(?<![\w/]))loss[ :=]+(?P<val_loss>{_NUMBER})",
-    rf"(?i)(?:\btrain(?:ing)?[ _/]|^(?:(?!\b(?:{_VALIDATION}|test)\b).)*?(?<![\w/]))loss[ :=]+(?P<loss>{_NUMBER})",
+    rf"(?i)(?:\b{_VALIDATION}(?:[_/]{_KIND}|\b(?:(?!train|test).)*?(?<![\w/]))loss|\bloss[ _/]{_VALIDATION}"
+    rf"|\bloss train\S* \S+ val){_IS.format('val_loss')}",
+    rf"(?i)(?:\btrain(?:ing)?[ _/]{_KIND}loss|\bloss[ _/]train"
+    rf"|^(?:(?!\b(?:{_VALIDATION}|test)\b).)*?(?<![\w/])(?<!z )(?<!aux )loss){_IS.format('loss')}",
 )
+_ORDER = "command launcher config flags args env inputs volatile steps roles metrics resume diverged stop"
 
 
-class Draft(NamedTuple):
-    text: str  # of the sweep file
-    notes: list[str]  # on what was changed from the command
+def sweep_from(words: list[str], draft: Draft, env: dict[str, str] | None = None) -> Draft:
+    """Complete a draft so that it runs this command, with its learning rate as an axis."""
+    command = parse_command(words, draft)
+    command.env = (env or {}) | command.env
+    _refuse_secret_flags(command, draft)
+    inputs = _inputs(command, draft)
+    framework = recognise(command)
+    draft.trainer["metrics"] = {"dicts": True, "rename": {"eval_loss": "val_loss"}, "patterns": list(_PATTERNS)}
+    if framework:
+        bring_description(framework, command, draft)
+    if not command.hydra:
+        _sweep_the_rate(command, framework, draft)
+        _name_the_steps(command, framework, draft)
+    give_own_folders(command, framework, draft)
+    _ask_for_resources(command, draft)
+    draft.trainer |= _for_hydra(command, draft) if command.hydra else _command_and_args(command)
+    draft.trainer["env"] = _variables(command, draft)
+    draft.trainer["inputs"] = [file for file in inputs if file != draft.trainer.get("config")]
+    draft.trainer["volatile"] = [command.as_arg(name) for name in draft.trainer.get("volatile", [])]
+    given = {key: value for key, value in draft.trainer.items() if value or key == "args"}
+    draft.trainer = {key: given[key] for key in _ORDER.split() if key in given}
+    if not command.hydra:
+        draft.drop_unused()
+    return draft
 
 
-def sweep_from(words: list[str]) -> Draft:
-    """Write a sweep file that runs this command, with its learning rate as the one axis."""
-    command = parse_command(words)
-    _refuse_secret_flags(command)
-    rate_flag = _rate_flag(command)
-    inputs = _named_files(command)
-    lines = [
-        "trainer:",
-        *_command_lines(command),
-        *([] if command.hydra else _args_lines(command, rate_flag)),
-        *_env_lines(command),
-        *_inputs_lines(inputs),
-        "  metrics:                # guesses: try them on a log with `sweep metrics FILE LOG`",
-        "    dicts: true",
-        *(["    csv: ${run.dir}/**/metrics.csv", "    returned: objective"] if command.hydra else []),
-        "    patterns:",
-        *(f"      - '{pattern}'" for pattern in _PATTERNS),
-        "",
-        *(_override_lines(command.hydra) if command.hydra else _grid_lines(command, rate_flag)),
-        "",
-        _resources_line(command),
-        "# metric: val_loss       # a run is done only if it reports this",
-    ]
-    return Draft("\n".join(lines) + "\n", _notes(command) + _input_notes(inputs))
-
-
-def _refuse_secret_flags(command: TypedCommand) -> None:
-    for name, value in command.args.items():
-        if SECRET_NAME.search(name.replace("-", "_")) and isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
+def _refuse_secret_flags(command: TypedCommand, draft: Draft) -> None:
+    for name, value in (command.leading | command.args).items():
+        text = str(draft.example(value))
+        may_be_one = len(text) >= _SHORTEST_SECRET or REFERENCE.search(text)
+        if may_be_one and SECRET_NAME.search(name.replace("-", "_")):
             raise SweepError(f"--{name} looks like a secret, which would be stored; pass it in an environment variable")
 
 
-def _rate_flag(command: TypedCommand) -> str | None:
-    """Return the first flag that gives a learning rate."""
-    rates = (name for name, value in command.args.items() if has_usual_name(name, Role.LR) and value is not True)
-    return next(rates, None)
+def _named(command: TypedCommand, role: Role, draft: Draft) -> list[str]:
+    """List the settings that have one of a role's usual names, and a positive number."""
+    numbers = {name: _number(draft.example(value)) for name, value in command.settings.items()}
+    own = [name for name, number in numbers.items() if number and number > 0 and not _OF_ANOTHER_LOOP.search(name)]
+    return [name for name in own if has_usual_name(name, role)]
 
 
-def _is_output_folder(name: str, value: Any) -> bool:
-    if not (_OUTPUT.fullmatch(name) and isinstance(value, str)):
-        return False
-    if name in _ALSO_NAMES and "/" not in value and not os.path.isdir(value):
-        return False
-    _, extension = os.path.splitext(value)
-    return not extension.removeprefix(".").isalpha()  # model.pt is a file, but run-0.1 is a folder
+def _number(value: Any) -> float | None:
+    return parse_number(value) if isinstance(value, str) else value if is_number(value) else None
 
 
-def _command_lines(command: TypedCommand) -> list[str]:
-    lines = [f"  command: {_yaml(command.program)}"]
-    if command.torchrun is not None:
-        lines.append("  launcher: torchrun")
-    if not command.hydra:
-        quote = f", quote: {_yaml(may_use_hydra(command.program, Path()))}" if command.style == "key=value" else ""
-        return [*lines, f"  flags: {{style: {command.style}, booleans: switches{quote}}}"]
-    names = ", ".join(f"{_yaml(ours)}: {_yaml(theirs)}" for ours, theirs in command.hydra.rename.items())
-    return [
-        *lines,
-        "  flags:",
-        "    style: hydra          # every parameter becomes an override, and the app writes in the run's folder",
-        "    nulls: true           # a null is passed as null",
-        f"    rename: {{{names}}}   # the app's own names",
-    ]
+def _sweep_the_rate(command: TypedCommand, framework: Framework | None, draft: Draft) -> None:
+    name = command.find(*framework.rate) if framework else None
+    name = name or next(iter(_named(command, Role.LR, draft)), None)
+    if name is None:
+        return
+    value = command.settings[name]
+    if key := referred_to(value):
+        if key in draft.params:
+            draft.grid[key] = [_number(draft.params.pop(key))]
+    elif (number := _number(value)) is not None:
+        key = draft.new_name("lr")
+        draft.grid[key] = [number]
+        command.set(name, reference(key))
 
 
-def _override_lines(hydra: HydraCommand) -> list[str]:
-    params, grid = [], []
-    for name, values in hydra.values.items():
-        if len(values) > 1:
-            grid.append(f"  {_yaml(name)}: {_yaml(values)}")
-        else:
-            params.append(f"  {_yaml(name)}: {'${run.dir}' if _is_output_folder(name, *values) else _yaml(*values)}")
-    return [
-        "conf: false               # the app composes its own configuration",
-        "params:",
-        *params,
-        "",
-        "# List the values to try, for any key or group of the app.",
-        "grid:",
-        *grid,
-    ]
+def _name_the_steps(command: TypedCommand, framework: Framework | None, draft: Draft) -> None:
+    """With its last step known, a run that ends early is noticed. A parameter keeps the two the same."""
+    counts_steps = command.settings.get("trainer.max_duration.unit") == "steps"  # OLMo-core's may be tokens
+    own = command.find(*framework.steps) if framework and counts_steps else None
+    for name in [own] if own else _named(command, Role.STEPS, draft)[:1]:
+        value = command.settings[name]
+        if not referred_to(value):
+            value = draft.parameter("steps", _number(draft.example(value)))
+            command.set(name, value)
+        draft.trainer["steps"] = value
 
 
-def _args_lines(command: TypedCommand, rate_flag: str | None) -> list[str]:
-    if not command.args:
-        return ["  args: {}"]
-    lines = ["  args:"]
-    for name, value in command.args.items():
-        if name == rate_flag:
-            text = "${lr}"
-        elif _is_output_folder(name, value):
-            text = "${run.dir}"
-        else:
-            text = _yaml(value)
-        lines.append(f"    {_yaml(name)}: {text}")
-    return lines
+def _ask_for_resources(command: TypedCommand, draft: Draft) -> None:
+    resources = draft.resources
+    devices = draft.example(command.settings.get(command.find("trainer.devices") or ""))
+    if visible := str(draft.example(command.env.get("CUDA_VISIBLE_DEVICES", ""))):
+        resources.setdefault("gpus", len(visible.split(",")))
+    elif isinstance(devices, int) and devices > 0 and command.settings.get("trainer.accelerator") != "cpu":
+        resources.setdefault("gpus", devices)
+    if resources.get("gpus") not in (None, 0, UNKNOWN):
+        resources.setdefault("cpus", resources["gpus"])
+    resources.setdefault("time", "1h")
 
 
-def _env_lines(command: TypedCommand) -> list[str]:
-    """Write the command's variables, except secrets and the choice of GPUs, which the executor makes."""
-    lines = [
-        f"    {name}: {_yaml(value)}"
-        for name, value in command.env.items()
-        if name != "CUDA_VISIBLE_DEVICES" and not SECRET_NAME.search(name)
-    ]
-    return ["  env:", *lines] if lines else []
+def _command_and_args(command: TypedCommand) -> dict[str, Any]:
+    words = list(command.program)
+    for name, value in command.leading.items():
+        values = value if isinstance(value, list) else [] if value is True else [value]
+        words += [name if name.startswith("-") else f"--{name}", *map(str, values)]
+    flags: dict[str, Any] = {"style": command.style, "booleans": "switches"}
+    if command.style == "key=value":
+        flags["quote"] = may_use_hydra(command.program, Path())
+    args = {command.as_arg(name): value for name, value in command.args.items()} | command.changes
+    if not command.changes:
+        return {"command": words, "flags": flags, "args": args}
+    copy = reference("run.config")
+    words = [copy if word == command.config else word for word in words]
+    args = {name: copy if value == command.config else value for name, value in args.items()}
+    return {"command": words, "config": command.config, "flags": flags, "args": args}
 
 
-def _named_files(command: TypedCommand) -> list[str]:
-    """Return the existing files that the command reads. Programs are left out, as editing code redoes no run."""
-    values = [*command.program[1:], *command.env.values()]
-    for name, value in command.args.items():
-        if not _OUTPUT_FILE.search(name):
-            values += value if isinstance(value, list) else [value]
-    files = (value for value in values if isinstance(value, str) and os.path.isfile(value))
-    return [file for file in dict.fromkeys(files) if not file.endswith(tuple(PROGRAMS))]
+def _for_hydra(command: TypedCommand, draft: Draft) -> dict[str, Any]:
+    """Every parameter becomes an override, and the app writes in the run's folder."""
+    assert command.hydra
+    command.env = {name: str(draft.example(value)) for name, value in command.env.items()}
+    draft.is_for_hydra, draft.zip, draft.derive = True, {}, {}
+    draft.resources = {key: draft.example(value) for key, value in draft.resources.items()}
+    draft.params = command.args
+    draft.grid = {name: values for name, values in command.hydra.values.items() if len(values) > 1}
+    draft.notes += command.hydra.notes
+    draft.trainer["metrics"] |= {"csv": f"{reference('run.dir')}/**/metrics.csv", "returned": "objective"}
+    return {"command": command.program, "flags": {"style": "hydra", "nulls": True, "rename": command.hydra.rename}}
 
 
-def _inputs_lines(files: list[str]) -> list[str]:
-    small = [file for file in files if os.path.getsize(file) <= _LARGEST_INPUT]
-    return [f"  inputs: {_yaml(small)}   # an edit to one of these makes new runs"] if small else []
-
-
-def _input_notes(files: list[str]) -> list[str]:
-    return [
-        f"{file} is too large to read at every plan, so it is not under inputs; raise trainer.version if it changes"
-        for file in files
-        if os.path.getsize(file) > _LARGEST_INPUT
-    ]
-
-
-def _grid_lines(command: TypedCommand, rate_flag: str | None) -> list[str]:
-    lines = ["# To sweep another flag, write ${name} as its value above and list its values here.", "grid:"]
-    if rate_flag is None:
-        return lines
-    rate = command.args[rate_flag]
-    if isinstance(rate, str) and (number := parse_number(rate)) is not None:
-        rate = number
-    return [*lines, f"  lr: [{_yaml(rate)}]"]
-
-
-def _resources_line(command: TypedCommand) -> str:
-    options = command.torchrun or {}
-    gpus = options.get("--nproc-per-node")
-    if not gpus and (devices := command.env.get("CUDA_VISIBLE_DEVICES")):
-        gpus = str(len(devices.split(",")))
-    resources = {"nodes": options.get("--nnodes"), "gpus": gpus, "cpus": gpus}
-    given = [f"{name}: {value}" for name, value in resources.items() if value and value.isdecimal()]
-    return f"resources: {{{', '.join([*given, 'time: 1h'])}}}"
-
-
-def _notes(command: TypedCommand) -> list[str]:
-    notes = list(dict.fromkeys(command.hydra.notes)) if command.hydra else []
-    for name, value in command.args.items():
-        if _is_output_folder(name, value):
-            notes.append(f"the flag {name} now gets ${{run.dir}}, each run's own folder, in place of '{value}'")
-    for name in command.env:
+def _variables(command: TypedCommand, draft: Draft) -> dict[str, str]:
+    kept = {}
+    for name, value in command.env.items():
         if SECRET_NAME.search(name):
-            notes.append(f"{name} was left out: export it, and trainers inherit it")
-    return notes
+            draft.notes.append(f"{name} was left out: export it, and trainers inherit it")
+        elif not _SET_BY_SWEEP.fullmatch(name):
+            kept[name] = value
+    return kept
 
 
-def _yaml(value: Any) -> str:
-    """Write a value on one line of YAML, with quotes only where text needs them."""
-    if isinstance(value, list):
-        return f"[{', '.join(map(_yaml, value))}]"
-    if isinstance(value, str):
-        if re.fullmatch(r"[A-Za-z_][\w./-]*", value) and value.lower() not in YAML_WORDS:
-            return value
-        value = escape(value)
-    return json.dumps(value, ensure_ascii=False)
+def _inputs(command: TypedCommand, draft: Draft) -> list[str]:
+    """Return the existing files that the command reads. Programs are left out, as editing code redoes no run."""
+    values = [*(word.partition("=")[2] or word for word in command.program[1:]), *command.env.values()]
+    for name, value in (command.leading | command.args).items():
+        if not _OUTPUT_FILE.search(name) and "resume" not in name:
+            values += value if isinstance(value, list) else [value]
+    files = (value for value in values if isinstance(value, str) and os.path.isfile(draft.settled(value)))
+    inputs = []
+    for file in dict.fromkeys(file for file in files if not file.endswith(tuple(PROGRAMS))):
+        if os.path.getsize(draft.settled(file)) <= _LARGEST_INPUT:
+            inputs.append(file)
+        else:
+            draft.notes.append(
+                f"{file} is too large to read at every plan, so it is not under inputs; raise trainer.version if it "
+                "changes"
+            )
+    return inputs

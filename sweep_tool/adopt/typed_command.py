@@ -2,49 +2,97 @@
 
 import os
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
+from sweep_tool.adopt.draft import Draft, typed
 from sweep_tool.adopt.from_hydra import HydraCommand, is_hydra_app
+from sweep_tool.adopt.launchers import take_launchers
 from sweep_tool.errors import SweepError
-from sweep_tool.spec.language.values import parse_number
+from sweep_tool.names import plain
+from sweep_tool.planning.config_file import SUFFIXES, values_in
+from sweep_tool.planning.files import MAX_READ
+from sweep_tool.text import read_text
 
 _FLAG = re.compile(r"--?[A-Za-z]")
+_OVERRIDE = re.compile(r"\+*[A-Za-z_][\w./@-]*=")
 _SHELL_OPERATORS = ("|", "&&", ";", ">", "2>&1", "&")
-_TORCHRUN_MODULES = (["-m", "torch.distributed.run"], ["-m", "torch.distributed.launch"])
-_TORCHRUN_SWITCHES = ("--standalone", "--no-python", "--use-env", "--run-path", "-m", "--module")
+_NAMES_ITS_SETTINGS = re.compile(r"-?c|(job|train|training|run|exp)?(config|cfg|conf|yaml|toml)s?(file|path)?|recipe")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class TypedCommand:
+    """A setting is a flag, an override such as `optim.lr=1`, or a key of the trainer's own settings file."""
+
     env: dict[str, str]  # the variables set before the program
-    torchrun: dict[str, str] | None  # torchrun's own options, if it starts the program
     program: list[str]  # the words before the first flag
-    args: dict[str, Any]  # by flag; True for one without a value
-    style: str  # how the flags are spelt
+    style: str  # how `args` are spelt
+    args: dict[str, Any]  # by flag or override; True for a flag without a value
+    leading: dict[str, Any] = field(default_factory=dict)  # the flags, where overrides follow them
+    config: str | None = None  # the settings file
+    in_config: dict[str, Any] = field(default_factory=dict)  # its plain values, by dotted key
+    changes: dict[str, Any] = field(default_factory=dict)  # to those
     hydra: HydraCommand | None = None
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All of them. The command's own come first, and win."""
+        own = {**self.leading, **self.args}
+        on_the_line = set(map(plain, own))
+        in_file = {key.lstrip("+"): value for key, value in (self.in_config | self.changes).items()}
+        return own | {key: value for key, value in in_file.items() if plain(key) not in on_the_line}
 
-def parse_command(typed: list[str]) -> TypedCommand:
-    words = list(typed)  # each `_take` function removes its part from the front
+    def find(self, *names: str) -> str | None:
+        """Return the command's own spelling of the first of these settings that it has."""
+        spelt = {plain(name): name for name in reversed(self.settings)}
+        return next((spelt[plain(name)] for name in names if plain(name) in spelt), None)
+
+    def set(self, name: str, value: Any) -> None:
+        if name in self.leading:
+            self.leading[name] = value
+        elif name in self.args or not self.config or self.style == "key=value":
+            self.args[name] = value
+        else:
+            self.changes[name if name in self.in_config else f"+{name}"] = value
+
+    def remove(self, name: str) -> None:
+        if self.leading.pop(name, None) is None and self.args.pop(name, None) is None:
+            self.set(name, "")  # a file's key cannot be taken out
+
+    def as_arg(self, name: str, *, is_flag: bool = False) -> str:
+        """Return how `trainer.args` names a setting. Beside a settings file or overrides, a flag keeps its hyphens."""
+        beside_a_file = self.changes and (is_flag or name in self.args)
+        beside_overrides = self.style == "key=value" and (is_flag or name in self.leading)
+        if (beside_a_file or beside_overrides) and not name.startswith("-"):
+            return f"--{name}"
+        return f"+{name}" if f"+{name}" in self.changes else name
+
+
+def parse_command(typed_words: list[str], draft: Draft) -> TypedCommand:
+    words = list(typed_words)  # each `_take` function removes its part from the front
     env = _take_variables(words)
     for word in words:
         if word in _SHELL_OPERATORS:
             raise SweepError(
                 f"'{word}' needs a shell; give the training command alone, since its output is kept for you"
             )
-    torchrun = _take_torchrun(words)
+    launcher = take_launchers(words, draft)
     if not words:
         raise SweepError("give the command that trains, as in: sweep init -- python train.py --lr 3e-4")
-    program = _take_program(words)
+    program = [*launcher, *map(draft.settled, _take_program(words))]
     if is_hydra_app(program):
-        hydra = HydraCommand.parse(words)
-        args = {name: values[0] for name, values in hydra.values.items()}
-        return TypedCommand(
-            env=env, torchrun=torchrun, program=program + hydra.fixed, args=args, style="hydra", hydra=hydra
-        )
-    style = _style(words)
-    return TypedCommand(env=env, torchrun=torchrun, program=program, args=_parse_flags(words, style), style=style)
+        hydra = HydraCommand.parse([str(draft.example(word)) for word in words])
+        args = {name: values[0] for name, values in hydra.values.items() if len(values) == 1}
+        return TypedCommand(env=env, program=program + hydra.fixed, args=args, style="hydra", hydra=hydra)
+    if overrides := _take_overrides(words):
+        args = {name: typed(value) for name, _, value in (word.partition("=") for word in overrides)}
+        command = TypedCommand(env=env, program=program, style="key=value", args=args, leading=_flags(words, draft))
+    else:
+        command = TypedCommand(env=env, program=program, style=_style(words), args=_flags(words, draft))
+    _read_its_settings(command, program[len(launcher) :])
+    return command
 
 
 def _take_variables(words: list[str]) -> dict[str, str]:
@@ -53,28 +101,6 @@ def _take_variables(words: list[str]) -> dict[str, str]:
         name, _, value = words.pop(0).partition("=")
         env[name] = value
     return env
-
-
-def _take_torchrun(words: list[str]) -> dict[str, str] | None:
-    """Take torchrun and its options, and leave in their place the `python` that it would start."""
-    if words[1:3] in _TORCHRUN_MODULES:
-        del words[:3]
-    elif words and os.path.basename(words[0]) == "torchrun":
-        del words[0]
-    else:
-        return None
-    options = {}
-    while words and words[0].startswith("-"):
-        name, equals, value = words.pop(0).partition("=")
-        name = name.replace("_", "-")
-        if words and not equals and name not in _TORCHRUN_SWITCHES:
-            value = words.pop(0)
-        options[name] = value
-    if words and "--no-python" not in options:
-        if "-m" in options or "--module" in options:
-            words.insert(0, "-m")
-        words.insert(0, "python")
-    return options
 
 
 def _take_program(words: list[str]) -> list[str]:
@@ -91,34 +117,48 @@ def _script_index(words: list[str]) -> int:
     """Find the script or the module. If there is neither, the first word is the program."""
     for index, word in enumerate(words):
         is_module = index > 0 and words[index - 1] == "-m"
-        if is_module or re.search(r"\.(py|sh)$", word):
+        is_a_value = index > 1 and words[index - 1].startswith("--") and "=" not in words[index - 1]
+        if is_module or (re.search(r"\.(py|sh)$", word) and not word.startswith("-") and not is_a_value):
             return index
     return 0
 
 
+def _take_overrides(words: list[str]) -> list[str]:
+    """Take the `key=value` words from the end. A single one just after a flag is that flag's value."""
+    start = len(words)
+    while start and _OVERRIDE.match(words[start - 1]):
+        start -= 1
+    follows_a_flag = start > 0 and _FLAG.match(words[start - 1]) and "=" not in words[start - 1]
+    if follows_a_flag and len(words) - start == 1 and "." not in words[start].partition("=")[0]:
+        return []
+    overrides = words[start:]
+    del words[start:]
+    return overrides
+
+
 def _style(words: list[str]) -> str:
-    if words and all(re.match(r"[+\w][^=]*=", word) for word in words):
-        return "key=value"
-    if all(_FLAG.match(word) for word in words):
-        return "--key=value"
-    return "--key value"
+    """A parser that takes one flag with an equals sign takes them all so, and some take no other."""
+    flags = [word for word in words if _FLAG.match(word)]
+    has_equals = any("=" in flag for flag in flags) and all(flag.startswith("--") for flag in flags)
+    return "--key=value" if has_equals or len(flags) == len(words) else "--key value"
 
 
-def _parse_flags(words: list[str], style: str) -> dict[str, Any]:
+def _flags(words: list[str], draft: Draft) -> dict[str, Any]:
     given: dict[str, list[Any]] = {}
     flag = None  # the one that a word without hyphens belongs to
     for word in words:
-        if style == "key=value" or _FLAG.match(word):
+        if _FLAG.match(word):
             flag, equals, value = word.removeprefix("--").partition("=")
+            flag = draft.settled(flag)
             if flag in given and (equals or given[flag]):
                 raise SweepError(f"--{flag} is given twice; keep one")
-            given[flag] = [_typed(value)] if equals else []
+            given[flag] = [typed(value)] if equals else []
         elif flag is None:
             raise SweepError(
                 f"cannot tell what '{word}' is, among flags of another style; write the sweep file by hand"
             )
         else:
-            given[flag].append(_typed(word))
+            given[flag].append(typed(word))
     return {name: _flag_value(values) for name, values in given.items()}
 
 
@@ -128,9 +168,17 @@ def _flag_value(values: list[Any]) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _typed(word: str) -> Any:
-    """Read a word as a number, unless the trainer could tell the difference, as with the version 3.10."""
-    number = parse_number(word)
-    if number is not None and (str(number) == word or "e-" in word.lower()):
-        return number
-    return word
+def _read_its_settings(command: TypedCommand, own_words: list[str]) -> None:
+    """A file that cannot be read here is still passed on, as any other arg is."""
+    named = [value for name, value in command.settings.items() if _NAMES_ITS_SETTINGS.fullmatch(plain(name))]
+    for file in [*named, *own_words]:
+        if isinstance(file, str) and file.lower().endswith(SUFFIXES) and os.path.isfile(file):
+            with suppress(SweepError):
+                values = values_in(file, read_text(Path(file), MAX_READ))
+                command.in_config = {
+                    key: typed(value) if isinstance(value, str) else value
+                    for key, value in values.items()
+                    if not isinstance(value, dict | list)
+                }
+                command.config = file
+                return

@@ -8,38 +8,81 @@ from sweep_tool.cli import options
 from sweep_tool.errors import SweepError
 
 
-@click.command()
+class _Init(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """`init job.sh` reads that script, but `init -- job.sh` makes it the trainer."""
+        ctx.meta["has_dashes"] = "--" in args
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_Init)
 @click.option("--output", "-o", type=options.PATH, help="The sweep file to write. Default: sweeps/SCRIPT.yaml.")
-@click.argument("command", nargs=-1, metavar="[-- COMMAND]")
-def init(command: tuple[str, ...], output: Path | None) -> None:
-    """Write a starter project here, or a sweep file for the command that you run today. Existing files are kept.
+@click.option("--try", "tries", is_flag=True, help="Then run it briefly, stop it, and see whether it resumes.")
+@click.option("--seconds", default=300, show_default=True, type=click.IntRange(1), help="For each start of --try.")
+@click.argument("words", nargs=-1, metavar="[JOB_SCRIPT | -- COMMAND]")
+@click.pass_context
+def init(ctx: click.Context, words: tuple[str, ...], output: Path | None, tries: bool, seconds: int) -> None:
+    """Write a starter project here, or a sweep file for what you run today. Existing files are kept.
 
     \b
     Example:
       sweep init
-      sweep init -- torchrun --nproc_per_node 8 train.py --lr 3e-4 --bf16
+      sweep init job.sbatch
+      sweep init --try -- torchrun --nproc_per_node 8 train.py --lr 3e-4 --bf16
+      sweep init --try sweeps/train.yaml
     """
-    from sweep_tool.adopt.from_command import sweep_from
-    from sweep_tool.adopt.starter import SITE, starter_files
-    from sweep_tool.cli.printing import again, notes
-    from sweep_tool.spec.project import find_root
+    from sweep_tool.adopt.starter import starter_files
+    from sweep_tool.cli.printing import again
+    from sweep_tool.spec.project import is_sweep_file
 
-    files = starter_files()
-    if not command:
-        for target, text in files.items():
+    if tries and not words:
+        raise SweepError("--try needs a command, a job script or a sweep file")
+    if not words:
+        for target, text in starter_files().items():
             _write_new(target, text)
         click.echo("\nNext: sweep launch sweeps/quant_scaling.yaml")
         return
-    text, changes = sweep_from(list(command))
-    script = next((Path(word).stem for word in command if word.endswith((".py", ".sh"))), "train")
-    output = output or Path("sweeps", f"{script}.yaml")
+    script = Path(words[0]) if len(words) == 1 and not ctx.meta["has_dashes"] and not words[0].endswith(".py") else None
+    if script and is_sweep_file(script) and not tries:
+        raise SweepError(f"{script} is no job script; to try out a sweep file, add --try")
+    file = script if script and is_sweep_file(script) else _write_sweep_file(words, script, output)
+    if tries and not _try_out(file, seconds):
+        click.echo(f"\nAfter an edit: {again('init', file, [], '--try')}")
+        ctx.exit(1)
+    click.echo(f"\nNext: list the values to try under grid, then: {again('plan', file, [], '--commands')}")
+
+
+def _write_sweep_file(words: tuple[str, ...], script: Path | None, output: Path | None) -> Path:
+    from sweep_tool.adopt.draft import Draft
+    from sweep_tool.adopt.from_command import sweep_from
+    from sweep_tool.adopt.from_script import sweep_from_script
+    from sweep_tool.adopt.starter import SITE, starter_files
+    from sweep_tool.cli.printing import notes
+    from sweep_tool.spec.project import find_root
+
+    draft = sweep_from_script(script) if script else sweep_from(list(words), Draft())
+    name = script.stem if script else next((Path(w).stem for w in words if w.endswith((".py", ".sh"))), "train")
+    output = output or Path("sweeps", f"{name}.yaml")
     if output.exists():
         raise SweepError(f"{output} exists; choose another name with -o")
-    _write_new(output, text)
+    _write_new(output, draft.text())
     if find_root(output.parent) != Path.cwd().resolve():  # conf/ makes this folder the root, where the command works
-        _write_new(SITE, files[SITE])
-    notes(changes)
-    click.echo(f"\nNext: list the values to try under grid, then: {again('plan', output, [], '--commands')}")
+        _write_new(SITE, starter_files()[SITE])
+    notes(draft.all_notes())
+    return output
+
+
+def _try_out(file: Path, seconds: int) -> bool:
+    from sweep_tool.adopt.trial import try_out
+    from sweep_tool.cli.printing import printable, shown
+
+    findings = try_out(file, seconds, click.echo)
+    if findings.metrics:
+        values = ", ".join(f"{name} {shown(value)}" for name, value in findings.metrics.items())
+        click.echo(f"It reports: {printable(values)}")
+    for line in findings.lines:
+        click.echo(printable(line))
+    return findings.is_ready
 
 
 def _write_new(path: Path, text: str) -> None:

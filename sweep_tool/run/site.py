@@ -25,7 +25,6 @@ class Grant:
     master: str = "127.0.0.1"  # the first node's address
     prefix: tuple[str, ...] = ()  # words before the trainer's command
     orders: Path | None = None  # where the followers on other nodes look
-    is_preemptible: bool = False  # so a SIGTERM may reach every process that the trainer has
     settle: float = 0.0  # seconds by which a stop signal may reach a trainer before it reaches the worker
 
 

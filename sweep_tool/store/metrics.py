@@ -185,7 +185,7 @@ class LastValues(NamedTuple):
     inherited: list[str]  # the metrics whose last report is from an earlier attempt
     attempts: set[int]  # those with reports that no later attempt has replaced
     breakdowns: Reports  # for each metric that ends as NaN or infinity, its first such report
-    began: Step  # the lowest step of the last attempt
+    began: Step  # the lowest step of the last attempt, above 0
 
 
 def last_values(last: Attempt) -> LastValues:
@@ -196,7 +196,8 @@ def last_values(last: Attempt) -> LastValues:
     requests: dict[str, Any] = {}
     for number, path, step, values in history(last, requests):
         if number == last.number and step is not None:
-            began = step if began is None else min(began, step)
+            if step > 0:  # some trainers report step 0 on every start
+                began = step if began is None else min(began, step)
             reached = step if reached is None else max(reached, step)
         by_file.setdefault((number, path), {}).update({name: [value, step] for name, value in values.items()})
     found: Reports = {}

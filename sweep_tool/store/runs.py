@@ -19,6 +19,7 @@ An attempt's folder has these files. Nodes after the first number theirs, as in 
 - `metrics.captured.jsonl`: The metrics that sweep read from its other output.
 - `wandb.jsonl`, `wandb/`: The trainer's `wandb.log` calls, and W&B's own files.
 - `framework.jsonl`: What Hugging Face's Trainer or Lightning logged, under `metrics.framework`.
+- `bin/`: Under Apptainer, a wrapper that keeps the image mounted through a preemption.
 - `step.exit`: Under pyxis, the trainer's exit code. It is empty while the trainer runs.
 - `cancel`: Empty. It asks the attempt to stop, or not to start.
 - `stopping.json`: Why the worker is stopping the trainer.

@@ -189,3 +189,16 @@ def test_cleaning_and_reading_again_leaves_a_diverged_run_diverged(project):
     project.sweep("clean", "--yes")
     project.sweep("metrics", "--reread")
     assert project.states() == ["diverged"]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [("49,152,000", 49152000), ("1,024.5,", 1024.5), ("30.48M", 30480000), ("tensor(2.5,", 2.5), ("2.5.", 2.5)],
+)
+def test_numbers_as_they_are_printed(text, value):
+    assert list(Extractor(MetricSources(patterns=[r"(?P<n>\S+)"])).rows(text)) == [{"step": None, "n": value}]
+
+
+def test_a_value_that_is_no_number_is_reported(project):
+    program(project, "print('loss 2 size 0,5')", r"metrics: {patterns: ['loss (?P<loss>\S+) size (?P<size>\S+)']}")
+    assert "the pattern for size caught '0,5', which is no number" in project.launch().stderr

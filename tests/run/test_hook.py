@@ -109,3 +109,22 @@ def test_the_order_of_keys_is_no_change(tmp_path, name, text, same, other):
         return digest_settings(tmp_path / name)
 
     assert digest(text) == digest(same) != digest(other)
+
+
+HUGGING_FACE = """
+import torch, transformers
+config = transformers.GPT2Config(n_layer=1, n_embd=8, n_head=1, vocab_size=9)
+rows = [{"input_ids": torch.arange(8), "labels": torch.arange(8)}] * 8
+(args,) = transformers.HfArgumentParser(transformers.TrainingArguments).parse_args_into_dataclasses()
+transformers.Trainer(transformers.GPT2LMHeadModel(config), args, train_dataset=rows, eval_dataset=rows).train()
+"""
+
+
+@pytest.mark.slow
+def test_hugging_faces_trainer_reports_with_its_steps_and_unrounded(project):
+    project.write("t.py", HUGGING_FACE)
+    flags = "--max_steps 4 --logging_steps 2 --eval_strategy steps --report_to none --use_cpu"
+    project.run("init", "-o", "sweep.yaml", "--", "python", "t.py", *flags.split())
+    project.launch()
+    (row,) = project.rows()
+    assert (row["loss_step"], row["val_loss_step"]) == (4, 4) and row["val_loss"] != round(row["val_loss"], 6)

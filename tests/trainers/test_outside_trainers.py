@@ -228,6 +228,6 @@ def test_megatrons_exit_0_is_not_done_and_it_resumes_from_its_own_folder(project
         """,
     )
     project.extra = ["paths.megatron=.", "lr=3e-5", "trainer.launcher=none", "resources.gpus=0"]
-    assert "`finished` sign never appeared" in project.launch(status=1).stdout
-    project.launch("--retry")
+    project.launch()
+    assert project.status()[0]["attempts"] == 2
     assert project.rows()[0]["val_loss"] == 2.101234

@@ -7,6 +7,8 @@ import io
 import itertools
 import math
 import os
+import shlex
+import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +29,7 @@ _MOST_FILES = 20_000  # of an image that is a folder
 _SEARCH_PATHS = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH")  # ours go before the image's, which `enter.sh` sees to
 _CACHES = ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TORCH_HOME")
 _CLEANING = frozenset({"-e", "--cleanenv", "-C", "--containall", "--compat"})  # options of Apptainer's
+_MOUNTS = "squashfuse_ll"
 _ENTER = ["/bin/sh", str(HOOK / "enter.sh")]
 # Docker's daemon is outside the job, and knows the node's GPUs by other numbers. Each node must look up its own.
 _DOCKER_WITH_GPUS = (
@@ -122,8 +125,8 @@ def _apptainer(start: _Start) -> ProcessSpec:
     words = ["apptainer", "exec", "--no-eval", "--pwd", start.spec.cwd, *_mounts(start.folders)]
     if os.path.isdir(start.image):
         words.append("--userns")
-    elif start.grant.is_preemptible:  # its SIGTERM would end the process that serves the image's files
-        words.append("--unsquash")
+    else:
+        start.spec.env["PATH"] = _with_lasting_mounts(start.spec.env["PATH"], Path(start.exit_file).with_name("bin"))
     if start.gpus:
         words.append("--nv")
     own = {name: value for name, value in start.spec.env.items() if name != "PATH" and name.isidentifier()}
@@ -131,6 +134,17 @@ def _apptainer(start: _Start) -> ProcessSpec:
     is_cleaned = not _CLEANING.isdisjoint(start.options) or "APPTAINER_CLEANENV" in os.environ
     copies = {f"APPTAINERENV_{name}": name for name in start.variables() if is_cleaned and name not in own}
     return start.spec_for(words, start.image, [f"{name}={value}" for name, value in own.items()], copies=copies)
+
+
+def _with_lasting_mounts(path: str, folder: Path) -> str:
+    """A process in the job serves an image's files. It must outlast a preemption's SIGTERM, for the trainer to save."""
+    apptainer = os.path.realpath(shutil.which("apptainer", path=path) or "")
+    if not (server := shutil.which(_MOUNTS, path=os.pathsep.join([path, os.path.dirname(apptainer)]))):
+        return path
+    folder.mkdir(exist_ok=True)
+    (folder / _MOUNTS).write_text(f"#!/bin/sh\ntrap '' TERM USR2\nexec {shlex.quote(server)} \"$@\"\n")
+    (folder / _MOUNTS).chmod(0o755)
+    return os.pathsep.join([str(folder), path])
 
 
 def _docker(start: _Start) -> ProcessSpec:

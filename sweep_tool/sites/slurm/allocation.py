@@ -7,7 +7,6 @@ import signal
 import socket
 import time
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
@@ -103,13 +102,8 @@ class InAllocation(Site):
             master=self.master,
             prefix=tuple(self.settings.prefix),
             orders=self.orders,
-            is_preemptible=bool(self.settings.container) and self._is_preemptible,
             settle=_SETTLE,
         )
-
-    @cached_property
-    def _is_preemptible(self) -> bool:
-        return scheduler.show("partition", os.environ.get("SLURM_JOB_PARTITION", "")).get("PreemptMode") != "OFF"
 
     def release(self, grant: Grant, *, used: bool) -> None:
         self.in_use = False
