@@ -449,6 +449,10 @@ def shows_breakdown(metric: str) -> bool:
     return "grad" in metric or "loss" in metric
 
 
+def names_a_schedule(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"(cos(ine)?|linear|const(ant)?|wsd|trapezoid)(_\w+)?", value))
+
+
 def is_last_rate(name: str) -> bool:
     """Say whether a setting of the schedule is a learning rate, such as `min_lr`."""
     return "lr" in name.lower()

@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -27,9 +28,13 @@ class Run:
     def cost(self):
         return self.params.get("n_params", 1.0) * self.length
 
-    def until(self, share, jump_at=1.0):
-        """Return the run as it looked at a share of its length. After `jump_at`, its loss is 2% higher."""
+    def until(self, share, jump_at=1.0, drift=0.0):
+        """Return the run as it looked at a share of its length.
+
+        After `jump_at`, its loss is 2% higher. It drifts up evenly, and ends higher by `drift`.
+        """
         losses = self.losses * np.where(self.steps > jump_at * self.length, 1.02, 1)
+        losses = losses * (1 + drift * self.steps / self.length)
         curve = [each for each in zip(self.steps, losses, strict=True) if each[0] <= share * self.length]
 
         def read(names):
@@ -60,6 +65,39 @@ def sets_of_curves(tables):
     return found
 
 
+def small_networks():
+    """Curves that are unlike a language model's: MLPs of several widths and rates learn to imitate another."""
+    runs = []
+    for width, length, rate in product((8, 16, 32, 64, 128), (400, 1200), (0.03, 0.1)):
+        draw = np.random.default_rng(0).normal
+        teacher, readout, held_out = draw(size=(12, 40)) / 2, draw(size=40) / 6, draw(size=(500, 12))
+        first, second, losses = draw(size=(12, width)) / 12**0.5, np.zeros(width), []
+        for step in range(1, length + 1):
+            inputs, size = draw(size=(64, 12)), rate * (1 - step / length)
+            hidden = np.maximum(inputs @ first, 0)
+            error = (hidden @ second / width**0.5 - np.tanh(inputs @ teacher) @ readout) / 64
+            first -= 3 * size * inputs.T @ (np.outer(error, second) * (hidden > 0))
+            second -= 10 * size * hidden.T @ error / width**0.5
+            if step % (length // 50) == 0:
+                answers = np.maximum(held_out @ first, 0) @ second / width**0.5
+                losses.append(np.mean((answers - np.tanh(held_out @ teacher) @ readout) ** 2))
+        params = {"n_params": 13.0 * width, "tokens": 64.0 * length, "lr": rate}
+        runs.append(Run(params, length, np.arange(1, 51) * length / 50, np.array(losses)))
+    return runs
+
+
+def _by_the_nearest(run, cheaper, share):
+    """The yardstick: scale the curve of the finished run that is nearest in size, length and rate."""
+
+    def place(each):
+        return np.log([each.params.get("n_params", 1), each.length, each.params.get("lr", 1)])
+
+    nearest = min(cheaper, key=lambda each: np.sum((place(each) - place(run)) ** 2))
+    now = np.flatnonzero(run.steps <= share * run.length)[-1]
+    then = np.interp(run.steps[now] / run.length, nearest.steps / nearest.length, nearest.losses)
+    return run.losses[now] / then * nearest.losses[-1]
+
+
 def _with_cheaper(runs):
     done = {run: run.until(1) for run in runs}
     for run in runs:
@@ -80,7 +118,9 @@ def forecasts(runs, share):
         if final := _final(forecaster, run.until(share), cheaper):
             observed = run.losses[-1]
             inside = final.low <= observed <= final.high
-            rows.append({"error": abs(final.value / observed - 1), "inside": inside, "examples": len(cheaper)})
+            scaled = _by_the_nearest(run, [each for each in runs if str(id(each)) in {c.id for c in cheaper}], share)
+            errors = {"error": abs(final.value / observed - 1), "nearest": abs(scaled / observed - 1)}
+            rows.append(errors | {"inside": inside, "examples": len(cheaper)})
     return pd.DataFrame(rows)
 
 
@@ -142,13 +182,13 @@ def replay_with_pruner(runs, seed, kind):
 
     def trial(run, share, state):
         curve = {int(step): loss for step, loss in run.until(share).read(["loss"])["loss"]}
-        return Trial({}, state, run.losses[-1] if share == 1 else None, curve)
+        return Trial({}, state, run.losses[-1] if share == 1 else None, curve, run.length)
 
     def stops(run, share, reached):
         rivals = [(each, got) for each, got in reached.items() if _point(each) == _point(run)]
         trials = [trial(each, got, State.DONE if got == 1 else State.PRUNED) for each, got in rivals]
         trials.append(trial(run, share, State.RUNNING))
         since = int((share - 0.04) * run.length)
-        return should_prune(search, "min", str(_point(run)), trials, len(rivals), since, run.length)
+        return should_prune(search, "min", str(_point(run)), trials, len(rivals), since)
 
     return _replay(runs, seed, stops)

@@ -100,9 +100,9 @@ def report(
     """
     from sweep_tool.cli import printing, summaries
     from sweep_tool.show.page import write_page
-    from sweep_tool.status.opening import open_results
+    from sweep_tool.status.opening import Others, Query, open_results
 
-    query = options.query(file, overrides, where, everything=everything)
+    query = Query(file, overrides, where, Others.ALL if everything else Others.UNDER_WAY)
     if serve:
         from sweep_tool.show import server
 
@@ -111,7 +111,7 @@ def report(
     if port is not None:
         raise click.UsageError("--port needs --serve")
     view = open_results(query)
-    write_page(view, output)
+    write_page(view, output, where)
     printing.wrote(output, as_json=as_json, what=f"{output.stat().st_size / 1e6:.1f} MB")
     summaries.print_notes(view)
 

@@ -11,7 +11,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws.catalogue import NAMES
 
 if TYPE_CHECKING:
-    from sweep_tool.cli.laws import Rows
+    from sweep_tool.frames.questions import Rows
     from sweep_tool.laws.result import Fit
 
 _SWEEP_FILES = (".yaml", ".yml")
@@ -61,6 +61,7 @@ _SWEEP_FILES = (".yaml", ".yml")
 @click.option("--memory", metavar="BYTES", help="The weights must fit in this, as in 16G. Also ranks the bit widths.")
 @click.option("--serve-tokens", metavar="T", help="The compute must also cover serving this many tokens.")
 @click.option("--given", multiple=True, metavar="K=V", help="Fix a size or a variable of the recipe.")
+@click.option("--ignore-target", is_flag=True, help="Do not keep the target's limits and settings at another budget.")
 @click.option("--plot", type=options.PATH, help="Draw the fit in a .png, .pdf or .svg file.")
 @click.option(
     "--output", "-o", type=options.PATH, help="Save the fit as .json or as .tex tables, or its recipe as a .yaml sweep."
@@ -83,6 +84,7 @@ def fit(
     memory: str | None,
     serve_tokens: str | None,
     given: tuple[str, ...],
+    ignore_target: bool,
     variables: tuple[str, ...],
     mixture: tuple[str, ...],
     score: tuple[str, ...],
@@ -101,9 +103,10 @@ def fit(
       sweep fit runs.csv --score 'eval/*/acc' --predict N=7B,D=2T
     """
     from sweep_tool.cli import printing, summaries
-    from sweep_tool.cli.laws import Questions, pair, print_answers, print_differences, print_fit
+    from sweep_tool.cli.laws import print_answers, print_differences, print_fit
     from sweep_tool.cli.summaries import prediction_json, prediction_text
     from sweep_tool.frames.fitting import fit_sources, sweep_options
+    from sweep_tool.frames.questions import Questions, pair
     from sweep_tool.laws.options import Options, parse_roles
     from sweep_tool.laws.result import public_fields, with_verdict
     from sweep_tool.status.view import View
@@ -140,6 +143,11 @@ def fit(
     result = fit_sources(queries, where, asked, on_opening=opened)
     is_own_fit = len(queries) == 1 and views and asked == Options() and not where
     prediction = views[0].prediction if is_own_fit else None
+    if views and (target := views[0].sweep.spec.target) and not ignore_target:
+        questions, kept = questions.like_the_target(target.at, result)
+        if kept:
+            as_written = ", ".join(f"{name}={value}" for name, value in kept.items())
+            printing.notes([f"this keeps the target's {as_written}; --ignore-target leaves that open"])
 
     wants_sweep_file = output is not None and output.suffix.lower() in _SWEEP_FILES
     if output and wants_sweep_file:

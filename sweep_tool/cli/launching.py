@@ -119,6 +119,7 @@ class Terminal(Listener):
             click.echo()
             summaries.print_results(view, result_table(view))
         summaries.print_counts(view)
+        summaries.print_misses(view)
         summaries.print_failures(view, lines=6)
         has_law = bool(view.sweep.spec.fit) and outcome.is_complete
         verdict = None

@@ -87,7 +87,9 @@ def _screen(view: View, rows: list[Row], outlooks: dict[str, Outlook], height: i
     for row, reached in running[: max(1, height - 4)]:
         outlook = replace(outlooks.get(row.id, Outlook(reached=reached)), reached=reached)
         parts = [f"{reached.how_far:>4}", f"{shown(reached.loss):11}"]
-        if outlook.forecast:
+        if reached.trouble:
+            parts.append(f"OFF TRACK: {reached.trouble}")
+        elif outlook.forecast:
             parts.append(f"→ {outlook.forecast.value:.4g} {'OFF TRACK' if outlook.why_off else 'on track'}")
         parts += [outlook.time_text, _label(view, row), shown(row.status.reason)]
         body.add_row(

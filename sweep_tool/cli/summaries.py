@@ -117,6 +117,8 @@ def status_json(view: View) -> dict[str, Any]:
     of_running = {row.id: outlook.as_json() for row, outlook in Outlooks().of(view)}
     runs = [_run_json(view, row) | of_running.get(row.id, {}) for row in one_per_run(view.rows)]
     fields = {"name": view.name, "runs": runs, "notes": view.all_notes, **prediction_json(view.prediction)}
+    if view.sweep.spec.expect:
+        fields["outside"] = Outlooks().misses(view)
     if view.sweep.parent:
         fields["parents"] = [
             _run_json(view, row) | of_running.get(row.id, {}) | {"sweep": row.run.sweep}
@@ -170,8 +172,14 @@ def print_status(view: View) -> None:
     table(["run", "state", *names, "attempts", "detail"], cells, keep_last=1)
     print_counts(view)
     _print_outlooks(outlooks)
+    print_misses(view)
     print_failures(view, lines=3)
     print_prediction(view.prediction)
+
+
+def print_misses(view: View) -> None:
+    for line in Outlooks().misses(view):
+        click.echo(styled(line, "red"))
 
 
 def _print_outlooks(outlooks: dict[str, Outlook]) -> None:

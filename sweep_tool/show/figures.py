@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from sweep_tool.laws.table.compute import third_size
 from sweep_tool.show.panels import losses, scores, variables
 from sweep_tool.show.panels.arms import by_compute, by_size, difference, paired
 from sweep_tool.show.panels.optima import best_for_budget, loss_by_rate, profiles, tuned_setting
+from sweep_tool.show.panels.scale import BestByScale, best_by_scale, draw_best_by_scale
 from sweep_tool.show.paper import formula
 from sweep_tool.text import write_whole
 
@@ -55,23 +56,23 @@ _DRAWERS: dict[type[panels.Panel], Callable[[Axes, Fit, Any], None]] = {
     panels.BestForBudget: best_for_budget,
     panels.LossByRate: loss_by_rate,
     panels.TunedSetting: tuned_setting,
+    BestByScale: draw_best_by_scale,
 }
+_AT_THE_SIZES_RUN = (panels.EffectOfVariable, panels.Residuals)  # these follow the panels that lead to the target
 
 
 def as_mark(target: dict[str, Any]) -> dict[str, Any]:
     """Turn a target's forecast into a row like those of `predict`."""
     of_loss = target | (target.get("of_loss") or {})
-    return of_loss | {"loss": of_loss["predicted"]}
+    recipe = target.get("recipe") or {}
+    return recipe | of_loss | {"loss": of_loss["predicted"]}
 
 
 def draw(fit: Fit, path: Path | None = None, predictions: pd.DataFrame | None = None) -> Figure:
     """Draw a fit, and save the figure if a path is given. `predictions` are marked against compute."""
     if path and path.suffix.lower() not in FORMATS:
         raise SweepError(f"{path}: the name must end in {', '.join(FORMATS)}")
-    if fit.confirmations:
-        confirmed = pd.DataFrame(map(as_mark, fit.confirmations))
-        predictions = pd.concat([predictions, confirmed], ignore_index=True)
-    chosen = [_with_predictions(panel, predictions) for panel in panels_of(fit)]
+    chosen = _panels(fit, predictions)
     across = 2 if len(chosen) == 4 else min(3, len(chosen))
     down = math.ceil(len(chosen) / across)
     with matplotlib.rc_context(_STYLE):
@@ -87,6 +88,25 @@ def draw(fit: Fit, path: Path | None = None, predictions: pd.DataFrame | None = 
         if path:
             write_whole(path, lambda draft: figure.savefig(draft, dpi=200))
     return figure
+
+
+def draw_each(fit: Fit, predictions: pd.DataFrame | None = None) -> Iterator[Figure]:
+    """Draw each panel as a figure of its own, small enough to be read on a phone."""
+    with matplotlib.rc_context(_STYLE | {"legend.fontsize": 8.5, "legend.title_fontsize": 8.5, "axes.titlesize": 9.5}):
+        for panel in _panels(fit, predictions):
+            figure = Figure((4, 3.1), layout="constrained")
+            _DRAWERS[type(panel)](figure.subplots(), fit, panel)
+            yield figure
+
+
+def _panels(fit: Fit, predictions: pd.DataFrame | None) -> list[panels.Panel]:
+    if fit.confirmations:
+        confirmed = pd.DataFrame(map(as_mark, fit.confirmations))
+        predictions = pd.concat([predictions, confirmed], ignore_index=True)
+    chosen = [_with_predictions(panel, predictions) for panel in panels_of(fit)]
+    at_one_size = (place for place, panel in enumerate(chosen) if isinstance(panel, _AT_THE_SIZES_RUN))
+    place = next(at_one_size, len(chosen))
+    return [*chosen[:place], *best_by_scale(fit, predictions), *chosen[place:]]
 
 
 def _with_predictions(panel: panels.Panel, predictions: pd.DataFrame | None) -> panels.Panel:

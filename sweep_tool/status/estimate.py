@@ -9,16 +9,18 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sweep_tool.choose.rows import Row
+from sweep_tool.choose.rows import Row, one_per_run
 from sweep_tool.choose.timing import Finished, Times
 from sweep_tool.planning.run import Run
 from sweep_tool.roles import TRAINING_LOSSES
 from sweep_tool.status.rows import PlannedRow
 from sweep_tool.status.view import View
-from sweep_tool.store.metrics import latest
+from sweep_tool.store.metrics import Report, last_reported, latest
 from sweep_tool.store.records import Ending, State, Step
 from sweep_tool.store.runs import Attempt
+from sweep_tool.text import span
 
+_HUNG = 300.0  # seconds without a new step, at least
 _START_UP_RANGE = math.log(30)  # past 30 times the work of any finished run, start-up is taken to be negligible
 
 
@@ -28,6 +30,7 @@ class Progress:
     share: float | None = None  # of its steps
     loss: str = ""  # with its name
     seconds_left: float | None = None  # at the pace of this attempt
+    trouble: str | None = None  # that it hangs, or that its loss is NaN
 
     @property
     def how_far(self) -> str:
@@ -47,7 +50,30 @@ def progress(view: View, row: Row) -> Progress:
     names = [*TRAINING_LOSSES, view.metric.name] if view.metric else TRAINING_LOSSES
     found = ((name, values.get(name)) for name in names for _, values in reversed(reports))
     loss = next((f"{name} {value:.4f}" for name, value in found if isinstance(value, int | float)), "")
-    return Progress(step, share, loss, _seconds_left(attempt, row, reports[0].step, step))
+    left = _seconds_left(attempt, row, reports[0].step, step)
+    return Progress(step, share, loss, left, _broken_loss(reports) or _hang(view, attempt, row, reports))
+
+
+def _broken_loss(reports: list[Report]) -> str | None:
+    """One NaN may pass, as under fp16."""
+    for name in TRAINING_LOSSES:
+        last = [values[name] for _, values in reports if isinstance(values.get(name), float)][-2:]
+        if len(last) == 2 and not any(map(math.isfinite, last)):
+            return f"its {name} is {last[-1]}"
+    return None
+
+
+def _hang(view: View, attempt: Attempt, row: Row, reports: list[Report]) -> str | None:
+    steps = sorted({report.step for report in reports if report.step is not None})
+    claim, reported = row.status.record.claim, last_reported(attempt)
+    if not (claim and steps) or (row.steps and steps[-1] >= row.steps - 1):
+        return None
+    before = attempt.previous_ending()
+    trained = steps[-1] - min((before.furthest or 0) if before else 0, steps[0])
+    between = steps[-1] - steps[-2] if steps[1:] else trained
+    usual = max(0.0, reported - claim.started) * (between / trained if trained else 1)  # between two reports
+    idle = view.store.now() - reported
+    return f"it has been at step {steps[-1]:g} for {span(idle)}" if idle > max(_HUNG, 10 * usual) else None
 
 
 def _seconds_left(attempt: Attempt, row: Row, earliest: Step, step: Step) -> float | None:
@@ -125,6 +151,14 @@ class Durations:
                 return 3600 * hours / (gpus or 1)
         trend = self.trends.get(_kind(row.run))
         return trend.seconds(_log_work(row.run)) if trend else None
+
+
+def time_to_the_end(view: View) -> float | None:
+    """Estimate the seconds until all the runs that are running or queued have ended."""
+    rows = one_per_run(view.with_ancestors)
+    running = [(row, progress(view, row)) for row in rows if row.status.state == State.RUNNING]
+    waiting = [row for row in rows if row.status.wanted and row.status.state != State.RUNNING]
+    return time_left(view, running, waiting, time.time()) if running else None
 
 
 def time_left(view: View, running: list[tuple[Row, Progress]], waiting: list[Row], now: float) -> float | None:

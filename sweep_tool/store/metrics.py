@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sweep_tool.roles import is_plain_loss, shows_breakdown
+from sweep_tool.roles import TRAINING_LOSSES, is_plain_loss, shows_breakdown
 from sweep_tool.store.files import names_in, tail
 from sweep_tool.store.records import Reports, Step
 from sweep_tool.store.runs import CAPTURED, Attempt
@@ -207,11 +207,33 @@ def last_values(last: Attempt) -> LastValues:
             place = (number, _order(step))
             if name not in found or place >= found_at[name]:
                 found[name], found_at[name] = [value, step], place
+    for name in [name for name, (value, _) in found.items() if _is_not_finite(value) and name not in TRAINING_LOSSES]:
+        if ends_in_placeholders(series(last, name)):
+            sound = (
+                [value, step]
+                for _, _, step, values in history(last)
+                if isinstance(value := values.get(name), float) and math.isfinite(value)
+            )
+            found[name] = max(sound, key=lambda report: _order(report[1]))
     inherited = [name for name, (number, _) in found_at.items() if number < last.number]
     if requests:
         found = summarised(found, requests, ((step, values) for _, _, step, values in history(last)))
     attempts = {number for number, _ in by_file}
     return LastValues(found, reached, inherited, attempts, find_breakdowns(last, found), began)
+
+
+def series(last: Attempt, name: str) -> list[float]:
+    """Return a metric's values in the order of their steps."""
+    found = [
+        (_order(step), values[name]) for _, _, step, values in history(last) if isinstance(values.get(name), float)
+    ]
+    return [value for _, value in sorted(found, key=lambda pair: pair[0])]
+
+
+def ends_in_placeholders(values: list[float]) -> bool:
+    """Some trainers write NaN between evaluations. Say whether the last NaNs are no more than have passed before."""
+    *passed, last = "".join("." if math.isfinite(value) else "x" for value in values).split(".")
+    return 0 < len(last) <= max(map(len, passed), default=0)
 
 
 def broken_down(reports: Reports) -> Reports:

@@ -19,7 +19,7 @@ def check_notify(sweep: Sweep, problems: Problems) -> None:
                 raise sweep.file.origin("notify", "command").error(f"cannot run {program}; {remedy}")
     if section and section.url:
         with problems.collect():
-            apprise_for(sweep)
+            addresses_of(sweep)
 
 
 def command_of(sweep: Sweep) -> list[str]:
@@ -29,7 +29,8 @@ def command_of(sweep: Sweep) -> list[str]:
     return [word.replace("${python}", sys.executable).replace("${root}", str(sweep.root)) for word in words]
 
 
-def apprise_for(sweep: Sweep) -> Any:
+def addresses_of(sweep: Sweep) -> list[Any]:
+    """Return Apprise's object for each address in `notify.url`."""
     assert sweep.spec.notify and sweep.spec.notify.url
     origin = sweep.file.origin("notify", "url")
     address = resolved(sweep.spec.notify.url, origin)
@@ -40,4 +41,4 @@ def apprise_for(sweep: Sweep) -> Any:
     sender = apprise.Apprise()
     if not sender.add(address):
         raise origin.error("is not an address that Apprise knows, such as ntfys://TOPIC or slack://TOKEN/CHANNEL")
-    return sender
+    return list(sender)

@@ -1,11 +1,12 @@
 """A run's final loss from its curve so far, and from the curves of finished runs with the same schedule.
 
 Such curves have nearly one shape once steps are a share of the run. So at each share, the log of the loss lies above
-its final value by a gap that changes slowly from run to run. A Gaussian process over the runs' settings predicts it.
+its final value by a gap that changes slowly from run to run. A Gaussian process over the runs' settings predicts it,
+and so does the nearest finished run. The run's own curve so far decides how much each is believed.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,11 @@ _PRIOR_RUNS = 2  # how many runs the prior on the scale is worth
 
 _LEAST_JUMP = 0.01
 _BEFORE_A_JUMP = 4  # points that give the level from which the loss may have jumped
+_SPIKE = 0.1  # the share of a run for which a rise may yet turn out to be a spike
+_BEND = 0.2  # by which a healthy curve may differ in shape, for the square of its fall
+_FEWEST_FOR_A_DRIFT = 8  # points
+_DRIFT_FROM = 0.1  # the share of a run from which its drift is measured
+_LOOK_BACK = 2.5  # the two shapes are judged on the curve since the run was so many times younger
 
 
 class Trace(NamedTuple):
@@ -38,6 +44,28 @@ class Trace(NamedTuple):
     shares: Array
     logs: Array  # of the loss
     counts: Array  # of the reports behind each point
+
+    def rises(self) -> Array:
+        """Return, for each point, how far it lies above all earlier ones, or 0 if that is within its noise."""
+        if len(self.logs) < 3:
+            return np.zeros(len(self.logs))
+        noise = float(np.median(np.abs(np.diff(self.logs, 2)))) / 1.65  # the median of |a - 2b + c| for normals
+        rises = self.logs - np.minimum.accumulate(self.logs)
+        return np.where((rises > max(_LEAST_JUMP, 6 * noise)) & (self.shares >= EARLIEST), rises, 0.0)
+
+    def has_gone_wrong(self) -> bool:
+        """Say whether the loss went up for more than a moment, or ended up."""
+        is_up = self.rises() > 0
+        return bool((is_up[1:] & is_up[:-1]).any() or is_up[-1:].any())
+
+    def may_be_in_a_spike(self) -> bool:
+        """Say whether the loss has lately gone up, or is still coming down from that."""
+        rises = self.rises()
+        if not rises.any():
+            return False
+        starts = self.shares[1:][(rises[1:] > 0) & (rises[:-1] == 0)]
+        is_recovering = rises[-1] > 0 and rises[-1] < 0.75 * rises[-round(_SPIKE * _BINS) :].max()
+        return bool(self.shares[-1] - starts[-1] < _SPIKE or is_recovering)
 
 
 def trace_of(shares: ArrayLike, losses: ArrayLike) -> Trace:
@@ -84,9 +112,17 @@ class CurveShape:
     deviations: Array
 
 
+def distance(first: Place, second: Place) -> float:
+    return float(((first.sizes - second.sizes) ** 2).sum() + ((first.settings - second.settings) ** 2).sum())
+
+
+def usable_at(examples: Sequence[FinishedCurve], share: float) -> list[FinishedCurve]:
+    return [each for each in examples if np.isfinite(each.gaps(np.array([share]))).all()]
+
+
 def expected_shape(place: Place, examples: Sequence[FinishedCurve], shares: Array, now: float) -> CurveShape | None:
     """Learn from the examples that have a curve at the share `now`. The answer is NaN where one of those has none."""
-    usable = [each for each in examples if np.isfinite(each.gaps(np.array([now]))).all()]
+    usable = usable_at(examples, now)
     if not usable:
         return None
     gaps = np.arcsinh(np.array([each.gaps(shares) for each in usable]) / _SMALL_GAP)
@@ -125,11 +161,12 @@ class FinalLoss:
     low: float
     high: float
     jump: Jump | None = None  # a rise of the curve that has lasted
+    drift: Jump | None = None  # a gradual one
 
     @classmethod
-    def around(cls, log: float, half_width: float, jump: Jump | None = None) -> "FinalLoss":
+    def around(cls, log: float, half_width: float) -> "FinalLoss":
         low, value, high = np.exp([log - half_width, log, log + half_width]).tolist()
-        return cls(value=value, low=low, high=high, jump=jump)
+        return cls(value=value, low=low, high=high)
 
     def moved_to(self, value: float) -> "FinalLoss":
         return FinalLoss(value=value, low=self.low * value / self.value, high=self.high * value / self.value)
@@ -138,7 +175,7 @@ class FinalLoss:
         """Combine two independent estimates, each by its precision."""
         logs = np.log([self.value, prior.value])
         precisions = np.log([self.high / self.low, prior.high / prior.low]) ** -2.0
-        return FinalLoss.around(precisions @ logs / precisions.sum(), precisions.sum() ** -0.5 / 2, self.jump)
+        return FinalLoss.around(precisions @ logs / precisions.sum(), precisions.sum() ** -0.5 / 2)
 
 
 def forecast(place: Place, trace: Trace, examples: Sequence[FinishedCurve]) -> FinalLoss | None:
@@ -152,10 +189,46 @@ def forecast(place: Place, trace: Trace, examples: Sequence[FinishedCurve]) -> F
     shares, deviations, counts = trace.shares[known], shape.deviations[known], trace.counts[known]
     ends = (trace.logs - shape.gaps)[known]  # where each point on its own says that the run will end
     jump = _lasting_jump(shares, trace.logs[known], ends, deviations)
+    nearest = min(usable_at(examples, shares[-1]), key=lambda each: distance(each.place, place))
+    by_nearest = trace.logs[known] - nearest.gaps(shares)
+    drift = _drift(shares, ends, shape.gaps[known], deviations[-1])
+    if not (jump or drift):
+        ends = _blended(shares, ends, by_nearest)
     recent = shares >= max(shares[-1] - _WINDOW, jump.share if jump else 0.0)
     noise = _noise(ends) / np.sqrt(recent.sum())
     half_width = _DEVIATIONS * float(np.hypot(deviations[-1], noise))
-    return FinalLoss.around(float(np.average(ends[recent], weights=counts[recent])), half_width, jump)
+    final = FinalLoss.around(float(np.average(ends[recent], weights=counts[recent])), half_width)
+    return replace(final, jump=jump, drift=drift)
+
+
+def _blended(shares: Array, by_process: Array, by_nearest: Array) -> Array:
+    """Under the right shape, every point names the same end. So find the blend of the two that has been most level."""
+    recent = shares >= shares[-1] / _LOOK_BACK
+    between, level = (by_process - by_nearest)[recent], by_nearest[recent]
+    between, level = between - between.mean(), level - level.mean()
+    weight, spread = 0.5, between @ between  # of the process; before any evidence, it is 0.5 give or take 0.5
+    if spread > 1e-14:
+        best = -(between @ level) / spread
+        misses, count = level + best * between, len(level)
+        variance = 0.01 + (misses @ misses) / spread * count / (3 * max(1, count - 2))  # neighbours err alike
+        weight = float(np.clip((best / variance + 0.5 / 0.25) / (1 / variance + 1 / 0.25), 0, 1))
+    return weight * by_process + (1 - weight) * by_nearest
+
+
+def _drift(shares: Array, ends: Array, gaps: Array, deviation: float) -> Jump | None:
+    """Find a steady rise above the expected shape. A healthy run may have that shape, only steeper or flatter."""
+    kept = shares >= _DRIFT_FROM
+    if kept.sum() < _FEWEST_FOR_A_DRIFT:
+        return None
+    shares, ends, gaps = shares[kept], ends[kept], gaps[kept]
+    terms = np.column_stack([np.ones(len(shares)), gaps, shares])
+    fitted, *_ = np.linalg.lstsq(terms, ends, rcond=None)
+    level = float(np.median(ends[:3]))
+    rise = min(fitted[-1] * (shares[-1] - shares[0]), float(np.median(ends[-3:])) - level)
+    usual = np.hypot(2 * np.std(ends - terms @ fitted), _BEND * (gaps[0] - gaps[-1]) ** 2 + deviation)
+    return (
+        Jump(float(shares[0]), float(np.expm1(rise)), float(np.exp(level))) if rise > max(_LEAST_JUMP, usual) else None
+    )
 
 
 def _noise(ends: Array) -> float:

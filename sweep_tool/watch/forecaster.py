@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sweep_tool.roles import TRAINING_LOSSES, Role, Roles, is_last_rate
+from sweep_tool.roles import TRAINING_LOSSES, Role, Roles, is_last_rate, names_a_schedule
 from sweep_tool.spec.language.values import is_number
 from sweep_tool.store.metrics import history
 from sweep_tool.store.runs import Attempt
@@ -41,7 +41,11 @@ class Subject:
     @cached_property
     def schedule(self) -> dict[str, Any]:
         """The settings of its rate's decay. A count of steps becomes a share of the run."""
-        found = {name: value for name, value in self.params.items() if self.roles.of(name) is Role.SCHEDULE}
+        found = {
+            name: value
+            for name, value in self.params.items()
+            if self.roles.of(name) is Role.SCHEDULE or names_a_schedule(value)
+        }
         for name, value in found.items():
             if is_number(value) and value > 1 and self.steps:
                 found[name] = round(value / self.steps, 2)
@@ -65,6 +69,7 @@ class CurveForecast:
     share: float  # of the run, from which it was made
     signal: str  # the metric whose curve it follows
     shape: Callable[[], CurveShape | None]  # of the whole run
+    may_be_in_a_spike: bool
 
 
 class NoForecast(Exception):
@@ -90,18 +95,34 @@ class Forecaster:
         alike = [each for each in usable if each.schedule == run.schedule]
         if not alike:
             raise NoForecast("no finished run has its schedule")
+        for name in self._of_unknown_meaning(run, alike):
+            alike = [each for each in alike if each.params.get(name) == run.params.get(name)]
+            if not alike:
+                raise NoForecast(f"no finished run has its {name}; if that is a hyperparameter, give it that role")
         own_place, *places = self._places([run, *alike])
         nearest = sorted(zip(places, alike, strict=True), key=lambda pair: _distance(pair[0], own_place))
         traces = self._traces(run)
         if all(not len(trace.shares) or trace.shares[-1] < curves.EARLIEST for trace in traces.values()):
             raise NoForecast("it is too early")
         for signal in sorted(self.signals, key=lambda name: traces[name].counts.sum() < _ENOUGH_REPORTS):
-            examples = [self._example(place, each, signal) for place, each in nearest[:_MOST_EXAMPLES]]
+            examples = _on_track([self._example(place, each, signal) for place, each in nearest[:_MOST_EXAMPLES]])
             if final := curves.forecast(own_place, traces[signal], examples):
                 share = float(traces[signal].shares[-1])
                 shape = partial(curves.expected_shape, own_place, examples, np.linspace(0.02, 1, 50), share)
-                return CurveForecast(final=final, share=share, signal=signal, shape=shape)
-        raise NoForecast("no finished run has a curve at this stage")
+                in_a_spike = any(trace.may_be_in_a_spike() for trace in traces.values())
+                return CurveForecast(final=final, share=share, signal=signal, shape=shape, may_be_in_a_spike=in_a_spike)
+        raise NoForecast("no finished run that stayed on track has a curve at this stage")
+
+    def _of_unknown_meaning(self, run: Subject, others: list[Subject]) -> list[str]:
+        """List the swept keys that may set the schedule, for all that is known of them."""
+        runs = [run, *others]
+        sizes = [values for values in zip(*(each.size for each in runs), strict=True) if None not in values]
+        unknown = (name for name in self.varied if run.roles.of(name) in (Role.CATEGORY, Role.NUMBER))
+        return [
+            name
+            for name in unknown
+            if not any(_name_each_other([each.params.get(name) for each in runs], size) for size in sizes)
+        ]
 
     def _example(self, place: Place, run: Subject, signal: str) -> FinishedCurve:
         if run.id not in self._finished:
@@ -125,6 +146,11 @@ class Forecaster:
                 settings += _coordinates(values)
         by_run = (np.reshape(columns, (-1, len(runs))).T for columns in (np.log(np.array(sizes, float)), settings))
         return [Place(*pair) for pair in zip(*by_run, strict=True)]
+
+
+def _on_track(examples: list[FinishedCurve]) -> list[FinishedCurve]:
+    """If several runs all rise, that is how their schedule goes."""
+    return [each for each in examples if not each.trace.has_gone_wrong()] or (examples if examples[2:] else [])
 
 
 def _name_each_other(values: Sequence[Any], sizes: Sequence[float]) -> bool:

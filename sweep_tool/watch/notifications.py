@@ -28,7 +28,7 @@ from sweep_tool.store.records import State
 from sweep_tool.store.store import Store
 from sweep_tool.store.told import MOST_TRIES, Told, Try
 from sweep_tool.text import strict_json
-from sweep_tool.watch.channels import apprise_for, command_of
+from sweep_tool.watch.channels import addresses_of, command_of
 from sweep_tool.watch.outlooks import Outlook, Outlooks
 
 # The events of a sweep as it stands. Each has a name that stays the same at every look, so that it is told once.
@@ -85,7 +85,8 @@ def _about_failure(view: View, rows: list[Row]) -> dict[str, Any]:
 
 
 def _about_off_track(view: View, row: Row, outlook: Outlook) -> dict[str, Any]:
-    text = f"{view.name}: {_label(view, row)} is off track: {outlook.why_off}. It goes on; {outlook.forecast_text}"
+    text = f"{view.name}: {_label(view, row)} is off track: {outlook.why_off}. It goes on"
+    text += f"; {outlook.forecast_text}" if outlook.forecast else ""
     return {"text": text, "runs": [row.id], **outlook.as_json()}
 
 
@@ -106,7 +107,9 @@ def _about_the_end(view: View) -> dict[str, Any]:
     states = Counter(row.status.state.value for row in one_per_run(view.points) if row.status.state != State.NEW)
     lines = [f"{view.name} has finished: {', '.join(f'{count} {state}' for state, count in states.items())}"]
     lines += [f"{len(rows)} failed: {rows[0].status.reason}" for rows in failures(view)[:_MOST_LISTED]]
-    fields: dict[str, Any] = {"states": dict(states)}
+    misses = Outlooks().misses(view)
+    lines += misses
+    fields: dict[str, Any] = {"states": dict(states)} | ({"outside": misses} if view.sweep.spec.expect else {})
     forecasts = []
     with suppress(SweepError):
         forecasts = view.prediction.forecasts() if view.prediction else []
@@ -139,13 +142,17 @@ def tell_news(view: View) -> None:
     section = view.sweep.spec.notify
     if section is None:
         return
-    channels = {name: send for name, send in _CHANNELS.items() if getattr(section, name)}
+    channels: dict[str, Callable[[Message], None]] = {}
+    if section.command:
+        channels["command"] = partial(_run_command, view.sweep)
+    for number, address in enumerate(addresses_of(view.sweep) if section.url else (), 1):
+        channels["url" if number == 1 else f"url{number}"] = partial(_post, address, number)
     store = Store(view.store.path)
     for event in events_of(view, section.events):
         message = cache(lambda event=event: {"event": event.kind, "sweep": view.name} | event.details())
         for channel, send in channels.items():
             key = f"{event.kind}-{short_hash(view.owner.file, event.name, length=16)}-{channel}"
-            _send_once(store, store.told(view.name), key, message, partial(send, view.sweep))
+            _send_once(store, store.told(view.name), key, message, send)
 
 
 def _send_once(store: Store, told: Told, key: str, message: Callable[[], Message], send: Callable[..., None]) -> None:
@@ -192,14 +199,15 @@ def _run_command(sweep: Sweep, message: Message) -> None:
         raise SweepError(f"notify.command ended with exit code {done.returncode}")
 
 
-def _post(sweep: Sweep, message: Message) -> None:
+def _post(address: Any, number: int, message: Message) -> None:
+    """Apprise would wait only 4 s. A slower server may have got the message all the same, and would get it again."""
+    import apprise
+
     logging.disable()  # Apprise and its libraries log the address
+    address.socket_read_timeout = max(address.socket_read_timeout, _TIME_LIMIT)
     title = f"{message['sweep']}: {message['event'].replace('_', ' ')}"
-    if not apprise_for(sweep).notify(body=message["text"], title=title, body_format="text"):
-        raise SweepError("notify.url did not accept the message")
-
-
-_CHANNELS = {"command": _run_command, "url": _post}  # by their keys in the section
+    if not apprise.Apprise(address).notify(body=message["text"], title=title, body_format="text"):
+        raise SweepError(f"{f'address {number} of ' if number > 1 else ''}notify.url did not accept the message")
 
 
 if __name__ == "__main__":  # with a sweep file and its overrides

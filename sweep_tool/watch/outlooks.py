@@ -35,9 +35,9 @@ class Outlook:
 
     @property
     def track(self) -> str | None:
-        if self.forecast is None:
-            return None
-        return "off" if self.why_off else "on"
+        if self.why_off:
+            return "off"
+        return "on" if self.forecast else None
 
     @property
     def forecast_text(self) -> str:
@@ -85,13 +85,33 @@ class Outlooks:
             if view.metric and view.metric.goal == "min" and not row.is_trunk and row.id not in view.ancestors:
                 done = self._done(view) if done is None else done
                 outlook = self._with_forecast(outlook, view, row, done)
+            if trouble := outlook.reached.trouble:  # which no curve shows
+                outlook = replace(outlook, why_off=trouble, forecast=None, why_no_forecast=None)
+                outlook = replace(outlook, reached=replace(outlook.reached, seconds_left=None))
             yield row, outlook
 
-    def _done(self, view: View) -> list["Subject"]:
-        """List the runs to learn from, and bring the laws up to date."""
+    def misses(self, view: View) -> list[str]:
+        """Describe each done run that ended outside the interval which the sweep under `expect` predicted for it."""
+        done = [(row, value) for row in one_per_run(view.points) if (value := view.result(row)) is not None]
+        if not (done and view.sweep.spec.expect and (teacher := self._teacher_of(view))):
+            return []
+        own = {row.id for row in teacher.view.points}
+        return [
+            f"{row.id[:8]} ended at {value:.4g}, OUTSIDE the predicted interval ({law.low:.4g} to {law.high:.4g}), "
+            f"and {abs(value / law.value - 1):.1%} {'above' if value > law.value else 'below'} the prediction"
+            for row, value in done
+            if row.id not in own and (law := teacher.predict(row)) and not law.low <= value <= law.high
+        ]
+
+    def _teacher_of(self, view: View) -> "_Teacher | None":
         if view.sweep.spec.expect and self._expected is None:
             with suppress(SweepError):
                 self._expected = _Teacher(open_results(Query(view.sweep.path.parent / view.sweep.spec.expect)))
+        return self._expected
+
+    def _done(self, view: View) -> list["Subject"]:
+        """List the runs to learn from, and bring the laws up to date."""
+        self._teacher_of(view)
         whole = view.with_rows([*view.rows, *view.unselected])
         if self._own is None or self._own.is_outdated(whole):
             self._own = _Teacher(whole)
@@ -102,11 +122,11 @@ class Outlooks:
     def _with_forecast(self, outlook: Outlook, view: View, row: Row, done: list["Subject"]) -> Outlook:
         from sweep_tool.watch.forecaster import Forecaster, NoForecast
 
-        if self._forecaster is None:
-            assert view.metric
-            views = [view, self._expected.view] if self._expected else [view]
-            varied = [name for each in views for name in each.roles.without_seeds(each.varied)]
-            self._forecaster = Forecaster(view.metric.name, varied)
+        assert view.metric
+        views = [view, self._expected.view] if self._expected else [view]
+        varied = list(dict.fromkeys(name for each in views for name in each.roles.without_seeds(each.varied)))
+        if not self._forecaster or (self._forecaster.metric, self._forecaster.varied) != (view.metric.name, varied):
+            self._forecaster = Forecaster(view.metric.name, varied)  # the file may have been edited
         try:
             from_curve = self._forecaster.forecast(_subject(view, row), done)
         except NoForecast as reason:
@@ -121,6 +141,9 @@ def _judged(outlook: Outlook, final: "FinalLoss", by_law: "FinalLoss | None") ->
     if jump := final.jump:
         why = f"its loss rose by {jump.size:.1%} at {jump.share:.0%} of the run, and has stayed up"
         return replace(outlook, forecast=final, why_off=why, expected=by_law or final.moved_to(jump.before))
+    if drift := final.drift:
+        why = f"since {drift.share:.0%} of the run, its loss has drifted {drift.size:.1%} above its expected curve"
+        return replace(outlook, forecast=final, why_off=why, expected=final.moved_to(drift.before))
     if by_law and final.low > by_law.high:
         why = f"the law expects {by_law.value:.4g} ({by_law.low:.4g} to {by_law.high:.4g})"
         return replace(outlook, forecast=final, why_off=why, expected=by_law)

@@ -17,7 +17,7 @@ from sweep_tool.run.spending import Spending
 from sweep_tool.run.worker import Watcher, Worker
 from sweep_tool.spec.schema.sections import StopSection
 from sweep_tool.store.launches import REACHED, Launch
-from sweep_tool.store.metrics import Report, broken_down, latest
+from sweep_tool.store.metrics import Report, broken_down, ends_in_placeholders, latest, series
 from sweep_tool.store.ownership import Owner
 from sweep_tool.store.records import State, StopNote
 from sweep_tool.store.store import store_of
@@ -67,13 +67,17 @@ class StaysNan(Rule):
 
     def _reason(self, task: Task) -> str | None:
         run = task.run
-        streak, has_sound_report = _broken_at_the_end(latest(task.attempt), {*TRAINING_LOSSES, run.metric})
+        reports = latest(task.attempt)
+        streak, has_sound_report = _broken_at_the_end(reports, run.metric)
         if has_sound_report or not streak:
             self._first_seen.pop(run.id, None)
         if not streak:
             return None
         first, last = self._first_seen.setdefault(run.id, streak[0]), streak[-1]
         name, value = next(iter(first.values.items()))
+        is_only_the_metric = name == run.metric and name not in TRAINING_LOSSES
+        if is_only_the_metric and _may_await_an_evaluation(task, name, reports[-1]):
+            return None
         if first.step is None or last.step is None:
             return f"{name} is {value}, and stayed so; stopped" if len(streak) >= _FEWEST_STEPS else None
         patience = min(_MOST_STEPS, max(_FEWEST_STEPS, _SHARE * (run.trainer.steps or math.inf)))
@@ -82,7 +86,15 @@ class StaysNan(Rule):
         return f"{name} is {value} at step {first.step}, and stayed so; stopped at step {last.step}"
 
 
-def _broken_at_the_end(reports: list[Report], names: set[str | None]) -> tuple[list[Report], bool]:
+def _may_await_an_evaluation(task: Task, metric: str, last: Report) -> bool:
+    """Before its first evaluation, only the other values in a row can show that a run is alive."""
+    values = series(task.attempt, metric)
+    if any(map(math.isfinite, values)):
+        return ends_in_placeholders(values)
+    return any(isinstance(value, float) and math.isfinite(value) for value in last.values.values())
+
+
+def _broken_at_the_end(reports: list[Report], metric: str | None) -> tuple[list[Report], bool]:
     """Return the broken values since the last sound loss, and whether there is such a loss.
 
     Any sound loss counts, because some trainers write NaN for a metric that they did not measure at a step.
@@ -91,7 +103,7 @@ def _broken_at_the_end(reports: list[Report], names: set[str | None]) -> tuple[l
     has_sound_report = False
     for step, values in reports:
         broken = broken_down({name: [value, step] for name, value in values.items()})
-        watched = {name: value for name, value in values.items() if name in names}
+        watched = {name: value for name, value in values.items() if name in (metric, *TRAINING_LOSSES)}
         if watched.keys() - broken.keys():
             streak, has_sound_report = [], True
         elif watched:
@@ -226,12 +238,13 @@ def why_behind(
         own = forecaster.forecast(run, done) if others else None
     except NoForecast:
         return None
-    if own is None or own.share > _NEARLY_OVER:
+    if own is None or own.share > _NEARLY_OVER or own.may_be_in_a_spike:
         return None
     by_setting: dict[str, list[float]] = defaultdict(list)
     for each in others:
         with suppress(NoForecast):  # a rival that is still running counts at its worst
-            by_setting[setting(each)].append(each.final or forecaster.forecast(each, done).final.high)
+            end = each.final or forecaster.forecast(each, done).final.high
+            by_setting[setting(each)].append(end)
     best = min(map(statistics.fmean, by_setting.values()), default=None)
     if best is None or own.final.low <= best * (1 + margin):
         return None

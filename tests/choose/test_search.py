@@ -50,12 +50,12 @@ def test_each_pruner_stops_a_bad_trial_and_spares_a_good_one(kind):
     search = Search(space={}, trials=30, pruner=kind)
 
     def trial(level, steps, state):
-        return Trial({}, state, level, {step: level + 1 / step for step in range(1, steps + 1)})
+        return Trial({}, state, level, {step: level + 1 / step for step in range(1, steps + 1)}, 81)
 
     earlier = [trial(1 + number / 100, 81, State.DONE) for number in range(24)]
     verdicts = [
         [
-            should_prune(search, "min", "study", [*earlier[:count], trial(level, 40, State.RUNNING)], count, -1, 81)
+            should_prune(search, "min", "study", [*earlier[:count], trial(level, 40, State.RUNNING)], count, -1)
             for count in range(20, 25)
         ]
         for level in (9, 0)

@@ -6,7 +6,8 @@ import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
@@ -122,6 +123,7 @@ class Trial:
     state: State  # over all its seeds
     value: float | None = None
     curve: dict[int, float] = field(default_factory=dict)
+    length: float | None = None  # its last step, if the curve is by step and that is known
 
 
 @contextmanager
@@ -215,10 +217,26 @@ def _thinned(curve: dict[int, float], until: int) -> Iterator[int]:
             yield step
 
 
-def should_prune(
-    search: Search, goal: str, name: str, trials: Sequence[Trial], own: int, since: int, total: float | None
-) -> bool:
-    """Say whether trial number `own` loses at a report after step `since`. `total` is its last step, if known."""
+def _comparable(trial: Trial, own: Trial, goal: str) -> dict[int, float]:
+    """Return a trial's best value so far, at the same shares of its run as `own` has reported.
+
+    The best so far keeps a spike from deciding. A trial with another batch size has other steps for the same tokens.
+    """
+    steps = sorted(trial.curve)
+    values, pick = [trial.curve[step] for step in steps], min if goal == "min" else max
+    best = list(accumulate(values, lambda best, new: pick(new, best)))  # in this order, a new NaN shows
+    if not (steps and own.length and trial.length) or own.length == trial.length:
+        return dict(zip(steps, best, strict=True))
+    import numpy as np
+
+    scaled = np.array(steps) * own.length / trial.length
+    return {step: float(np.interp(step, scaled, best)) for step in own.curve if scaled[0] <= step <= scaled[-1]}
+
+
+def should_prune(search: Search, goal: str, name: str, trials: Sequence[Trial], own: int, since: int) -> bool:
+    """Say whether trial number `own` loses at a report after step `since`."""
+    total = trials[own].length
+    trials = [replace(trial, curve=_comparable(trial, trials[own], goal)) for trial in trials]
     options = search.pruner
     assert options
     steps = sorted(trials[own].curve)
@@ -226,6 +244,8 @@ def should_prune(
         return False
     latest = steps[-1]
     done_at = [max(trial.curve, default=0) for trial in trials if trial.state == State.DONE]
+    if not total and options.counts == "steps" and done_at and max(done_at) > 1.5 * min(done_at):
+        return False  # trials differ in length, and nothing says how long this one is
     last_step = int(total or max(done_at, default=0))
     if 0 < last_step <= latest:  # it has all but finished
         return False

@@ -181,7 +181,9 @@ class SearchStrategy(Wrapper):
         for trial in study.trials:
             state, value, _ = trial.outcome
             curve = self._mean_curve(trial.runs, history) if trial.runs and state in with_curves else {}
-            described.append(Trial(trial.values, state, value, curve))
+            counts_steps = trial.runs and self.options.pruner and self.options.pruner.counts == "steps"
+            length = trial.runs[0].trainer.steps if counts_steps else None
+            described.append(Trial(trial.values, state, value, curve, length))
         return described
 
     def _mean_curve(self, runs: list[Run], history: History) -> dict[int, float]:
@@ -210,9 +212,8 @@ class SearchStrategy(Wrapper):
                 if not running:
                     continue
                 past = past or self._for_optuna(study, history, with_curves=list(State))
-                last_step = trial.runs[0].trainer.steps if pruner.counts == "steps" else None
                 if trial.outcome.state == State.PRUNED or should_prune(
-                    self.options, self.goal, study.name, past, number, judged[running[0]], last_step
+                    self.options, self.goal, study.name, past, number, judged[running[0]]
                 ):
                     losers += running
                 judged.update(dict.fromkeys(running, max(past[number].curve, default=-1)))

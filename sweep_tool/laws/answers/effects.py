@@ -116,6 +116,11 @@ def panels(intervals: Intervals) -> list[EffectOfVariable]:
             name=variable.name,
             curves=[_curve(intervals, variable, name, best) for name in variable.names_to_show(rows)],
             sizes=largest_run(intervals),
+            levels={
+                intervals.estimate.columns[ARMS] if each.is_arms else each.name: str(best[each.key])
+                for each in intervals.law.labelled
+                if each is not variable
+            },
         )
         for variable in intervals.law.other_inputs
         if variable.names_to_show(rows)

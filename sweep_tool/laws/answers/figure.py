@@ -38,7 +38,7 @@ def panels_for(intervals: Intervals) -> list[Panel]:
         point = [name for name in ("N", "D") if name in tried]
         tried = tried[tried.groupby(point).lr.transform("nunique") > 1]  # a lone rate is not the best of several
         if not tried.empty:
-            chosen.append(panels.LossByRate(tried))
+            chosen.append(panels.LossByRate(tried, law.arms.reference if law.arms else None))
     return chosen
 
 

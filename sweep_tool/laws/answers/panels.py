@@ -123,6 +123,7 @@ class EffectOfVariable(Panel):
     name: str
     curves: list[EffectCurve]
     sizes: dict[str, float]  # the N and D that it is drawn at
+    levels: dict[str, str]  # and the other precisions and categories
 
 
 class ScoreByLoss(Panel):
@@ -201,6 +202,7 @@ class LossByRate(Panel):
     """Loss against learning rate, with a curve for each point."""
 
     rows: pd.DataFrame  # including those that were not the best of their point
+    arm: str | None = None  # that all of them have
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """Answers in words, for the terminal and the report."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweep_tool.errors import first_few
 from sweep_tool.laws.answers.effects import VariableSummary
@@ -52,23 +52,39 @@ def between(low: Any, high: Any, write: Callable[[Any], str] = readable) -> str:
     return f"{write(low)} to {write(high)}"
 
 
-def of_recipe(recipe: Mapping[str, Any]) -> list[str]:
-    """Lay out the chosen values in a row of `allocate`, each with its range, and then its notes."""
-    chosen = [name for name in recipe if f"{name}_low" in recipe and recipe[name] is not None]
-    width = max(map(len, [*chosen, "regret"]))
+class RecipeLine(NamedTuple):
+    name: str
+    value: str
+    remark: str  # its range, or what it means
+
+
+def recipe_lines(recipe: Mapping[str, Any]) -> list[RecipeLine]:
+    """Describe the chosen values in a row of `allocate`, each with its range."""
     lines = []
-    for name in chosen:
+    for name in (name for name in recipe if f"{name}_low" in recipe and recipe[name] is not None):
         write = _WRITERS.get(name, readable)
         bounds = between(recipe[f"{name}_low"], recipe[f"{name}_high"], write)
         bounds = bounds and f"95%: {bounds}"
         if name == "gpu_hours" and recipe.get("gpu_kind"):  # our own names
             bounds += f", on {recipe['gpu_kind']}"
-        lines.append(f"{'time' if name == 'hours' else name:{width}}  {write(recipe[name]):<10}  {bounds}".rstrip())
-    if (regret := recipe.get("regret")) is not None and chosen:
-        lines.append(f"{'regret':{width}}  {regret:<10.2%}  at most this far above the best loss, with 95% confidence")
+        lines.append(RecipeLine("time" if name == "hours" else name, write(recipe[name]), bounds))
+    if (regret := recipe.get("regret")) is not None and lines:
+        lines.append(RecipeLine("regret", f"{regret:.2%}", "at most this far above the best loss, with 95% confidence"))
     if (risk := recipe.get("risk")) is not None:
-        lines.append(f"{'risk':{width}}  {risk:<10.1%}  that the run diverges or blows up")
-    return lines + [f"note: {note}" for note in (recipe.get("notes") or "").split("; ") if note]
+        lines.append(RecipeLine("risk", f"{risk:.1%}", "that the run diverges or blows up"))
+    return lines
+
+
+def recipe_notes(recipe: Mapping[str, Any]) -> list[str]:
+    return [note for note in (recipe.get("notes") or "").split("; ") if note]
+
+
+def of_recipe(recipe: Mapping[str, Any]) -> list[str]:
+    """Lay out those lines in columns, and then the notes."""
+    lines = recipe_lines(recipe)
+    width = max(len(name) for name in ["regret", *(line.name for line in lines)])
+    columns = [f"{name:{width}}  {value:<10}  {remark}".rstrip() for name, value, remark in lines]
+    return columns + [f"note: {note}" for note in recipe_notes(recipe)]
 
 
 def of_limit(limit: str, rate: str) -> str:

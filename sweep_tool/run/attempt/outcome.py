@@ -141,7 +141,7 @@ def conclude(
         pace=before.pace,
         gpu_kind=claim.gpu_kind,
     )
-    has_trained = has_reported or ending.saved is not None
+    has_trained = has_reported or (ending.saved is not None and isinstance(cause, Exit))  # not only when asked to save
     ending.saved = ending.saved or before.saved
     has_exited_early = isinstance(cause, Exit) and _has_exited_early(run.trainer, attempt, cause, ending, before)
     if note.state == State.INTERRUPTED:

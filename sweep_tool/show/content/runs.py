@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from sweep_tool.choose.rows import Row
-from sweep_tool.roles import TRAINING_LOSSES
+from sweep_tool.roles import TRAINING_LOSSES, Role, resolve
 from sweep_tool.run.metrics.output import without_colour
 from sweep_tool.spec.secrets import SECRET_NAME, redact
 from sweep_tool.status.columns import Table, objective_column, varying
@@ -21,6 +21,8 @@ from sweep_tool.watch.outlooks import Outlook, Outlooks
 
 _MAX_HIDDEN = 30  # columns that vary but are not shown; the filter can still read them
 _MAX_TEXT = 2000
+_MAX_SCORES = 12
+_ABOUT_ATTEMPTS = ("attempts", "seconds", "reason")
 
 
 class RunTable(TypedDict):
@@ -32,12 +34,20 @@ class RunTable(TypedDict):
     metric: str | None
 
 
-def run_table(view: View, results: Table) -> RunTable:
+def run_table(view: View, results: Table, tasks: list[str]) -> RunTable:
+    """`tasks` are the scores that the law predicts."""
     rows, columns = results
     parameters = [name for name in varying(view) if name in columns]
     metrics = _main_metrics(view, results)
+    scores = [name for name in dict.fromkeys([*tasks, *_scores(results)]) if name in columns][:_MAX_SCORES]
+    compute = ["flops"] if len({row.flops for row in view.points} - {None}) > 1 else []
+    if "flops" not in columns:  # our own name
+        rows = [values | {"flops": row.flops} for values, row in zip(rows, view.points, strict=True)]
+        columns = [*columns, "flops"]
     caveat = ["held", "caveat"] if any(row["caveat"] for row in rows) else []
-    shown = list(dict.fromkeys(["run_id", "state", *parameters, *metrics, *caveat, "attempts", "seconds", "reason"]))
+    shown = list(
+        dict.fromkeys(["run_id", "state", *parameters, *metrics, *scores, *caveat, *compute, *_ABOUT_ATTEMPTS])
+    )
     first = rows[0] if rows else {}
     others = [name for name in columns if name not in shown and not SECRET_NAME.search(name.replace(".", "_"))]
     constants = {
@@ -53,6 +63,13 @@ def run_table(view: View, results: Table) -> RunTable:
         parameters=parameters,
         metric=metrics[0] if metrics else None,
     )
+
+
+def _scores(results: Table) -> list[str]:
+    rows, columns = results
+    reported = [name for name in columns if f"{name}_step" in columns]
+    values = {name: [row[name] for row in rows[:500] if row.get(name) is not None] for name in reported}
+    return resolve({name: own for name, own in values.items() if own}, {}).names(Role.SCORE)
 
 
 def _main_metrics(view: View, results: Table) -> list[str]:
@@ -97,13 +114,14 @@ class FailedRun(TypedDict):
 class Cause(TypedDict):
     state: str
     shared: dict[str, list[Any]]  # each parameter at only some of whose values it happened, with those values
+    alike: int  # the runs that have those values and have started
     runs: list[FailedRun]
 
 
 def causes(view: View, keys: list[str]) -> list[Cause]:
     """Describe each cause. Once MAX_LOGS logs are shown, as many more causes still get one each."""
     started = [row for row in view.points if row.status.record.attempts]
-    tried = {name: len(_values(started, name)) for name in keys}
+    tried = {name: len(_values(started, name)) for name in [*keys, *view.roles.names(Role.SEED)]}
     found, shown = [], 0
     for rows in [*failures(view), *failures(view, State.DIVERGED)]:
         runs = []
@@ -113,7 +131,11 @@ def causes(view: View, keys: list[str]) -> list[Cause]:
             if log:
                 shown += 1
             runs.append(FailedRun(id=row.id, reason=row.status.reason, log=_end_of(log) if log else None))
-        found.append(Cause(state=rows[0].status.state.value, shared=_shared(rows, tried), runs=runs))
+        shared = _shared(rows, tried)
+        alike = {row.id for row in started if all(row.params.get(name) in own for name, own in shared.items())}
+        found.append(
+            Cause(state=rows[0].status.state.value, shared=shared, alike=max(len(alike), len(runs)), runs=runs)
+        )
     return found
 
 

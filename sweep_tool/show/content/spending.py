@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass
 from typing import Any, TypedDict
 
 from sweep_tool.choose.rows import Row, one_per_run
-from sweep_tool.laws.answers import wording
 from sweep_tool.status.estimate import progress
 from sweep_tool.status.view import View
 from sweep_tool.store.records import FINISHED, State
@@ -71,8 +70,6 @@ class TargetContent(TypedDict):
     points: int
     candidates: int
     share_of_grid: float | None  # of its FLOPs
-    best_bits: str | None
-    recipes: list[list[str]]  # the lines of each forecast's recipe, as the terminal has them
     choices: list[ChosenPoint]
 
 
@@ -88,8 +85,6 @@ def target(view: View) -> TargetContent | None:
         points=prediction.points,
         candidates=prediction.candidates,
         share_of_grid=share,
-        best_bits=prediction.best_bits(),
-        recipes=[wording.of_recipe(forecast.recipe) for forecast in prediction.forecasts()],
         choices=[
             ChosenPoint(run=stage.run_id, forecasts=[forecast.as_json() for forecast in stage.forecasts])
             for stage in prediction.stages()

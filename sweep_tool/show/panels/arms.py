@@ -7,11 +7,11 @@ from matplotlib.typing import ColorType
 from sweep_tool.laws.answers import panels
 from sweep_tool.laws.answers.panels import Comparison
 from sweep_tool.laws.result import Fit
-from sweep_tool.show.panels.marks import GREY, arm_colours, curve, dots, key, log_axis, span
+from sweep_tool.show.panels.marks import GREY, curve, dots, key, level_colours, log_axis, span
 
 
 def _colours(comparison: Comparison) -> dict[str, ColorType]:
-    return arm_colours(comparison["reference"], {entry["recipe"] for entry in comparison["by_compute"]})
+    return level_colours([comparison["reference"], *(entry["recipe"] for entry in comparison["by_compute"])])
 
 
 def paired(axes: Axes, fit: Fit, panel: panels.PairedDifferences) -> None:
@@ -80,7 +80,5 @@ def difference(axes: Axes, fit: Fit, panel: panels.DifferenceByCompute) -> None:
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.axvline(comparison["at"]["flops"], color=GREY, linewidth=0.8, linestyle="--")
     log_axis(axes, "x", "C", panel.curves.flops)
-    axes.set(
-        ylabel=f"Loss against {comparison['reference']} (%)", title="Difference; the verdict is at the dashed line"
-    )
+    axes.set(ylabel=f"Loss against {comparison['reference']} (%)", title="Difference; verdict at the dashed line")
     key(axes, comparison["column"])

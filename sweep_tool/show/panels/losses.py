@@ -15,10 +15,10 @@ from sweep_tool.laws.result import Fit, restore
 from sweep_tool.show.panels.marks import (
     HIGHLIGHT,
     INK,
-    arm_colours,
     colours,
     dots,
     key,
+    level_colours,
     log_axis,
     loss_curve,
     short,
@@ -46,7 +46,7 @@ def loss_by_size(axes: Axes, fit: Fit, panel: panels.LossBySize) -> None:
 def loss_by_precision(axes: Axes, fit: Fit, panel: panels.LossByPrecision) -> None:
     rows = panel.rows
     sizes = span(rows.N)
-    for group, colour in zip(panel.groups, colours(len(panel.groups)), strict=True):
+    for group, colour in level_colours(panel.groups).items():
         own = rows[rows.arm == group]
         loss_curve(axes, sizes, fit.predict(sizes, panel.tokens, group), colour, label=group)
         dots(axes, own.N, own.loss, colour)
@@ -73,15 +73,13 @@ def best_loss_by_compute(axes: Axes, fit: Fit, panel: panels.BestLossByCompute) 
         _finish_compute_panel(axes, budgets, panel.predictions)
         axes.legend()
         return
-    palette = dict(zip(panel.groups, colours(len(panel.groups)), strict=True))
-    if fit.comparison and fit.comparison["column"] == fit.columns["group"]:
-        palette = arm_colours(fit.comparison["reference"], panel.groups)
+    palette = level_colours(panel.groups)
     for group in panel.groups:
         own = rows.assign(fitted=panel.fitted)[rows.arm == group]
         dots(axes, own.C, own.loss, palette[group], alpha=0.6)
         _frontier(axes, fit, budgets, own, palette[group], group, group)
     _finish_compute_panel(axes, budgets, panel.predictions)
-    axes.set_title(f"Loss against compute, at the best {chosen}")
+    axes.set_title(f"Loss at the best {chosen}")
     key(axes, fit.columns["group"])
 
 

@@ -1,5 +1,6 @@
 """The axes, curves and dots that panels share."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import Literal
 
@@ -16,6 +17,9 @@ from sweep_tool.suffixes import abbreviated
 INK = "#1f4e79"
 GREY = "0.4"
 HIGHLIGHT = "#c0392b"
+# As in page.css.
+_RAMP = ("#440154", "#46327e", "#365c8d", "#277f8e", "#1fa187", "#4ac16d", "#a0c92f")
+_DISTINCT = ("#1772b8", "#e67e22", "#27824a", "#c0392b", "#8e44ad", "#7f5539", "#d45ca3", "#17a5b8", "#999999")
 _LABELS = {"N": "Parameters N", "D": "Tokens D", "C": "Compute C (FLOPs)", "lr": "Learning rate", "batch": "Batch size"}
 _KEY_ROWS = 19  # a key with this many entries gets another column
 
@@ -41,10 +45,20 @@ def distinct_colours(count: int) -> list[ColorType]:
     return [dark_first[index % 20] for index in range(count)]
 
 
-def arm_colours(reference: str, arms: Iterable[str]) -> dict[str, ColorType]:
-    """Give each arm the same colour in every panel. The reference is black."""
-    others = sorted(set(arms) - {reference})
-    return {reference: "black", **dict(zip(others, distinct_colours(len(others)), strict=True))}
+def level_colours(levels: Iterable[str]) -> dict[str, ColorType]:
+    """Give each arm or precision the same colour in every panel, and in the report's own plots."""
+    ordered = sorted(set(levels), key=lambda level: [_as_number(part) for part in re.split(r"(\d+)", level.lower())])
+    if all(re.fullmatch(r"[\d.]+", level) for level in ordered):
+        ordered.sort(key=float)
+        steps = np.linspace(0, len(_RAMP) - 1, len(ordered)).round().astype(int)
+        ramp = [_RAMP[step] for step in steps] if len(ordered) <= len(_RAMP) else colours(len(ordered))
+        return dict(zip(ordered, ramp, strict=True))
+    palette = list(_DISTINCT) if len(ordered) <= len(_DISTINCT) else distinct_colours(len(ordered))
+    return dict(zip(ordered, palette, strict=False))
+
+
+def _as_number(part: str) -> int | str:
+    return int(part) if part.isdecimal() else part
 
 
 def span(values: ArrayLike, *, beyond: float = 1.3) -> NDArray[np.float64]:

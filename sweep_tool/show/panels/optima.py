@@ -55,7 +55,8 @@ def loss_by_rate(axes: Axes, fit: Fit, panel: panels.LossByRate) -> None:
         axes.scatter(losses.idxmin(), losses.min(), s=55, marker="*", color=HIGHLIGHT, zorder=4, linewidths=0)
         lowest.append(losses.min())
     log_axis(axes, "x", "lr", panel.rows.lr)
-    axes.set(ylabel="Loss", title="Loss against learning rate")
+    only = f"\nOnly {fit.columns['group']} = {panel.arm}" if panel.arm else ""
+    axes.set(ylabel="Loss", title=f"The best rate (★) at each size{only}")
     _, top = axes.get_ylim()
     axes.set_ylim(min(lowest) * 0.98, min(top, max(lowest) * 1.12))  # a diverging run would flatten the rest
     key(axes, ", ".join(roles))

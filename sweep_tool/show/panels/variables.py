@@ -1,5 +1,7 @@
 """Panels for the effect of each variable."""
 
+import textwrap
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.typing import ColorType
@@ -18,15 +20,17 @@ def effect(axes: Axes, fit: Fit, panel: panels.EffectOfVariable) -> None:
         _levels(axes, panel.curves[0])
     else:
         _number(axes, fit, panel.curves[0])
-    at = ", ".join(f"{role} = {short(value)}" for role, value in panel.sizes.items())
-    axes.set(ylabel="Loss", title=f"At {at}" if at else f"Loss against {panel.name}")
+    held = {role: short(value) for role, value in panel.sizes.items()} | panel.levels
+    at = ", ".join(f"{name} = {value}" for name, value in held.items())
+    title = f"At the largest run: {at}" if panel.sizes else f"Loss against {panel.name}" + (at and f", at {at}")
+    axes.set(ylabel="Loss", title=textwrap.fill(title, width=44))
 
 
 def _number(axes: Axes, fit: Fit, shown: panels.EffectCurve) -> None:
     x = shown.law.x
     curve(axes, x, shown.law.y, low=shown.low, high=shown.high, label="the law, with its 95% band")
     _runs(axes, shown.runs.x, shown)
-    _best(axes, shown.best, HIGHLIGHT, label=f"best: {short(shown.best.x[0])}")
+    _best(axes, shown.best, HIGHLIGHT, label=f"best at this size: {short(shown.best.x[0])}")
     axes.set_xlabel(shown.name)
     if x.min() > 0 and x.max() > 4 * x.min():
         log_axis(axes, "x", shown.name, x)
@@ -46,7 +50,7 @@ def _levels(axes: Axes, shown: panels.EffectCurve) -> None:
     axes.errorbar(range(len(levels)), shown.law.y, errors, fmt="o", color=INK, markersize=4, capsize=2, zorder=4)
     _runs(axes, np.array([levels.index(level) + 0.12 for level in shown.runs.x]), shown)
     best = panels.Series(np.array([levels.index(shown.best.x[0])]), shown.best.y)
-    _best(axes, best, HIGHLIGHT, label=f"best: {shown.best.x[0]}")
+    _best(axes, best, HIGHLIGHT, label=f"best at this size: {shown.best.x[0]}")
     axes.set_xticks(range(len(levels)), levels, rotation=90 if len(levels) > 5 else 0)
     axes.set(xlabel=shown.name, xlim=(-0.5, len(levels) - 0.5))
     axes.legend()

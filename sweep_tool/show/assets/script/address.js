@@ -15,7 +15,10 @@ function defaultView() {
     smoothing: "0",
     against: data.keys.find((name) => name !== arms) ?? arms ?? "",
     plots: "", // see zoom.js
-    ...predictorExample(),
+    rung: "", // the label of an answer in the ladder
+    size: "", // these three are a question to a served fit
+    budget: "",
+    unit: "flops",
   };
 }
 

@@ -28,6 +28,7 @@ function drawBestRun(chosen) {
   const line = element("p", made);
   linkToRun(line, best.get("run_id"));
   line.append(` ${describe(best, [...data.keys, ...seeds])}`);
+  if (data.ladder) element("p", made, "Its settings suit its own size. Those for a bigger run are in the recipe.", "quiet");
   if (best.get("caveat")) element("p", made, `Caveat: ${best.get("caveat")}`, "warning");
   const kept = new Set(done);
   const means = data.means.filter((setting) => setting.places.some((place) => kept.has(rows[place])));
@@ -37,41 +38,6 @@ function drawBestRun(chosen) {
   const isSame = winner.places.some((place) => rows[place] === best);
   const where = isSame ? "the same setting" : describe(rows[winner.places[0]], data.keys);
   element("p", made, `The best mean is ${rounded(winner.mean, 5)}${spread} over ${plural(winner.seeds, "seed")}, at ${where}.`, "quiet");
-}
-
-function sayPrediction(parent, loss, low, high) {
-  const line = element("p", parent);
-  element("span", line, rounded(loss), "figure");
-  line.append(` (${interval(low, high)})`);
-}
-
-function buildForecasts() {
-  const made = card("Prediction", "prediction");
-  if (!data.target.forecasts.length) element("p", made, "None yet: the law needs more points.");
-  for (const [index, { name, predicted, low, high, observed }] of data.target.forecasts.entries()) {
-    sayPrediction(made, predicted, low, high);
-    element("p", made, `for ${name}`);
-    if (data.target.recipes[index].length) element("pre", made, data.target.recipes[index].join("\n"), "recipe");
-    if (observed === null) continue;
-    const isInside = low <= observed && observed <= high;
-    const miss = `${(100 * Math.abs(predicted / observed - 1)).toFixed(1)}% from the prediction`;
-    element("p", made, `Observed ${rounded(observed)}: ${isInside ? "inside" : "outside"} the interval, and ${miss}.`, isInside ? "" : "warning");
-  }
-  if (data.target.best_bits) element("p", made, `Best bits: ${data.target.best_bits}.`, "quiet");
-}
-
-// With no target, predict the best use of a budget beyond the runs.
-function buildLookAhead() {
-  const groups = (data.law?.groups ?? []).filter((group) => group.ahead);
-  if (!groups.length) return;
-  const { name, ahead } = groups.reduce((best, group) => (group.ahead.loss < best.ahead.loss ? group : best));
-  const made = card(`Predicted ${data.law.loss} at ${rounded(ahead.flops, 2)} FLOPs`, "prediction");
-  sayPrediction(made, ahead.loss, ahead.low, ahead.high);
-  const parts = recipeParts(ahead);
-  if (name) parts.push(`${data.law.group_column}=${name}`);
-  if (parts.length) element("p", made, `with ${parts.join(", ")}`);
-  if (ahead.notes) element("p", made, `Note: ${ahead.notes}.`, "quiet");
-  if (data.law.where.length) element("p", made, `From the runs where ${data.law.where.join(" and ")}.`, "quiet");
 }
 
 function buildComparison() {
@@ -84,6 +50,7 @@ function buildComparison() {
     for (const each of matchesOf(effect)) element("p", made, matchSentence(effect, each));
     sayGaps(made, effect);
   }
+  if (compared.length && scaleOfRuns()) element("p", made, `That holds ${scaleOfRuns()}.`, "quiet");
   if (data.law?.verdict) element("p", made, `By the law, ${data.law.verdict}`);
 }
 
@@ -95,10 +62,7 @@ function buildCaveats() {
 }
 
 function buildAnswers() {
-  $("answers").replaceChildren();
-  card("", "best");
-  if (data.target) buildForecasts();
-  else buildLookAhead();
+  for (const id of ["comparison", "caveats"]) $(id)?.remove();
   buildComparison();
   buildCaveats();
 }

@@ -18,6 +18,7 @@ function curveOf(id) {
 
 function drawCurves(groups) {
   const breaks = { x: [], y: [], text: [], name: "went to NaN", mode: "markers", marker: { symbol: "x", size: 8, color: colour("diverged") } };
+  const offTrack = offTrackTraces(groups);
   const traces = groups.map((group) => {
     const trace = { x: [], y: [], text: [], customdata: [], name: group.name, mode: "lines" };
     for (const row of group.rows) {
@@ -34,10 +35,11 @@ function drawCurves(groups) {
         breaks.text.push(hoverText(row));
       }
     }
-    const style = { line: { color: group.colour, width: 1.2 }, marker: { size: 4 }, opacity: 0.8 };
+    const style = { line: { color: group.colour, width: 1.2 }, marker: { size: 4 }, opacity: offTrack.length ? 0.35 : 0.8 };
     return { ...trace, ...style, hovertemplate: "%{text}<br>step %{x}: %{y}<extra></extra>" };
   });
   if (breaks.x.length) traces.push({ ...breaks, hovertemplate: "%{text}<br>not finite from step %{x:,}<extra></extra>" });
+  traces.push(...offTrack);
   traces.unshift(...expectedTraces(groups)); // behind the real curves
   const isPositive = traces.every((trace) => trace.y.every((value) => value === null || value > 0));
   const scale = (isLog) => ({ type: isLog ? "log" : "linear", minorloglabels: "complete" });

@@ -51,7 +51,14 @@ function sayGaps(parent, { name, gaps }) {
   if (parts.length) element("p", parent, `Settings left out: ${parts.join("; ")}.`, hasFailures ? "warning" : "quiet");
 }
 
+// Say how large the finished runs are, since a best value moves with that.
+function scaleOfRuns() {
+  const largest = rows.reduce((most, row) => (row.get("state") === "done" ? Math.max(most, valueOf(row, "flops") ?? 0) : most), 0);
+  return largest ? `at the sizes that were run, up to ${rounded(largest, 2)} FLOPs` : "";
+}
+
 function buildEffects() {
+  $("effects-scale").textContent = scaleOfRuns() && `Each “best” here holds ${scaleOfRuns()}. A bigger run may want another.`;
   $("effects-section").hidden = !data.effects.length;
   $("effects").querySelectorAll(".plot").forEach(Plotly.purge);
   $("effects").replaceChildren();
@@ -83,7 +90,7 @@ function drawEffect(effect, target) {
       error_y: errorBars(y, points.map((point) => point.low), points.map((point) => point.high)),
       name: plain(title),
       mode: "markers",
-      marker: { color: palette("distinct")[index], size: index ? 12 : 8, symbol: index ? "circle-open" : "circle" },
+      marker: { color: colour(index ? "quiet" : "ink"), size: index ? 12 : 8, symbol: index ? "circle-open" : "circle" },
       hovertemplate: "%{y:.3g}<extra></extra>",
     };
   });

@@ -18,9 +18,15 @@ function fillTable(table, titles, lines) {
   const body = element("tbody", table);
   for (const cells of lines) {
     const line = element("tr", body);
-    for (const cell of cells) element("td", line, cell);
+    cells.forEach((cell, index) => (element("td", line, cell).dataset.label = titles[index])); // for its card on a phone
   }
   return [...body.rows];
+}
+
+// An open list would close if its options were replaced, so that is done only if they differ.
+function setOptions(select, names) {
+  const isSame = JSON.stringify([...select.options].map((option) => option.value)) === JSON.stringify(names);
+  if (!isSame) select.replaceChildren(...names.map((name) => new Option(name, name)));
 }
 
 const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;

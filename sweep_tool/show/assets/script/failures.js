@@ -7,10 +7,10 @@ function runsOfCause(number) {
   return cause ? new Set(cause.runs.map((run) => run.id)) : null;
 }
 
-function sharedText({ shared, runs }) {
+function sharedText({ shared, runs, alike, state }) {
   const parts = Object.entries(shared).map(([name, values]) => `${name}=${values.toSorted(compare).map((value) => shown(name, value)).join(" or ")}`);
   if (!parts.length) return "No parameter sets them apart.";
-  return `${runs.length === 1 ? "It has" : "All have"} ${parts.join(", ")}.`;
+  return `${runs.length === 1 ? "It has" : "All have"} ${parts.join(", ")}: ${runs.length} of the ${plural(alike, "such run")} ${state}.`;
 }
 
 function buildCause(cause, number) {

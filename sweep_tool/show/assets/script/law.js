@@ -5,18 +5,21 @@ function buildLaw() {
   $("law-section").hidden = !law;
   $("compute-part").hidden = !law?.groups?.length;
   $("law").replaceChildren();
+  $("figures").replaceChildren();
   if (!law) return;
   if (law.refusal) {
     $("law-scope").textContent = `No law was fitted: ${law.refusal}`;
     return;
   }
-  const scope = law.where.length ? `only to the runs where ${law.where.join(" and ")}` : "to the whole sweep";
-  $("law-scope").textContent = `It is fitted ${scope}, and ignores the filter. The line is the best loss that each budget can buy, and the band its 95% interval.`;
+  const rules = [...law.where, ...(data.where ? [data.where] : [])];
+  const scope = rules.length ? `only to the runs where ${rules.join(" and ")}` : "to the whole sweep";
+  $("law-scope").textContent = `It is fitted ${scope}, and ignores the filter. The line is the best loss that each budget can buy without other limits, and the band its 95% interval.`;
   element("pre", $("law"), law.text);
-  const image = element("img", $("law"));
-  image.src = `data:image/svg+xml;base64,${law.figure}`;
-  image.alt = "The law in figures";
-  Object.assign(element("a", $("law"), "Save as SVG", "save"), { href: image.src, download: "law.svg" });
+  for (const { title, svg } of law.figures) {
+    const figure = element("figure", $("figures"));
+    const image = Object.assign(element("img", figure), { src: `data:image/svg+xml;base64,${svg}`, alt: title });
+    Object.assign(element("a", figure, "Save as SVG", "save"), { href: image.src, download: `${title.replace(/\W+/g, " ").trim()}.svg` });
+  }
 }
 
 function forecastTraces() {

@@ -15,8 +15,8 @@ function showChoices() {
     if (![...$(id).options].some((option) => option.value === view[id])) view[id] = defaultView()[id];
   }
   if (!Object.hasOwn(data.states, view.state)) view.state = "";
-  if (view.unit !== "FLOPs") view.unit = "tokens";
-  for (const id of ["colour", "curve", "against", "smoothing", "size", "budget", "unit"]) $(id).value = view[id];
+  if (![...$("unit").options].some((option) => option.value === view.unit)) view.unit = "flops";
+  for (const id of ["colour", "curve", "against", "smoothing"]) $(id).value = view[id];
   if (typing === null) $("filter").value = view.filter;
   view.smoothing = $("smoothing").value;
   $("log").checked = view.log === "true";
@@ -50,13 +50,19 @@ function drawAll() {
   update();
   drawEffects();
   drawCompute();
-  drawPredictor();
+  drawRecipes();
   drawNarrowing();
 }
 
 function buildProgress() {
   const total = Object.values(data.states).reduce((sum, count) => sum + count, 0);
-  $("written").textContent = `${data.states.done ?? 0} of ${plural(total, "run")} done. Written ${data.written}.`;
+  const sentences = [
+    data.where && `Only the points where ${data.where}; ${data.left_out} others are left out.`,
+    `${data.states.done ?? 0} of ${plural(total, "run")} done.`,
+    data.ends && `The runs that are under way or queued should end ${data.ends}.`,
+    !IS_LIVE && `Written ${data.written}.`,
+  ];
+  $("written").textContent = sentences.filter(Boolean).join(" ");
   $("bar").replaceChildren();
   $("states").replaceChildren();
   const doneFirst = Object.entries(data.states).sort(([a], [b]) => (b === "done") - (a === "done"));
@@ -68,10 +74,7 @@ function buildProgress() {
 
 function buildControls() {
   const options = { colour: [...parameters, "state"], curve: Object.keys(data.curves), against: data.keys };
-  for (const [id, names] of Object.entries(options)) {
-    const isSame = JSON.stringify([...$(id).options].map((option) => option.value)) === JSON.stringify(names);
-    if (!isSame) $(id).replaceChildren(...names.map((name) => new Option(name, name)));
-  }
+  for (const [id, names] of Object.entries(options)) setOptions($(id), names);
   $("curves-section").hidden = !options.curve.length;
   $("settings-section").hidden = !(data.keys.length && data.means.length);
   $("filter").oninput = () => {
@@ -81,27 +84,30 @@ function buildControls() {
   for (const id of ["colour", "curve", "against", "smoothing"]) $(id).onchange = () => choose({ [id]: $(id).value });
   $("log").onchange = () => choose({ log: String($("log").checked) });
   $("cause").onclick = () => choose({ cause: "" });
-  $("predictor").oninput = choosePrediction;
 }
 
 // Build the page from new data. The reader's choices stay, and so do the sections whose data is the same.
 function showData(fresh, before = data) {
   const hasChanged = (key) => JSON.stringify(before[key]) !== JSON.stringify(fresh[key]);
-  const scrolled = [scrollX, scrollY];
   data = fresh;
   readRows();
   readAddress();
-  for (const build of [buildProgress, buildAnswers, buildRunning, buildControls, buildScores, buildTarget, buildSpending, buildTable]) build();
+  for (const build of [buildProgress, buildAnswers, buildRunning, buildControls, buildTarget, buildSpending, buildTable]) build();
   for (const [key, build] of Object.entries({ effects: buildEffects, law: buildLaw, causes: buildFailures })) {
     if (hasChanged(key)) build();
   }
   drawAll();
-  if (before.name) scrollTo(...scrolled);
+  if (hasChanged("ladder")) askTheFit();
 }
 
 showData(data, {});
+listenToRecipes();
+showQuestion();
+if (IS_LIVE) goLive();
 matchMedia("(prefers-color-scheme: dark)").onchange = drawAll;
 onpopstate = () => {
   readAddress();
   drawAll();
+  showQuestion();
+  askTheFit();
 };

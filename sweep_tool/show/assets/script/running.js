@@ -11,11 +11,30 @@ function buildRunning() {
   });
 }
 
-function expectedTraces(groups) {
+const runsShown = (groups) => {
   const ids = new Set(groups.flatMap((group) => group.rows.map((row) => row.get("run_id"))));
-  const drawn = data.running.filter(({ id, expected }) => ids.has(id) && expected?.signal === view.curve).slice(0, MAX_EXPECTED);
-  return drawn.flatMap(({ expected }, index) => {
-    const [band, line] = banded(expected.steps, expected, "expected", colour("quiet"));
-    return [band, { ...line, showlegend: index === 0, legendrank: 2000, line: { ...line.line, width: 1, dash: "dash" } }];
+  return data.running.filter(({ id }) => ids.has(id));
+};
+
+// A run that is off track has a colour of its own, which its expected curve shares.
+const offTrackColour = (index) => colour(["failed", "diverged", "interrupted", "cancelled"][index % 4]);
+
+function expectedTraces(groups) {
+  const shown = runsShown(groups); // those that are off track come first
+  const drawn = shown.filter(({ expected }) => expected?.signal === view.curve).slice(0, MAX_EXPECTED);
+  return drawn.flatMap((run) => {
+    const isOff = run.track === "off";
+    const name = isOff ? `expected of ${shortId(run.id)}` : "expected";
+    const [band, line] = banded(run.expected.steps, run.expected, name, isOff ? offTrackColour(shown.indexOf(run)) : colour("quiet"));
+    const showlegend = isOff || run === drawn.find(({ track }) => track !== "off");
+    return [band, { ...line, showlegend, legendrank: 2000, line: { ...line.line, width: isOff ? 2 : 1, dash: "dash" } }];
+  });
+}
+
+function offTrackTraces(groups) {
+  return runsShown(groups).filter(({ track }) => track === "off").slice(0, MAX_EXPECTED).map(({ id, track_text }, index) => {
+    const { steps, values } = curveOf(id);
+    const hovertemplate = `${shortId(id)}: ${plain(track_text)}<extra></extra>`;
+    return { x: steps, y: values, name: `${shortId(id)}, off track`, mode: "lines", line: { color: offTrackColour(index), width: 3.5 }, hovertemplate };
   });
 }

@@ -6,7 +6,7 @@ function buildTable() {
   $("runs").tHead.replaceChildren();
   const head = element("tr", $("runs").tHead);
   for (const name of shownColumns) {
-    element("button", element("th", head, "", name === metric ? "metric" : ""), name).onclick = () => {
+    element("button", element("th", head), name).onclick = () => {
       const turns = view.sort === name && view.order === "ascending";
       Object.assign(view, { sort: name, order: turns ? "descending" : "ascending" });
       writeAddress();
@@ -42,7 +42,7 @@ function drawTable(chosen) {
     for (const name of shownColumns.slice(2)) {
       const text = cellText(row, name);
       const cell = element("td", line, text, text.length > LONG_TEXT ? "long" : undefined);
-      if (name === metric) cell.className = "metric";
+      cell.dataset.label = name;
       if (isNumber(row.get(name))) cell.title = row.get(name);
     }
   }
