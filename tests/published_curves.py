@@ -125,14 +125,16 @@ def forecasts(runs, share):
 
 
 def alarms(runs):
-    """Return the share of healthy runs that ever seem to have jumped, and that of real jumps that are noticed."""
-    forecaster, false, noticed = Forecaster("loss", ["lr"]), [], []
+    """Return the shares of healthy runs that are ever called off track, of jumps and of drifts that are noticed."""
+    forecaster, false, jumps, drifts = Forecaster("loss", ["lr"]), [], [], []
     for run, cheaper in _with_cheaper(runs):
         looks = (_final(forecaster, run.until(share), cheaper) for share in np.arange(0.06, 1, 0.02))
-        false.append(any(final and final.jump for final in looks))
+        false.append(any(final and (final.jump or final.drift) for final in looks))
         after_jumps = (_final(forecaster, run.until(at + 0.05, at), cheaper) for at in (0.25, 0.5, 0.75))
-        noticed += [bool(final.jump) for final in after_jumps if final]
-    return np.mean(false), np.mean(noticed)
+        jumps += [bool(final.jump) for final in after_jumps if final]
+        by_half_way = (_final(forecaster, run.until(at, drift=0.05), cheaper) for at in (0.3, 0.4, 0.5))
+        drifts.append(any(final and (final.jump or final.drift) for final in by_half_way))
+    return np.mean(false), np.mean(jumps), np.mean(drifts)
 
 
 def sweep_of_rates(tables):

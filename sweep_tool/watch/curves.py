@@ -217,7 +217,7 @@ def _blended(shares: Array, by_process: Array, by_nearest: Array) -> Array:
 
 def _drift(shares: Array, ends: Array, gaps: Array, deviation: float) -> Jump | None:
     """Find a steady rise above the expected shape. A healthy run may have that shape, only steeper or flatter."""
-    kept = shares >= _DRIFT_FROM
+    kept = (shares >= _DRIFT_FROM) & (shares <= _NEARLY_WHOLE)  # cooldowns differ most at their very end
     if kept.sum() < _FEWEST_FOR_A_DRIFT:
         return None
     shares, ends, gaps = shares[kept], ends[kept], gaps[kept]

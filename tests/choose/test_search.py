@@ -254,3 +254,16 @@ def test_no_combination_is_tried_twice(project, sampler, trials):
     assert len(last.members) == len(history.losses) == 12 and not last.undecided
     assert last.notes == history.decide(plan).notes
     assert ["every combination" in note for note in last.notes] == [True] * (trials > 12)
+
+
+@pytest.mark.parametrize("kind", ["median", "halving"])
+@pytest.mark.parametrize(("level", "is_pruned"), [(1.9, False), (2.3, True)])
+def test_pruners_compare_at_the_same_share_of_the_tokens_and_overlook_a_spike(kind, level, is_pruned):
+    def trial(level, length, until, state):
+        curve = {step: level + (step / length) ** -0.5 for step in range(10, until + 1, 10)}
+        return Trial({}, state, level + 1, curve, length)
+
+    own = trial(level, 1600, 700, State.RUNNING)
+    own.curve.update(dict.fromkeys(range(530, 600, 10), 9.0))
+    trials = [trial(2, 200, 200, State.DONE), trial(2.1, 400, 400, State.DONE), own]
+    assert should_prune(Search(space={}, trials=9, pruner=kind), "min", "study", trials, 2, -1) == is_pruned

@@ -7,6 +7,7 @@ import shutil
 import pytest
 from reports import record
 
+from sweep_tool.choose.registry import make_plan
 from sweep_tool.show.content import curves
 from sweep_tool.show.page import PageData
 from sweep_tool.status.opening import Query, open_results
@@ -97,3 +98,35 @@ def test_a_secret_in_a_swept_value_is_hidden_in_every_section(project):
     data = data_of(project, sweep, lambda auth, x: math.nan if x == 2 and auth != "none" else x)
     assert effect(data, "auth")["gaps"] and data["causes"][0]["shared"]["auth"] == ["API_KEY=[hidden]"]
     assert "hunter2" not in json.dumps(data)
+
+
+def test_a_failure_names_the_seed_that_all_share_and_counts_the_runs_like_them(project):
+    sweep = "grid: {x: [1, 2, 3, 4], seed: [0, 1]}"
+    (cause,) = data_of(project, sweep, lambda x, seed: math.nan if seed and x > 1 else x)["causes"]
+    assert (cause["shared"], len(cause["runs"]), cause["alike"]) == ({"seed": [1]}, 3, 4)
+
+
+LIMITED = """
+grid: {n_params: [30M, 100M, 300M], tokens: [1B, 3B, 10B], eta: [0.001, 0.002, 0.004, 0.008]}
+roles: {eta: lr}
+fit: {variables: [eta]}
+target: {at: {flops: 1e22, memory: 4G}}
+budget: {runs: 36}
+"""
+
+
+@pytest.mark.slow
+def test_another_budget_keeps_the_targets_memory_on_the_page_and_in_the_command(project):
+    project.toy(LIMITED)
+    for point in make_plan(project.file).points:
+        size, tokens, rate = point.params.values()
+        loss = (1.7 + 400 / size**0.34 + 410 / tokens**0.28) * (1 + 0.01 * math.log(rate * size**0.3 / 0.7) ** 2)
+        record(Store(project.store), {"id": point.run.id}, [{"step": 1, "loss": loss}])
+    data = data_of(project)
+    (recipe,) = next(each for each in data["ladder"]["answers"] if each["label"] == "1e23 FLOPs")["recipes"]
+    done = project.sweep("fit", "--flops", "1e23")
+    assert recipe["lines"][0][:2] == ["n_params", "2B"] and "keeps the target's memory=4G" in done.stderr
+    assert all(" ".join(line).strip() in " ".join(done.stdout.split()) for line in recipe["lines"])
+    assert project.json("fit", "--flops", "1e23", "--ignore-target")["allocations"][0]["n_params"] > 5e9
+    rate = next(value for name, value, _ in data["ladder"]["answers"][0]["recipes"][0]["lines"] if name == "eta")
+    assert f"Best eta by scale. At the target (★): {rate}" in [each["title"] for each in data["law"]["figures"]]

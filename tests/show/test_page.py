@@ -76,7 +76,7 @@ def test_10000_runs_with_their_law_stay_under_10_mb(project, visit):
     assert (project.root / "report.html").stat().st_size < 10e6
     assert re.search(r"alpha +0\.34\s", page.inner_text("#law pre"))
     assert "lowest tried at 2000" in page.inner_text("#caveats")
-    assert page.evaluate("document.querySelector('#law img').naturalWidth") > 500
+    assert page.evaluate("document.querySelector('#figures img').naturalWidth") > 300
     assert filtered(page, "lr=1 n_params<=10M") == 50
     assert filtered(page, "lr=1") == 2000
     page.get_by_role("button", name="Show all").click()

@@ -25,6 +25,7 @@ FILTERS = {
     "optimizer='MUON' state=failed": 21,
     "lr=0.03 or optimizer=muon": 128,
     "steps=10k": 192,
+    "flops>1e20": 12,
     "reason=memory": 21,
     "muon 800M": 24,
     "loss<0": 0,
@@ -61,24 +62,24 @@ def test_it_opens_with_the_answers_and_the_winner_of_matched_settings(studied, v
     fit = sweep_tool.fit(studied.file)
     assert f"{fit.allocate(2e21).loss.item():.4g}" in page.inner_text("#prediction")
     assert max(traces(page, "#compute")[1]["x"]) == pytest.approx(100 * 6 * 800e6 * 32e9)
-    expected = "{loss:.4g} (95%: {low:.4g} to {high:.4g})".format(**fit.predict(7e9, 140e9).iloc[0])
-    for budget, unit in {"140 billion": "tokens", "5.88e21": "FLOPs"}.items():
-        page.fill("#size", "7B")
-        page.fill("#budget", budget)
-        page.select_option("#unit", unit)
-        assert expected in page.inner_text("#predicted")
-    page.fill("#size", "1e30")
-    assert "too far" in page.inner_text("#predicted")
 
 
-def test_a_budget_in_flops_gets_its_recipe_and_the_link_keeps_it(studied, visit):
+def test_a_written_page_has_a_ladder_of_exact_recipes_and_the_link_keeps_the_rung(studied, visit):
     page = visit(studied.address)
-    page.select_option("#unit", "FLOPs")
-    page.fill("#budget", "3e23")
-    best = sweep_tool.fit(studied.file).allocate(3e23).iloc[0]
+    assert not page.is_visible("#question")
+    page.select_option("#rung", "2e23 FLOPs")
+    printed = studied.sweep("fit", "--flops", "2e23").stdout.split("\n\n")[0].split("\n")[1:]
     for shown in (page, visit(page.evaluate("location.href"))):
-        assert f"{best.loss:.4g} (95%" in shown.inner_text("#predicted")
-        assert f"n_params={best.n_params / 1e9:.3g}B" in shown.inner_text("#predicted")
+        lines = [line for line in printed if "note: " not in line]
+        assert " ".join(lines).split() == shown.inner_text("#predicted dl").split()
+        assert all(line.partition("note: ")[2] in shown.inner_text("#predicted") for line in printed)
+
+
+def test_a_page_of_some_points_says_so(studied, visit):
+    studied.sweep("report", "--where", "seed == 0", "-o", "part.html")
+    page = visit((studied.root / "part.html").as_uri())
+    assert "Only the points where seed == 0; 96 others" in page.inner_text("#written")
+    assert "where optimizer == 'adamw' and seed == 0" in page.inner_text("#law-scope")
 
 
 WHERE = [
@@ -183,11 +184,12 @@ def test_failures_and_compute(studied, visit):
     page = visit(studied.address)
     assert traces(page, "#curves")[-1]["x"] == [4050] * 55
     failed, diverged = page.locator("#failures > details > summary").all_inner_texts()
-    assert "All have n_params=800M, optimizer=muon." in failed and "All have lr=0.03." in diverged
+    assert "All have n_params=800M, optimizer=muon: 21 of the 21 such runs failed." in failed
+    assert "All have lr=0.03: 55 of the 62 such runs diverged." in diverged
     page.get_by_text("Show the rows").first.click()
     assert column(page, 2) == ["failed"] * 21
     assert page.evaluate("[...document.querySelectorAll('td')].every(cell => cell.scrollWidth <= cell.clientWidth)")
-    assert column(page, 11)[0].count("Tried to allocate 2.00 GiB") == 3
+    assert column(page, 12)[0].count("Tried to allocate 2.00 GiB") == 3
     page.click("#cause")
     assert page.inner_text("#count") == "192 of 192 points"
     assert "new\t6\t\t9.22e20" in page.inner_text("#spending")  # six runs of 6 × 800M × 32B
@@ -233,8 +235,8 @@ def test_the_view_survives_a_new_colour_and_a_reload_and_plots_are_saved(studied
         with page.expect_download() as download:
             button.click()
         saved.append(Path(download.value.path()).read_text())
-    assert len(saved) == page.locator(".plot.js-plotly-plot, img").count() == 8
-    assert all("<svg" in text and "legend" in text for text in saved) and ">diverged<" in saved[0]
+    assert len(saved) == page.locator(".plot.js-plotly-plot, img").count() == 12
+    assert all("<svg" in text for text in saved) and "legend" in saved[0] and ">diverged<" in saved[0]
     stale = visit(studied.address + "#colour=gone&sort=gone&curve=gone&smoothing=x&cause=9&state=gone")
     assert len(column(stale, 1)) == 192
 
@@ -258,12 +260,9 @@ def test_on_a_dark_phone(studied, visit):
         touches.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
     until(lambda: page.evaluate("scrollY") > before + 100, seconds=20)
 
-    table = page.locator("#runs-section .scroll")
-    table.evaluate("frame => frame.scrollTo(250, 2000)")
-    # The page may still glide from the swipe, so both are measured at one moment.
-    frame, corner = table.evaluate("frame => [frame, frame.querySelector('th')].map(e => e.getBoundingClientRect())")
-    assert table.evaluate("frame => frame.scrollTop") == 2000
-    assert corner["y"] == pytest.approx(frame["y"], abs=1)
-    heads = "frame => ['lr', 'loss'].map(name => [...frame.querySelectorAll('th')].find(e => e.innerText === name))"
-    rate, loss = table.evaluate(f"frame => ({heads})(frame).map(e => e.getBoundingClientRect())")
-    assert frame["left"] <= rate["left"] < rate["right"] <= loss["left"] < loss["right"] <= frame["right"] + 1
+    cut_off = "[...document.querySelectorAll('td, dd, pre, .scroll')].filter(e => e.scrollWidth > e.clientWidth + 1)"
+    assert page.evaluate(f"{cut_off}.map(e => e.outerHTML.slice(0, 99))") == []
+    widths = page.locator("#figures img").evaluate_all("all => all.map(e => e.clientWidth / e.naturalWidth)")
+    assert len(widths) > 2 and min(widths) > 0.9  # so its text keeps its size
+    label = "cell => getComputedStyle(cell, '::before').content"
+    assert page.locator("#runs tbody td[data-label=loss]").first.evaluate(label) == '"loss "'

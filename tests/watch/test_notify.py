@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -28,7 +29,8 @@ def server():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             made.posts.append((self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
-            self.send_response(made.status)
+            time.sleep(5 if self.path == "/slow" else 0)
+            self.send_response(404 if self.path == "/bad" else made.status)
             self.end_headers()
 
         def log_message(self, *_):
@@ -139,3 +141,11 @@ def test_a_mistake_shows_before_anything_is_launched(project, text, words, messa
     project.toy(text)
     shown = project.sweep("launch", *words, status=2).stderr
     assert message in shown and SECRET not in shown and not project.store.exists()
+
+
+@pytest.mark.slow
+def test_each_address_hears_once_although_one_is_slow_and_one_is_bad(project, server):
+    urls = ", ".join(server.url.replace(SECRET, name) for name in ("good", "slow", "bad"))
+    project.toy('notify: {url: "${oc.env:SWEEP_NOTIFY}"}')
+    project.launch(env={"SWEEP_NOTIFY": urls})
+    assert sorted(path for path, _ in server.posts if path != "/bad") == ["/good", "/slow"]

@@ -1,8 +1,13 @@
 """`stop`, with real workers and trainers."""
 
+import numpy as np
 import pytest
 from conftest import until
+from published_curves import Run
 from watching import write_sweep
+
+from sweep_tool.watch.forecaster import Forecaster
+from sweep_tool.watch.stopping import why_behind
 
 
 def test_a_run_that_stays_nan_is_stopped_and_has_diverged(anywhere):
@@ -103,3 +108,24 @@ stop: {behind: 1%}
 def test_a_rule_that_cannot_work_is_refused(project, text, message):
     project.write("sweep.yaml", "trainer: {command: [echo]}\n" + text)
     assert message in project.sweep("launch", status=2).stderr
+
+
+def curve_with(lr, level, spike=lambda share: 0):
+    shares = np.arange(1, 1001) / 1000
+    return Run({"lr": lr}, 1000, 1000 * shares, level * shares**-0.08 + np.array(list(map(spike, shares))))
+
+
+@pytest.mark.parametrize(
+    ("spike", "stops_at"),
+    [
+        (lambda share: 5 * (0.3 <= share < 0.33), None),
+        (lambda share: 3 * np.exp(-(share - 0.3) / 0.05) if share >= 0.3 else 0, None),
+        (lambda share: 0.5 * (share >= 0.3), 0.41),
+    ],
+)
+def test_only_a_rise_that_stays_puts_a_run_behind(spike, stops_at):
+    done, run = [curve_with(1, 2.0).until(1), curve_with(2, 2.02).until(1)], curve_with(4, 1.98, spike)
+    unstarted = curve_with(8, 2).until(0.001)  # a rival that has no forecast yet
+    forecaster, looks = Forecaster("loss", ["lr"]), np.arange(0.05, 1, 0.02).round(2)
+    stops = (at for at in looks if why_behind(run.until(at), [*done, unstarted], done, forecaster, 0.01))
+    assert next(stops, None) == stops_at

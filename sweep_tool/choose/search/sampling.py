@@ -236,7 +236,11 @@ def _comparable(trial: Trial, own: Trial, goal: str) -> dict[int, float]:
 def should_prune(search: Search, goal: str, name: str, trials: Sequence[Trial], own: int, since: int) -> bool:
     """Say whether trial number `own` loses at a report after step `since`."""
     total = trials[own].length
-    trials = [replace(trial, curve=_comparable(trial, trials[own], goal)) for trial in trials]
+    curves = [_comparable(trial, trials[own], goal) for trial in trials]
+    scaled = (curve for curve, trial in zip(curves, trials, strict=True) if curve and trial.length != total)
+    first = max(map(min, scaled), default=0)  # a shorter trial's first report comes at a later share
+    curves = [{step: value for step, value in curve.items() if step >= first} for curve in curves]
+    trials = [replace(trial, curve=curve) for trial, curve in zip(trials, curves, strict=True)]
     options = search.pruner
     assert options
     steps = sorted(trials[own].curve)

@@ -94,7 +94,7 @@ def _panel(fitted: FittedLaw, path: pd.DataFrame, name: str, held: dict[str, Any
 
 def draw_best_by_scale(axes: Axes, fit: Fit, panel: BestByScale) -> None:
     x, y = panel.best
-    curve(axes, x, y, low=panel.low, high=panel.high, label="best, with its 95% band")
+    curve(axes, x, y, low=panel.low, high=panel.high, label="best (95%)")
     axes.scatter(*panel.tried, s=8, color="0.55", alpha=0.6, linewidths=0, label="tried")
     where = "the target" if panel.is_asked else f"{_AHEAD} times the largest run"
     axes.scatter(x[-1], y[-1], s=90, marker="*", color=HIGHLIGHT, zorder=5, linewidths=0)
@@ -106,7 +106,7 @@ def draw_best_by_scale(axes: Axes, fit: Fit, panel: BestByScale) -> None:
     if panel.safe is not None:
         axes.plot(x, panel.safe, color=HIGHLIGHT, linewidth=1, linestyle="--", label="edge of divergence")
         axes.fill_between(x, panel.safe, axes.get_ylim()[1], color=HIGHLIGHT, alpha=0.07, linewidth=0)
-    held = "".join(f", {name} = {readable(value)}" for name, value in panel.held.items())
+    held = "".join(f", {name}={readable(value)}" for name, value in panel.held.items())
     title = f"Best {panel.name} by scale{held}. At {where} (★): {readable(float(y[-1]))}"
     axes.set(ylabel=panel.name, title=textwrap.fill(title, width=44))
-    axes.legend()
+    axes.legend(loc="upper center", bbox_to_anchor=(0.45, -0.24), ncols=3, handlelength=1.2, columnspacing=0.8)

@@ -21,7 +21,7 @@ def effect(axes: Axes, fit: Fit, panel: panels.EffectOfVariable) -> None:
     else:
         _number(axes, fit, panel.curves[0])
     held = {role: short(value) for role, value in panel.sizes.items()} | panel.levels
-    at = ", ".join(f"{name} = {value}" for name, value in held.items())
+    at = ", ".join(f"{name}={value}" for name, value in held.items())
     title = f"At the largest run: {at}" if panel.sizes else f"Loss against {panel.name}" + (at and f", at {at}")
     axes.set(ylabel="Loss", title=textwrap.fill(title, width=44))
 
