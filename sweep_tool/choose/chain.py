@@ -169,7 +169,8 @@ def _hold(parent: Member, blocked: Container[str], history: History) -> Hold | N
     if state == State.DONE:
         if run.id in history.ledger.saved:
             return None
-        return Hold(f"the checkpoint of {name} is gone", is_blocked=True, is_about_folder=True)
+        fate = "stayed behind when it was packed" if run.id in history.ledger.unpacked else "is gone"
+        return Hold(f"the checkpoint of {name} {fate}", is_blocked=True, is_about_folder=True)
     if state == State.DIVERGED:
         return Hold(f"{name} diverged", is_blocked=True)
     if state not in UNDER_WAY:

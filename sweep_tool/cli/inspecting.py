@@ -75,8 +75,8 @@ def show(words: tuple[str, ...], as_json: bool) -> None:
     Example:
       sweep show c41f
     """
+    from sweep_tool.cli.details import print_details
     from sweep_tool.cli.printing import emit
-    from sweep_tool.cli.summaries import print_details
     from sweep_tool.status.run_details import describe_run
 
     named = options.find_named_run(words)

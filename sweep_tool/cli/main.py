@@ -2,13 +2,14 @@
 
 import atexit
 import gc
+import itertools
 import os
 import sys
 
 import click
 
-from sweep_tool.cli import exporting, fitting, inspecting, running, setting_up
-from sweep_tool.cli.printing import INTERRUPTED
+from sweep_tool.cli import exporting, fitting, inspecting, packing, running, setting_up
+from sweep_tool.cli.printing import INTERRUPTED, emit
 from sweep_tool.errors import SweepError
 from sweep_tool.version import __version__
 
@@ -44,12 +45,20 @@ for command in (
     exporting.report,
     exporting.sync,
     exporting.export,
+    packing.pack,
+    packing.unpack,
     running.clean,
     setting_up.metrics,
     setting_up.data,
     setting_up.schema,
 ):
     sweep.add_command(command)
+
+
+def _answer_with(error: str) -> None:
+    """Under --json, print the error as the command's one object. Words after `--` are a trainer's."""
+    if "--json" in itertools.takewhile(lambda word: word != "--", sys.argv[1:]):
+        emit({"error": error})
 
 
 def main() -> None:
@@ -62,9 +71,11 @@ def main() -> None:
         sys.stdout.flush()
     except SweepError as error:
         click.echo(f"error: {error}", err=True)
+        _answer_with(str(error))
         status = 2
     except click.ClickException as error:
         error.show()
+        _answer_with(error.format_message())
         status = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         if sys.stderr.isatty():  # to end the line on which the terminal has shown ^C
@@ -75,5 +86,6 @@ def main() -> None:
         status = 0
     except OSError as error:  # a full disk, or a store that is someone else's
         click.echo(f"error: {error}", err=True)
+        _answer_with(str(error))
         status = 2
     sys.exit(status or 0)

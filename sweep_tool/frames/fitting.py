@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,7 +14,7 @@ from sweep_tool.frames.results import records_of, results_frame
 from sweep_tool.laws.catalogue import AUTO, takes_variables
 from sweep_tool.laws.fitting import fit
 from sweep_tool.laws.options import Options
-from sweep_tool.laws.result import Fit, can_compare, is_saved_fit, with_verdict
+from sweep_tool.laws.result import Fit, can_compare, is_saved_fit, with_targets, with_verdict
 from sweep_tool.laws.table.evaluations import MODEL, by_model, with_evaluations
 from sweep_tool.laws.table.files import read_table
 from sweep_tool.laws.table.joining import Part, join, with_known
@@ -149,6 +149,8 @@ def fit_sweep(view: View, given: Options) -> Fit:
         section = view.sweep.spec.fit
         is_own_fit = section and options.compare == section.options().compare and given.reference is None
         found = with_verdict(found, at_target[0], "the target") if is_own_fit else found
+    if forecasts and given == Options() and not view.unselected:  # otherwise they come from another fit than this
+        found = with_targets(found, [asdict(each) for each in forecasts])
     return replace(found, confirmations=[each.as_json() for each in forecasts if each.is_confirmation])
 
 

@@ -152,8 +152,11 @@ def _missing_checkpoints(view: View) -> list[str]:
     if not gone:
         return []
     others = f" and {len(gone) - 1:,} more" if gone[1:] else ""
+    fate = "is gone, or was never saved; "
+    if view.store.is_unpacked(gone[0]):
+        fate = f"stayed behind when it was packed; copy its folder work/ to {view.store.work_folder(gone[0])}, or "
     return [
-        f"the checkpoint of the parent {gone[0][:8]}{others} is gone, or was never saved; to train a parent again, "
+        f"the checkpoint of the parent {gone[0][:8]}{others} {fate}to train a parent again, "
         f"remove its folder, as in {view.store.path / gone[0]}"
     ]
 

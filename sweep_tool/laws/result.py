@@ -1,6 +1,7 @@
 """A fitted law: its figures, the questions that it answers, and its saved form."""
 
 import json
+import pkgutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
@@ -210,6 +211,23 @@ class Fit:
 
     def __str__(self) -> str:
         return "\n".join([summary(self), *(f"warning: {warning}" for warning in self.warnings)])
+
+    def _repr_html_(self) -> str:
+        """A notebook calls this. Drawing is the job of a higher folder, which is loaded on demand."""
+        return pkgutil.resolve_name("sweep_tool.show.notebook:as_html")(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython calls this, where it shows only text."""
+        printer.text(str(self))
+
+
+def with_targets(fit: Fit, targets: list[dict[str, Any]]) -> Fit:
+    """Keep what a sweep predicts for its targets, for a notebook to show."""
+    return replace(fit, _details=fit._details | {"targets": targets})
+
+
+def targets_of(fit: Fit) -> list[dict[str, Any]]:
+    return fit._details.get("targets", [])
 
 
 def with_verdict(fit: Fit, differences: Sequence[Mapping[str, Any]], place: str) -> Fit:

@@ -166,6 +166,7 @@ class Backlog:
                 code=launch.manifest.code,
                 gpus=grant.gpus * run.resources.nodes,
                 gpu_kind=grant.gpu_kind,
+                driver=grant.driver,
                 job=worker.job,
             )
             self.store.mark_active(want.id)

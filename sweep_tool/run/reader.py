@@ -111,6 +111,7 @@ class LedgerReader:
         if spec.search:
             needed = (id for id, status in statuses.items() if with_every_curve or status.state == State.PRUNED)
             curves = {id: self._curve(id, statuses[id].record) for id in needed}
+        needs_folders = is_a_parent or traits.shares_training
         above = None
         if self.parent:
             above = self.parent.read(
@@ -123,7 +124,8 @@ class LedgerReader:
             choices=choices,
             choices_folder=str(self._choices.folder),
             charges=charges,
-            saved=self._saved(records) if is_a_parent or traits.shares_training else {},
+            saved=self._saved(records) if needs_folders else {},
+            unpacked=set(filter(self.store.is_unpacked, records)) if needs_folders else set(),
             curves=curves,
             known={} if question.wants_only_runs else self._known_runs(),
             launches=launches,

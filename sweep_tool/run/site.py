@@ -20,6 +20,7 @@ from sweep_tool.store.workers import WorkerRecord
 class Grant:
     gpus: float = 0.0  # on each node
     gpu_kind: str = ""
+    driver: str = ""  # its version
     devices: tuple[str, ...] = ()  # which ones, where the worker itself shares them out
     env: dict[str, str] = field(default_factory=dict)
     master: str = "127.0.0.1"  # the first node's address

@@ -44,6 +44,7 @@ class PageData:
         self.finished_curves: FinishedCurves = {}
         self.ended: object = None  # the runs from which `fit` and `about_law` were made
         self.fit: Fit | None = None
+        self.refusal = ""  # why there is no fit
         self.about_law: dict[str, Any] = {}
 
     def _refit(self, view: View) -> None:
@@ -51,7 +52,8 @@ class PageData:
             self.fit = fit_sweep(view, Options())
             content: LawContent | None = law(view, self.fit)
         except SweepError as error:
-            self.fit, content = None, LawContent(refusal=str(error)) if view.sweep.spec.fit else None
+            self.fit, self.refusal = None, str(error)
+            content = LawContent(refusal=self.refusal) if view.sweep.spec.fit else None
         self.about_law = {"law": content, "target": target(view), "ladder": ladder(view, self.fit)}
 
     def of(self, view: View) -> dict[str, Any]:

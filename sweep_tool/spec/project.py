@@ -10,6 +10,7 @@ from typing import NamedTuple
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel carries conf/ and sweeps/ inside the package; in a checkout they lie beside it.
 PACKAGED = _PACKAGE / "packaged" if (_PACKAGE / "packaged").is_dir() else _PACKAGE.parent
+MARKS = ("conf", "pyproject.toml", ".git")  # a folder with one of these is a project
 
 
 class AsLaunched(NamedTuple):
@@ -26,7 +27,7 @@ def find_root(folder: Path) -> Path:
     """Return the nearest folder at or above this one that looks like a project, or else the folder itself."""
     folder = folder.resolve()
     for candidate in (folder, *folder.parents):
-        if any((candidate / name).exists() for name in ("conf", "pyproject.toml", ".git")):
+        if any((candidate / name).exists() for name in MARKS):
             return candidate
     return folder
 

@@ -12,8 +12,8 @@ from sweep_tool.errors import Origin
 # Secrets reach trainers through the environment alone. They are recognised by their variable's name.
 
 SECRET_NAME = re.compile(r"(^|_)(API_?KEY|ACCESS_KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS)(_|$)|(^|_)TOKEN$", re.I)
-_MAY_BE_SECRET = re.compile(r"(^|_)(TOKEN|KEY|AUTH|PAT|PASS)(_|$)", re.I)  # too often harmless to be refused
-_SHORTEST_SECRET = 8  # a shorter value, such as 1 or true, would match ordinary output
+MAY_BE_SECRET = re.compile(r"(^|_)(TOKEN|KEY|AUTH|PAT|PASS)(_|$)", re.I)  # too often harmless to be refused
+SHORTEST_SECRET = 8  # a shorter value, such as 1 or true, would match ordinary output
 _PRINTED = re.compile(
     r"((?:API_?KEY|ACCESS_KEY|SECRET|PASSWORD|_TOKEN)\w{0,20}['\"]?\s?[=:]\s?['\"]?)[\w+/.-]{12,}", re.I
 )
@@ -22,7 +22,7 @@ _PRINTED = re.compile(
 def redact(text: str) -> str:
     """Hide the secrets in a trainer's output, so that it can be copied into a record or a report."""
     for name, value in os.environ.items():
-        if len(value) >= _SHORTEST_SECRET and (SECRET_NAME.search(name) or _MAY_BE_SECRET.search(name)):
+        if len(value) >= SHORTEST_SECRET and (SECRET_NAME.search(name) or MAY_BE_SECRET.search(name)):
             text = text.replace(value, f"[{name}]")
     return _PRINTED.sub(r"\1[hidden]", text)
 

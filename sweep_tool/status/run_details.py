@@ -98,12 +98,14 @@ class AttemptStory:
     state: str
     host: str | None
     gpu_kind: str | None
+    driver: str | None
     job: str | None
     started: float | None
     code: str | None
     commit: str | None
     seconds: float | None  # of this attempt alone
     reason: str | None
+    packages: dict[str, str]  # the version of each, and of `python`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,6 +121,7 @@ class RunDetails:
     command: str | None
     folder: str
     relative_files: str | None  # the folder of what its trainer wrote by relative paths, if there is any
+    is_unpacked: bool  # it came in a pack, without its checkpoint
 
 
 def describe_run(named: NamedRun) -> RunDetails:
@@ -148,6 +151,7 @@ def describe_run(named: NamedRun) -> RunDetails:
         command=next(filter(None, map(read_command, reversed(attempts))), None),
         folder=str(store.path / run_id),
         relative_files=next((str(level) for level in store.attempt(run_id, 1).cwd_levels if level.exists()), None),
+        is_unpacked=store.is_unpacked(run_id) and not store.work_folder(run_id).exists(),
     )
 
 
@@ -169,10 +173,12 @@ def _describe_attempt(attempt: Attempt, status: Status, commits: dict[str, str |
         state=outcome.state.value,
         host=claim.host if claim else None,
         gpu_kind=claim.gpu_kind if claim else None,
+        driver=claim.driver if claim else None,
         job=claim.job if claim else None,
         started=claim.started if claim else None,
         code=code,
         commit=commits.get(claim.launch) if claim else None,
         seconds=seconds,
         reason=outcome.reason,
+        packages=attempt.packages(),
     )

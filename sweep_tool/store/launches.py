@@ -19,6 +19,7 @@ A launch's folder has these files.
 - `one-job`: The size of its only Slurm job, where a user may have just one.
 - `capped`: Why no new run may start. Those under way go on.
 - `closed`: Why no more attempts will start. It is empty if the launch simply finished.
+- `unpacked`: Empty. The launch came in a pack. It is always closed.
 - `stop`: Empty. Ctrl-C has asked the launch's runs to stop.
 - `jobs/`: The workers' logs, submitit's scripts and pickles, markers of local workers, and orders for later nodes.
 """
@@ -134,12 +135,25 @@ class Want:
     offset: int  # of its entry in that file
 
 
-class Launch:
-    """Its points come in batches: one at the start, and more whenever a strategy proposes some.
+def batch_text(entries: Iterable[Entry], wanted: dict[str, Wish]) -> str:
+    """Return a batch as JSON Lines.
 
-    A batch is JSON Lines. The first line lists the wanted runs, each with the offset of its entry from the end of that
-    line; an entry for each point follows.
+    The first line lists the wanted runs, each with the offset of its entry from the end of that line. An entry for each
+    point follows.
     """
+    lines = []
+    offsets: dict[str, int] = {}
+    position = 0
+    for entry in entries:
+        lines.append(encode(entry))
+        offsets.setdefault(entry.id, position)
+        position += len(lines[-1])  # the text is ASCII
+    head = encode([[id, shape, retry, offsets[id]] for id, (shape, retry) in wanted.items()])
+    return "".join([head, *lines])
+
+
+class Launch:
+    """Its points come in batches: one at the start, and more whenever a strategy proposes some."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -192,15 +206,7 @@ class Launch:
 
         Return False, and add nothing, if someone else has added a batch since `wanted()` was last called.
         """
-        lines = []
-        offsets: dict[str, int] = {}
-        position = 0
-        for entry in entries:
-            lines.append(encode(entry))
-            offsets.setdefault(entry.id, position)
-            position += len(lines[-1])  # the text is ASCII
-        head = encode([[id, shape, retry, offsets[id]] for id, (shape, retry) in wanted.items()])
-        return create_once(self.path / f"batch-{len(self._batches) + 1:06}.jsonl", "".join([head, *lines]))
+        return create_once(self.path / f"batch-{len(self._batches) + 1:06}.jsonl", batch_text(entries, wanted))
 
     def batch_names(self) -> list[str]:
         return sorted(name for name in names_in(self.path) if name.startswith("batch-"))

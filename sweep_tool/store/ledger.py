@@ -78,6 +78,7 @@ class Ledger:
     # The rest is read only where a decision can depend on it.
     charges: Mapping[str, Charge] = field(default_factory=dict)
     saved: Mapping[str, bool] = field(default_factory=dict)  # whether each done run's folder holds anything
+    unpacked: Set[str] = frozenset()  # the done runs whose folders stayed behind when they were packed
     curves: Mapping[str, Curve] = field(default_factory=dict)  # of the sweep's metric
     known: Mapping[Path, Sequence[dict[str, Any]]] = field(default_factory=dict)  # the done runs of `target.known`
     launches: Sequence[OpenLaunch] = ()

@@ -37,6 +37,7 @@ class Claim:
     code: str = ""  # the version of its project's code
     gpus: float = 0.0  # on all nodes together
     gpu_kind: str = ""
+    driver: str = ""  # the version of its GPUs' driver
     job: str | None = None  # Slurm's id for the worker
 
 

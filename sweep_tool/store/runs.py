@@ -9,6 +9,7 @@ An attempt's folder has these files. Nodes after the first number theirs, as in 
 - `settings.SUFFIX`: The copy of `trainer.config`, with the args merged in.
 - `wandb-config.yaml`: The same args for `wandb.config`, under `trainer.wandb_config`.
 - `opened.txt`: The settings files and programs that its Python processes opened.
+- `packages.txt`: The version of Python and of each package, on one line for each interpreter that the trainer started.
 - `command.sh`: The command and its variables. You can run it by hand.
 - `by-hand.jsonl`: What such a run by hand reported. It is not part of the results.
 - `resumed`: The checkpoint, if the trainer was given its args for resuming.
@@ -36,6 +37,8 @@ from sweep_tool.store.records import FINISHED, Claim, Ending, State, StopNote
 from sweep_tool.store.workers import DEFAULT_LEASE
 
 CAPTURED = "metrics.captured.jsonl"
+PACKAGES = "packages.txt"
+_MAX_PACKAGES = 1 << 20  # bytes
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,12 @@ class Attempt:
         """List the logs, the first node's first."""
         names = [name for name in names_in(self.path) if name.endswith(".log")]
         return [self.path / name for name in sorted(names, key=lambda name: (len(name), name))]
+
+    def packages(self) -> dict[str, str]:
+        """Return the versions of Python and its packages. Of several interpreters, the trainer's has the most."""
+        lines = tail(self.file(PACKAGES), _MAX_PACKAGES).splitlines()
+        words = max((line.split() for line in lines), key=len, default=[])
+        return dict(word.partition("==")[::2] for word in words)
 
     def next(self) -> "Attempt":
         return Attempt(self.run, self.number + 1)

@@ -66,6 +66,11 @@ class Frozen:
         names = (name for name in self._sizes if os.path.splitext(name)[1].lower() in (*PROGRAMS, ""))
         return [os.path.relpath(self.top / name, self.path) for name in names]
 
+    def copied(self) -> list[str]:
+        """List the copied files that are still there, likewise. Unpacked code has no list, and no links either."""
+        paths = [self.top / name for name in self._sizes] or files_under(self.path)
+        return [os.path.relpath(path, self.path) for path in paths if path.is_file() and not path.is_symlink()]
+
     def linker(self, root: Path) -> Linker:
         return Linker(root, self.store, self.levels)
 

@@ -11,6 +11,7 @@ is a draft, left by a write that was cut short.
   left.
 - `ID/readings/`: The run's metrics as read with other patterns. You can delete it at any time.
 - `ID/cleaned`: Empty. `sweep clean` has removed its checkpoints.
+- `ID/unpacked`: Empty. The run came in a pack, so its checkpoints are elsewhere.
 - `ID/result.json`: The second copy of a finished run's ending.
 - `ID/attempt-N/`: One attempt. See `runs.py`.
 - `sweeps/NAME/LAUNCH/`: One launch, named by its time. See `launches.py`.
@@ -24,13 +25,14 @@ is a draft, left by a write that was cut short.
 - `sweeps/NAME/descendants/`: An empty file for each later sweep of a chain that has been launched.
 - `active/ID`: Empty. It hints that the run has started and may need another attempt, so that workers look there
   first.
-- `set-aside/ID.OTHER`: Empty. `launch --retrain` has moved an earlier result of the run ID to the folder OTHER.
+- `set-aside/ID.OTHER`: Empty. The folder OTHER has another result of the run ID, from `launch --retrain` or a pack.
 - `saved-to/HASH/ID`: Empty. That run has saved a checkpoint in a folder outside the store.
 - `receipts/`: What attempts really received. Attempts that received the same share a file.
 - `workers/WORKER.json`: A worker. The file's time is its heartbeat.
 - `workers/WORKER.evicted`, `workers/WORKER.retired`: The same file, once the worker is told to stop or has gone.
 - `snapshots/HASH/`: A copy of the project. `.sources.json` lists the copied files, and `.used` has the time of its
   last launch.
+- `code/HASH/`: The code that trained some unpacked runs. Nothing runs it.
 - `wandb/`: How much of each run W&B has, and W&B's own files.
 - `index/`: Caches of large sweeps' points, endings, predictions, curves and GPU time. You can delete it at any time.
 """
@@ -58,9 +60,10 @@ from sweep_tool.store.told import Told
 from sweep_tool.store.workers import LeftJobs, Workers
 
 FORMAT = 1
+UNPACKED = "unpacked"  # marks a run or a launch that came in a pack
 
 _UNWRITABLE = (errno.ENOENT, errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
-_RUN_ID = re.compile(r"[0-9a-f]{16}")
+RUN_ID = re.compile(r"[0-9a-f]{16}")
 
 
 @dataclass
@@ -144,11 +147,15 @@ class Store:
         return self.attempt(run_id, 1).work
 
     def set_aside(self, run_id: str) -> None:
-        """Move a finished run to another id, so that it counts as new and its result is kept."""
-        other = run_id[0] + short_hash(run_id, time.time(), length=15)
+        """Move a run to another id, so that it counts as new and its result is kept."""
+        self.keep_aside(run_id, self.path / run_id, time.time())
+
+    def keep_aside(self, run_id: str, folder: Path, moment: float) -> None:
+        """Move a folder of that run into the store, under an id that follows from the moment."""
+        other = run_id[0] + short_hash(run_id, moment, length=15)
         (self.path / "set-aside").mkdir(exist_ok=True)
         (self.path / "set-aside" / f"{run_id}.{other}").touch()
-        (self.path / run_id).rename(self.path / other)
+        folder.rename(self.path / other)
 
     def runs_set_aside(self) -> dict[str, str]:
         """Return the id under which each such run was trained, by the id that it has now."""
@@ -161,8 +168,11 @@ class Store:
     def is_cleaned(self, run_id: str) -> bool:
         return exists(f"{self._prefix}{run_id}/cleaned")
 
+    def is_unpacked(self, run_id: str) -> bool:
+        return exists(f"{self._prefix}{run_id}/{UNPACKED}")
+
     def run_ids(self) -> set[str]:
-        return set(filter(_RUN_ID.fullmatch, names_in(self.path)))
+        return set(filter(RUN_ID.fullmatch, names_in(self.path)))
 
     def mark_active(self, run_id: str) -> None:
         """Hint that a run has started and may need another attempt. `run/backlog.py` explains the use of that."""

@@ -9,7 +9,7 @@ from sweep_tool.run.attempt.named_paths import Freezer
 from sweep_tool.run.metrics.paths import FRAMEWORK_LOG, HOOK, OPENED_LOG, WANDB_LOG, Placeholders
 from sweep_tool.run.site import Grant
 from sweep_tool.spec.language.values import fill, parse_duration
-from sweep_tool.store.runs import Attempt
+from sweep_tool.store.runs import PACKAGES, Attempt
 from sweep_tool.store.sources import SETTINGS
 
 WANDB_CONFIG = "wandb-config.yaml"
@@ -79,7 +79,9 @@ def _for_wandb(run: Run, attempt: Attempt, values: Placeholders) -> dict[str, st
 
 
 def _for_hook(run: Run, attempt: Attempt, node: int) -> dict[str, str]:
-    env = {"SWEEP_RETURNED": run.trainer.metrics.returned} if run.trainer.metrics.returned else {}
+    env = {"SWEEP_PACKAGES": str(attempt.file(PACKAGES, node))}
+    if run.trainer.metrics.returned:
+        env["SWEEP_RETURNED"] = run.trainer.metrics.returned
     if run.trainer.metrics.framework:
         env["SWEEP_FRAMEWORK_LOG"] = str(attempt.file(FRAMEWORK_LOG, node))
     if not is_built_in(run):  # whose args say everything

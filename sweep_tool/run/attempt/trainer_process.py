@@ -154,7 +154,8 @@ def write_script(path: Path, spec: ProcessSpec, snapshot: Path) -> None:
     """Write the script. It runs in the snapshot, as the run's working folder is cleared once the run is finished."""
     env = {name: value for name, value in inherited().items() if name in _RECORDED} | spec.env
     env["PWD"] = str(snapshot)
-    env.pop("SWEEP_EXIT", None)
+    for name in ("SWEEP_EXIT", "SWEEP_PACKAGES"):  # a run by hand must not change the attempt's record
+        env.pop(name, None)
     words = spec.words
     for name in env.keys() & {"SWEEP_METRICS", "SWEEP_WANDB_LOG", "SWEEP_FRAMEWORK_LOG"}:
         by_hand = str(path.with_name("by-hand.jsonl"))

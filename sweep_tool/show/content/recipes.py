@@ -14,7 +14,7 @@ from sweep_tool.laws.table.numbers import parse_one
 from sweep_tool.status.view import View
 
 _RUNGS = (0.1, 0.3, 1, 3, 10, 30, 100, 1000)  # times the target's budget
-_AHEAD = 10  # times the largest run's compute: the budget that stands in for a target
+_AHEAD = 10  # times the largest run's compute
 
 
 class Recipe(TypedDict):
@@ -43,14 +43,20 @@ def ladder(view: View, fit: Fit | None) -> Ladder | None:
     """Answer the targets, and a ladder of budgets around them."""
     answers = [_of_targets(view)] if view.prediction else []
     first = 0
-    if fit and "C" in (rows := restore(fit).estimate.rows):
-        unit, base = _budget_of_target(view) or ("flops", float(f"{_AHEAD * rows.C.max():.1g}"))
+    if fit and (flops := budget_ahead(fit)):
+        unit, base = _budget_of_target(view) or ("flops", flops)
         for rung in _RUNGS:
             with suppress(SweepError):  # such as a budget that serving would use up
                 answer = answer_to(view, fit, {unit: f"{base * rung:.3g}"})
                 first = len(answers) if rung == 1 and not view.prediction else first
                 answers.append(answer)
     return Ladder(answers=answers, first=first) if answers else None
+
+
+def budget_ahead(fit: Fit) -> float | None:
+    """Return the FLOPs that stand in for a target, if the law knows of compute."""
+    rows = restore(fit).estimate.rows
+    return float(f"{_AHEAD * rows.C.max():.1g}") if "C" in rows else None
 
 
 def _budget_of_target(view: View) -> tuple[str, float] | None:
@@ -71,10 +77,10 @@ def _of_targets(view: View) -> Answer:
     remarks = [f"Best bits: {best_bits}."] if best_bits else []
     remarks += [] if forecasts else ["None yet: the law needs more points."]
     remarks += ["This rests on the whole sweep, whatever --where says."] if view.unselected else []
-    return Answer(label="the target", remarks=remarks, recipes=list(map(_of_forecast, forecasts)))
+    return Answer(label="the target", remarks=remarks, recipes=list(map(recipe_of_forecast, forecasts)))
 
 
-def _of_forecast(forecast: Forecast) -> Recipe:
+def recipe_of_forecast(forecast: Forecast) -> Recipe:
     risk = {} if forecast.risk is None else {"risk": forecast.risk}
     return Recipe(
         title=forecast.name,
@@ -112,11 +118,11 @@ def answer_to(view: View, fit: Fit, asked: Mapping[str, str]) -> Answer:
         raise SweepError(f"the law {fit.law} predicts no loss")
     remarks = [f"With the target's {', '.join(f'{name}={value}' for name, value in kept.items())}."] if kept else []
     remarks += [f"Best bits: {verdict}." for verdict in replies.verdicts]
-    recipes = [_of_row(fit, row) for row in sorted(rows, key=lambda row: row["loss"])]
+    recipes = [recipe_of_row(fit, row) for row in sorted(rows, key=lambda row: row["loss"])]
     return Answer(label=label, remarks=remarks, recipes=recipes)
 
 
-def _of_row(fit: Fit, row: dict[str, Any]) -> Recipe:
+def recipe_of_row(fit: Fit, row: dict[str, Any]) -> Recipe:
     known = {name: value for name, value in row.items() if value is not None and not is_score_column(name)}
     held = [name for name in (restore(fit).arm_argument, *restore(fit).names()) if f"{name}_low" not in row]
     names = {restore(fit).arm_argument: fit.columns.get("group")}

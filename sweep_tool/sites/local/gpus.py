@@ -152,3 +152,19 @@ def kind_of(devices: tuple[str, ...]) -> str:
         }
         return " + ".join(sorted(filter(None, names)))
     return ""
+
+
+@cache
+def driver_version() -> str:
+    """Return the version of NVIDIA's driver or of AMD's. It is empty if neither says."""
+    import pynvml
+
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        try:
+            return str(pynvml.nvmlSystemGetDriverVersion())
+        finally:
+            pynvml.nvmlShutdown()
+    with suppress(OSError):
+        return Path("/sys/module/amdgpu/version").read_text().strip()
+    return ""

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from sweep_tool.run.site import Grant, Site
-from sweep_tool.sites.local.gpus import kind_of, lock, lock_names, visibility
+from sweep_tool.sites.local.gpus import driver_version, kind_of, lock, lock_names, visibility
 from sweep_tool.spec.language.values import parse_megabytes
 from sweep_tool.spec.schema.executor import Local, Resources
 from sweep_tool.store.records import Claim, State, StopNote
@@ -67,7 +67,11 @@ class Machine(Site):
             self._unlock_idle()
             return None
         grant = Grant(
-            gpus=gpus, gpu_kind=kind_of(tuple(chosen)) if chosen else "", env=visibility(chosen), devices=tuple(chosen)
+            gpus=gpus,
+            gpu_kind=kind_of(tuple(chosen)) if chosen else "",
+            driver=driver_version() if chosen else "",
+            env=visibility(chosen),
+            devices=tuple(chosen),
         )
         self.granted.append((grant, resources))
         return grant

@@ -14,7 +14,7 @@ from sweep_tool.run.attempt import nodes
 from sweep_tool.run.lease import Health, health
 from sweep_tool.run.site import Grant, Site
 from sweep_tool.sites.executor import NoRoom
-from sweep_tool.sites.local.gpus import CUDA, kind_of
+from sweep_tool.sites.local.gpus import CUDA, driver_version, kind_of
 from sweep_tool.sites.slurm import scheduler
 from sweep_tool.sites.slurm.batch import Allocation, run_seconds
 from sweep_tool.sites.slurm.submission import Jobs
@@ -98,6 +98,7 @@ class InAllocation(Site):
         return Grant(
             gpus=self.allocation.gpus,
             gpu_kind=kind_of(tuple(os.environ.get(CUDA, "").split(","))) if self.allocation.gpus else "",
+            driver=driver_version() if self.allocation.gpus else "",
             env=env,
             master=self.master,
             prefix=tuple(self.settings.prefix),

@@ -1,4 +1,4 @@
-"""Python runs this as a trainer starts. It records the files that the trainer opens, and hooks into its libraries.
+"""Python runs this as a trainer starts. It records its packages and the files that it opens, and hooks into libraries.
 
 This folder runs in the trainer's environment, so it needs only Python 3.8's standard library. Every Python process of
 the trainer pays for its imports, so they are few.
@@ -63,6 +63,21 @@ def _record_opened_files(log: str, suffixes: "tuple[str, ...]") -> None:
     sys.addaudithook(audit)
 
 
+def _record_packages(log: str) -> None:
+    """Add a line of NAME==VERSION words for this interpreter, unless another of its processes has."""
+    versions = {"python": sys.version.split()[0]}
+    for folder in filter(os.path.isdir, sys.path):
+        for entry in sorted(os.listdir(folder)):
+            if entry.endswith((".dist-info", ".egg-info")) and "-" in (stem := entry.rpartition(".")[0]):
+                name, version = stem.split("-")[:2]
+                versions.setdefault(name.lower(), version)
+    line = os.fsencode(" ".join(f"{name}=={version}" for name, version in versions.items()) + "\n")
+    with open(log, "a+b") as file:
+        file.seek(0)
+        if line not in file:
+            file.write(line)
+
+
 class _PatchAfterImport:
     """An import hook that patches a library once the trainer has imported it, so that other programs pay nothing."""
 
@@ -100,6 +115,11 @@ def _run(name: str, folders: "list[str]") -> "Any":
 
 if __name__ == "sitecustomize":
     sys.meta_path.insert(0, _PatchAfterImport())
+    if "SWEEP_PACKAGES" in os.environ:
+        try:  # noqa: SIM105  # contextlib would be one more import
+            _record_packages(os.environ["SWEEP_PACKAGES"])
+        except OSError:
+            pass
     if "SWEEP_OPENED" in os.environ and hasattr(sys, "addaudithook"):
         _record_opened_files(os.environ["SWEEP_OPENED"], tuple(os.environ["SWEEP_OPENED_SUFFIXES"].split()))
     # Python loads only the first sitecustomize that it finds, and the environment may have one of its own.

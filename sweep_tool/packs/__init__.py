@@ -1,0 +1,1 @@
+"""Handing a study over: `sweep pack` and `sweep unpack`."""

@@ -1,0 +1,84 @@
+"""A pack as a .tar.gz file. Reading one trusts nothing in it."""
+
+import gzip
+import tarfile
+import time
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sweep_tool.errors import Origin, SweepError
+from sweep_tool.packs.format import MAX_FILE, MAX_FILES, MAX_TOTAL, PLAIN_PATH, PackedFile
+
+_BLOCK = tarfile.BLOCKSIZE
+_CHUNK = 1 << 20  # bytes
+_LONGEST_NAME = 1000
+REMEDY = "ask for one that `sweep pack` wrote"
+_LIMITS = f"{MAX_FILE >> 20} MB for one file, {MAX_TOTAL >> 30} GB in all, and {MAX_FILES:,} files"
+
+
+def write_archive(path: Path, top: str, files: Iterable[PackedFile]) -> None:
+    """Write the files under one top folder."""
+    member = tarfile.TarInfo()
+    member.mtime = int(time.time())
+    waiting = bytearray()
+    with path.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as compressed:
+        for count, (name, content, is_executable) in enumerate(files, 1):
+            member.name, member.size, member.mode = f"{top}/{name}", len(content), 0o755 if is_executable else 0o644
+            waiting += member.tobuf() + content + bytes(-len(content) % _BLOCK)
+            if len(waiting) > _CHUNK:
+                compressed.write(waiting)
+                waiting.clear()
+                if len(content) > MAX_FILE or count > MAX_FILES - _CHUNK or compressed.tell() > MAX_TOTAL - 2 * _CHUNK:
+                    raise SweepError(f"{name} takes the study past a pack's limits: {_LIMITS}; shorten its logs")
+        compressed.write(waiting + bytes(2 * _BLOCK))
+
+
+class _TooLarge(Exception):
+    pass
+
+
+class _Bounded(gzip.GzipFile):
+    """tarfile reads a member's extended header whole, however large it claims to be."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or not 0 <= size <= MAX_FILE or self.tell() + size > MAX_TOTAL:
+            raise _TooLarge
+        return super().read(size)
+
+
+def read_archive(path: Path) -> Iterator[PackedFile]:
+    """Yield the files, by their names under the top folder. Damage may show only after the last."""
+    origin = Origin(str(path))
+    try:
+        with _Bounded(path) as stream, tarfile.TarFile(fileobj=stream) as archive:
+            yield from _files_in(archive, origin)
+            while stream.read(_CHUNK):  # gzip checks the content at its end
+                pass
+    except _TooLarge:
+        raise origin.error(f"is past the limits of a pack, which are {_LIMITS}; ask for a smaller one") from None
+    except (gzip.BadGzipFile, tarfile.TarError, zlib.error, EOFError, RecursionError, ValueError) as error:
+        raise origin.error(f"is damaged, or is not a .tar.gz file ({error}); copy it again") from None
+    except OSError as error:
+        raise origin.error(f"cannot be read: {error.strerror}") from None
+
+
+def _files_in(archive: tarfile.TarFile, origin: Origin) -> Iterator[PackedFile]:
+    tops = set()
+    for count, member in enumerate(archive, 1):
+        if member.size > MAX_FILE or count > MAX_FILES:
+            raise _TooLarge
+        name = member.name.removeprefix("./")
+        if member.isdir() and name == ".":
+            continue
+        if member.issparse() or not (member.isfile() or member.isdir()):
+            kind = "a link" if member.issym() or member.islnk() else "not a plain file"
+            raise origin.error(f"{name!r} is {kind}, which no pack holds; {REMEDY}")
+        if len(name) > _LONGEST_NAME or not PLAIN_PATH.fullmatch(name):
+            raise origin.error(f"{name!r} is hidden, too long, or leads out of the pack; {REMEDY}")
+        top, _, inner = name.partition("/")
+        tops.add(top)
+        if len(tops) > 1:
+            raise origin.error("is not a pack, which has one top folder; `sweep pack` writes one")
+        if file := archive.extractfile(member):
+            yield PackedFile(inner, file.read(), bool(member.mode & 0o100))

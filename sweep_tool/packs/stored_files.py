@@ -1,0 +1,141 @@
+"""The store's files that go into a pack: runs' records, launches, choices, and the code that trained."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from sweep_tool.errors import SweepError
+from sweep_tool.packs.format import ALLOWED, CODE, IN_AN_ATTEMPT, MAX_FILE, PLAIN_PATH, ROOT, STORE, PackedFile
+from sweep_tool.packs.scrubbing import Scrubber
+from sweep_tool.packs.study import Study
+from sweep_tool.store.files import encode, files_under, names_in
+from sweep_tool.store.launches import Entry, Launch, Wish, batch_text
+from sweep_tool.store.receipts import Receipt
+from sweep_tool.store.runs import RunRecord
+
+_SEARCH_PATHS = re.compile(rb"\nexport '?(?:\w*PATH|PWD|VIRTUAL_ENV|CONDA_PREFIX|\w+_HOME|HF_\w+_CACHE)=.*")
+_CUT = b"\n[sweep pack left out the middle of this log]\n"
+
+
+class StoredFiles:
+    def __init__(self, study: Study, scrubber: Scrubber, is_wanted_source: Callable[[Path], bool]) -> None:
+        self.study, self.store, self.scrubber, self.is_wanted_source = study, study.store, scrubber, is_wanted_source
+
+    def files(self) -> Iterator[PackedFile]:
+        for name, content in self._contents():
+            yield PackedFile(f"{STORE}/{name}", content)
+
+    def _contents(self) -> Iterator[tuple[str, bytes]]:
+        study = self.study
+        for name, receipt in study.receipts.items():
+            yield f"receipts/{name}.json", self._receipt(receipt)
+        for launch in study.launches:
+            yield from self._of_launch(launch)
+        for snapshot in sorted({launch.manifest.snapshot for launch in study.launches}):
+            yield from self._of_snapshot(snapshot)
+        for sweep in sorted({plan.sweep.name for plan in study.plans}):
+            yield from self._of_sweep(sweep)
+        for id, trained_as in study.set_aside.items():
+            yield f"set-aside/{trained_as}.{id}", b""
+        for id, record in study.runs.items():
+            yield from self._of_run(id, record)
+
+    def _receipt(self, receipt: Receipt) -> bytes:
+        """A value is compared with the sweep file's, so one that would be changed is left out."""
+        values = {key: value for key, value in receipt.values.items() if self.scrubber.scrub_json(value) == value}
+        return self.scrubber.scrub(encode(replace(receipt, root=ROOT, project_marks=[], values=values)).encode())
+
+    def _of_launch(self, launch: Launch) -> Iterator[tuple[str, bytes]]:
+        folder, manifest = launch.path.relative_to(self.store.path), launch.manifest
+        portable = replace(
+            manifest,
+            overrides=portable_overrides(manifest.overrides),
+            executor={"kind": manifest.executor_kind},
+            locations={name: f"${{{name}}}" for name in manifest.locations},
+            snapshot=_packed_name(manifest.snapshot),
+            launcher="",
+            user=None,
+            project_marks=[],
+            devices=[],
+        )
+        yield f"{folder}/manifest.json", self.scrubber.scrub(encode(portable).encode())
+        yield f"{folder}/sweep-files.json", self.scrubber.scrub(encode(launch.sweep_files()).encode())
+        for name in launch.batch_names():
+            yield f"{folder}/{name}", self._batch(launch.path / name)
+
+    def _batch(self, path: Path) -> bytes:
+        """Scrubbing moves the entries, so the batch is written anew. What is damaged in it is left out."""
+        head, *lines = self.scrubber.scrub(path.read_bytes()).split(b"\n")
+        entries = [Entry(**json.loads(line)) for line in lines if _is_json(line)]
+        ids = {entry.id for entry in entries}
+        wishes = json.loads(head) if _is_json(head) else []
+        return batch_text(entries, {id: Wish(shape, retry) for id, shape, retry, _ in wishes if id in ids}).encode()
+
+    def _of_snapshot(self, snapshot: str) -> Iterator[tuple[str, bytes]]:
+        frozen = self.store.frozen(snapshot)
+        for name in frozen.copied():
+            if PLAIN_PATH.fullmatch(name) and self.is_wanted_source(Path(name)):
+                yield f"{_packed_name(snapshot)}/{name}", self.scrubber.scrub((frozen.path / name).read_bytes())
+
+    def _of_sweep(self, sweep: str) -> Iterator[tuple[str, bytes]]:
+        folder = self.store.sweep_folder(sweep)
+        inner = folder.relative_to(self.store.path)
+        for name, text in self.store.choices(sweep).read().items():  # they have only the sweep file's own values
+            yield f"{inner}/{name}", text.encode()
+        for name in names_in(folder / "accepted"):
+            if _is_json(content := (folder / "accepted" / name).read_bytes()):
+                yield f"{inner}/accepted/{name}", self.scrubber.scrub(content)
+        for name in names_in(folder / "descendants"):
+            yield f"{inner}/descendants/{name}", b""
+
+    def _of_run(self, id: str, record: RunRecord) -> Iterator[tuple[str, bytes]]:
+        """Paths are text here, since making a Path for each of 100,000 files is slow."""
+        top = f"{self.store.path}/"
+        inside = os.listdir(top + id)
+        names = [f"{id}/result.json"] if "result.json" in inside else []
+        for attempt in (f"{id}/attempt-{number}" for number in range(1, record.attempts + 1)):
+            with suppress(FileNotFoundError):
+                names += [f"{attempt}/{name}" for name in os.listdir(top + attempt) if IN_AN_ATTEMPT.fullmatch(name)]
+        if "readings" in inside:
+            readings = (str(path).removeprefix(top) for path in files_under(Path(top, id, "readings")))
+            names += [name for name in readings if ALLOWED.fullmatch(f"{STORE}/{name}")]
+        for name in names:
+            content = _read(top + name)
+            if name.endswith("/command.sh"):
+                content = _SEARCH_PATHS.sub(b"", content)
+            elif name.endswith(("/claim.json", "/end.json", "/result.json")) and not _is_json(content):
+                continue  # the run's other records stand in for a damaged one
+            yield name, self.scrubber.scrub(content) if content else content
+
+
+def portable_overrides(overrides: list[str]) -> list[str]:
+    """Leave out those that say where things are here, or whom to tell."""
+    return [word for word in overrides if not re.match(r"[+~]*(paths|notify|executor)[.=]", word)]
+
+
+def _packed_name(snapshot: str) -> str:
+    """It must differ from any that a launch could use, or someone else's files would lie among the code that runs."""
+    return f"{CODE}/{Path(snapshot).parts[1]}"
+
+
+def _is_json(content: bytes) -> bool:
+    with suppress(ValueError):
+        return json.loads(content) is not None
+    return False
+
+
+def _read(path: str) -> bytes:
+    """Read a file. Of a huge log, read only the start and the end."""
+    with open(path, "rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        if size <= MAX_FILE // 2 or (size <= MAX_FILE and not path.endswith(".log")):
+            return file.read(size)
+        if not path.endswith(".log"):
+            raise SweepError(f"{path} is larger than a pack's limit of {MAX_FILE >> 20} MB for one file; move it away")
+        start = file.read(MAX_FILE // 4)
+        file.seek(-MAX_FILE // 4, os.SEEK_END)
+        return start.rpartition(b"\n")[0] + _CUT + file.read().partition(b"\n")[2]
