@@ -1,4 +1,4 @@
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 
 # Raise this when a change to a built-in trainer alters its results. Launches then ask before they reuse older runs.

@@ -199,7 +199,11 @@ def sweep_options(view: View, given: Options, columns: Collection[str]) -> Optio
     if given.compare and given.compare != defaults.compare:  # arms have a law and a reference of their own
         defaults = replace(defaults, law=None, params=None, by=None, reference=None)
     options = with_time_roles(given.over(defaults), columns)
-    if Role.LOSS in options.declared.values() or not view.metric:
+    losses = [name for name, role in options.declared.items() if role is Role.LOSS]
+    if view.metric and not options.loss and view.metric.name in losses and len(losses) > 1:
+        others = set(losses) - {view.metric.name}  # such as the training loss
+        return replace(options, roles={name: role for name, role in options.declared.items() if name not in others})
+    if losses or not view.metric:
         return options
     if view.metric.goal == "max":
         return replace(options, score=options.score or objective_column(view))

@@ -11,6 +11,8 @@ from sweep_tool.errors import Origin, SweepError
 from sweep_tool.packs.format import MAX_FILE, MAX_FILES, MAX_TOTAL, PLAIN_PATH, PackedFile
 
 _BLOCK = tarfile.BLOCKSIZE
+_REST_OF_A_HEADER = (tarfile.REGTYPE + bytes(100) + tarfile.POSIX_MAGIC).ljust(_BLOCK - 156, b"\0")
+_SUM_OF_THE_REST = sum(b" " * 8 + _REST_OF_A_HEADER)
 _CHUNK = 1 << 20  # bytes
 _LONGEST_NAME = 1000
 REMEDY = "ask for one that `sweep pack` wrote"
@@ -19,19 +21,28 @@ _LIMITS = f"{MAX_FILE >> 20} MB for one file, {MAX_TOTAL >> 30} GB in all, and {
 
 def write_archive(path: Path, top: str, files: Iterable[PackedFile]) -> None:
     """Write the files under one top folder."""
-    member = tarfile.TarInfo()
-    member.mtime = int(time.time())
-    waiting = bytearray()
-    with path.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=3, fileobj=file) as compressed:
+    now, waiting = int(time.time()), bytearray()
+    with path.open("wb") as file, gzip.GzipFile("", "wb", compresslevel=1, fileobj=file) as compressed:
         for count, (name, content, is_executable) in enumerate(files, 1):
-            member.name, member.size, member.mode = f"{top}/{name}", len(content), 0o755 if is_executable else 0o644
-            waiting += member.tobuf() + content + bytes(-len(content) % _BLOCK)
-            if len(waiting) > _CHUNK:
+            waiting += _header(f"{top}/{name}", len(content), 0o755 if is_executable else 0o644, now)
+            waiting += content + bytes(-len(content) % _BLOCK)
+            if len(waiting) > _CHUNK or count > MAX_FILES:
                 compressed.write(waiting)
                 waiting.clear()
-                if len(content) > MAX_FILE or count > MAX_FILES - _CHUNK or compressed.tell() > MAX_TOTAL - 2 * _CHUNK:
+                if len(content) > MAX_FILE or count > MAX_FILES or compressed.tell() > MAX_TOTAL - 3 * _CHUNK:
                     raise SweepError(f"{name} takes the study past a pack's limits: {_LIMITS}; shorten its logs")
         compressed.write(waiting + bytes(2 * _BLOCK))
+
+
+def _header(name: str, size: int, mode: int, modified: int) -> bytes:
+    """tarfile takes longer to make a header than a run's file takes to read. So it makes only the unusual ones."""
+    if len(name) > 100 or not name.isascii():
+        member = tarfile.TarInfo(name)
+        member.size, member.mode, member.mtime = size, mode, modified
+        return member.tobuf()
+    # These are POSIX's fields: name, mode, owner, group, size and time. The checksum follows, and counts as spaces.
+    start = name.encode().ljust(100, b"\0") + b"%07o\0%07o\0%07o\0%011o\0%011o\0" % (mode, 0, 0, size, modified)
+    return start + b"%06o\0 " % (sum(start) + _SUM_OF_THE_REST) + _REST_OF_A_HEADER
 
 
 class _TooLarge(Exception):

@@ -1,13 +1,16 @@
 """What a pack holds for a reader who does not have sweep: a table, the fit, the report, and a guide to them."""
 
-import json
+import re
 import shlex
+import signal
+from collections.abc import Iterator
 from pathlib import Path
 
-from sweep_tool.packs.format import OUTSIDE, PROJECT, STORE, Header
+from sweep_tool.packs.format import OUTSIDE, PROJECT, STORE, Header, PackedFile
 from sweep_tool.packs.scrubbing import Scrubber
 from sweep_tool.status.view import View
 
+_DATA = re.compile(rb'<script id="data"[^<]*')
 _README = """\
 # {sweep}
 
@@ -40,15 +43,15 @@ def readme(header: Header, archive: Path) -> str:
     return _README.format(**vars(header), **folders, archive=shlex.quote(archive.name), command=command)
 
 
-def write_documents(view: View, scrubber: Scrubber, folder: Path) -> None:
+def write_documents(view: View, folder: Path) -> None:
     """This takes a process of its own, which is also why its slow imports are here."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that Ctrl-C prints no traceback
     from sweep_tool.frames.export import export
     from sweep_tool.frames.results import results_frame
-    from sweep_tool.show.page import PageData, data_text, page_text
+    from sweep_tool.show.page import PageData, page_text
 
     page = PageData()
-    data = json.loads(scrubber.scrub(data_text(page.of(view)).encode()))
-    (folder / "report.html").write_text(page_text(data), "utf-8", "replace")
+    (folder / "report.html").write_text(page_text(page.of(view)), "utf-8", "replace")
     export(results_frame(view), folder / "results.csv")
     lines = [f"There is no fit: {page.refusal}"]
     if page.fit:
@@ -57,6 +60,11 @@ def write_documents(view: View, scrubber: Scrubber, folder: Path) -> None:
         lines = [f"{title:10} {text}" for forecast in forecasts for title, text in [*forecast.lines(), ("", "")]]
         lines.append(str(page.fit))
     (folder / "fit.txt").write_text("".join(f"{line.rstrip()}\n" for line in lines), "utf-8", "replace")
-    for path in folder.iterdir():
-        if path.name != "report.html":  # most of which is a library
-            path.write_bytes(scrubber.scrub(path.read_bytes()))
+
+
+def read_documents(folder: Path, scrubber: Scrubber) -> Iterator[PackedFile]:
+    for path in sorted(folder.iterdir()):
+        if path.name == "report.html":  # the rest of which is code, and must not change
+            yield PackedFile(path.name, _DATA.sub(lambda data: scrubber.scrub(data[0]), path.read_bytes(), count=1))
+        else:
+            yield PackedFile(path.name, scrubber.scrub(path.read_bytes()))

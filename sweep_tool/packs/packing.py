@@ -2,20 +2,19 @@
 
 import multiprocessing
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
 from sweep_tool.packs.archive import write_archive
-from sweep_tool.packs.documents import readme, write_documents
+from sweep_tool.packs.documents import read_documents, readme, write_documents
 from sweep_tool.packs.format import FORMAT, HEADER, PLAIN_PATH, Header, PackedFile
 from sweep_tool.packs.project_files import ProjectFiles
-from sweep_tool.packs.scrubbing import Scrubber
 from sweep_tool.packs.stored_files import StoredFiles, portable_overrides
 from sweep_tool.packs.study import gather, scrubber_for
-from sweep_tool.status.opening import Query, open_planned
+from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
 from sweep_tool.store.files import encode, folder_name
 from sweep_tool.text import write_whole
@@ -31,47 +30,42 @@ class Packed:
 def pack(query: Query, output: Path) -> Packed:
     if not output.name.lower().endswith((".tar.gz", ".tgz")):
         raise SweepError(f"{output}: the name must end in .tar.gz")
-    view = open_planned(query)
+    view = open_results(query)
     if not PLAIN_PATH.fullmatch(view.sweep.relative_path):
         raise SweepError(f"{query.file}: a pack holds no hidden file or folder; move it to a visible one")
-    study = gather(view)
-    scrubber = scrubber_for(study)
-    overrides = scrubber.scrub_json(portable_overrides(list(query.overrides)))
-    header = Header(FORMAT, view.name, view.sweep.relative_path, overrides, __version__)
-    project = ProjectFiles(study, scrubber)
+    with tempfile.TemporaryDirectory() as folder, _writing_documents(view, Path(folder)) as wait_for_documents:
+        study = gather(view)
+        scrubber = scrubber_for(study)
+        overrides = scrubber.scrub_json(portable_overrides(list(query.overrides)))
+        header = Header(FORMAT, view.name, view.sweep.relative_path, overrides, __version__)
+        project = ProjectFiles(study, scrubber)
 
-    def files(documents: Iterator[PackedFile]) -> Iterator[PackedFile]:
-        yield PackedFile(HEADER, encode(header).encode())
-        yield PackedFile("README.md", readme(header, output).encode(errors="replace"))
-        yield from project.files()
-        yield from StoredFiles(study, scrubber, project.is_wanted_source).files()
-        yield from documents
+        def files() -> Iterator[PackedFile]:
+            yield PackedFile(HEADER, encode(header).encode())
+            yield PackedFile("README.md", readme(header, output).encode(errors="replace"))
+            yield from project.files()
+            yield from StoredFiles(study, scrubber, project.is_wanted_source).files()
+            wait_for_documents()
+            yield from read_documents(Path(folder), scrubber)
 
-    def write(draft: Path) -> None:
-        with _documents_meanwhile(view, scrubber) as documents:
-            write_archive(draft, folder_name(view.name), files(documents))
-
-    write_whole(output, write)
+        write_whole(output, lambda draft: write_archive(draft, folder_name(view.name), files()))
     waiting = [f"{study.under_way:,} of the runs have not ended, and are left out"] if study.under_way else []
     return Packed(len(study.runs), [*waiting, *project.notes])
 
 
 @contextmanager
-def _documents_meanwhile(view: View, scrubber: Scrubber) -> Iterator[Iterator[PackedFile]]:
-    """Have another process make the documents, since that takes as long as the rest. Asking for them waits for it."""
-    with tempfile.TemporaryDirectory() as folder:
-        context = multiprocessing.get_context("fork")
-        process = context.Process(target=write_documents, args=(view, scrubber, Path(folder)))
+def _writing_documents(view: View, folder: Path) -> Iterator[Callable[[], None]]:
+    """Have another process write them, since they take as long as all the rest. Yield a function that waits for it."""
+    process = multiprocessing.get_context("fork").Process(target=write_documents, args=(view, folder))
 
-        def documents() -> Iterator[PackedFile]:
-            process.join()
-            if process.exitcode:
-                raise SweepError("the report could not be written; `sweep report` shows why")
-            yield from (PackedFile(path.name, path.read_bytes()) for path in sorted(Path(folder).iterdir()))
+    def wait() -> None:
+        process.join()
+        if process.exitcode:
+            raise SweepError("the report could not be written; `sweep report` shows why")
 
-        process.start()
-        try:
-            yield documents()
-        finally:
-            process.kill()
-            process.join()
+    process.start()
+    try:
+        yield wait
+    finally:
+        process.kill()
+        process.join()

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
@@ -18,6 +19,7 @@ from sweep_tool.store.receipts import Receipt
 from sweep_tool.store.runs import RunRecord
 
 _SEARCH_PATHS = re.compile(rb"\nexport '?(?:\w*PATH|PWD|VIRTUAL_ENV|CONDA_PREFIX|\w+_HOME|HF_\w+_CACHE)=.*")
+_LONGEST_LOG = 100 << 20  # bytes
 _CUT = b"\n[sweep pack left out the middle of this log]\n"
 
 
@@ -122,6 +124,7 @@ def _packed_name(snapshot: str) -> str:
     return f"{CODE}/{Path(snapshot).parts[1]}"
 
 
+@lru_cache(maxsize=2)  # a run has its ending twice
 def _is_json(content: bytes) -> bool:
     with suppress(ValueError):
         return json.loads(content) is not None
@@ -130,12 +133,14 @@ def _is_json(content: bytes) -> bool:
 
 def _read(path: str) -> bytes:
     """Read a file. Of a huge log, read only the start and the end."""
-    with open(path, "rb", buffering=0) as file:
-        size = os.fstat(file.fileno()).st_size
-        if size <= MAX_FILE // 2 or (size <= MAX_FILE and not path.endswith(".log")):
-            return file.read(size)
-        if not path.endswith(".log"):
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        size = os.lseek(descriptor, 0, os.SEEK_END)
+        if size > _LONGEST_LOG and path.endswith(".log"):
+            start, end = (os.pread(descriptor, _LONGEST_LOG // 2, at) for at in (0, size - _LONGEST_LOG // 2))
+            return start.rpartition(b"\n")[0] + _CUT + end.partition(b"\n")[2]
+        if size > MAX_FILE:
             raise SweepError(f"{path} is larger than a pack's limit of {MAX_FILE >> 20} MB for one file; move it away")
-        start = file.read(MAX_FILE // 4)
-        file.seek(-MAX_FILE // 4, os.SEEK_END)
-        return start.rpartition(b"\n")[0] + _CUT + file.read().partition(b"\n")[2]
+        return os.pread(descriptor, size, 0) if size else b""
+    finally:
+        os.close(descriptor)

@@ -10,7 +10,7 @@ import pandas as pd
 from sweep_tool.choose.prediction import Forecast
 from sweep_tool.errors import SweepError
 from sweep_tool.frames.results import records_of
-from sweep_tool.laws.answers.wording import RecipeLine, between, readable
+from sweep_tool.laws.answers.wording import RecipeLine, readable
 from sweep_tool.laws.result import Fit, targets_of
 from sweep_tool.show.content.recipes import Recipe, budget_ahead, recipe_of_forecast, recipe_of_row
 from sweep_tool.show.figures import as_mark, draw
@@ -25,7 +25,7 @@ def as_html(fit: Fit) -> str:
         *([f"<h4>{escape(heading)}</h4>"] if recipes else []),
         *map(_table, recipes),
         f'<img alt="The fitted law and its runs" style="max-width: 100%" src="{source}">',
-        f"<pre>{escape(str(fit))}</pre>",
+        f'<pre style="white-space: pre-wrap">{escape(str(fit))}</pre>',
     ]
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'  # a column's name may hold a $
 
@@ -45,13 +45,15 @@ def _answer(fit: Fit) -> tuple[str, list[Recipe], pd.DataFrame | None]:
 def _table(recipe: Recipe) -> str:
     lines = list(recipe["lines"])
     if "loss" not in (line.name for line in lines):
-        lines.append(
-            RecipeLine("predicted", f"{recipe['value']:.4g}", f"95%: {between(recipe['low'], recipe['high'])}")
-        )
+        bounds = f"95%: {recipe['low']:.4g} to {recipe['high']:.4g}"
+        lines.append(RecipeLine("predicted", f"{recipe['value']:.4g}", bounds))
     if recipe["observed"] is not None:
         lines.append(RecipeLine("observed", f"{recipe['observed']:.4g}", ""))
     lines += [RecipeLine(task, score, "") for task, score in recipe["scores"].items()]
-    rows = ("".join(f'<td style="text-align: left">{escape(cell)}</td>' for cell in line) for line in lines)
+    rows = (
+        "".join(f'<td style="text-align: left; padding-right: 1em">{escape(cell)}</td>' for cell in line)
+        for line in lines
+    )
     title = f"<p>{escape(recipe['title'])}</p>" if recipe["title"] else ""
     notes = "".join(f"<p>Note: {escape(note)}.</p>" for note in recipe["notes"])
     return f"{title}<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>{notes}"

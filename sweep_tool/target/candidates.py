@@ -57,7 +57,7 @@ class Candidates:
         self.table.attrs["swept"] = self.swept
         options = options.over(Options(roles=declared_in(plan.sweep, plan.roles), rules=rules_for_law(plan)))
         try:
-            self.pool = self._with_every_axis(Pool(self.table, _as_one_law(options.over(Options(loss=_METRIC)))))
+            self.pool = self._with_every_axis(Pool(self.table, _as_one_law(_with_loss(options, plan))))
         except SweepError as error:
             raise self.sweep.file.origin("target" if self.sweep.spec.target else "fit").error(str(error)) from None
         by_number: dict[int, list[Point]] = {}
@@ -209,6 +209,15 @@ class Candidates:
                     raise plan.sweep.file.origin(*key.location).error(
                         f"would change {column}, which target chooses; put its values under grid instead"
                     )
+
+
+def _with_loss(options: Options, plan: Plan) -> Options:
+    """Name the column that the law is fitted to. It is the metric, unless `fit.loss` or a role names another."""
+    metric = plan.sweep.spec.metric
+    declared = [name for name, role in options.declared.items() if role is Role.LOSS]
+    is_the_metric = not declared or (metric is not None and metric.name in declared)
+    roles = {name: role for name, role in (options.roles or {}).items() if role is not Role.LOSS}
+    return replace(options, roles=roles or None, loss=options.loss or (_METRIC if is_the_metric else declared[0]))
 
 
 def _as_one_law(options: Options) -> Options:

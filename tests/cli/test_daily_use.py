@@ -1,6 +1,8 @@
 import csv
+import importlib.metadata
 import json
 import os
+import platform
 import re
 
 import jsonschema
@@ -176,3 +178,26 @@ def test_clean_names_and_removes_only_checkpoints_and_spares_another_sweeps(proj
     assert (files(own), files(shared)) == (set(kept), {*kept, *gone})
     project.sweep("clean", "--yes", "--shared")
     assert files(shared) == set(kept)
+
+
+@pytest.mark.parametrize("words", [["plan", "absent.yaml"], ["fit", "sweep.yaml", "--bad"], ["show", "f"], ["unpack"]])
+def test_bad_input_answers_json_with_one_object(project, words):
+    done = project.run(*words, "--json", status=2)
+    (error,) = json.loads(done.stdout).values()
+    assert json.loads(done.stdout) == {"error": error} and error and error in done.stderr
+    assert not project.run(*words, status=2).stdout
+
+
+def test_show_has_each_attempts_package_versions(project):
+    project.write("train.py", "import os, sys; sys.exit(not os.path.exists('fixed'))")
+    project.write("sweep.yaml", "trainer: {command: [python, train.py], env: {PYTHONPATH: '${root}/../site'}}")
+    installed = project.write("../site/my_kernels-1.0.dist-info/METADATA", "").parent
+    project.launch(status=1)
+    installed.rename(installed.with_name("my_kernels-1.1.dist-info"))
+    project.write("fixed", "")
+    project.launch("--retry")
+    id = project.rows()[0]["run_id"]
+    first, second = (each["packages"] for each in json.loads(project.run("show", id, "--json").stdout)["attempts"])
+    assert (first["my_kernels"], second["my_kernels"]) == ("1.0", "1.1")
+    assert (second["python"], second["pandas"]) == (platform.python_version(), importlib.metadata.version("pandas"))
+    assert re.search(r"my_kernels +1.0, then 1.1", project.run("show", id).stdout)

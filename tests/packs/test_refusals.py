@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import subprocess
 import tarfile
 
 import pytest
@@ -112,10 +113,9 @@ def test_nothing_is_written_through_a_link_of_the_project(sound, project, tmp_pa
 
 
 def test_a_pack_that_another_tar_has_rewritten_still_opens(sound, tmp_path, empty):
-    with tarfile.open(fileobj=io.BytesIO(sound)) as old:
-        old.extractall(tmp_path / "opened", filter="data")
-    with tarfile.open(tmp_path / "again.tgz", "w:gz", compresslevel=1) as new:
-        new.add(tmp_path / "opened", ".")
+    (tmp_path / "opened").mkdir()
+    subprocess.run(["tar", "-xz", "-C", tmp_path / "opened"], input=sound, check=True)
+    subprocess.run(["tar", "-czf", tmp_path / "again.tgz", "-C", tmp_path / "opened", "."], check=True)
     assert sum(unpack(tmp_path / "again.tgz", empty).fates.values()) == 2
 
 

@@ -170,11 +170,10 @@ def test_two_clusters_exchange_their_halves_and_keep_both_results_of_a_run(proje
 def test_a_target_uses_and_counts_runs_that_another_cluster_picked(project, colleague):
     project.toy(TARGET)
     project.launch()
-    colleague.toy(TARGET.replace("1B, tokens: 40B", "20M, tokens: 900B") + "params: {}")
-    colleague.launch("--where", "n_params == 160M and tokens == 16B")
-    colleague.launch("--limit", "1")
+    colleague.toy(TARGET.replace("1B, tokens: 40B", "20M, tokens: 900B"))
+    colleague.launch("--limit", "3")
+    done = {row["run_id"] for each in (project, colleague) for row in each.rows() if row["state"] == "done"}
     unpack(colleague, packed(project))
-    done = {row["run_id"] for each in (project, colleague) for row in each.rows("--all") if row["state"] == "done"}
     assert {row["run_id"] for row in colleague.rows()} == done
     assert f"{len(done)} of 9 points" in colleague.sweep("status").stdout
     assert "Nothing to launch" in colleague.launch().stdout
@@ -232,7 +231,7 @@ def test_a_chain_travels_whole_and_a_new_child_says_what_it_lacks(project, revie
     assert reviewer.states() == ["done", "done"]
     done, waiting = json.loads(reviewer.run("status", "child.yaml", "--json").stdout)["runs"]
     assert done["state"] == "done" and "stayed behind when it was packed" in waiting["reason"]
-    assert "stayed behind" in reviewer.run("launch", "child.yaml").stderr
+    assert "stayed behind" in reviewer.run("launch", "child.yaml", status=1).stderr
     assert not reviewer.events("start")
 
     parent = reviewer.rows()[1]["run_id"]
@@ -250,8 +249,9 @@ def test_known_runs_travel_with_the_sweep(project, reviewer, tmp_path):
     )
     project.launch()
     unpack(reviewer, packed(project))
-    assert reviewer.json("fit")["params"] == project.json("fit")["params"]
-    assert reviewer.json("fit")["n_runs"] == 8
+    ours, theirs = project.json("fit"), reviewer.json("fit")
+    assert list(theirs["params"].values()) == list(ours["params"].values())  # some are named for the table's place
+    assert theirs["n_runs"] == 8
 
 
 def test_a_killed_unpack_can_be_repeated(project, reviewer):
@@ -261,8 +261,8 @@ def test_a_killed_unpack_can_be_repeated(project, reviewer):
     for step in (1, 3, 2, 1):  # renames, each time going on from where the last was killed
         code = f"""if True:
             import itertools, os, sys, sweep_tool.cli.main
-            count = itertools.count(1)
-            sys.addaudithook(lambda event, _: event == "os.rename" and next(count) == {step} and os.kill(os.getpid(), 9))
+            count, me = itertools.count(1), os.getpid()
+            sys.addaudithook(lambda event, _: event == "os.rename" and next(count) == {step} and os.kill(me, 9))
             sweep_tool.cli.main.main()"""
         killed = subprocess.run([SWEEP[0], "-B", "-c", code, "unpack", path], cwd=reviewer.root)
         assert killed.returncode == -signal.SIGKILL

@@ -6,7 +6,9 @@ import shutil
 import pynvml
 import pytest
 
-from sweep_tool.sites.local.gpus import find_gpus, kind_of, lock_names, visibility
+from sweep_tool.sites.local.gpus import driver_version, find_gpus, kind_of, lock_names, visibility
+from sweep_tool.sites.local.machine import Machine
+from sweep_tool.spec.schema.executor import Local, Resources
 
 
 @pytest.fixture
@@ -38,6 +40,7 @@ def driver(monkeypatch):
         calls = {
             "nvmlInit": lambda: None,
             "nvmlShutdown": lambda: None,
+            "nvmlSystemGetDriverVersion": lambda: "570.86",
             "nvmlDeviceGetCount": lambda: len(cards),
             "nvmlDeviceGetHandleByIndex": list(cards).__getitem__,
             "nvmlDeviceGetUUID": str,
@@ -86,3 +89,15 @@ def test_the_kind_of_a_runs_gpus_is_the_drivers_name_for_them(driver):
     driver({"GPU-a": None, "GPU-b": None, "GPU-c": {0: "MIG-0", 1: "MIG-1"}})
     kinds = [kind_of.__wrapped__(devices) for devices in (("1",), ("0", "GPU-b"), ("MIG-1",))]
     assert kinds == ["Kind b", "Kind a + Kind b", "Kind c, in 2 slices"]
+
+
+def test_an_attempt_is_granted_its_gpu_with_the_drivers_version(driver):
+    driver({"GPU-of-a-test-D": None})
+    for remembered in (kind_of, driver_version):
+        remembered.cache_clear()
+    machine = Machine(Local(), "pool", ["0"])
+    grant = machine.grant(Resources(gpus=1))
+    machine.release(grant, used=False)
+    for remembered in (kind_of, driver_version):
+        remembered.cache_clear()
+    assert (grant.gpu_kind, grant.driver) == ("Kind D", "570.86")

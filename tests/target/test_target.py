@@ -1,5 +1,6 @@
 """`target`: what it chooses, what it spends, and what it says."""
 
+import json
 import math
 import re
 
@@ -340,3 +341,23 @@ def test_three_per_cent_of_the_compute_predicts_the_published_surfaces(tmp_path)
 def test_a_published_grid_over_bits(tmp_path):
     found = replayed(tmp_path, [quest_runs(outside("tables"))], 0.1)
     assert found.error <= 0.02 and found.coverage >= 0.9
+
+
+@pytest.mark.parametrize(
+    "section",
+    ["roles: {ce: loss}\nmetric: ce", "roles: {rough: loss, ce: loss}\nmetric: ce", "roles: {ce: loss}\nmetric: loss"],
+)
+def test_a_target_fits_the_metric_whose_role_is_loss(project, section):
+    report = """echo '{"ce": ${x}, "rough": 9, "loss": 7}' > $SWEEP_METRICS"""
+    project.write(
+        "sweep.yaml",
+        f"trainer: {{command: [sh, -c, {json.dumps(report)}], args: {{}}}}\n{section}\n"
+        "grid: {n_params: [10M, 40M, 160M], tokens: [1B, 4B, 16B]}\n"
+        "derive: {x: 1.7 + 400 / n_params ** 0.34 + 1800 / tokens ** 0.36}\n"
+        "target: {at: {n_params: 320M, tokens: 32B}}\nbudget: {runs: 7}",
+    )
+    project.launch()
+    fit = project.json("fit", "--predict", "N=320M,D=32B")
+    truth = 1.7 + 400 / 320e6**0.34 + 1800 / 32e9**0.36
+    assert fit["predictions"][0]["loss"] == pytest.approx(truth, rel=0.02)
+    assert fit["targets"][0]["predicted"] == pytest.approx(truth, rel=0.02)

@@ -15,6 +15,7 @@ from sweep_tool.status.columns import Table, objective_column, varying
 from sweep_tool.status.view import View, failures, main_log
 from sweep_tool.store.files import tail
 from sweep_tool.store.records import State
+from sweep_tool.store.store import RUN_ID
 from sweep_tool.watch.outlooks import Outlook, Outlooks
 
 # The table of runs. The filter and most plots read it too.
@@ -91,7 +92,7 @@ def _text(text: str) -> str:
 
 def _cell(value: Any) -> Any:
     if isinstance(value, str):
-        return _text(value)
+        return value if RUN_ID.fullmatch(value) else _text(value)  # an id is no secret, and there are many
     if isinstance(value, list):
         return [_cell(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
