@@ -1,4 +1,4 @@
-"""The manual's examples. In a fresh project, page by page and in order:
+"""The manual's examples. Page by page and in order, in an empty folder unless the page uses what `sweep init` writes:
 
 - a block whose first line is a comment naming a file is saved there, and a sweep file must plan;
 - `sh` and `python` blocks run;
@@ -41,7 +41,10 @@ def with_examples():
 def test_the_examples_work(page, project, request):
     if page.stem == "executors":
         request.getfixturevalue("cluster")
-    project.run("init")
+    (project.root / "conf").rmdir()
+    (project.root / "toy.py").unlink()
+    if page.stem == "strategies":
+        project.run("init")
     for language, text in blocks(page):
         if named := re.match(r"# (\S+\.(?:yaml|py))\n", text):
             path = project.write(named[1], text)
@@ -58,7 +61,7 @@ def test_the_examples_work(page, project, request):
 
 
 def test_the_readme_shows_the_main_sweep(project):
-    shown = project.write("sweep.yaml", blocks(PAGES[0])[0][1])
+    shown = project.write("sweep.yaml", dict(blocks(PAGES[0]))["yaml"])
     ids = (
         [point.run.id for point in make_plan(path).points] for path in (shown, REPOSITORY / "sweeps/quant_scaling.yaml")
     )
