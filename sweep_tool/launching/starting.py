@@ -76,6 +76,7 @@ def _write(view: View, executor: Executor, rows: list[PlannedRow], limit: int | 
     launch.keep_sweep_files({each.relative_path: without_address(each.file.text) for each in chain})
     retries = {row.id: row.status.record.attempts for row in rows if _is_retry(row)}
     frozen = store.frozen(str(snapshot.path.relative_to(store.path)))
+    frozen.linker(sweep.root).link_files([*read, *(path for each in chain for path in each.known_paths)])
     fingerprint_data([row.run for row in rows], planner.locations, frozen, store)
     for row in rows:
         if row.status.record.attempts or row.status.record.cancelled:

@@ -46,6 +46,14 @@ class Linker:
                 if os.path.exists(original / name):
                     self._link(original / name, copy / name)
 
+    def link_files(self, files: Iterable[Path]) -> None:
+        """Link the neighbours that hold files which a plan has read, since workers make that plan again."""
+        for file in (Path(os.path.normpath(file)) for file in files):
+            for original, copy in zip(self.root.parents, self.levels[1:], strict=False):
+                if file.is_relative_to(original):
+                    name = file.relative_to(original).parts[0]
+                    self._link(original / name, copy / name)
+
     def _link_run_folder(self, text: str) -> None:
         store = os.path.relpath(self.store, self.root)
         if not store.startswith("..") and (found := re.match(rf"(?:\./)?({re.escape(store)}/\w+/work)", text)):

@@ -1,7 +1,9 @@
 """`target.known`: runs that were trained elsewhere. They cost nothing, and are fitted with the sweep's own."""
 
 import math
+import os
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
@@ -17,6 +19,7 @@ from sweep_tool.laws.table.points import Pooled, average_seeds
 from sweep_tool.planning.plan import Plan
 from sweep_tool.roles import SEED_KEY, Role, counterpart
 from sweep_tool.spec.project import is_sweep_file
+from sweep_tool.store.snapshot import LEVELS_ABOVE
 from sweep_tool.target.pool import Pool
 
 
@@ -35,6 +38,11 @@ class Known:
                 raise origin.error(f"there is no file {path}; its path starts at this file's folder")
             if path == plan.sweep.path or path in self._paths[:number]:
                 raise origin.error("its runs would count twice; remove it")
+            if (
+                not os.path.isabs(name)
+                and Path(os.path.relpath(path, plan.sweep.root)).parts.count("..") > LEVELS_ABOVE
+            ):
+                self.faults[f"workers cannot reach {name}, so far above the project; write it as {path}"] = None
             if not is_sweep_file(path):
                 plan.planner.files.note(path)
                 try:

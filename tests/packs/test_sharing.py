@@ -243,9 +243,9 @@ def test_a_chain_travels_whole_and_a_new_child_says_what_it_lacks(project, revie
 def test_known_runs_travel_with_the_sweep(project, reviewer, tmp_path):
     project.toy(GRID + "where: [n_params < 100M]").rename("earlier.yaml")
     project.run("launch", "earlier.yaml")
-    (tmp_path / "paper.csv").write_text("n_params,tokens,loss\n3e8,3e10,2.52\n")
+    (tmp_path / "a paper.csv").write_text("n_params,tokens,loss\n3e8,3e10,2.52\n")
     project.toy(
-        GRID + "target: {at: {n_params: 1B, tokens: 40B}, known: [earlier.yaml, ../paper.csv]}\nbudget: {runs: 1}"
+        GRID + "target: {at: {n_params: 1B, tokens: 40B}, known: [earlier.yaml, ../a paper.csv]}\nbudget: {runs: 1}"
     )
     project.launch()
     unpack(reviewer, packed(project))
