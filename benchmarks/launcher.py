@@ -14,7 +14,6 @@ from pathlib import Path
 
 import psutil
 
-from sweep_tool.store.cache import IndexedStore
 from sweep_tool.store.records import Ending, State
 
 SWEEP = str(Path(sys.executable).with_name("sweep"))
@@ -110,7 +109,8 @@ class Finished:
         if work == "reading":
             return measure(sys.executable, "-c", READER.replace("STORE", str(self.store)))
         if work == "status after a launch":  # which leaves the index with its points, but none of its runs
-            IndexedStore(self.store, "").forget()
+            for index in self.store.glob("index/*.finished.json"):
+                index.unlink()
         if work == "status after an edit of fit":
             self.edit(lambda sweep: sweep.update(fit={"delta": random.random()}))
         if work == "status after an edit of the grid":

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from conftest import Project, until
+from conftest import Project
 
 PRINTS_LOSS = r"metrics: {patterns: ['loss (?P<loss>\S+)']}"
 READS = "import json, sys\nprint('loss', json.load(open(sys.argv[1].split('=')[1]))['offset'])"
@@ -197,13 +197,14 @@ def test_two_projects_that_share_a_store(project, tmp_path, monkeypatch):
 @pytest.mark.parametrize("how", ["moved", "cloned", "copied with its store"])
 def test_a_project_at_another_path_is_the_same_project(project, tmp_path, monkeypatch, how):
     if how != "copied with its store":
-        monkeypatch.setenv("SWEEP_STORE", str(tmp_path / "store"))
+        project.store = tmp_path / "store"
+        monkeypatch.setenv("SWEEP_STORE", str(project.store))
     script(project, "print('loss 1')")
     if how == "cloned":
         commit = "git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm All"
         subprocess.run(commit, shell=True, check=True)
     project.launch()
-    until(lambda: not list(tmp_path.glob("**/workers/*.json")))
+    project.await_workers()
     elsewhere = tmp_path / "elsewhere"
     if how == "moved":
         project.root.rename(elsewhere)
