@@ -102,7 +102,7 @@ def _fit_law(table: pd.DataFrame, spec: LawSpec, options: Options) -> Fit:
     else:
         estimate = law_class.fit(table, spec, options.draws or DEFAULT_DRAWS)
     if name != catalogue.TUNING:
-        tuning = budget.tuning_laws(table, estimate, law, spec)
+        tuning = budget.tuning_laws(table, estimate.all_rows, law, spec)
         estimate.details["tuning"] = {arm: vars(make_fit(catalogue.TUNING, each)) for arm, each in tuning.items()}
     if law is None:
         estimate.details["flops_per_gpu_hour"] = budget.flops_per_gpu_hour(table, estimate, spec)

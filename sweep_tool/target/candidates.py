@@ -13,6 +13,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.laws import catalogue
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.scores import TaskSummary
+from sweep_tool.laws.estimate import Estimate
 from sweep_tool.laws.fitting import fit_scores
 from sweep_tool.laws.options import ARMS, FEW_DRAWS, Options, split_names
 from sweep_tool.laws.table.joining import with_known
@@ -127,13 +128,23 @@ class Candidates:
         if key not in self._fits:
             self._fits = dict(list(self._fits.items())[1 - _FITS_KEPT :])
             try:
-                results = self._results([by_id[id] for id in key[0]], history)
-                assert self.pool.options.loss
-                table = with_known(results, known, self.pool.options.loss) if len(known) else results
-                self._fits[key] = self.pool.fit(table, draws)
+                self._fits[key] = self.pool.fit(self._with_known([by_id[id] for id in key[0]], history), draws)
             except SweepError as error:
                 self._fits[key] = error
         return self._fits[key]
+
+    def tuning_laws(self, members: list[Member], history: History) -> dict[str, Estimate]:
+        """Fit the best rate and batch size to these ended runs, unless the law of the loss chooses the rate."""
+        if self.pool.law.rate or "lr" not in self.pool.columns:
+            return {}
+        with suppress(SweepError):
+            return self.pool.tuning_laws(self._with_known(members, history))
+        return {}
+
+    def _with_known(self, members: list[Member], history: History) -> pd.DataFrame:
+        results, known = self._results(members, history), self.known.runs(history)
+        assert self.pool.options.loss
+        return with_known(results, known, self.pool.options.loss) if len(known) else results
 
     def _results(self, members: list[Member], history: History) -> pd.DataFrame:
         rows = [self._values(member, history) | self._times(member, history) for member in members]

@@ -11,10 +11,11 @@ import pandas as pd
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws import catalogue, estimating
 from sweep_tool.laws.answers.answers import Limits, as_rows, tabulate
+from sweep_tool.laws.answers.budget import tuning_laws
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.recipes import Option
 from sweep_tool.laws.catalogue import FEWEST_WITH_PRIOR, confounding
-from sweep_tool.laws.estimate import Array
+from sweep_tool.laws.estimate import Array, Estimate
 from sweep_tool.laws.method import method_for
 from sweep_tool.laws.model import formula
 from sweep_tool.laws.model.general import GeneralLaw
@@ -22,7 +23,7 @@ from sweep_tool.laws.model.inputs import Labelled
 from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
 from sweep_tool.laws.model.kinds.shape import shape_of
 from sweep_tool.laws.model.law import Law
-from sweep_tool.laws.options import ARMS, FEW_DRAWS, Options
+from sweep_tool.laws.options import ARMS, FEW_DRAWS, LawSpec, Options
 from sweep_tool.laws.result import class_of
 from sweep_tool.laws.solver.optimum import Problem, fewest_points
 from sweep_tool.laws.specifying import roles_for, specify
@@ -256,12 +257,23 @@ class Pool:
 
     def fit(self, results: pd.DataFrame, draws: int) -> FittedLaw:
         """Fit the law to a table of finished runs. Raise SweepError if they cannot determine it."""
-        options = with_time_roles(replace(self.options, draws=draws).for_columns(results.columns), results.columns)
+        spec = self._spec_for(results)
+        law, runs = estimating.prepare(self.law_class, results, spec)
+        method = method_for(law, replace(self.options, draws=draws))
+        return FittedLaw(spec.law, law, estimating.estimate(law, runs, method))
+
+    def tuning_laws(self, results: pd.DataFrame) -> dict[str, Estimate]:
+        """Fit each arm's best rate and batch size to a table of finished runs, at every rate."""
+        spec = self._spec_for(results)
+        law, runs = estimating.prepare(self.law_class, results, spec)
+        return tuning_laws(results, runs.all_rows, law, spec)
+
+    def _spec_for(self, results: pd.DataFrame) -> LawSpec:
+        options = with_time_roles(self.options.for_columns(results.columns), results.columns)
         spec = replace(self.spec, roles=roles_for(results, options), has_losses=True)
         if options.compare and self.law.arms:  # whichever arm happened to finish first
-            spec = replace(spec, reference=self.law.arms.reference)
-        law, runs = estimating.prepare(self.law_class, results, spec)
-        return FittedLaw(spec.law, law, estimating.estimate(law, runs, method_for(law, options)))
+            return replace(spec, reference=self.law.arms.reference)
+        return spec
 
     def stand_in(self, chosen: list[int]) -> FittedLaw | None:
         """Return the fit that these points would give if their losses were typical, to plan by before there are any."""

@@ -139,6 +139,11 @@ class TargetProgress:
         members = (member for cell in cells for member in self.standing.members[cell] if not member.is_trunk)
         return [member for member in members if self.history.outcome(member.run).state == State.DIVERGED]
 
+    def at_every_rate(self) -> list[Member]:
+        """Return the chosen runs that have a result, with the trials that lost to another, and those that diverged."""
+        members = (member for cell in self.cells for member in self.standing.members[cell] if not member.is_trunk)
+        return [*(each for each in members if self.history.outcome(each.run).value is not None), *self.diverged()]
+
     def _picks_in(self, *states: State) -> list[int]:
         return [
             number

@@ -17,8 +17,10 @@ from sweep_tool.laws.answers.comparison import verdict
 from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.catalogue import CONFIRMATION
+from sweep_tool.laws.estimate import Estimate
 from sweep_tool.laws.options import ARMS, DEFAULT_DRAWS, FEW_DRAWS
 from sweep_tool.planning.plan import Plan
+from sweep_tool.roles import Role
 from sweep_tool.spec.axes import Cell
 from sweep_tool.target import records
 from sweep_tool.target.ablation import Pairs, differences_at
@@ -29,6 +31,7 @@ from sweep_tool.target.goals import read_goals
 from sweep_tool.target.picker import Picker
 from sweep_tool.target.pool import Goal, rows_of
 from sweep_tool.target.progress import Standing, TargetProgress
+from sweep_tool.target.tuned import with_tuned_settings
 
 # One look at a target sweep: fit what has finished, fill the free places, and confirm once nothing more will run.
 
@@ -314,8 +317,19 @@ class Look:
         goals = [goal for goal in self.chooser.goals if goal not in confirmed]
         if goals and (fitted := self._full_fit):
             forecasts = zip(goals, forecasts_of(goals, fitted), strict=True)
-            found += self._with_scores([replace(each, recipe=recipe_of(goal, fitted)) for goal, each in forecasts])
+            found += self._with_scores([self._with_recipe(each, goal, fitted) for goal, each in forecasts])
         return found
+
+    def _with_recipe(self, forecast: Forecast, goal: Goal, fitted: FittedLaw) -> Forecast:
+        forecast = replace(forecast, recipe=recipe_of(goal, fitted))
+        written = next(entry.written for entry in self.chooser.entries if goal in entry.goals)
+        plan = self.candidates.plan
+        is_fixed = any(plan.roles.of(key) in (Role.LR, Role.BATCH) for key in written if key in plan.varied)
+        return forecast if is_fixed else with_tuned_settings(forecast, self._tuning_laws)
+
+    @cached_property
+    def _tuning_laws(self) -> dict[str, Estimate]:
+        return self.candidates.tuning_laws(self.progress.at_every_rate(), self.history)
 
     def _with_result(self, forecast: Forecast, member: Member | None) -> Forecast:
         if member is None:

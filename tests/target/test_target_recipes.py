@@ -121,6 +121,23 @@ def test_the_recipe_keeps_to_the_limits_and_to_what_is_fixed(study):
     assert found.n_params * (6 * found.tokens + 2e11) == approx(1e21)
 
 
+@pytest.mark.parametrize("rates", ["  eta: {start: 2.5e-4, factor: 2, n: 6}", "tune: {eta: {start: 1e-3, factor: 2}}"])
+def test_the_recipe_has_the_rate_where_each_point_is_tuned(study, rates):
+    text = SWEEP.replace("  lr: {start: 2.5e-4, factor: 2, n: 6}", rates)
+    study.write("sweep.yaml", text.replace("fit: {variables: [lr]}", "roles: {eta: lr}"))
+    budget = ["budget.runs=60", "budget.flops=1e20"]
+
+    def loss(run):
+        penalty = 0.03 * math.log(run["eta"] * run["n_params"] ** 0.5 / 10) ** 2
+        return (1.7 + 400 / run["n_params"] ** 0.34 + 410 / run["tokens"] ** 0.28) * (1 + penalty)
+
+    (found,) = played(study, *budget, loss=loss)[1].prediction.forecasts()
+    assert found.recipe["lr"] == approx(10 / found.n_params**0.5, rel=0.4)
+    assert found.recipe["lr_low"] < 10 / found.n_params**0.5 < found.recipe["lr_high"]
+    fixed = "target.at={n_params: 1B, tokens: 20B, eta: 0.001}"
+    assert "lr" not in played(study, *budget, fixed, loss=loss)[1].prediction.forecasts()[0].recipe
+
+
 def test_a_confirmation_trains_the_chosen_rate(study):
     runs, last = played(study, "target.at={n_params: 640M, tokens: 16B}", "+target.confirm=true", "budget.runs=14")
     (big,), (found,) = runs[runs.confirmation].itertuples(), last.prediction.forecasts()

@@ -19,21 +19,21 @@ _TUNING_DRAWS = 200
 _LARGEST_SHARE = 0.25  # of the runs, whose speed is taken; small runs use a GPU badly
 
 
-def _by_arm(estimate: Estimate, law: Law | None) -> Iterator[tuple[str, pd.DataFrame]]:
+def _by_arm(all_rows: pd.DataFrame, law: Law | None) -> Iterator[tuple[str, pd.DataFrame]]:
     """Yield each arm's finished rows, at every rate. A law without arms has one, whose name is empty."""
     if law is None or law.arms is None:
-        yield "", estimate.all_rows
+        yield "", all_rows
         return
-    for arm, own in estimate.all_rows.groupby(law.arms.key):
+    for arm, own in all_rows.groupby(law.arms.key):
         yield str(arm), own
 
 
-def tuning_laws(table: pd.DataFrame, estimate: Estimate, law: Law | None, spec: LawSpec) -> dict[str, Estimate]:
+def tuning_laws(table: pd.DataFrame, all_rows: pd.DataFrame, law: Law | None, spec: LawSpec) -> dict[str, Estimate]:
     """Fit the best learning rate and batch size of each arm in which they were tuned at enough points."""
-    if not {"N", "D", "lr"} <= set(estimate.all_rows):
+    if not {"N", "D", "lr"} <= set(all_rows):
         return {}
     found, table = {}, with_derived_columns(table, None, spec.arms)
-    for arm, rows in _by_arm(estimate, law):
+    for arm, rows in _by_arm(all_rows, law):
         if rows.groupby(["N", "D"]).lr.nunique().max() > 1:
             own = table[table[spec.arms].map(label) == arm] if arm and spec.arms else table  # with those that diverged
             with suppress(SweepError):
