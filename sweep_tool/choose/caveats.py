@@ -105,6 +105,8 @@ class Examiner:
             names = first_few(list(dict.fromkeys(map(shown, parts))), limit=3)
             is_mixed = "+" in self.versions.name(row)
             newer = "its later attempts" if is_mixed else "newer runs"
+            if self.versions.is_newer_than_the_rows(row):
+                newer = "the sweep's own rows"
             yield Caveat(Kind.OLDER, f"{newer} were trained with another version of {names}", _REDO)
         for receipt in _receipts(self.evidence, row):
             edits = [

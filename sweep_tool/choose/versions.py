@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from sweep_tool.choose.rows import Row, one_per_run
@@ -155,9 +156,20 @@ class Versions:
         names = (self._sorted[each].name if each in self._sorted else self._receipt(each).code for each in trainings)
         return "+".join(dict.fromkeys(names))
 
+    @cached_property
+    def _newest(self) -> _Version | None:
+        """The sweep's own rows decide it, so that showing other runs beside them does not change which count."""
+        own = {training for row in self.rows if row.is_current for training in self._trainings(row)}
+        return next((version for training, version in self._sorted.items() if training in own or not own), None)
+
+    def is_newer_than_the_rows(self, row: Row) -> bool:
+        """Say whether a run that is not among the sweep's own rows was trained after all of those."""
+        newer = takewhile(lambda training: self._sorted[training] is not self._newest, self._sorted)
+        return not set(newer).isdisjoint(self._trainings(row))
+
     def unlike_the_newest(self, row: Row) -> list[str]:
         """Return the parts in which a row differs from the version of the newest runs."""
-        newest = next(iter(self._sorted.values()), None)
+        newest = self._newest
         older = (each for each in self._trainings(row) if self._sorted.get(each, newest) is not newest)
         return self._parts_unlike(older, newest.parts) if newest else []
 

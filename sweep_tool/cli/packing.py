@@ -14,7 +14,9 @@ from sweep_tool.errors import first_few
 @options.as_json
 @click.option("--output", "-o", type=options.PATH, default="study.tar.gz", show_default=True)
 def pack(file: Path, overrides: tuple[str, ...], as_json: bool, output: Path) -> None:
-    """Write a study as one file, with its code, results, fit and report. It has no checkpoints or secrets.
+    """Write a study as one file, with its code, results, fit and report. It has no checkpoints.
+
+    It hides the secrets that it recognises, and those in your shell's variables.
 
     \b
     Example:

@@ -62,6 +62,17 @@ def check_trainers(view: View, executor: Executor, rows: list[PlannedRow], probl
                 require_tensorboard()
 
 
+def check_inputs(view: View, rows: list[PlannedRow], problems: Problems) -> None:
+    """An unpacked sweep can be planned without an input that its pack lacks, but not trained."""
+    left_behind = view.plan.planner.files.left_behind
+    for path in sorted({left_behind[digest] for row in rows for digest in row.run.digests if digest in left_behind}):
+        with problems.collect():
+            raise SweepError(
+                f"trainer.inputs: {path} was left out of the pack, or a secret in it was hidden; get the sender's own, "
+                "since any other content makes new runs"
+            )
+
+
 def _check_image(container: Container, locations: dict[str, str]) -> None:
     image = image_of(container, locations)
     is_a_name = "://" in image or container.runtime == "docker"

@@ -11,6 +11,7 @@ from sweep_tool.launching.checks import (
     cautions,
     check_budget,
     check_claims,
+    check_inputs,
     check_plan,
     check_resources,
     check_trainers,
@@ -179,6 +180,7 @@ def _is_agreed(view: View, executor: Executor, rows: list[PlannedRow], listener:
     warnings += check_resources(executor, rows, problems)
     built_in.check_data(problems)
     check_trainers(view, executor, rows, problems)
+    check_inputs(view, rows, problems)
     check_budget(view, executor, rows, problems)
     check_notify(view.sweep, problems)
     problems.check()

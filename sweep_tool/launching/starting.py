@@ -65,7 +65,7 @@ def start(view: View, executor: Executor, rows: list[PlannedRow], limit: int | N
 def _write(view: View, executor: Executor, rows: list[PlannedRow], limit: int | None) -> Launch:
     store, sweep, planner = view.store, view.sweep, view.plan.planner
     chain = [sweep, *sweep.ancestors]
-    read = [*planner.files.digests, *planner.files.texts]
+    read = sorted(planner.files.paths)
     store.snapshots.mkdir(exist_ok=True)
     upgrade.remove_stray_links(store.all_launches(), store.path)
     snapshot = take_snapshot(sweep.root, store.snapshots, read, [each.path for each in chain], copy_without_address)

@@ -1,6 +1,7 @@
 """`sweep pack`: a study as one file."""
 
 import multiprocessing
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from sweep_tool.packs.documents import read_documents, readme, write_documents
 from sweep_tool.packs.format import FORMAT, HEADER, PLAIN_PATH, Header, PackedFile
 from sweep_tool.packs.project_files import ProjectFiles
 from sweep_tool.packs.stored_files import StoredFiles, portable_overrides
-from sweep_tool.packs.study import gather, scrubber_for
+from sweep_tool.packs.study import Study, gather, scrubber_for
 from sweep_tool.status.opening import Query, open_results
 from sweep_tool.status.view import View
 from sweep_tool.store.files import encode, folder_name
@@ -36,7 +37,8 @@ def pack(query: Query, output: Path) -> Packed:
     with tempfile.TemporaryDirectory() as folder, _writing_documents(view, Path(folder)) as wait_for_documents:
         study = gather(view)
         scrubber = scrubber_for(study)
-        overrides = scrubber.scrub_json(portable_overrides(list(query.overrides)))
+        typed = portable_overrides(list(query.overrides))
+        overrides = [os.fsdecode(scrubber.without_secrets(os.fsencode(word))) for word in typed]
         header = Header(FORMAT, view.name, view.sweep.relative_path, overrides, __version__)
         project = ProjectFiles(study, scrubber)
 
@@ -49,8 +51,20 @@ def pack(query: Query, output: Path) -> Packed:
             yield from read_documents(Path(folder), scrubber)
 
         write_whole(output, lambda draft: write_archive(draft, folder_name(view.name), files()))
-    waiting = [f"{study.under_way:,} of the runs have not ended, and are left out"] if study.under_way else []
-    return Packed(len(study.runs), [*waiting, *project.notes])
+    return Packed(len(study.runs), [*_notes(view, study, overrides), *project.notes])
+
+
+def _notes(view: View, study: Study, overrides: list[str]) -> Iterator[str]:
+    if study.under_way:
+        yield f"{study.under_way:,} of the runs have not ended, and are left out"
+    if view.left_out:
+        yield (
+            f"the pack's table and fit lack {view.left_out:,} of the runs, which the file does not expand to now; "
+            "if you launched with overrides, pack with the same"
+        )
+    for word in overrides:
+        if word.partition("=")[2].startswith("/"):
+            yield f"{word} names a folder of this machine, and stays so, since an edit could change the runs"
 
 
 @contextmanager

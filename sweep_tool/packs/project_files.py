@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -12,14 +13,21 @@ from sweep_tool.errors import first_few
 from sweep_tool.packs.format import MAX_FILE, OUTSIDE, PLAIN_PATH, PROJECT, PackedFile
 from sweep_tool.packs.scrubbing import Scrubber
 from sweep_tool.packs.study import Study, expected_file
+from sweep_tool.packs.surroundings import surroundings
+from sweep_tool.planning.as_packed import AsPacked, as_packed_file
 from sweep_tool.planning.plan import Plan
 from sweep_tool.run.attempt.named_paths import located
 from sweep_tool.spec.secrets import is_only_a_variable
 from sweep_tool.spec.yaml_file import Location
 from sweep_tool.store.files import files_under, folder_name
-from sweep_tool.store.sources import SETTINGS, read_sources
+from sweep_tool.store.sources import SETTINGS
 
 _ADDRESS = "${oc.env:SWEEP_NOTIFY}"  # replaces a `notify.url` that is written out
+_WITH_SECRETS = (
+    "a secret in {} is hidden in the pack. If that is among a sweep's parameters, whoever unpacks it sees the runs "
+    "only under --all; pass secrets in variables"
+)
+_WITH_PLACES = "{} names a folder of this machine, and stays so, since an edit could change the runs"
 
 
 class ProjectFiles:
@@ -38,29 +46,50 @@ class ProjectFiles:
         if path.is_relative_to(self.root):
             return str(path.relative_to(self.root))
         nearest = next((each for each in (path, *path.parents) if each in self._moved), None)
-        return str(Path(OUTSIDE, self._moved[nearest], path.relative_to(nearest))) if nearest else None
+        if nearest is None:
+            return self.study.through_a_link(path)
+        return str(Path(OUTSIDE, self._moved[nearest], path.relative_to(nearest)))
 
     def files(self) -> list[PackedFile]:
         """Read the files. Afterwards, `notes` says which are not as they are here."""
+        originals, left_out = self._read()
+        copies = {path: self.scrubber.without_secrets(content, path.name) for path, content in originals.items()}
+        for path, content in self._surroundings(copies):
+            originals[path], copies[path] = content, self.scrubber.without_secrets(content)
+        names = {path: self._new_name(path) or "" for path in copies}
+        with_secrets = [names[path] for path in copies if copies[path] != originals[path]]
+        with_places = [names[path] for path, each in copies.items() if self.scrubber.without_places(each) != each]
+        remarks = [*left_out.items(), (_WITH_SECRETS, with_secrets), (_WITH_PLACES, with_places)]
+        self.notes = [remark.format(first_few(files, limit=5)) for remark, files in remarks if files]
+        by_name = {name: path for path, name in names.items()}  # a link and its target have one name
+        return [PackedFile(f"{PROJECT}/{name}", copies[at], os.access(at, os.X_OK)) for name, at in by_name.items()]
+
+    def _read(self) -> tuple[dict[Path, bytes], dict[str, list[str]]]:
+        """Return the content of each file that a pack can hold, and the others by the note that says why not."""
         plans = {plan.sweep.path: plan for plan in reversed(self.study.plans)}
-        found, left_out, with_secrets, with_places = [], [], [], []
-        for path in sorted({Path(os.path.normpath(path)) for path in self._wanted()}):
+        contents, left_out = {}, defaultdict(list)
+        for path in sorted({Path(os.path.normpath(path)) for path in self._wanted()} - set(map(as_packed_file, plans))):
             name = self._new_name(path)
-            if not (name and PLAIN_PATH.fullmatch(name) and path.stat().st_size <= MAX_FILE):
-                left_out.append(str(path))
-                continue
-            original = self._portable_text(plans[path]).encode() if path in plans else path.read_bytes()
-            content = self.scrubber.without_secrets(original)
-            with_secrets += [name] if content != original else []
-            with_places += [name] if self.scrubber.without_places(content) != content else []
-            found.append(PackedFile(f"{PROJECT}/{name}", content, os.access(path, os.X_OK)))
-        remarks = {
-            "a pack cannot hold {}, as it is hidden, huge, or outside the project and its `paths`": left_out,
-            "a secret in {} is hidden in the pack; whoever unpacks it must fill in their own": with_secrets,
-            "{} names a folder of this machine, and stays so, since an edit could change the runs": with_places,
-        }
-        self.notes = [remark.format(first_few(names, limit=5)) for remark, names in remarks.items() if names]
-        return found
+            if name is None:
+                left_out["the pack lacks {}, which is outside the project and its `paths`"].append(str(path))
+            elif not PLAIN_PATH.fullmatch(name):
+                left_out["the pack lacks {}, which is hidden"].append(name)
+            elif path.stat().st_size > MAX_FILE:
+                left_out[f"the pack lacks {{}}, which is over {MAX_FILE >> 20} MB"].append(name)
+            else:
+                contents[path] = self._portable_text(plans[path]).encode() if path in plans else path.read_bytes()
+        return contents, left_out
+
+    def _surroundings(self, copies: dict[Path, bytes]) -> list[tuple[Path, bytes]]:
+        """Return a file for each sweep that found something that the `copies` do not hold."""
+        plans = self.study.plans
+        paths = [path for path in dict.fromkeys(plan.sweep.path for plan in plans) if path in copies]
+        found = {path: surroundings([plan for plan in plans if plan.sweep.path == path], copies) for path in paths}
+        return [
+            (as_packed_file(path), each.model_dump_json(indent=2, exclude_defaults=True).encode())
+            for path, each in found.items()
+            if each != AsPacked()
+        ]
 
     def _wanted(self) -> Iterator[Path]:
         yield from (plan.sweep.path for plan in self.study.plans)
@@ -69,12 +98,11 @@ class ProjectFiles:
         yield from filter(os.path.isfile, (located(name, self.locations) for name in used))
         conf = (path for path in files_under(self.root / "conf") if path.suffix.lower() in SETTINGS and path.is_file())
         yield from (path for path in conf if PLAIN_PATH.fullmatch(str(path.relative_to(self.root))))
-        sources = read_sources(self.root, self.study.store.path).contents
-        yield from (self.root / path for path in sources if self.is_wanted_source(path))
+        yield from (self.root / path for path in self.study.sources if self.is_wanted_source(path))
 
     def _read_by_plans(self) -> Iterator[Path]:
         for plan in self.study.plans:
-            yield from (*plan.planner.files.texts, *plan.planner.files.digests)
+            yield from plan.planner.files.paths
 
     def is_wanted_source(self, relative: Path) -> bool:
         """Programs are. Settings files may be anything, so only those in the folders from which runs have read some."""

@@ -4,6 +4,7 @@ A pack is mostly numbers and code, which must not change. So this is stricter ab
 `spec/secrets.py`, which only hides text in messages.
 """
 
+import ast
 import json
 import os
 import re
@@ -46,6 +47,14 @@ def _secrets_in_the_environment() -> Iterator[str]:
             yield value
 
 
+def _variables_of(program: bytes) -> set[bytes]:
+    """In `token = credentials_2024`, what looks like a key is the name of a variable."""
+    try:
+        return {node.id.encode() for node in ast.walk(ast.parse(program)) if isinstance(node, ast.Name)}
+    except (SyntaxError, ValueError, RecursionError):
+        return set()
+
+
 def _spellings(text: str) -> set[bytes]:
     """Return a text as it stands in a log, in JSON, and between a shell's quotes."""
     return set(map(os.fsencode, (text, json.dumps(text)[1:-1], text.replace("'", "'\"'\"'"))))
@@ -82,12 +91,15 @@ class Scrubber:
         is_the_end_of_a_name = match[0].count(b"/") == 1 and match.string[match.start() - 1 : match.start()].isalnum()
         return match[0] if is_the_end_of_a_name else self._names[match[0]]  # /data is no part of train/data
 
-    def without_secrets(self, content: bytes) -> bytes:
+    def without_secrets(self, content: bytes, file_name: str = "") -> bytes:
         for secret in self._secrets:
             content = content.replace(secret, _HIDDEN)
         lowered = content.lower()
         patterns = [pattern for start, pattern in _SECRETS.items() if start in lowered]
         spans = sorted(match.span("secret") for pattern in patterns for match in pattern.finditer(lowered))
+        if spans and file_name.endswith(".py"):
+            variables = _variables_of(content)
+            spans = [(start, end) for start, end in spans if content[start:end] not in variables]
         parts, position = [], 0
         for start, end in spans:
             if start >= position:

@@ -49,7 +49,19 @@ class StoredFiles:
     def _receipt(self, receipt: Receipt) -> bytes:
         """A value is compared with the sweep file's, so one that would be changed is left out."""
         values = {key: value for key, value in receipt.values.items() if self.scrubber.scrub_json(value) == value}
-        return self.scrubber.scrub(encode(replace(receipt, root=ROOT, project_marks=[], values=values)).encode())
+        portable = replace(
+            receipt,
+            root=ROOT,
+            project_marks=[],
+            values=values,
+            programs=self._by_packed_names(receipt.programs),
+            meanings=self._by_packed_names(receipt.meanings),
+            settings=self._by_packed_names(receipt.settings),
+        )
+        return self.scrubber.scrub(encode(portable).encode())
+
+    def _by_packed_names(self, digests: dict[str, str]) -> dict[str, str]:
+        return {self.study.through_a_link(Path(name)) or name: digest for name, digest in digests.items()}
 
     def _of_launch(self, launch: Launch) -> Iterator[tuple[str, bytes]]:
         folder, manifest = launch.path.relative_to(self.store.path), launch.manifest
@@ -81,7 +93,8 @@ class StoredFiles:
         frozen = self.store.frozen(snapshot)
         for name in frozen.copied():
             if PLAIN_PATH.fullmatch(name) and self.is_wanted_source(Path(name)):
-                yield f"{_packed_name(snapshot)}/{name}", self.scrubber.scrub((frozen.path / name).read_bytes())
+                content = self.scrubber.without_secrets((frozen.path / name).read_bytes(), name)
+                yield f"{_packed_name(snapshot)}/{name}", self.scrubber.without_places(content)
 
     def _of_sweep(self, sweep: str) -> Iterator[tuple[str, bytes]]:
         folder = self.store.sweep_folder(sweep)

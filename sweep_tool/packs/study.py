@@ -17,6 +17,7 @@ from sweep_tool.store.ownership import Owner
 from sweep_tool.store.receipts import Receipt
 from sweep_tool.store.records import State
 from sweep_tool.store.runs import RunRecord
+from sweep_tool.store.sources import read_sources
 from sweep_tool.store.store import Store
 
 
@@ -29,10 +30,17 @@ class Study:
     set_aside: dict[str, str]  # for some of those, the id under which each was trained
     under_way: int  # runs that have begun and not ended
     receipts: dict[str, Receipt]  # by name
+    sources: list[Path]  # the project's programs and settings files, relative to it
+    links: dict[Path, str]  # the project's links to code, by where they lead
 
     @property
     def root(self) -> Path:
         return self.plans[0].sweep.root
+
+    def through_a_link(self, path: Path) -> str | None:
+        """Return the name in the project of a file that lies elsewhere, if one of its links leads there."""
+        target = next((each for each in (path, *path.parents) if each in self.links), None)
+        return str(Path(self.links[target], path.relative_to(target))) if target else None
 
 
 def gather(view: View) -> Study:
@@ -48,6 +56,9 @@ def gather(view: View) -> Study:
     receipts = {name: receipt for name in sorted(names) if (receipt := store.receipts.read(name))}
     trained_by = {receipt.launch for receipt in receipts.values()}  # another sweep may have trained a shared run
     launches |= {launch.id: launch for launch in store.all_launches() if launch.id in trained_by}
+    root = view.sweep.root
+    sources = read_sources(root, store.path)
+    targets = {(root / link).resolve(): link for link in sources.links}
     return Study(
         store=store,
         plans=plans,
@@ -56,6 +67,8 @@ def gather(view: View) -> Study:
         set_aside={id: trained_as for id, trained_as in set_aside.items() if id in runs},
         under_way=sum(bool(record.attempts) for id, record in records.items() if id in ids and id not in runs),
         receipts=receipts,
+        sources=list(sources.contents),
+        links={target: link for target, link in targets.items() if not target.is_relative_to(root)},
     )
 
 
@@ -83,6 +96,7 @@ def scrubber_for(study: Study) -> Scrubber:
     places |= {str(Path(__file__).parents[1]): "sweep_tool", sys.base_prefix: "environment"}
     for shared in ("/usr", "/usr/local"):  # which every machine has
         places.pop(shared, None)
+    places |= {str(target): "linked" for target in study.links}
     launched = [launch.manifest.locations for launch in study.launches]
     for locations in [*launched, *(plan.planner.locations for plan in study.plans)]:
         places |= {place: name for name, place in locations.items()} | {locations["root"]: "root"}

@@ -52,7 +52,8 @@ def expand_sweep(
     varied = _varied_names(sweep, parent)
     if parent:
         sweep = with_parents(sweep, parent.planner, parent.points)
-    planner = Planner(sweep, first_value, Files(sweep.root, locations, parent.planner.files if parent else None))
+    files = Files(sweep.root, sweep.path, locations, parent.planner.files if parent else None)
+    planner = Planner(sweep, first_value, files)
     points = _plan_points(planner, problems, fully_loaded=fully_loaded)
     roles = Roles()
     if points and not problems.found:

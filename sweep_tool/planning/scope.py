@@ -1,6 +1,5 @@
 """The values of one point, evaluated on demand as one dependency graph."""
 
-import os
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -168,8 +167,7 @@ class Scope:
         return self.files.locations(lambda: self.value(self._paths()))
 
     def variable(self, name: str) -> str | None:
-        self.files.variables.add(name)
-        return os.environ.get(name)
+        return self.files.variable(name)
 
     def read(self, path: str) -> str:
         return self.files.read(path, self.locations())

@@ -11,7 +11,10 @@ from sweep_tool.errors import Origin
 
 # Secrets reach trainers through the environment alone. They are recognised by their variable's name.
 
-SECRET_NAME = re.compile(r"(^|_)(API_?KEY|ACCESS_KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS)(_|$)|(^|_)TOKEN$", re.I)
+_NOT_OF_A_TOKENIZER = r"(?<!BOS_)(?<!EOS_)(?<!PAD_)(?<!UNK_)(?<!SEP_)(?<!CLS_)(?<!MASK_)"
+SECRET_NAME = re.compile(
+    rf"(^|_)(API_?KEY|ACCESS_KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS)(_|$)|(^|_){_NOT_OF_A_TOKENIZER}TOKEN$", re.I
+)
 MAY_BE_SECRET = re.compile(r"(^|_)(TOKEN|KEY|AUTH|PAT|PASS)(_|$)", re.I)  # too often harmless to be refused
 SHORTEST_SECRET = 8  # a shorter value, such as 1 or true, would match ordinary output
 _PRINTED = re.compile(

@@ -91,7 +91,7 @@ def _variables(names: Iterable[str]) -> dict[str, str]:
 
 def reads_other_files(plan: Plan) -> bool:
     files = plan.planner.files
-    return bool(files.texts or files.matches or files.digests)
+    return bool(files.paths or files.matches)
 
 
 def stamps_of_code(patterns: Iterable[str]) -> list[tuple[Any, ...]]:

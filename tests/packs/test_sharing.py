@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -252,6 +253,101 @@ def test_known_runs_travel_with_the_sweep(project, reviewer, tmp_path):
     ours, theirs = project.json("fit"), reviewer.json("fit")
     assert list(theirs["params"].values()) == list(ours["params"].values())  # some are named for the table's place
     assert theirs["n_runs"] == 8
+
+
+def rows_of(project, file, *words, **options):
+    return json.loads(project.run("results", file, *words, "--json", **options).stdout)["rows"]
+
+
+SURROUNDED = """
+paths: {data: "${oc.env:CORPUS}"}
+trainer:
+  command: [sh, -c, 'echo "loss 2.$1"', sh, "${x}", "${seed}", "${label}", "${shards}"]
+  args: {}
+  inputs: [settings.yaml, .hidden/vocabulary.txt]
+  metrics: {patterns: ['loss (?P<loss>\\S+)']}
+params: {seed: "${oc.env:MY_SEED,0}"}
+derive:
+  shards: len(glob(paths.data + '/*.bin') + glob('lists/*'))
+  label: read('.hidden/label.txt') + read('lists/first.txt')
+grid: {x: [1, 2]}
+metric: loss
+"""
+
+
+def test_runs_keep_their_ids_without_the_variables_data_and_secrets_that_planning_read(project, reviewer, tmp_path):
+    (tmp_path / "corpus").mkdir()
+    (tmp_path / "corpus/0.bin").touch()
+    settings = f"api_key: {'0f' * 20}"
+    others = dict.fromkeys([".hidden/vocabulary.txt", ".hidden/label.txt", "lists/first.txt", "lists/second.txt"], "a")
+    for name, text in {"sweep.yaml": SURROUNDED, "settings.yaml": settings, **others}.items():
+        project.write(name, text)
+    env = {"CORPUS": str(tmp_path / "corpus"), "MY_SEED": "7"}
+    project.launch(env=env)
+    path = packed(project, env=env)
+    assert not [name for name, content in contents(path).items() if re.search(rb"(0f){20}|/corpus", content)]
+
+    unpack(reviewer, path)
+    assert reviewer.rows() == rows_of(project, "sweep.yaml", env=env)
+    assert reviewer.states() == ["done", "done"]
+    assert "Nothing to launch" in reviewer.launch().stdout
+    assert [row["state"] for row in rows_of(reviewer, "sweep.yaml", env={"MY_SEED": "8"})] == ["new", "new"]
+    assert contents(packed(reviewer))["project/sweep.as-packed.json"] == contents(path)["project/sweep.as-packed.json"]
+
+    refusal = reviewer.launch("x=3", status=2).stderr
+    assert "settings.yaml was left out of the pack" in refusal and "vocabulary.txt was left out" in refusal
+    reviewer.write("settings.yaml", settings)
+    reviewer.write(".hidden/vocabulary.txt", "a")
+    reviewer.launch("x=1,2,3")
+    assert [row["loss"] for row in reviewer.rows("--all")] == [2.1, 2.2, 2.3]
+    reviewer.write("settings.yaml", "width: 3")
+    assert reviewer.states() == ["new", "new"]
+    reviewer.write("sweep.as-packed.json", '{"matches": 3}')
+    assert "sweep.as-packed.json: is damaged" in reviewer.sweep("results", status=2).stderr
+
+
+def test_code_and_values_that_only_look_like_secrets_stay(project, reviewer):
+    program = f"credentials_2024 = None\ntoken = credentials_2024\npassword = '{'a1' * 8}'\n"
+    project.write("upload.py", program)
+    project.toy("params: {last: endoftext}")
+    project.launch()
+    files = contents(packed(project, env={"EOS_TOKEN": "endoftext"}))
+    assert files["project/sweep.yaml"] == (project.root / "sweep.yaml").read_bytes()
+    copies = {content.decode() for name, content in files.items() if name.endswith("/upload.py")}
+    assert copies == {program.replace("a1" * 8, "[hidden]")}
+
+
+def test_a_linked_program_travels_and_an_edit_to_it_is_seen(project, reviewer, tmp_path):
+    project.toy("grid: {x: [1, 2]}")
+    (project.root / "toy.py").symlink_to((project.root / "toy.py").rename(tmp_path / "shared toy.py"))
+    project.launch("--where", "x == 1")
+    path = packed(project)
+    assert not [name for name, content in contents(path).items() if b"shared toy" in content]
+    unpack(reviewer, path)
+    reviewer.write("toy.py", (reviewer.root / "toy.py").read_text() + "\nedited = True")
+    assert "toy.py changed since 1 finished run was trained" in reviewer.launch(status=2).stderr
+
+
+def test_overrides_travel_as_typed_and_forgetting_them_is_noted(project, reviewer):
+    project.toy("params: {folder: none}")
+    override = f"folder={project.root}/data"
+    project.launch(override)
+    assert "pack with the same" in project.sweep("pack", "-o", "../study.tar.gz").stderr
+    assert "names a folder of this machine" in project.sweep("pack", override, "-o", "../study.tar.gz").stderr
+    assert unpack(reviewer, project.root.parent / "study.tar.gz")["overrides"] == [override]
+    assert [row["state"] for row in reviewer.rows(override)] == ["done"]
+
+
+def test_a_newer_result_from_elsewhere_does_not_hold_the_own_row(project, colleague):
+    for each in (project, colleague):
+        each.toy("")
+    colleague.write("toy.py", (colleague.root / "toy.py").read_text() + "\nedited = True")
+    project.launch()
+    colleague.launch()
+    unpack(project, packed(colleague))
+    own, theirs = project.rows("--all")
+    assert own == project.rows()[0] and not own["held"]
+    assert theirs["caveat"] == "the sweep's own rows were trained with another version of toy.py"
 
 
 def test_a_killed_unpack_can_be_repeated(project, reviewer):
