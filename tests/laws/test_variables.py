@@ -109,6 +109,7 @@ def test_a_kind_over_several_columns_is_one_class_and_one_line(monkeypatch):
     assert {each["name"]: each["kind"] for each in found.variables} == {"n_embd": "aspect", "n_layer": "aspect"}
     (recipe,) = found.allocate(flops=1e21, n_layer=16).itertuples()
     assert recipe.n_embd == approx(1600, rel=0.05)
+    assert any(each.get_title().startswith("Best n_embd by scale") for each in sweep_tool.plot(found).axes)
 
 
 @each_kind
@@ -134,8 +135,11 @@ def test_a_kind_is_saved_drawn_and_typeset(kind, tmp_path):
     assert loaded.predict(3e9, 6e10, **settings).equals(found.predict(3e9, 6e10, **settings))
     assert loaded.allocate(1e21).equals(found.allocate(1e21))
 
-    title = f"At N = {'679M' if kind == 'shape' else '1B'}, D = 30B"  # the largest run
-    (axes,) = [each for each in sweep_tool.plot(loaded).axes if each.get_title() == title]
+    drawn = {each.get_title(): each for each in sweep_tool.plot(loaded).axes}
+    by_scale = [title.split()[1] for title in drawn if "by scale" in title]
+    chosen = {"hyperparameter": ["lr"], "repetition": ["epochs"], "number": ["experts"], "shape": ["aspect"]}
+    assert by_scale == chosen.get(kind, [])
+    axes = drawn[f"At the largest run: N={'679M' if kind == 'shape' else '1B'}, D=30B"]
     assert any("best" in text.get_text() for text in [axes.get_legend().get_title(), *axes.get_legend().get_texts()])
     paper.write(loaded, tmp_path / "fit.tex", [loaded.allocate(1e21).to_dict("records")])
     assert f"& {kind} &" in (tmp_path / "fit.tex").read_text()

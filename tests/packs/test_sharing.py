@@ -350,6 +350,26 @@ def test_a_newer_result_from_elsewhere_does_not_hold_the_own_row(project, collea
     assert theirs["caveat"] == "the sweep's own rows were trained with another version of toy.py"
 
 
+BRANCHED = """
+params:
+  trainer.branch: {step: steps - 2, trunk: {steps: "${run.step}", is_trunk: true}, args: {parent: "${run.parent}"}}
+  trainer.args: {steps: "${steps}", save_each: true}
+grid: {tokens: [10, 20]}
+derive: {steps: tokens}
+branch: tokens
+"""
+
+
+def test_a_new_budget_trains_from_the_start_where_the_trunk_stayed_behind(project, reviewer):
+    project.toy(BRANCHED)
+    project.launch()
+    unpack(reviewer, packed(project))
+    known = len(reviewer.events("start"))
+    reviewer.launch("tokens=10,20,30")
+    started = [(event["step"], event["config"]["steps"]) for event in reviewer.events("start")[known:]]
+    assert started == [(0, 28), (28, 30)]
+
+
 def test_a_killed_unpack_can_be_repeated(project, reviewer):
     project.toy("grid: {x: [1, 2, 3]}")
     project.launch()

@@ -72,24 +72,30 @@ def _is_a_setting(fit: Fit, fitted: FittedLaw, name: str) -> bool:
 
 
 def _panel(fitted: FittedLaw, path: pd.DataFrame, name: str, held: dict[str, Any], *, is_asked: bool) -> BestByScale:
-    law, tried = fitted.law, fitted.estimate.all_rows
+    law = fitted.law
     keys = {name: key for each in law.other_inputs for name, key in each.keys.items()}
-    key, safe = keys.get(name) or _TUNED[name], None
-    if law.edge and law.edge.is_seen and law.edge.rate == key:
+    safe = None
+    if law.edge and law.edge.is_seen and law.edge.rate == (_TUNED | keys).get(name):
         runs = as_rows(path[[each for each in (*_SIZES, *keys) if each in path]], law, fitted.name)
         safe = np.ravel(law.edge.highest(runs, CAUTION))
-    tried = tried if key in tried and "C" in tried else fitted.estimate.rows
     shown = {fitted.estimate.columns.get("group", n) if n == fitted.arm_argument else n: v for n, v in held.items()}
     return BestByScale(
         name=name,
         best=Series(6 * path.n_params.to_numpy() * path.tokens.to_numpy(), path[name].to_numpy(float)),
         low=path[f"{name}_low"].to_numpy(float),
         high=path[f"{name}_high"].to_numpy(float),
-        tried=Series(6 * (tried.N * tried.D).to_numpy(), tried.reindex(columns=[key])[key].to_numpy(float)),
+        tried=_tried(fitted, name),
         safe=safe,
         held=shown,
         is_asked=is_asked,
     )
+
+
+def _tried(fitted: FittedLaw, name: str) -> Series:
+    """Return each run's value against its compute. A setting need not be a column: the aspect follows from two."""
+    rows = fitted.estimate.all_rows
+    tuned = {each: rows[key].to_numpy(float) for each, key in _TUNED.items() if key in rows}
+    return Series(6 * (rows.N * rows.D).to_numpy(), (tuned | fitted.law.numbers(rows))[name])
 
 
 def draw_best_by_scale(axes: Axes, fit: Fit, panel: BestByScale) -> None:
