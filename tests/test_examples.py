@@ -43,7 +43,10 @@ def execute(project, name):
 
 
 def test_make_demo_trains_the_main_sweep_and_predicts_its_target(project):
-    """Another processor rounds otherwise and gets other picks, so the bounds are those that ten seeds all meet."""
+    """Another processor rounds otherwise and gets other picks, so the bounds follow the spread over ten seeds.
+
+    In `benchmarks/main_sweep.py`, the half-width is 3.0% to 6.3%, and nine of the errors are under 2.5%.
+    """
     project.run("init")
     shutil.copy(REPOSITORY / "Makefile", project.root)
     command = ["make", "demo", "--assume-old=.venv/.core", f"BIN={Path(sys.executable).parent}"]
@@ -56,7 +59,7 @@ def test_make_demo_trains_the_main_sweep_and_predicts_its_target(project):
     assert (target.bits, target.lr, target.val_loss) == (4, found["recipe"]["lr"], found["observed"])
     assert found["predicted"] == pytest.approx(target.val_loss, rel=0.025)
     assert target.val_loss < 0.97 * fitted.val_loss.min()  # the text, and so the loss, differs between builds of Python
-    assert found["high"] - found["low"] < 2 * 0.05 * found["predicted"]
+    assert found["high"] - found["low"] < 2 * 0.07 * found["predicted"]
     assert target.n_params * target.tokens >= 3 * (fitted.n_params * fitted.tokens).max()
 
     # A quantizer that does nothing fails the first bound, and one that wrecks the model the second.
