@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # The tests fill the cores already, so more threads would only spin.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 4 --dist loadgroup
+ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
+PYTEST := $(ONE_THREAD) $(BIN)/pytest -n 4 --dist loadgroup
 # The markers of the tests that need more than a few minutes and this checkout. pyproject.toml explains each.
 SLOW := cluster or root or browser or container or download or release or slow
 # Without cached bytecode, each of the many processes that a sweep starts compiles the package again.
@@ -26,7 +27,7 @@ test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --clear --seed --python $(PYTHON) .venv-lowest
 	$(BIN)/uv pip install --native-tls --quiet --python .venv-lowest --resolution lowest-direct --editable '.[jax,hf,eval,wandb,notify]'
 	$(BIN)/uv pip install --native-tls --quiet --python .venv-lowest pytest pytest-xdist hypothesis jsonschema openpyxl nbclient
-	OPENBLAS_NUM_THREADS=1 .venv-lowest/bin/pytest -n 4 --dist loadgroup -m "not ($(SLOW))" $(TESTS)
+	$(ONE_THREAD) .venv-lowest/bin/pytest -n 4 --dist loadgroup -m "not ($(SLOW))" $(TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

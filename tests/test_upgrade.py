@@ -45,13 +45,15 @@ DIFFERS_EACH_TIME = ("seconds", "gpu_hours", "code_version")
 @pytest.fixture(scope="session")
 def released(request, tmp_path_factory):
     commit = getattr(request, "param", FIRST_RELEASE)
-    folder = tmp_path_factory.mktemp("released") / commit
-    folder.mkdir()
+    folder = tmp_path_factory.getbasetemp() / commit
+    if folder.exists():  # with its bytecode, from an earlier test
+        return folder
     archive = subprocess.run(
         ["git", "archive", commit, "sweep_tool", "conf", "sweeps"], cwd=REPOSITORY, capture_output=True
     )
     if archive.returncode:
         lacking(f"the commit {commit} is not in this clone's history")
+    folder.mkdir()
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     return folder
 

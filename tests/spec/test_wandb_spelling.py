@@ -41,6 +41,7 @@ def first_values(parameters):
 
 
 @pytest.mark.slow
+@pytest.mark.xdist_group("wandb_agent")  # so that only one test process pays for its import
 @pytest.mark.parametrize("macro", MACROS.split())
 def test_the_words_are_the_agents(project, macro):
     from wandb.sdk.launch.sweeps.utils import create_sweep_command_args
