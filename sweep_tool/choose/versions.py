@@ -67,9 +67,10 @@ class Versions:
         reported = ((f"the data{_NOTE}{label.data}", str(value)),) if label and value is not None else ()
         own = tuple(place for place, runs in self._narrowed.items() if row.id in runs)
         is_built_in = label.is_built_in if label else self._is_built_in
-        return [
-            _Training(name, reported, self._everyones + own, is_built_in) for name in ending.receipts or ending.code
-        ]
+        # A damaged receipt tells nothing of the version. Its row has a caveat of its own.
+        readable = [name for name in ending.receipts or () if self.evidence.receipts.get(name)]
+        names = readable if ending.receipts else ending.code
+        return [_Training(name, reported, self._everyones + own, is_built_in) for name in names]
 
     def _receipt(self, training: _Training) -> Receipt:
         return self.evidence.receipts.get(training.receipt) or Receipt(root="", code=training.receipt)

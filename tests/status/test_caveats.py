@@ -381,3 +381,15 @@ def test_init_lists_the_files_that_a_command_names(project):
     before = project.status()
     project.write("configs/base.json", "{}")
     assert project.status() != before
+
+
+def test_a_damaged_receipt_holds_its_row_and_is_not_taken_for_an_edit(project):
+    project.toy("grid: {x: [1]}")
+    project.launch()
+    project.await_workers()
+    for path in project.store.glob("receipts/*.json"):
+        path.write_text("")
+    project.launch("x=1,2")
+    damaged, new = project.rows("x=1,2")
+    assert damaged["held"] and damaged["caveat"] == "the record of what it received is damaged"
+    assert new["state"] == "done" and not new["held"]
