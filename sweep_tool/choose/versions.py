@@ -159,7 +159,7 @@ class Versions:
 
     @cached_property
     def _newest(self) -> _Version | None:
-        """The sweep's own rows decide it, so that showing other runs beside them does not change which count."""
+        """The newest version among the sweep's own rows. Other runs, such as those that `--all` adds, have no say."""
         own = {training for row in self.rows if row.is_current for training in self._trainings(row)}
         return next((version for training, version in self._sorted.items() if training in own or not own), None)
 

@@ -16,7 +16,7 @@ from sweep_tool.errors import first_few
 def pack(file: Path, overrides: tuple[str, ...], as_json: bool, output: Path) -> None:
     """Write a study as one file, with its code, results, fit and report. It has no checkpoints.
 
-    It hides the secrets that it recognises, and those in your shell's variables.
+    It hides the secrets that it can recognise, such as the value of HF_TOKEN.
 
     \b
     Example:

@@ -12,7 +12,7 @@ from sweep_tool.errors import SweepError
 from sweep_tool.packs.archive import write_archive
 from sweep_tool.packs.documents import read_documents, readme, write_documents
 from sweep_tool.packs.format import FORMAT, HEADER, PLAIN_PATH, Header, PackedFile
-from sweep_tool.packs.project_files import ProjectFiles
+from sweep_tool.packs.project_files import NAMES_A_FOLDER, ProjectFiles
 from sweep_tool.packs.stored_files import StoredFiles, portable_overrides
 from sweep_tool.packs.study import Study, gather, scrubber_for
 from sweep_tool.status.opening import Query, open_results
@@ -59,12 +59,12 @@ def _notes(view: View, study: Study, overrides: list[str]) -> Iterator[str]:
         yield f"{study.under_way:,} of the runs have not ended, and are left out"
     if view.left_out:
         yield (
-            f"the pack's table and fit lack {view.left_out:,} of the runs, which the file does not expand to now; "
-            "if you launched with overrides, pack with the same"
+            f"the pack's table and fit lack {view.left_out:,} of the runs, which the sweep file no longer asks for; "
+            "if you launched with overrides, pack with the same ones"
         )
     for word in overrides:
         if word.partition("=")[2].startswith("/"):
-            yield f"{word} names a folder of this machine, and stays so, since an edit could change the runs"
+            yield NAMES_A_FOLDER.format(word)
 
 
 @contextmanager

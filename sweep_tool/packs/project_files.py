@@ -24,10 +24,10 @@ from sweep_tool.store.sources import SETTINGS
 
 _ADDRESS = "${oc.env:SWEEP_NOTIFY}"  # replaces a `notify.url` that is written out
 _WITH_SECRETS = (
-    "a secret in {} is hidden in the pack. If that is among a sweep's parameters, whoever unpacks it sees the runs "
-    "only under --all; pass secrets in variables"
+    "a secret in {} is hidden in the pack. If the secret is a parameter, the unpacked runs show only under --all; "
+    "pass secrets in environment variables"
 )
-_WITH_PLACES = "{} names a folder of this machine, and stays so, since an edit could change the runs"
+NAMES_A_FOLDER = "{} names a folder of this machine; the pack keeps that path, since changing it could change the runs"
 
 
 class ProjectFiles:
@@ -59,7 +59,7 @@ class ProjectFiles:
         names = {path: self._new_name(path) or "" for path in copies}
         with_secrets = [names[path] for path in copies if copies[path] != originals[path]]
         with_places = [names[path] for path, each in copies.items() if self.scrubber.without_places(each) != each]
-        remarks = [*left_out.items(), (_WITH_SECRETS, with_secrets), (_WITH_PLACES, with_places)]
+        remarks = [*left_out.items(), (_WITH_SECRETS, with_secrets), (NAMES_A_FOLDER, with_places)]
         self.notes = [remark.format(first_few(files, limit=5)) for remark, files in remarks if files]
         by_name = {name: path for path, name in names.items()}  # a link and its target have one name
         return [PackedFile(f"{PROJECT}/{name}", copies[at], os.access(at, os.X_OK)) for name, at in by_name.items()]
