@@ -1,7 +1,8 @@
-"""The words and units in the names of keys and columns. `roles.py` says what they mean."""
+"""The words and units in the names of keys and columns. `roles/` says what they mean."""
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from sweep_tool.errors import SweepError, suggest
@@ -62,6 +63,12 @@ def words_and_unit(name: str) -> tuple[list[str], float]:
 def unit_in_name(name: str) -> float:
     """Return the factor that the words of a size's name give, outside any brackets."""
     return words_and_unit(name)[1]
+
+
+@lru_cache(maxsize=4096)
+def unit_of_whole_name(name: str) -> float:
+    """Return the factor that a name gives, in brackets or in its words."""
+    return (unit_of(name) or 1) * words_and_unit(name)[1]
 
 
 def column_named(name: str, columns: Iterable[str]) -> str:

@@ -1,4 +1,4 @@
-"""Part of `make lint`: only `roles.py` may read meaning from the name of a key, a column or a metric.
+"""Part of `make lint`: only `roles/` may read meaning from the name of a key, a column or a metric.
 
 It finds the usual ways of doing so: looking a usual name up among a run's parameters, searching a name for a telling
 word, and splitting a name into words.
@@ -9,11 +9,12 @@ import re
 import sys
 from pathlib import Path
 
-from sweep_tool.roles import NOT_SETTINGS, Role, guess, has_usual_name
+from sweep_tool.roles import NOT_SETTINGS, Role
+from sweep_tool.roles.guessing import guess, has_usual_name
 
 PACKAGE = Path(__file__).parents[1] / "sweep_tool"
 # The trainers know their own settings, and `adopt/` guesses once, for a file that the user then reads.
-MAY_READ_NAMES = ("roles.py", "names.py", "trainers", "adopt")
+MAY_READ_NAMES = ("roles", "names.py", "trainers", "adopt")
 _OURS = "# our own name"  # marks a line about a name that sweep gives, such as the column `loss` of an answer
 _PARAMETERS = re.compile(r"(^|\.)(params|varied)$")
 _A_NAME = re.compile(r"(^|\.)(name|key|column|metric)(\[-?\d\]|\.lower\(\))?$")
@@ -53,5 +54,5 @@ def faults(source):
 
 if __name__ == "__main__":
     files = (path for path in PACKAGE.rglob("*.py") if path.relative_to(PACKAGE).parts[0] not in MAY_READ_NAMES)
-    found = [f"{path}:{line}: {text}: ask roles.py" for path in files for line, text in faults(path.read_text())]
+    found = [f"{path}:{line}: {text}: ask roles/" for path in files for line, text in faults(path.read_text())]
     sys.exit("\n".join(found) or None)

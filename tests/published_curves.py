@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from sweep_tool.choose.search.sampling import Trial, should_prune
-from sweep_tool.roles import resolve
+from sweep_tool.roles.guessing import resolve
 from sweep_tool.spec.schema.sections import Search
 from sweep_tool.store.records import State
 from sweep_tool.watch.forecaster import Forecaster, NoForecast, Subject

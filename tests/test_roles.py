@@ -13,7 +13,8 @@ from synthetic import EFF, runs, true_loss, with_rates
 import sweep_tool
 from sweep_tool import Fit, SweepError
 from sweep_tool.choose.registry import make_plan
-from sweep_tool.roles import goal_of, resolve
+from sweep_tool.roles.guessing import resolve
+from sweep_tool.roles.hints import goal_of
 
 ECHO = "trainer: {command: [echo]}\n"
 

@@ -10,7 +10,8 @@ from sweep_tool.adopt.folders import give_own_folders
 from sweep_tool.adopt.frameworks import Framework, bring_description, recognise
 from sweep_tool.adopt.typed_command import TypedCommand, parse_command
 from sweep_tool.errors import SweepError
-from sweep_tool.roles import Role, has_usual_name
+from sweep_tool.roles import Role
+from sweep_tool.roles.guessing import has_usual_name
 from sweep_tool.spec.language.values import is_number, parse_number
 from sweep_tool.spec.project import may_use_hydra
 from sweep_tool.spec.secrets import SECRET_NAME

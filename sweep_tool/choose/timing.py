@@ -8,7 +8,8 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sweep_tool.planning.plan import Plan
-from sweep_tool.roles import Role, Roles, guess
+from sweep_tool.roles import Role, Roles
+from sweep_tool.roles.guessing import guess
 from sweep_tool.store.ledger import Charge
 from sweep_tool.store.records import Ending, Timed
 

@@ -25,7 +25,8 @@ from sweep_tool.laws.table.reading import rises_with_compute
 from sweep_tool.laws.table.scores import Scored, read_scores
 from sweep_tool.laws.uncertainty import checks
 from sweep_tool.laws.uncertainty.intervals import Intervals
-from sweep_tool.roles import Role, goal_of
+from sweep_tool.roles import Role
+from sweep_tool.roles.hints import goal_of
 
 _NOT_SET = "default"  # the value of a key in the runs that do not set it
 

@@ -14,7 +14,8 @@ from sweep_tool.laws.table.columns import check_declared, missing, roles_of, wit
 from sweep_tool.laws.table.groups import bits_in_name, label
 from sweep_tool.laws.table.variables import columns_matching
 from sweep_tool.names import column_named
-from sweep_tool.roles import SCALES, Role, Roles, guess, has_usual_name, overriding
+from sweep_tool.roles import SCALES, Role, Roles, overriding
+from sweep_tool.roles.guessing import guess, has_usual_name
 
 _LABELS = (Role.CATEGORY, Role.PRECISION)
 

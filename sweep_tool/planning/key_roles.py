@@ -6,7 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from sweep_tool.errors import Problems, suggest
-from sweep_tool.roles import COUNTS, MEASUREMENTS, NOT_SETTINGS, Role, Roles, fault_of, overriding, resolve
+from sweep_tool.roles import COUNTS, MEASUREMENTS, NOT_SETTINGS, Role, Roles, overriding
+from sweep_tool.roles.guessing import resolve
+from sweep_tool.roles.values import fault_of
 from sweep_tool.spec.axes import parse_key, settings_of
 from sweep_tool.spec.sweep import Sweep
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from sweep_tool.errors import Origin
-from sweep_tool.roles import COUNT_KEYS, COUNTS, HYPERPARAMETERS, guess
+from sweep_tool.roles import COUNT_KEYS, COUNTS, HYPERPARAMETERS
+from sweep_tool.roles.guessing import guess
 from sweep_tool.spec.language.values import Key, as_float, has_fraction, is_number, parse_counts, parse_number, rounded
 
 MAX_POINTS = 250_000

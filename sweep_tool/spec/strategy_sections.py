@@ -8,7 +8,8 @@ from pathlib import Path
 
 from sweep_tool.errors import Problems, suggest
 from sweep_tool.laws.catalogue import AUTO, takes_variables
-from sweep_tool.roles import SEED_KEY, Role, goal_of
+from sweep_tool.roles import SEED_KEY, Role
+from sweep_tool.roles.hints import goal_of
 from sweep_tool.spec.axes import Setting, parse_key
 from sweep_tool.spec.language.values import Key
 from sweep_tool.spec.project import find_root

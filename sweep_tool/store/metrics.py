@@ -8,7 +8,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sweep_tool.roles import TRAINING_LOSSES, is_plain_loss, shows_breakdown
+from sweep_tool.roles import TRAINING_LOSSES
+from sweep_tool.roles.hints import is_plain_loss, shows_breakdown
 from sweep_tool.store.files import names_in, tail
 from sweep_tool.store.records import Reports, Step
 from sweep_tool.store.runs import CAPTURED, Attempt

@@ -17,7 +17,8 @@ from sweep_tool.laws.table.groups import label
 from sweep_tool.laws.table.joining import KNOWN_LOSS, under_own_names
 from sweep_tool.laws.table.points import Pooled, average_seeds
 from sweep_tool.planning.plan import Plan
-from sweep_tool.roles import SEED_KEY, Role, counterpart
+from sweep_tool.roles import SEED_KEY, Role
+from sweep_tool.roles.hints import counterpart
 from sweep_tool.spec.project import is_sweep_file
 from sweep_tool.store.snapshot import LEVELS_ABOVE
 from sweep_tool.target.pool import Pool

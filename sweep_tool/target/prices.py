@@ -14,7 +14,8 @@ from sweep_tool.choose.strategy import Member
 from sweep_tool.choose.timing import times_of
 from sweep_tool.costs import Work
 from sweep_tool.laws.table.variables import usual_size
-from sweep_tool.roles import Role, resolve
+from sweep_tool.roles import Role
+from sweep_tool.roles.guessing import resolve
 from sweep_tool.target.candidates import Candidates
 
 _USUAL_TOKENS_PER_PARAMETER = 20

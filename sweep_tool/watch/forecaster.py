@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from sweep_tool.roles import TRAINING_LOSSES, Role, Roles, is_last_rate, names_a_schedule
+from sweep_tool.roles import TRAINING_LOSSES, Role, Roles
+from sweep_tool.roles.hints import is_last_rate, names_a_schedule
 from sweep_tool.spec.language.values import is_number
 from sweep_tool.store.metrics import history
 from sweep_tool.store.runs import Attempt

@@ -18,7 +18,7 @@ from sweep_tool.laws.options import Options
 from sweep_tool.laws.result import summary
 from sweep_tool.laws.solver.optimum import Problem
 from sweep_tool.laws.specifying import specify
-from sweep_tool.roles import resolve
+from sweep_tool.roles.guessing import resolve
 from sweep_tool.show import paper
 from sweep_tool.show.paper import formula
 

@@ -5,7 +5,7 @@ import yaml
 from pytest import approx
 
 from sweep_tool.choose.timing import Finished, Times
-from sweep_tool.roles import resolve
+from sweep_tool.roles.guessing import resolve
 from sweep_tool.store.records import Timed
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,8 @@ from sweep_tool.errors import Origin
 from sweep_tool.planning.plan import Plan
 from sweep_tool.planning.points import Point
 from sweep_tool.planning.scope import Scope
-from sweep_tool.roles import COUNT_KEYS, COUNTS, Role, Roles, guess
+from sweep_tool.roles import COUNT_KEYS, COUNTS, Role, Roles
+from sweep_tool.roles.guessing import guess
 from sweep_tool.spec.axes import Cell, parse_key
 from sweep_tool.spec.language.expressions import Expression
 from sweep_tool.spec.language.values import Key, as_float, has_fraction, is_number, parse_counts, rounded

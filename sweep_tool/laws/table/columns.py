@@ -11,7 +11,9 @@ from sweep_tool.laws.table import arithmetic
 from sweep_tool.laws.table.groups import joint_label
 from sweep_tool.laws.table.numbers import BLANKS, parse_column, table_mark
 from sweep_tool.names import column_named, columns_like
-from sweep_tool.roles import Role, Roles, fault_of, resolve
+from sweep_tool.roles import Role, Roles
+from sweep_tool.roles.guessing import resolve
+from sweep_tool.roles.values import fault_of
 
 # The roles of a table's columns, and the names under which a law reads them.
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from sweep_tool.errors import Origin, SweepError
 from sweep_tool.laws.table.numbers import BLANKS, decimal_marks
-from sweep_tool.roles import guess, has_usual_name
+from sweep_tool.roles.guessing import guess, has_usual_name
 
 _DELIMITERS = ",;\t| "
 _SAMPLE_LINES = 60  # the header and the delimiter are chosen from this much of the file

@@ -19,7 +19,8 @@ from sweep_tool.laws.table.delimited import parse_delimited
 from sweep_tool.laws.table.evaluations import is_evaluation, row_of
 from sweep_tool.laws.table.numbers import parse_column, table_mark
 from sweep_tool.names import flatten
-from sweep_tool.roles import Role, guess
+from sweep_tool.roles import Role
+from sweep_tool.roles.guessing import guess
 from sweep_tool.text import decode
 
 # Tables in JSON or JSON Lines, in the layouts that pandas, W&B and people's scripts write.

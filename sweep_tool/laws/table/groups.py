@@ -9,7 +9,8 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.table.runs import Runs
-from sweep_tool.roles import Role, has_usual_name
+from sweep_tool.roles import Role
+from sweep_tool.roles.guessing import has_usual_name
 
 _NUMBER = r"\d+(\.\d+)?"
 

@@ -21,7 +21,8 @@ from sweep_tool.laws.table.compute import SIZES, third_size
 from sweep_tool.laws.table.reading import finished_rows, read_numbers, states_of
 from sweep_tool.laws.table.runs import Runs
 from sweep_tool.names import column_named, columns_like
-from sweep_tool.roles import SCALES, Role, Roles, counterpart, overriding
+from sweep_tool.roles import SCALES, Role, Roles, overriding
+from sweep_tool.roles.hints import counterpart
 
 # The column that each role has in the joined table.
 COMMON_NAMES = {

@@ -20,7 +20,9 @@ from sweep_tool.laws.table.groups import label
 from sweep_tool.laws.table.numbers import parse_column, table_mark
 from sweep_tool.laws.table.runs import Runs, some_rows
 from sweep_tool.names import unit_in_name, unit_of
-from sweep_tool.roles import ENDED_WELL, SCALES, Role, Roles, has_usual_name, state_word
+from sweep_tool.roles import ENDED_WELL, SCALES, Role, Roles
+from sweep_tool.roles.guessing import has_usual_name
+from sweep_tool.roles.values import state_word
 
 # Checks of N, D and C against each other and against common sense. Each message names the column.
 

@@ -13,17 +13,9 @@ from sweep_tool.laws.table.columns import roles_of, with_derived_columns
 from sweep_tool.laws.table.numbers import parse_column, table_mark
 from sweep_tool.laws.table.variables import columns_matching
 from sweep_tool.names import column_named, columns_like
-from sweep_tool.roles import (
-    SCALES,
-    Role,
-    Roles,
-    guess,
-    has_usual_name,
-    is_about_a_score,
-    is_reward,
-    is_share_right,
-    own_loss_of,
-)
+from sweep_tool.roles import SCALES, Role, Roles
+from sweep_tool.roles.guessing import guess, has_usual_name
+from sweep_tool.roles.hints import is_about_a_score, is_reward, is_share_right, own_loss_of
 
 MEAN = "mean"
 FROM_SCORE = "-ln(score)"  # the column that stands for the loss in a table without one

@@ -8,7 +8,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from sweep_tool.choose.rows import Row
-from sweep_tool.roles import TRAINING_LOSSES, Role, resolve
+from sweep_tool.roles import TRAINING_LOSSES, Role
+from sweep_tool.roles.guessing import resolve
 from sweep_tool.run.metrics.output import without_colour
 from sweep_tool.spec.secrets import SECRET_NAME, redact
 from sweep_tool.status.columns import Table, objective_column, varying
