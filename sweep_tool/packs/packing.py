@@ -51,7 +51,7 @@ def pack(query: Query, output: Path) -> Packed:
             yield from read_documents(Path(folder), scrubber)
 
         write_whole(output, lambda draft: write_archive(draft, folder_name(view.name), files()))
-    return Packed(len(study.runs), [*_notes(view, study, overrides), *project.notes])
+    return Packed(len(study.runs), [*_notes(view, study, overrides), *project.notes()])
 
 
 def _notes(view: View, study: Study, overrides: list[str]) -> Iterator[str]:

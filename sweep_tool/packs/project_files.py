@@ -12,7 +12,7 @@ import yaml
 from sweep_tool.errors import first_few
 from sweep_tool.packs.format import MAX_FILE, OUTSIDE, PLAIN_PATH, PROJECT, PackedFile
 from sweep_tool.packs.scrubbing import Scrubber
-from sweep_tool.packs.study import Study, expected_file
+from sweep_tool.packs.study import Study, expected_file, renamed
 from sweep_tool.packs.surroundings import surroundings
 from sweep_tool.planning.as_packed import AsPacked, as_packed_file
 from sweep_tool.planning.plan import Plan
@@ -37,48 +37,47 @@ class ProjectFiles:
         # What lies outside the project is moved into it: the folders of `paths`, and the files of `target.known`.
         paths = {Path(place): name.removeprefix("paths.") for name, place in self.locations.items() if "." in name}
         known = [path for plan in study.plans for path in plan.sweep.known_paths]
-        self._moved = {place: folder_name(name) for place, name in paths.items() if place.is_absolute()}
-        self._moved |= {path: f"known-{number}/{path.name}" for number, path in enumerate(known, 1)}
-        self.notes: list[str] = []
+        self._moved = {place: f"{OUTSIDE}/{folder_name(name)}" for place, name in paths.items() if place.is_absolute()}
+        self._moved |= {path: f"{OUTSIDE}/known-{number}/{path.name}" for number, path in enumerate(known, 1)}
+        self._remarks: dict[str, list[str]] = defaultdict(list)  # for each note, the files that it is about
 
     def _new_name(self, path: Path) -> str | None:
         """Return where a file or folder is in the packed project. None means that it has no place there."""
         if path.is_relative_to(self.root):
             return str(path.relative_to(self.root))
-        nearest = next((each for each in (path, *path.parents) if each in self._moved), None)
-        if nearest is None:
-            return self.study.through_a_link(path)
-        return str(Path(OUTSIDE, self._moved[nearest], path.relative_to(nearest)))
+        return renamed(path, self._moved) or self.study.through_a_link(path)
 
     def files(self) -> list[PackedFile]:
         """Read the files. Afterwards, `notes` says which are not as they are here."""
-        originals, left_out = self._read()
-        copies = {path: self.scrubber.without_secrets(content, path.name) for path, content in originals.items()}
-        for path, content in self._surroundings(copies):
-            originals[path], copies[path] = content, self.scrubber.without_secrets(content)
-        names = {path: self._new_name(path) or "" for path in copies}
-        with_secrets = [names[path] for path in copies if copies[path] != originals[path]]
-        with_places = [names[path] for path, each in copies.items() if self.scrubber.without_places(each) != each]
-        remarks = [*left_out.items(), (_WITH_SECRETS, with_secrets), (NAMES_A_FOLDER, with_places)]
-        self.notes = [remark.format(first_few(files, limit=5)) for remark, files in remarks if files]
-        by_name = {name: path for path, name in names.items()}  # a link and its target have one name
+        copies = {path: self._copy(path, content) for path, content in self._read()}
+        copies |= {path: self._copy(path, content) for path, content in self._surroundings(copies)}
+        by_name = {self._new_name(path): path for path in copies}  # a link and its target have one name
         return [PackedFile(f"{PROJECT}/{name}", copies[at], os.access(at, os.X_OK)) for name, at in by_name.items()]
 
-    def _read(self) -> tuple[dict[Path, bytes], dict[str, list[str]]]:
-        """Return the content of each file that a pack can hold, and the others by the note that says why not."""
+    def notes(self) -> list[str]:
+        return [remark.format(first_few(names, limit=5)) for remark, names in self._remarks.items()]
+
+    def _copy(self, path: Path, content: bytes) -> bytes:
+        copy, name = self.scrubber.without_secrets(content, path.name), self._new_name(path) or ""
+        if copy != content:
+            self._remarks[_WITH_SECRETS].append(name)
+        if self.scrubber.without_places(copy) != copy:
+            self._remarks[NAMES_A_FOLDER].append(name)
+        return copy
+
+    def _read(self) -> Iterator[tuple[Path, bytes]]:
+        """Yield the content of each wanted file that a pack can hold."""
         plans = {plan.sweep.path: plan for plan in reversed(self.study.plans)}
-        contents, left_out = {}, defaultdict(list)
         for path in sorted({Path(os.path.normpath(path)) for path in self._wanted()} - set(map(as_packed_file, plans))):
             name = self._new_name(path)
             if name is None:
-                left_out["the pack lacks {}, which is outside the project and its `paths`"].append(str(path))
+                self._remarks["the pack lacks {}, which is outside the project and its `paths`"].append(str(path))
             elif not PLAIN_PATH.fullmatch(name):
-                left_out["the pack lacks {}, which is hidden"].append(name)
+                self._remarks["the pack lacks {}, which is hidden"].append(name)
             elif path.stat().st_size > MAX_FILE:
-                left_out[f"the pack lacks {{}}, which is over {MAX_FILE >> 20} MB"].append(name)
+                self._remarks[f"the pack lacks {{}}, which is over {MAX_FILE >> 20} MB"].append(name)
             else:
-                contents[path] = self._portable_text(plans[path]).encode() if path in plans else path.read_bytes()
-        return contents, left_out
+                yield path, self._portable_text(plans[path]).encode() if path in plans else path.read_bytes()
 
     def _surroundings(self, copies: dict[Path, bytes]) -> list[tuple[Path, bytes]]:
         """Return a file for each sweep that found something that the `copies` do not hold."""

@@ -1,6 +1,7 @@
 """What belongs to a study: its sweeps, their launches and the runs that have ended."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,8 +40,13 @@ class Study:
 
     def through_a_link(self, path: Path) -> str | None:
         """Return the name in the project of a file that lies elsewhere, if one of its links leads there."""
-        target = next((each for each in (path, *path.parents) if each in self.links), None)
-        return str(Path(self.links[target], path.relative_to(target))) if target else None
+        return renamed(path, self.links)
+
+
+def renamed(path: Path, new_names: Mapping[Path, str]) -> str | None:
+    """Return the name of a path once the nearest of these folders above it, or itself, has its new name."""
+    nearest = next((each for each in (path, *path.parents) if each in new_names), None)
+    return str(Path(new_names[nearest], path.relative_to(nearest))) if nearest else None
 
 
 def gather(view: View) -> Study:

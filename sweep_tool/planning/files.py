@@ -131,13 +131,13 @@ class Files:
         """Return the hash of an input's contents."""
         if template not in self.inputs:
             real, packed = self.root / fill(template, locations), self._as_packed.inputs.get(template)
-            digest = None if packed and not real.exists() else digest_file(real)
-            if digest:
+            if real.exists():
                 self.paths.add(real)
-            if packed and digest in (None, packed.packed):
+            if packed and (not real.exists() or digest_file(real) == packed.packed):
                 digest = packed.original
                 self.left_behind[digest] = real
-            assert digest
+            else:
+                digest = digest_file(real)
             self.inputs[template] = real, digest
         return self.inputs[template][1]
 
