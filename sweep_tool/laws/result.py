@@ -15,21 +15,14 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws import catalogue, saved
 from sweep_tool.laws.answers import scores, wording
-from sweep_tool.laws.answers.answers import Answers, Limits, tabulate, with_group
+from sweep_tool.laws.answers.allocation import allocate, with_tuned_settings
+from sweep_tool.laws.answers.answers import Answers, hours_of, limits_of, tabulate, with_group
+from sweep_tool.laws.answers.best_rates import Hyperparameters
 from sweep_tool.laws.answers.comparison import verdict
 from sweep_tool.laws.answers.differences import MARGIN
 from sweep_tool.laws.answers.effects import VariableSummary
 from sweep_tool.laws.answers.loss import FittedLaw
-from sweep_tool.laws.answers.panels import (
-    Comparison,
-    DifferenceByCompute,
-    MultipliersByCompute,
-    MultipliersBySize,
-    PairedDifferences,
-    Panel,
-    ScoreByCompute,
-    ScoreByLoss,
-)
+from sweep_tool.laws.answers.panels import Comparison
 from sweep_tool.laws.answers.scores import TaskSummary
 from sweep_tool.laws.estimate import BacktestErrors, Details, Estimate, middle_95
 from sweep_tool.laws.model import formula
@@ -37,12 +30,12 @@ from sweep_tool.laws.model.cost import Cost
 from sweep_tool.laws.model.edge import Edge
 from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.model.rules import Rule
-from sweep_tool.laws.model.timing import NO_TIMES, Timing
+from sweep_tool.laws.model.timing import Timing
 from sweep_tool.laws.options import ARMS, split_names
 from sweep_tool.laws.speed import Speed
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
-from sweep_tool.laws.table.groups import in_order, label
-from sweep_tool.laws.table.numbers import parse_bytes, parse_one
+from sweep_tool.laws.table.groups import in_order
+from sweep_tool.laws.table.numbers import parse_one
 from sweep_tool.roles import describe
 from sweep_tool.text import write_whole
 
@@ -125,20 +118,10 @@ class Fit:
         groups, group = answers.arm_names(), answers.arm_argument
         if each and groups and group not in asked:
             asked = pd.concat([asked.assign(**{group: name}) for name in groups], ignore_index=True)
-        if days is not None:
-            asked = asked.assign(gpu_hours=hours_of(asked.days, asked.get("gpus")))
-        limits = limits_of(memory, serve_tokens, loss=loss)
-        question = asked.drop(columns=["days", "gpu_hours"], errors="ignore")
-        if "gpu_hours" not in asked:
-            answer = answers.allocate(question, limits)
-        elif gpu_flops is None and answers.timing.has_gpus:
-            budgets = question.groupby(asked.gpu_hours, sort=False)
-            answer = pd.concat(answers.allocate(own, replace(limits, gpu_hours=float(hours))) for hours, own in budgets)
-        else:
-            at_one_speed = question.assign(flops=asked.gpu_hours * _speeds(answers, asked, gpu_flops))
-            answer = answers.allocate(at_one_speed.drop(columns="gpus", errors="ignore"), limits)
-            answer = answer.drop(columns=list(filter(wording.is_time, answer.columns)))
-        return add_scores(_with_tuning(answers, asked.assign(**answer)), self.scores)
+        recipes = allocate(answers, asked, limits_of(memory, serve_tokens, loss=loss), gpu_flops)
+        tuning = answers.estimate.details.get("tuning", {})
+        laws = {arm: Hyperparameters(catalogue.TUNING, _estimate_of(Fit(**law))) for arm, law in tuning.items()}
+        return add_scores(with_tuned_settings(answers, recipes, laws), self.scores)
 
     def difference(
         self,
@@ -311,36 +294,6 @@ def shown_parameters(fit: Fit) -> dict[str, float]:
     return {name: value for name, value in everything.items() if not name.startswith(_COEFFICIENTS)}
 
 
-def panels_of(fit: Fit) -> list[Panel]:
-    """List the panels that suit the fit's comparison and its law, each with its data."""
-    chosen: list[Panel] = []
-    answers = restore(fit)
-    if comparison := fit.comparison:
-        if can_compare(fit) and isinstance(answers, FittedLaw):
-            chosen.append(_difference_panel(comparison, answers))
-        if comparison["paired"]:
-            chosen.append(PairedDifferences(comparison))
-        if comparison["by_size"]:
-            chosen.append(MultipliersBySize(comparison))
-        if len({entry["flops"] for entry in comparison["by_compute"]}) > 1:
-            chosen.append(MultipliersByCompute(comparison))
-    if fit.scores:
-        chosen.append(ScoreByLoss())
-        if None not in fit.scores[-1]["_observed"]["flops"]:
-            chosen.append(ScoreByCompute())
-    return chosen + answers.panels()
-
-
-def _difference_panel(comparison: Comparison, law: FittedLaw) -> DifferenceByCompute:
-    rows, at, key = law.estimate.rows, comparison["at"], law.differences.key
-    given = {role: at[ARGUMENT_OF_ROLE[role]] for role in law.known_sizes}
-    run = law.run_of_each_arm(given, Limits())[comparison["reference"]]
-    curves = law.differences.curve(run, np.geomspace(rows.C.min(), max(3 * rows.C.max(), 1.5 * run["C"]), 40))
-    losses = rows.pivot_table("loss", list(dict.fromkeys([*law.law.sizes, "C"])), key, "min")
-    pairs = (losses.div(losses.pop(comparison["reference"]), axis=0) - 1).stack().dropna().rename("difference")
-    return DifferenceByCompute(comparison, curves, pairs.reset_index().rename(columns={key: "arm", "C": "flops"}))
-
-
 def is_saved_fit(path: Path) -> bool:
     """Return whether the file starts as `Fit.save` starts one."""
     with suppress(OSError), path.open("rb") as file:
@@ -373,10 +326,10 @@ def make_fit(law: str, estimate: Estimate) -> Fit:
     )
 
 
-def restore(fit: Fit) -> Answers:
+def _estimate_of(fit: Fit) -> Estimate:
     details = dict(fit._details)
     draws, rows, all_rows = details.pop("draws"), details.pop("rows"), details.pop("all_rows")
-    estimate = Estimate(
+    return Estimate(
         formula=fit.formula,
         best={name: np.array([value]) for name, value in flattened(fit.params).items()},
         draws={name: np.array(values) for name, values in draws.items()},
@@ -390,7 +343,10 @@ def restore(fit: Fit) -> Answers:
         left_out=fit.left_out,
         details=cast(Details, details),
     )
-    law_class = class_of(fit.law)
+
+
+def restore(fit: Fit) -> Answers:
+    estimate, details, law_class = _estimate_of(fit), fit._details, class_of(fit.law)
     if issubclass(law_class, Law):
         law = law_class.restore(estimate)
         law.cost, law.weight_bits = Cost(**details["cost"]), details["weight_bits"]
@@ -408,63 +364,6 @@ def class_of(name: str) -> type[Any]:
     if name in catalogue.LAWS:
         return catalogue.LAWS[name].load()
     return Answers  # a later release's law: its fit can be printed, but answers nothing
-
-
-def limits_of(memory: Any, serve_tokens: Any, *, gpu_hours: Any = None, loss: Any = None) -> Limits:
-    size = None if memory is None else parse_bytes(memory, "memory")
-    if size is not None and not 0 < size < np.inf:
-        raise SweepError("memory must be above 0")
-    amounts = {"serve_tokens": None if serve_tokens in (0, "0") else serve_tokens, "gpu_hours": gpu_hours, "loss": loss}
-    found = {name: parse_one(value, name) for name, value in amounts.items() if value is not None}
-    if wrong := [name for name, value in found.items() if not 0 < value < np.inf]:
-        raise SweepError(f"{wrong[0]} must be above 0")
-    return Limits(
-        memory=size, serve_tokens=found.get("serve_tokens"), gpu_hours=found.get("gpu_hours"), loss=found.get("loss")
-    )
-
-
-def hours_of(days: Any, gpus: Any) -> Any:
-    if gpus is None:
-        raise SweepError("days are on some number of GPUs; give gpus too")
-    return 24 * days * gpus
-
-
-def _groups_of(answers: Answers, rows: pd.DataFrame) -> pd.Series:
-    """Name each row's precision or arm. A law without groups has one, whose name is empty."""
-    groups = answers.arm_names()
-    if answers.arm_argument in rows and groups:
-        return rows[answers.arm_argument].map(label)
-    return pd.Series(groups[0] if groups else "", rows.index)
-
-
-def _speeds(answers: Answers, asked: pd.DataFrame, gpu_flops: float | str | None) -> pd.Series | float:
-    """Return the FLOPs that a GPU-hour buys for each row's group."""
-    if gpu_flops is not None:
-        return 3600 * float(tabulate({"gpu_flops": gpu_flops}).gpu_flops.item())
-    speeds = _groups_of(answers, asked).map(answers.estimate.details.get("flops_per_gpu_hour", {}))
-    if speeds.isna().any():
-        raise SweepError(NO_TIMES)
-    return speeds
-
-
-def _with_tuning(answers: Answers, answer: pd.DataFrame) -> pd.DataFrame:
-    """Add the learning rate and batch size to each row whose group has a law for them."""
-    parts, groups = [], _groups_of(answers, answer)
-    for group, law in answers.estimate.details.get("tuning", {}).items():
-        own = answer[groups == group]
-        if not own.empty and {"n_params", "tokens"} <= set(own):
-            predicted = Fit(**law).predict(own.n_params, own.tokens).set_axis(own.index)
-            parts.append(predicted.drop(columns=["n_params", "tokens"]))
-    if not parts:
-        return answer
-    tuned = pd.concat(parts).reindex(answer.index)
-    if "notes" in tuned and "notes" in answer:
-        limits = zip(answer.limited_by, tuned.limited_by, strict=True)
-        answer = answer.assign(
-            notes=(tuned.notes.fillna("") + "; " + answer.notes.fillna("")).str.strip("; "),
-            limited_by=[[name for names in both if isinstance(names, list) for name in names] for both in limits],
-        )
-    return answer.join(tuned[[name for name in tuned if name not in answer]])
 
 
 def _nested(flat: dict[str, Any]) -> dict[str, Any]:

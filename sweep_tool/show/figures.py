@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import panels
-from sweep_tool.laws.result import Fit, panels_of
+from sweep_tool.laws.illustrating import panels_of
+from sweep_tool.laws.result import Fit
 from sweep_tool.laws.table.compute import third_size
 from sweep_tool.show.panels import losses, scores, variables
 from sweep_tool.show.panels.arms import by_compute, by_size, difference, paired

@@ -10,12 +10,11 @@ import pandas as pd
 
 from sweep_tool.errors import SweepError, suggest
 from sweep_tool.laws.answers import recipes
-from sweep_tool.laws.answers.answers import Limits, tabulate
+from sweep_tool.laws.answers.answers import Limits, hours_of, limits_of, tabulate
 from sweep_tool.laws.answers.wording import in_bytes, readable
 from sweep_tool.laws.model.kinds.shape import shape_of
 from sweep_tool.laws.model.timing import GPU_KIND
 from sweep_tool.laws.options import ARMS, split_names
-from sweep_tool.laws.result import hours_of, limits_of
 from sweep_tool.laws.speed import GPUS
 from sweep_tool.laws.table import compute
 from sweep_tool.laws.table.groups import joint_label

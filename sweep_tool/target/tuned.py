@@ -7,7 +7,6 @@ import pandas as pd
 
 from sweep_tool.choose.prediction import Forecast
 from sweep_tool.laws.answers.best_rates import Hyperparameters
-from sweep_tool.laws.answers.wording import recipe_notes
 from sweep_tool.laws.catalogue import TUNING
 from sweep_tool.laws.estimate import Estimate
 
@@ -17,9 +16,7 @@ def with_tuned_settings(forecast: Forecast, laws: Mapping[str, Estimate]) -> For
     law = laws.get(forecast.group or "")
     if law is None or not (forecast.n_params and forecast.tokens):
         return forecast
-    sizes = pd.DataFrame({"n_params": [forecast.n_params], "tokens": [forecast.tokens]})
-    (tuned,) = Hyperparameters(TUNING, law).predict(sizes).drop(columns=sizes.columns).to_dict("records")
-    recipe = forecast.recipe | {str(name): value for name, value in tuned.items() if name not in forecast.recipe}
-    recipe["notes"] = "; ".join([*recipe_notes(tuned), *recipe_notes(forecast.recipe)])
-    recipe["limited_by"] = [*forecast.recipe.get("limited_by", ()), *tuned.get("limited_by", ())]
-    return replace(forecast, recipe=recipe)
+    sizes = {"n_params": forecast.n_params, "tokens": forecast.tokens}
+    recipe = {"notes": "", "limited_by": []} | forecast.recipe
+    (tuned,) = Hyperparameters(TUNING, law).added_to(pd.DataFrame([recipe | sizes])).to_dict("records")
+    return replace(forecast, recipe=recipe | {str(name): value for name, value in tuned.items() if name not in sizes})

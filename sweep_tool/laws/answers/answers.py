@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from sweep_tool.laws.model.timing import Setup, Timing
 from sweep_tool.laws.table import compute
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE
 from sweep_tool.laws.table.groups import joint_label
-from sweep_tool.laws.table.numbers import parse_one
+from sweep_tool.laws.table.numbers import parse_bytes, parse_one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +136,25 @@ def tabulate(arguments: Mapping[str, object]) -> pd.DataFrame:
         return pd.DataFrame(dict(zip(columns, np.broadcast_arrays(*columns.values()), strict=True))).infer_objects()
     except ValueError:
         raise SweepError(f"{', '.join(columns)} must be numbers, or sequences of one length") from None
+
+
+def limits_of(memory: Any, serve_tokens: Any, *, gpu_hours: Any = None, loss: Any = None) -> Limits:
+    size = None if memory is None else parse_bytes(memory, "memory")
+    if size is not None and not 0 < size < np.inf:
+        raise SweepError("memory must be above 0")
+    amounts = {"serve_tokens": None if serve_tokens in (0, "0") else serve_tokens, "gpu_hours": gpu_hours, "loss": loss}
+    found = {name: parse_one(value, name) for name, value in amounts.items() if value is not None}
+    if wrong := [name for name, value in found.items() if not 0 < value < np.inf]:
+        raise SweepError(f"{wrong[0]} must be above 0")
+    return Limits(
+        memory=size, serve_tokens=found.get("serve_tokens"), gpu_hours=found.get("gpu_hours"), loss=found.get("loss")
+    )
+
+
+def hours_of(days: Any, gpus: Any) -> Any:
+    if gpus is None:
+        raise SweepError("days are on some number of GPUs; give gpus too")
+    return 24 * days * gpus
 
 
 def with_numbers(asked: pd.DataFrame, law: Law) -> pd.DataFrame:

@@ -85,6 +85,16 @@ class Hyperparameters(Answers):
             return asked
         return self._within_bounds(asked, rows)
 
+    def added_to(self, recipes: pd.DataFrame) -> pd.DataFrame:
+        """Give each recipe the settings for its `n_params` and `tokens`, and say what limits them."""
+        tuned = self.predict(recipes[["n_params", "tokens"]].astype(float))
+        if "notes" in tuned and "notes" in recipes:
+            recipes = recipes.assign(
+                notes=(tuned.notes + "; " + recipes.notes.fillna("")).str.strip("; "),
+                limited_by=recipes.limited_by + tuned.limited_by,
+            )
+        return recipes.join(tuned[[name for name in tuned if name not in recipes]])
+
     def _within_bounds(self, answer: pd.DataFrame, sizes: pd.DataFrame) -> pd.DataFrame:
         """Move each setting to the nearest value that obeys the rules and is safe, and add the `risk`."""
         estimate, outputs = self.estimate, [each for each in ("batch", "lr") if _ANSWER_COLUMNS[each] in answer]
