@@ -1,6 +1,7 @@
 """`target.known`: runs from tables and from other sweeps."""
 
 import itertools
+import math
 
 import pandas as pd
 import pytest
@@ -47,6 +48,17 @@ def test_known_runs_are_fitted_and_not_trained_again(study, table):
     assert 2 <= len(runs) <= 3 and runs.astype(float).merge(OLD).empty
     assert found.predicted == approx(played(study, OLD)[1].predicted)
     assert found.predicted == approx(TRUTH, rel=0.02) and found.low < TRUTH < found.high
+
+
+def test_known_runs_may_have_a_variable(study):
+    def loss_of(run):
+        return true_loss(run) * (1 + 0.01 * math.log(run["wd"] / 0.1) ** 2)
+
+    old = OLD.assign(wd=[0.03, 0.1, 0.3, 1.0] * 3)
+    old.assign(loss=list(map(loss_of, old.to_dict("records")))).to_csv(study.root / "old.csv", index=False)
+    plan = make_plan(study.file, [*study.extra, "+wd=0.03,0.1,0.3", "+fit.variables=[wd]"])
+    (found,) = drive(plan, Memory(loss_of))[1].prediction.forecasts()
+    assert found.low < TRUTH < found.high and found.recipe["wd_low"] < 0.1 < found.recipe["wd_high"]
 
 
 @pytest.mark.slow

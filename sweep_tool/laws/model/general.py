@@ -42,7 +42,7 @@ _OWN_SHARE = 0.01  # of a column's spread, which the columns before it must leav
 def check(law: Law, variables: Sequence[Input], runs: Runs) -> None:
     """Refuse each of these variables that is constant, or that follows from the inputs before it."""
     rows = runs.rows.drop_duplicates(law.keys(runs.rows))
-    earlier = [each for each in law.inputs if each not in variables and not isinstance(each, Shape)]
+    earlier = [each for each in law.inputs if each not in variables and not isinstance(each, Shape | Offset)]
     problems = Problems()
     for variable in variables:
         with problems.collect():
