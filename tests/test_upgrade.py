@@ -326,7 +326,7 @@ def test_one_accept_restores_a_releases_answer_and_its_store_stops_leading_in_ci
     before = project.json("fit", "--law", "chinchilla")
 
     upgrade()
-    assert "older version" in project.sweep("fit", status=2).stderr
+    assert "of another version" in project.sweep("fit", status=2).stderr
     assert "changed since 3 finished runs" in project.launch(status=2).stderr
     project.sweep("accept")
     assert project.json("fit", "--law", "chinchilla")["params"] == pytest.approx(before["params"], rel=1e-3)

@@ -34,7 +34,7 @@ class Kind(Enum):
     EARLY = "its result is from an early step"
     MISLABELLED = "it is not what its row claims"
     SPOILT = "it did not get what it should have"  # so training it again would mend it
-    OLDER = "it is of an older version"
+    OTHER_VERSION = "it is of another version"
     MOVED_ON = "the project has changed since"
 
 
@@ -101,13 +101,13 @@ class Examiner:
                 yield Caveat(Kind.MISLABELLED, f"its trainer did not receive {name}{'=null' * is_null}", fault)
 
     def _of_its_version(self, row: Row) -> Iterator[Caveat]:
-        if parts := self.versions.unlike_the_newest(row):
+        if parts := self.versions.unlike_the_standard(row):
             names = first_few(list(dict.fromkeys(map(shown, parts))), limit=3)
             is_mixed = "+" in self.versions.name(row)
             newer = "its later attempts" if is_mixed else "newer runs"
-            if self.versions.is_newer_than_the_rows(row):
+            if self.versions.is_newer_than_the_standard(row):
                 newer = "the sweep's own rows"
-            yield Caveat(Kind.OLDER, f"{newer} were trained with another version of {names}", _REDO)
+            yield Caveat(Kind.OTHER_VERSION, f"{newer} were trained with another version of {names}", _REDO)
         for receipt in _receipts(self.evidence, row):
             edits = [
                 (file, file, then, self.evidence.settings.get((file, then))) for file, then in receipt.settings.items()

@@ -42,7 +42,7 @@ class Decision:
     members: Sequence[Member]  # every run that the sweep wants or has had, after those of its ancestors
     best: Mapping[Cell, Run]  # the run whose result stands for each point
     undecided: Mapping[Cell, State]  # running while the choice for a point goes on, or else why it stopped
-    outdated: Collection[str]  # the finished runs that are of an older version than others of their sweep
+    outdated: Collection[str]  # the finished runs that are of another version than others of their sweep
     notes: Sequence[str]
     choices: Sequence[Choice]  # to record, in order, before acting on the rest
     prediction: Prediction | None
@@ -106,7 +106,7 @@ def _outdated(plan: Plan, history: History | None, members: Sequence[Member]) ->
         own = [each.run for each in members if each.run.sweep == name and each.run.id in history.ledger.statuses]
         if len({tuple(ending.receipts or ending.code) for run in own if (ending := history.record(run).ending)}) > 1:
             versions = Versions(history.ledger.evidence, map(history.row, own))
-            found |= {row.id for row in versions.rows if versions.unlike_the_newest(row)}
+            found |= {row.id for row in versions.rows if versions.unlike_the_standard(row)}
         history = history.parent
     return found
 

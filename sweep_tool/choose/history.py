@@ -38,7 +38,7 @@ class History:
     """A ledger, with the questions that strategies put to it during one decision."""
 
     def __init__(self, ledger: Ledger, outdated: Collection[str] = ()) -> None:
-        """The `outdated` runs are of an older version than others of their sweep."""
+        """The `outdated` runs are of another version than others of their sweep."""
         self.ledger, self.outdated = ledger, outdated
         self.unread: dict[str, Run] = {}  # the runs that were asked about, and that the ledger lacks
         self.parent = History(ledger.parent, outdated) if ledger.parent else None

@@ -158,21 +158,30 @@ class Versions:
         return "+".join(dict.fromkeys(names))
 
     @cached_property
-    def _newest(self) -> _Version | None:
-        """The newest version among the sweep's own rows. Other runs, such as those that `--all` adds, have no say."""
-        own = {training for row in self.rows if row.is_current for training in self._trainings(row)}
-        return next((version for training, version in self._sorted.items() if training in own or not own), None)
+    def _standard(self) -> _Version | None:
+        """The version that the others are compared with: the newest, among the rows that have the most say.
 
-    def is_newer_than_the_rows(self, row: Row) -> bool:
-        """Say whether a run that is not among the sweep's own rows was trained after all of those."""
-        newer = takewhile(lambda training: self._sorted[training] is not self._newest, self._sorted)
+        Runs that `--all` adds have the least. Next come those that the project would not train so today, and then
+        unpacked ones, so that a colleague's edit never outdates the project's own runs.
+        """
+        own = {training for row in self.rows if row.is_current for training in self._trainings(row)}
+
+        def rank(training: _Training) -> tuple[bool, bool, bool]:
+            is_outdated = bool(_differing(self._alike(training), self._present_as_sets))
+            return training not in own, is_outdated, self._receipt(training).is_unpacked
+
+        return self._sorted[min(self._sorted, key=rank)] if self._sorted else None
+
+    def is_newer_than_the_standard(self, row: Row) -> bool:
+        """Say whether a run of another version than the standard was trained after all those of the standard."""
+        newer = takewhile(lambda training: self._sorted[training] is not self._standard, self._sorted)
         return not set(newer).isdisjoint(self._trainings(row))
 
-    def unlike_the_newest(self, row: Row) -> list[str]:
-        """Return the parts in which a row differs from the version of the newest runs."""
-        newest = self._newest
-        older = (each for each in self._trainings(row) if self._sorted.get(each, newest) is not newest)
-        return self._parts_unlike(older, newest.parts) if newest else []
+    def unlike_the_standard(self, row: Row) -> list[str]:
+        """Return the parts in which a row differs from the standard version."""
+        standard = self._standard
+        others = (each for each in self._trainings(row) if self._sorted.get(each, standard) is not standard)
+        return self._parts_unlike(others, standard.parts) if standard else []
 
     def unlike_the_present(self, row: Row) -> list[str]:
         return self._parts_unlike(self._trainings(row), self._present_as_sets)

@@ -125,7 +125,7 @@ def _check_one_version(views: list[View]) -> None:
         accepted=[acceptance for each in parts for acceptance in each.accepted],
     )
     versions = Versions(evidence, (row for view in views for row in view.points if not view.why_held(row)))
-    if changed := sorted({shown(part) for row in versions.rows for part in versions.unlike_the_newest(row)}):
+    if changed := sorted({shown(part) for row in versions.rows for part in versions.unlike_the_standard(row)}):
         raise SweepError(
             f"{first_few(changed, limit=10)} changed between these sweeps; if that cannot change the results, run "
             "`sweep accept` on each, and otherwise launch the older with --retrain"

@@ -50,7 +50,7 @@ def _versions_in(view: View) -> Iterator[tuple[str | None, Versions]]:
 
 
 def _changes(versions: Versions) -> dict[str, list[str]]:
-    found = {row.id: versions.unlike_the_present(row) or versions.unlike_the_newest(row) for row in versions.rows}
+    found = {row.id: versions.unlike_the_present(row) or versions.unlike_the_standard(row) for row in versions.rows}
     return {id: parts for id, parts in found.items() if parts}
 
 
@@ -67,7 +67,7 @@ def accept_versions(view: View) -> list[tuple[Row, str]]:
         if not changes:
             continue
         differing = {
-            part for row in versions.rows for part in (*changes.get(row.id, ()), *versions.unlike_the_newest(row))
+            part for row in versions.rows for part in (*changes.get(row.id, ()), *versions.unlike_the_standard(row))
         }
         alike: dict[str, set[str]] = defaultdict(set)
         for parts in (versions.present, *(parts for row in versions.rows for parts in versions.parts(row))):
@@ -89,7 +89,7 @@ def accept(view: View) -> list[tuple[Row, str]]:
     accepted = []
     for name in (None, *(each.name for each in view.sweep.ancestors)):
         caveats = [(row, caveat) for row in view.rows_of(name) for caveat in view.caveats(row)]
-        flaws = [(row, caveat) for row, caveat in caveats if caveat.kind not in (Kind.OLDER, Kind.MOVED_ON)]
+        flaws = [(row, caveat) for row, caveat in caveats if caveat.kind not in (Kind.OTHER_VERSION, Kind.MOVED_ON)]
         if flaws:
             view.store.accepted(name or view.name).add(Acceptance([fingerprint(*each) for each in flaws]))
         accepted += [(row, caveat.clause) for row, caveat in flaws]

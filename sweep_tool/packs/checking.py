@@ -12,9 +12,9 @@ from pydantic import TypeAdapter
 
 from sweep_tool.errors import Origin
 from sweep_tool.packs.archive import REMEDY, read_archive
-from sweep_tool.packs.format import ALLOWED, FORMAT, HEADER, PLAIN_PATH, PROJECT, ROOT, SNAPSHOT, STORE, Header
+from sweep_tool.packs.format import ALLOWED, FORMAT, HEADER, PLAIN_PATH, PROJECT, SNAPSHOT, STORE, Header
 from sweep_tool.store.launches import Entry, Launch, Manifest
-from sweep_tool.store.receipts import Acceptance, Receipt
+from sweep_tool.store.receipts import ROOT, Acceptance, Receipt
 from sweep_tool.store.records import Claim, Ending
 from sweep_tool.store.store import RUN_ID
 
@@ -91,7 +91,7 @@ def _is_sound_claim(name: str, content: bytes) -> bool:
 
 def _is_sound_receipt(name: str, content: bytes) -> bool:
     receipt = _parsed(Receipt, json.loads(content))
-    return receipt.root == ROOT and all(map(RUN_ID.fullmatch, receipt.parents))
+    return receipt.is_unpacked and all(map(RUN_ID.fullmatch, receipt.parents))
 
 
 def _is_sound_manifest(name: str, content: bytes) -> bool:

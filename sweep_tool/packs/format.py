@@ -14,7 +14,6 @@ HEADER = "pack.json"
 PROJECT, STORE = "project", "runs"  # its two folders
 CODE = "code"  # in the store, where the snapshots' copies go
 OUTSIDE = "outside"  # in the project, where the files go that the sweep read from elsewhere
-ROOT = "${root}"  # stands for the project's folder, in every record
 DOCUMENTS = ("README.md", "results.csv", "fit.txt", "fit.json", "report.html")
 
 _NAME = r"[^/.\x00-\x1f][^/\x00-\x1f]{0,200}"  # so neither `..` nor a hidden file, such as .git/hooks

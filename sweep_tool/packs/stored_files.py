@@ -10,12 +10,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from sweep_tool.errors import SweepError
-from sweep_tool.packs.format import ALLOWED, CODE, IN_AN_ATTEMPT, MAX_FILE, PLAIN_PATH, ROOT, STORE, PackedFile
+from sweep_tool.packs.format import ALLOWED, CODE, IN_AN_ATTEMPT, MAX_FILE, PLAIN_PATH, STORE, PackedFile
 from sweep_tool.packs.scrubbing import Scrubber
 from sweep_tool.packs.study import Study
 from sweep_tool.store.files import encode, files_under, names_in
 from sweep_tool.store.launches import Entry, Launch, Wish, batch_text
-from sweep_tool.store.receipts import Receipt
+from sweep_tool.store.receipts import ROOT, Receipt
 from sweep_tool.store.runs import RunRecord
 
 _SEARCH_PATHS = re.compile(rb"\nexport '?(?:\w*PATH|PWD|VIRTUAL_ENV|CONDA_PREFIX|\w+_HOME|HF_\w+_CACHE)=.*")

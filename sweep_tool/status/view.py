@@ -159,11 +159,11 @@ class View:
 
     def check_one_version(self) -> None:
         """Refuse to give one answer from rows of several versions."""
-        if older := [row for row in self.points if self.why_held(row) is Kind.OLDER]:
-            clause = next(caveat.clause for caveat in self.caveats(older[0]) if caveat.kind is Kind.OLDER)
+        if others := [row for row in self.points if self.why_held(row) is Kind.OTHER_VERSION]:
+            clause = next(caveat.clause for caveat in self.caveats(others[0]) if caveat.kind is Kind.OTHER_VERSION)
             file = shlex.join([os.path.relpath(self.sweep.path), *self.sweep.overrides])
             raise SweepError(
-                f"{len(older)} of the runs are of an older version: {clause}; if that cannot change their results, run "
+                f"{len(others)} of the runs are of another version: {clause}; if that cannot change their results, run "
                 f"`sweep accept {file}`, and otherwise `sweep launch {file} --retrain`"
             )
 

@@ -14,6 +14,7 @@ from sweep_tool.store.files import Damaged, encode, names_in, read_record, repla
 
 BUILT_IN = "the built-in trainer"  # stands among the programs, with its version number
 IMAGE = "the container's image"
+ROOT = "${root}"  # stands for the project's folder, in every record that a pack holds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,10 @@ class Receipt:
     parents: dict[str, dict[str, Any]] = field(default_factory=dict)  # `ended` and `metrics` of each run that it read
     images: dict[str, str] = field(default_factory=dict)  # its container's, with a digest if that is a file or folder
     found_saved_state: bool = False  # earlier attempts had left files in its own folders
+
+    @property
+    def is_unpacked(self) -> bool:
+        return self.root == ROOT
 
 
 class Receipts:

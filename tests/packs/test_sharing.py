@@ -216,10 +216,27 @@ def test_rows_of_another_version_follow_the_rules_for_versions(project, colleagu
     colleague.launch("--where", "x == 2")
     assert unpack(colleague, packed(project))["kept"] == ["toy.py"]
     assert "toy.py changed since 1 finished run was trained" in colleague.launch(status=2).stderr
-    assert "older version" in colleague.sweep("results", "--best", status=2).stderr
+    assert "of another version" in colleague.sweep("results", "--best", status=2).stderr
     colleague.sweep("accept")
     assert "Nothing to launch" in colleague.launch().stdout
     unpack(project, packed(colleague))
+    assert not any(row["held"] for row in project.rows())
+
+
+@pytest.mark.parametrize("takes_the_edit", [False, True])
+def test_only_runs_that_differ_from_the_project_are_trained_again(project, colleague, takes_the_edit):
+    for each in (project, colleague):
+        each.toy("grid: {x: [1, 2, 3]}")
+    edited = (colleague.root / "toy.py").read_text() + "\nedited = True"
+    colleague.write("toy.py", edited)
+    project.launch("--where", "x < 3")
+    colleague.launch("--where", "x == 3")
+    unpack(project, packed(colleague))
+    assert [row["held"] for row in project.rows()] == [False, False, True]
+    if takes_the_edit:
+        project.write("toy.py", edited)
+    project.launch("--retrain")
+    assert len(project.events("start")) == (4 if takes_the_edit else 3)
     assert not any(row["held"] for row in project.rows())
 
 
