@@ -57,9 +57,10 @@ def pack(query: Query, output: Path) -> Packed:
 def _notes(view: View, study: Study, overrides: list[str]) -> Iterator[str]:
     if study.under_way:
         yield f"{study.under_way:,} of the runs have not ended, and are left out"
-    if view.left_out:
+    own = {row.id for row in view.rows}
+    if unasked := view.left_out - sum(trained_as in own for trained_as in study.set_aside.values()):
         yield (
-            f"the pack's table and fit lack {view.left_out:,} of the runs, which the sweep file no longer asks for; "
+            f"the pack's table and fit lack {unasked:,} of the runs, which the sweep file no longer asks for; "
             "if you launched with overrides, pack with the same ones"
         )
     for word in overrides:

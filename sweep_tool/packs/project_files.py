@@ -93,8 +93,7 @@ class ProjectFiles:
     def _wanted(self) -> Iterator[Path]:
         yield from (plan.sweep.path for plan in self.study.plans)
         yield from self._read_by_plans()
-        used = {name for receipt in self.study.receipts.values() for name in (*receipt.programs, *receipt.settings)}
-        yield from filter(os.path.isfile, (located(name, self.locations) for name in used))
+        yield from filter(os.path.isfile, (located(name, self.locations) for name in self._used))
         conf = (path for path in files_under(self.root / "conf") if path.suffix.lower() in SETTINGS and path.is_file())
         yield from (path for path in conf if PLAIN_PATH.fullmatch(str(path.relative_to(self.root))))
         yield from (self.root / path for path in self.study.sources if self.is_wanted_source(path))
@@ -104,10 +103,19 @@ class ProjectFiles:
             yield from plan.planner.files.paths
 
     def is_wanted_source(self, relative: Path) -> bool:
-        """Programs are. Settings files may be anything, so only those in the folders from which runs have read some."""
+        """Programs are. Settings files may be anything, so only those in the folders from which runs have read some.
+
+        What git ignores is often private, so it is wanted only if a run used it.
+        """
+        if relative in self.study.ignored:
+            return str(relative) in self._used or relative in self._settings
         if relative.suffix.lower() not in SETTINGS or relative.parts[0] == "conf":
             return True
         return relative in self._settings or (len(relative.parts) > 1 and relative.parent in self._settings_folders)
+
+    @cached_property
+    def _used(self) -> set[str]:
+        return {name for receipt in self.study.receipts.values() for name in (*receipt.programs, *receipt.settings)}
 
     @cached_property
     def _settings(self) -> set[Path]:

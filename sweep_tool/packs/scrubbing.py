@@ -14,7 +14,7 @@ from typing import Any
 
 from sweep_tool.spec.secrets import MAY_BE_SECRET, SECRET_NAME, SHORTEST_SECRET
 
-_HIDDEN = b"[hidden]"
+_HIDDEN = b"__hidden__"  # which needs no quotes in YAML or a shell
 _SMALL = 1 << 16  # bytes. Many runs have equal small files, such as their lists of packages.
 
 # Each pattern is for text in lower case. It starts with plain letters, since those are quick to search for.
@@ -35,13 +35,21 @@ _SECRETS = {
         b"private key-----": rb"(?P<secret>(?:[\w+/=\s]|\\n)+)-----end",
         b"hf_": rb"(?<![a-z0-9_]hf_)(?P<secret>[a-z0-9]{30,})",
         b"ghp_": rb"(?P<secret>[a-z0-9]{30,})",
-        b"sk-": rb"(?<![a-z0-9_-]sk-)(?P<secret>[\w-]{32,})",
+        b"sk-": rb"(?<![a-z0-9_-]sk-)(?=[\w-]*[a-z0-9]{16})(?P<secret>[\w-]{32,})",
     }.items()
 }
 
 
-def _secrets_in_the_environment() -> Iterator[str]:
-    for name, value in os.environ.items():
+_ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+) ?= ?(["']?)([^"'$`\n]+?)\2\s*(?:\s#.*)?$""", re.M)
+
+
+def assigned_in(script: bytes) -> list[tuple[str, str]]:
+    """Return the variables that a shell script or a `.env` file sets to plain text, each with its value."""
+    return [(name, value) for name, _, value in _ASSIGNMENT.findall(os.fsdecode(script))]
+
+
+def secrets_among(variables: Iterable[tuple[str, str]]) -> Iterator[str]:
+    for name, value in variables:
         is_named_so = SECRET_NAME.search(name) and len(value) >= SHORTEST_SECRET and not value.startswith(("/", "<"))
         if is_named_so or (MAY_BE_SECRET.search(name) and re.fullmatch(r"(?=.*\d)(?!/)[\w+/=-]{16,}", value)):
             yield value
@@ -62,7 +70,7 @@ def _spellings(text: str) -> set[bytes]:
 
 class Scrubber:
     def __init__(self, places: Mapping[str, str], secrets: Iterable[str]) -> None:
-        """`places` has the name to write for each folder or file. `secrets` add to those in the environment."""
+        """`places` has the name to write for each folder or file. `secrets` are hidden wherever they stand."""
         self._names = {
             spelling: os.fsencode(f"${{{name}}}")
             for place, name in places.items()
@@ -71,8 +79,7 @@ class Scrubber:
         }
         longest_first = sorted(self._names, key=len, reverse=True)
         self._place = re.compile(b"(?:%s)(?![\\w-])" % b"|".join(map(re.escape, longest_first)))
-        known = {*secrets, *_secrets_in_the_environment()}
-        self._secrets = sorted({each for text in known for each in _spellings(text)}, key=len, reverse=True)
+        self._secrets = sorted({each for text in secrets for each in _spellings(text)}, key=len, reverse=True)
         self._scrub_small = lru_cache(maxsize=256)(self._scrub)
 
     def scrub(self, content: bytes) -> bytes:

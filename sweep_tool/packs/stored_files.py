@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import lru_cache
 from pathlib import Path
+from zlib import crc32
 
 from sweep_tool.errors import SweepError
 from sweep_tool.packs.format import ALLOWED, CODE, IN_AN_ATTEMPT, MAX_FILE, PLAIN_PATH, STORE, PackedFile
@@ -77,9 +78,21 @@ class StoredFiles:
             devices=[],
         )
         yield f"{folder}/manifest.json", self.scrubber.scrub(encode(portable).encode())
+        if launch.id in self.study.borrowed:
+            yield from self._of_shared_runs(launch, folder)
+            return
         yield f"{folder}/sweep-files.json", self.scrubber.scrub(encode(launch.sweep_files()).encode())
         for name in launch.batch_names():
             yield f"{folder}/{name}", self._batch(launch.path / name)
+
+    def _of_shared_runs(self, launch: Launch, folder: Path) -> Iterator[tuple[str, bytes]]:
+        """Another sweep's other points are private. Its own pack may bring them later, under their usual names."""
+        entries = [entry for entry in launch.entries() if entry.id in self.study.runs]
+        wants = filter(None, (launch.wanted().get(entry.id) for entry in entries))
+        wishes = {want.id: Wish(want.shape, want.retry) for want in wants}
+        portable = [Entry(**self.scrubber.scrub_json(asdict(entry))) for entry in entries]
+        content = batch_text(portable, wishes).encode()
+        yield f"{folder}/batch-{crc32(content):010}.jsonl", content
 
     def _batch(self, path: Path) -> bytes:
         """Scrubbing moves the entries, so the batch is written anew. What is damaged in it is left out."""

@@ -1,14 +1,15 @@
 """What belongs to a study: its sweeps, their launches and the runs that have ended."""
 
+import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from sweep_tool.choose.registry import make_plan
 from sweep_tool.errors import Origin, SweepError
-from sweep_tool.packs.scrubbing import Scrubber
+from sweep_tool.packs.scrubbing import Scrubber, assigned_in, secrets_among
 from sweep_tool.planning.plan import Plan
 from sweep_tool.spec.project import PACKAGED, AsLaunched, find_root, is_sweep_file
 from sweep_tool.spec.secrets import resolved
@@ -18,7 +19,7 @@ from sweep_tool.store.ownership import Owner
 from sweep_tool.store.receipts import Receipt
 from sweep_tool.store.records import State
 from sweep_tool.store.runs import RunRecord
-from sweep_tool.store.sources import read_sources
+from sweep_tool.store.sources import ignored_by_git, read_sources
 from sweep_tool.store.store import Store
 
 
@@ -27,11 +28,13 @@ class Study:
     store: Store
     plans: list[Plan]  # of the sweep itself, and then of those that it rests on
     launches: list[Launch]
+    borrowed: set[str]  # the ids of those launches that belong to other sweeps, and only trained a shared run
     runs: dict[str, RunRecord]  # that have ended, by id
     set_aside: dict[str, str]  # for some of those, the id under which each was trained
     under_way: int  # runs that have begun and not ended
     receipts: dict[str, Receipt]  # by name
     sources: list[Path]  # the project's programs and settings files, relative to it
+    ignored: set[Path]  # the files and folders that git ignores, likewise
     links: dict[Path, str]  # the project's links to code, by where they lead
 
     @property
@@ -60,8 +63,8 @@ def gather(view: View) -> Study:
     runs = {id: each for id, each in records.items() if each.ending and each.ending.state != State.INTERRUPTED}
     names = {name for record in runs.values() if record.ending for name in record.ending.receipts}
     receipts = {name: receipt for name in sorted(names) if (receipt := store.receipts.read(name))}
-    trained_by = {receipt.launch for receipt in receipts.values()}  # another sweep may have trained a shared run
-    launches |= {launch.id: launch for launch in store.all_launches() if launch.id in trained_by}
+    borrowed = {receipt.launch for receipt in receipts.values()} - launches.keys()
+    launches |= {launch.id: launch for launch in store.all_launches() if launch.id in borrowed}
     root = view.sweep.root
     sources = read_sources(root, store.path)
     targets = {(root / link).resolve(): link for link in sources.links}
@@ -69,11 +72,13 @@ def gather(view: View) -> Study:
         store=store,
         plans=plans,
         launches=[launch for _, launch in sorted(launches.items()) if launch.is_readable()],
+        borrowed=borrowed,
         runs=runs,
         set_aside={id: trained_as for id, trained_as in set_aside.items() if id in runs},
         under_way=sum(bool(record.attempts) for id, record in records.items() if id in ids and id not in runs),
         receipts=receipts,
         sources=list(sources.contents),
+        ignored=set(map(Path, ignored_by_git(root))),
         links={target: link for target, link in targets.items() if not target.is_relative_to(root)},
     )
 
@@ -97,7 +102,7 @@ def _related_plans(first: Plan) -> list[Plan]:
 
 
 def scrubber_for(study: Study) -> Scrubber:
-    """Know every place where the study has been, and each address of `notify`."""
+    """Know every place where the study has been, and the secrets that its runs could have had."""
     places = {str(Path.home()): "home", sys.prefix: "environment", str(PACKAGED.parent): "packages"}
     places |= {str(Path(__file__).parents[1]): "sweep_tool", sys.base_prefix: "environment"}
     for shared in ("/usr", "/usr/local"):  # which every machine has
@@ -111,4 +116,12 @@ def scrubber_for(study: Study) -> Scrubber:
     for notify in (plan.sweep.spec.notify for plan in study.plans):
         with suppress(SweepError):  # its variable is not set here
             addresses += [resolved(notify.url, Origin(""))] if notify and notify.url else []
-    return Scrubber(places, (address for address in addresses if "://" in address))
+    secrets = secrets_among([*os.environ.items(), *_variables_in_files(study)])
+    return Scrubber(places, [*secrets, *(address for address in addresses if "://" in address)])
+
+
+def _variables_in_files(study: Study) -> Iterator[tuple[str, str]]:
+    scripts = (study.root / path for path in study.sources if path.suffix in (".sh", ".bash", ".zsh"))
+    for path in (*scripts, *study.root.glob(".env*"), *study.root.glob("*.env")):
+        with suppress(OSError):  # it may be a folder, or a teammate's own file
+            yield from assigned_in(path.read_bytes())

@@ -17,6 +17,7 @@ from sweep_tool.packs.merging import Fate, merge
 from sweep_tool.run.attempt.processes import is_alive, process_id
 from sweep_tool.spec.project import MARKS, find_root, store_path
 from sweep_tool.store.cache import IndexedStore
+from sweep_tool.store.fingerprints import fingerprint
 from sweep_tool.store.store import Store
 
 _DRAFT = ".unpacking-"  # a folder in the store, named for its process
@@ -50,6 +51,9 @@ def unpack(archive: Path, folder: Path) -> Unpacked:
         store.forget()
         own = [name for name in names if (root / name).is_file()]
         kept = [name for name in own if not filecmp.cmp(root / name, draft / PROJECT / name, shallow=False)]
+        new_folders = {parent for name in lacking for parent in Path(name).parents if not (root / parent).exists()}
+        for found in filter(None, (fingerprint(draft / PROJECT / each) for each in new_folders)):
+            store.note_partial_data(found)  # a folder of data comes with only its settings files, which is no edit
         for name in lacking:
             _add_file(draft / PROJECT / name, root / name)
     return Unpacked(file=root / header.file, overrides=header.overrides, fates=fates, written=lacking, kept=kept)

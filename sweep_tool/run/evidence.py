@@ -60,12 +60,13 @@ def receipt_today(owner: Owner, evidence: Evidence, locations: dict[str, str], i
     touched = {name for each in receipts for name in each.touched}
     data = {name for each in receipts for name in each.data} - touched
     fingerprints = {name: shared_fingerprint(located(name, locations), store, anew=True) for name in data}
+    partial = store.partial_data()
     today = Receipt(
         root=str(root),
         launch="today",
         project_code=read_sources(root, store.path).code,
         settings={file: digest for (file, _), digest in evidence.settings.items() if digest},
-        data={name: each for name, each in fingerprints.items() if each},
+        data={name: each for name, each in fingerprints.items() if each and each not in partial},
         images={image: digest_image(image)} if image else {},
     )
     return with_programs(today, {name: each for name, each in contents.items() if each is not None}, store)

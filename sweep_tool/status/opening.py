@@ -23,6 +23,11 @@ from sweep_tool.status.view import View
 from sweep_tool.store.cache import IndexedStore, UntouchedIndexedStore
 from sweep_tool.store.records import State
 
+_PICK_LEFT_OUT = (
+    "`target` has picked a point that --where leaves out, and waits for it; "
+    "to let it pick among only some points, narrow the grid with an override instead"
+)
+
 OtherRuns = dict[str, dict[str, Any]]  # the parameters of each run
 
 
@@ -122,7 +127,10 @@ def _completed(view: View, query: Query, others: OtherRuns) -> View:
     kept = view.points_meeting([query.where], Origin("--where"))
     if not kept:
         view = view.with_notes(f"none of the {len(view.points)} points meets --where")
-    return view.with_rows(kept)
+    view = view.with_rows(kept)
+    if view.sweep.spec.target and any(row.status.state == State.NEW for row in view.unselected):
+        return view.with_notes(_PICK_LEFT_OUT)
+    return view
 
 
 def _notes_on_metric(view: View) -> list[str]:
@@ -135,8 +143,13 @@ def _notes_on_metric(view: View) -> list[str]:
 
 def _other_runs(view: View) -> OtherRuns:
     current = {row.id for row in view.rows}
-    entries = (entry for launch in view.owner.launches() for entry in launch.entries(skip=current))
-    others = {entry.id: entry.params for entry in entries if not entry.ancestor}
+    others = {
+        entry.id: entry.params
+        for launches, name in ((view.owner.descendant_launches(), view.name), (view.owner.launches(), None))
+        for launch in launches
+        for entry in launch.entries(skip=current)
+        if entry.ancestor == name
+    }
     if set_aside := view.store.runs_set_aside():
         params = others | {row.id: row.params for row in view.rows}
         others |= {id: params[trained_as] for id, trained_as in set_aside.items() if trained_as in params}

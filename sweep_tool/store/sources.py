@@ -35,6 +35,11 @@ def git(root: Path, *words: str) -> str:
     return ""
 
 
+def ignored_by_git(root: Path) -> list[str]:
+    """List such files and folders, relative to the root."""
+    return git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").split("\0")[:-1]
+
+
 @dataclass
 class Sources:
     contents: dict[Path, bytes] = field(default_factory=dict)  # by path relative to the root, in order
@@ -57,8 +62,7 @@ def signed(relative: Path, content: bytes) -> bytes:
 
 def read_sources(root: Path, store: Path, also: Iterable[Path] = ()) -> Sources:
     """Read a project's programs and settings files. Small files among `also` count as sources too."""
-    listed = git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").split("\0")
-    ignored = {str(root / name) for name in listed} | {str(store)}
+    ignored = {str(root / name) for name in ignored_by_git(root)} | {str(store)}
     paths = {path for path in also if path.is_relative_to(root) and path.stat().st_size <= MAX_FILE}
     links = []
     for entry in _walk(_entries(root), ignored):

@@ -26,6 +26,7 @@ is a draft, left by a write that was cut short.
 - `active/ID`: Empty. It hints that the run has started and may need another attempt, so that workers look there
   first.
 - `set-aside/ID.OTHER`: Empty. The folder OTHER has another result of the run ID, from `launch --retrain` or a pack.
+- `partial-data/FINGERPRINT`: Empty. A folder with that fingerprint has only what a pack brought, and not its data.
 - `saved-to/HASH/ID`: Empty. That run has saved a checkpoint in a folder outside the store.
 - `receipts/`: What attempts really received. Attempts that received the same share a file.
 - `workers/WORKER.json`: A worker. The file's time is its heartbeat.
@@ -170,6 +171,13 @@ class Store:
 
     def is_unpacked(self, run_id: str) -> bool:
         return exists(f"{self._prefix}{run_id}/{UNPACKED}")
+
+    def note_partial_data(self, fingerprint: str) -> None:
+        (self.path / "partial-data").mkdir(exist_ok=True)
+        (self.path / "partial-data" / fingerprint).touch()
+
+    def partial_data(self) -> set[str]:
+        return set(names_in(self.path / "partial-data"))
 
     def run_ids(self) -> set[str]:
         return set(filter(RUN_ID.fullmatch, names_in(self.path)))

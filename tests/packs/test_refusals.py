@@ -128,13 +128,14 @@ def test_a_pack_that_another_tar_has_rewritten_still_opens(sound, tmp_path, empt
         "wandb login {}",
         "--api-key {} --lr 1",
         "password: {}",
+        "sk-proj-{0}_{0}",
         "git clone https://me:{}@example.com/x",
         "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
     ],
 )
 def test_a_secret_is_hidden(text):
     scrubbed = Scrubber({"/data": "root"}, []).scrub(text.format("Zx9Kq2Lm8Rt4Vb7N").encode())
-    assert b"Zx9K" not in scrubbed and b"[hidden]" in scrubbed
+    assert b"Zx9K" not in scrubbed and b"__hidden__" in scrubbed
 
 
 @pytest.mark.parametrize(
@@ -143,6 +144,7 @@ def test_a_secret_is_hidden(text):
         '{"loss_per_token": 2.345678901234567, "per_token": 12345678901234e-05, "n_token": 1000000000000}',
         "token = tokenizer2.encode(text)\nlogin(token=args.hf_token_v2)\napi_key=my_wandb_api_key\n",
         '{"eos_token": "end_of_text_50256", "train/data": 1, "task-specific-head-of-the-second-model-v2": "/database"}',
+        "task: sk-learn-baseline-with-long-name-v2",
     ],
 )
 def test_numbers_and_code_stay_as_they_are(text):

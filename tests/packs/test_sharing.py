@@ -147,9 +147,64 @@ def test_a_pack_has_what_the_sweep_reads_and_no_checkpoint_secret_or_local_path(
     assert rows[0] == rows[1]
     assert [(row["loss"], row["n_tokens"]) for row in rows[1]["rows"]] == [(1.5, 10**13), (2.5, 10**13)]
     id = rows[1]["rows"][0]["run_id"]
-    assert "[hidden]" in reviewer.run("logs", id).stdout
+    assert "__hidden__" in reviewer.run("logs", id).stdout
     assert "its checkpoint stayed behind" in reviewer.run("show", id).stdout
     reviewer.run("launch", "sweeps/mine.yaml", "x=3", env=env | {"SWEEP_NOTIFY": "json://127.0.0.1:9"})
+
+
+def test_secrets_in_the_projects_own_files_are_hidden_and_its_yaml_stays_valid(project, reviewer):
+    subprocess.run(["git", "init", "-q"], cwd=project.root, check=True)
+    project.write(".gitignore", ".env\nprivate.py\ngenerated.py")
+    project.write(".env", f"WANDB_API_KEY={'0f' * 20}  # mine")
+    project.write("private.py", "LOGIN = 'opensesame'")
+    project.write("generated.py", "LOSS = 2.5")
+    project.write("setup.sh", 'export DB_PASSWORD="correct horse"\nexport HF_TOKEN=$(cat token)')
+    project.write("train.py", "import generated\nprint(open('.env').read()[14:], 'loss', generated.LOSS)")
+    project.write(
+        "sweep.yaml",
+        """
+        trainer:
+          command: ["${python}", train.py]
+          env: {TRACKER: postgresql://me:hunter2@db.invalid/x}
+          volatile: [TRACKER]
+          metrics: {patterns: ['loss (?P<loss>.+)']}
+        grid: {x: [1]}
+        metric: loss
+        """,
+    )
+    project.launch()
+    files = contents(path := packed(project))
+    for text in ["0f" * 20, "opensesame", "correct horse", "hunter2"]:
+        assert [name for name, content in files.items() if text.encode() in content] == []
+    assert "project/generated.py" in files and b"$(cat token)" in files["project/setup.sh"]
+    unpack(reviewer, path)
+    assert [row["loss"] for row in reviewer.rows()] == [2.5]
+
+
+def test_a_sweep_that_only_shares_a_run_stays_private(project, reviewer):
+    project.toy("grid: {x: [1, 7.0625]}  # unpublished").rename("next.yaml")
+    project.run("launch", "next.yaml")
+    project.toy("grid: {x: [1, 2.5]}")
+    project.launch()
+    files = contents(path := packed(project))
+    records = b"".join(content for name, content in files.items() if name != "report.html")
+    assert b"unpublished" not in records and b"7.0625" not in records
+    unpack(reviewer, path)
+    assert reviewer.rows() == project.rows()
+    assert json.loads(reviewer.run("show", reviewer.rows()[0]["run_id"], "--json").stdout)["params"]["x"] == 1
+
+
+def test_data_that_stayed_behind_is_no_edit_but_other_data_is(project, reviewer):
+    project.write("data/meta.json", "{}")
+    project.write("data/train.bin", "text")
+    project.write("train.py", "print('loss 2', open('data/meta.json').read(), open('data/train.bin').read())")
+    trainer = {"command": ["${python}", "train.py"], "metrics": {"patterns": [r"loss (?P<loss>\d)"]}}
+    project.write("sweep.yaml", json.dumps({"trainer": trainer, "params": {"data": "data"}, "metric": "loss"}))
+    project.launch()
+    assert "data/meta.json" in unpack(reviewer, packed(project))["written"]
+    assert "Nothing to launch" in reviewer.launch().stdout
+    reviewer.write("data/train.bin", "other text")
+    assert "changed since 1 finished run" in reviewer.launch(status=2).stderr
 
 
 def test_two_clusters_exchange_their_halves_and_keep_both_results_of_a_run(project, colleague):
@@ -166,6 +221,7 @@ def test_two_clusters_exchange_their_halves_and_keep_both_results_of_a_run(proje
         assert each.states() == ["done"] * 3
         assert sorted(row["x"] for row in each.rows("--all")) == [1, 2, 2, 3]
         assert "Nothing to launch" in each.launch().stdout
+    assert not project.json("pack", "-o", "../again.tar.gz")["notes"]
 
 
 def test_a_target_uses_and_counts_runs_that_another_cluster_picked(project, colleague):
@@ -178,6 +234,11 @@ def test_a_target_uses_and_counts_runs_that_another_cluster_picked(project, coll
     assert {row["run_id"] for row in colleague.rows()} == done
     assert f"{len(done)} of 9 points" in colleague.sweep("status").stdout
     assert "Nothing to launch" in colleague.launch().stdout
+
+
+def test_a_target_says_that_where_does_not_split_it(project):
+    project.toy(TARGET)
+    assert "--where leaves out" in project.launch("--where", "n_params > 1e8").stderr
 
 
 def test_a_finished_run_replaces_a_failed_one_but_not_one_that_is_training(project, colleague):
@@ -258,6 +319,14 @@ def test_a_chain_travels_whole_and_a_new_child_says_what_it_lacks(project, revie
     assert len(reviewer.events("start")) == 1
 
 
+def test_parents_that_only_a_child_launched_are_shown_under_all(project, reviewer):
+    project.toy("grid: {x: [1]}")
+    project.write("child.yaml", CHILD.replace("sweep.yaml", "sweep.yaml, overrides: [x=2]"))
+    project.run("launch", "child.yaml")
+    unpack(reviewer, packed(project, "child.yaml"))
+    assert [(row["x"], row["state"]) for row in reviewer.rows("--all")] == [(1, "new"), (2, "done")]
+
+
 def test_known_runs_travel_with_the_sweep(project, reviewer, tmp_path):
     project.toy(GRID + "where: [n_params < 100M]").rename("earlier.yaml")
     project.run("launch", "earlier.yaml")
@@ -331,7 +400,7 @@ def test_code_and_values_that_only_look_like_secrets_stay(project, reviewer):
     files = contents(packed(project, env={"EOS_TOKEN": "endoftext"}))
     assert files["project/sweep.yaml"] == (project.root / "sweep.yaml").read_bytes()
     copies = {content.decode() for name, content in files.items() if name.endswith("/upload.py")}
-    assert copies == {program.replace("a1" * 8, "[hidden]")}
+    assert copies == {program.replace("a1" * 8, "__hidden__")}
 
 
 def test_a_linked_program_travels_and_an_edit_to_it_is_seen(project, reviewer, tmp_path):
