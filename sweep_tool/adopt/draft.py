@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweep_tool.spec.axes import PLACEHOLDERS, SECTIONS
 from sweep_tool.spec.language.references import escape
@@ -44,6 +44,13 @@ def typed(word: str) -> Any:
     return word
 
 
+class Table(NamedTuple):
+    """A value for each value of one of the grid's axes."""
+
+    axis: str
+    values: list[Any]
+
+
 @dataclass
 class Draft:
     trainer: dict[str, Any] = field(default_factory=dict)
@@ -51,6 +58,7 @@ class Draft:
     grid: dict[str, list[Any]] = field(default_factory=dict)
     zip: dict[str, list[Any]] = field(default_factory=dict)
     derive: dict[str, str] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)  # those of `derive` that only look a value up
     resources: dict[str, Any] = field(default_factory=dict)
     executor: dict[str, Any] = field(default_factory=dict)
     metric: str = "val_loss"
@@ -69,6 +77,17 @@ class Draft:
         """Add a fixed parameter, and return the reference to it."""
         name = self.new_name(wish)
         self.params[name], self.examples[name] = value, str(value)
+        return reference(name)
+
+    def along(self, axis: str, wish: str, values: list[Any]) -> str:
+        """Add a parameter that has one of these values at each point of an axis, and return the reference to it."""
+        name = self.new_name(wish)
+        self.examples[name] = str(values[0])
+        if axis in self.zip:
+            self.zip[name] = values
+        else:
+            self.tables[name] = Table(axis, values)
+            self.derive[name] = f"{dict(zip(self.grid[axis], values, strict=True))}[{axis}]"
         return reference(name)
 
     def unknown(self, wish: str, why: str) -> str:

@@ -15,6 +15,7 @@ RUN_DIR = reference("run.dir")
 _OUTPUT = re.compile(
     r"(out|output|save|ckpt|checkpoint|run|work|results?|dump|default[-_]root)([-_]?(dir|folder|path))?"
 )
+_OUTPUT_VARIABLE = re.compile(r"(OUT|OUTPUT|SAVE)_?(DIR|FOLDER)")
 _ALSO_NAMES = ("run", "work")  # these flags hold a run's name as often as its folder
 _LOGS = re.compile(r"(tensorboard|tb|log|logs|logging|wandb)[-_]?(save[-_])?(dir|folder)")
 _LOADS = re.compile(r"load|resume|restore|continue|ckpt[-_]path", re.I)
@@ -24,6 +25,7 @@ _STARTS_AFRESH = ("finetune", "no-load-optim", "no-load-rng")  # Megatron's, for
 
 def give_own_folders(command: TypedCommand, framework: Framework | None, draft: Draft) -> None:
     moved = _move_outputs(command, framework, draft)
+    moved += _move_variables(command, moved, draft)
     resume = _follow_loads(command, moved, draft)
     loads_its_own = any(value == RUN_DIR and _LOADS.search(name) for name, value in command.settings.items())
     if framework and "resume" not in framework.described():  # it needs no help
@@ -68,6 +70,17 @@ def _move_outputs(command: TypedCommand, framework: Framework | None, draft: Dra
         before = f", in place of '{settings[name]}'" if settings.get(name) else ""
         draft.notes.append(f"{name} now gets {folder}, {'in ' if is_apart else ''}each run's own folder{before}")
     return [os.path.normpath(str(settings[name])) for name in outputs or logs if settings.get(name)]
+
+
+def _move_variables(command: TypedCommand, moved: list[str], draft: Draft) -> list[str]:
+    """A trainer may save to a variable such as OUTPUT_DIR, and load by another. Return the folders that it saved in."""
+    folders = {name: os.path.normpath(str(draft.example(value))) for name, value in command.env.items()}
+    outputs = [folder for name, folder in folders.items() if _OUTPUT_VARIABLE.fullmatch(name)]
+    for name, folder in folders.items():
+        if _OUTPUT_VARIABLE.fullmatch(name) or (folder in (*moved, *outputs) and _LOADS.search(name)):
+            command.env[name] = RUN_DIR
+            draft.notes.append(f"{name} is now {RUN_DIR}, each run's own folder, in place of '{folder}'")
+    return outputs
 
 
 def _follow_loads(command: TypedCommand, moved: list[str], draft: Draft) -> dict[str, Any] | None:

@@ -26,15 +26,18 @@ _LARGEST_INPUT = 100 << 20  # bytes; an input is read whole at every plan
 _SHORTEST_SECRET = 20  # a shorter value, as of --pad_token, is taken for an ordinary one
 
 _IS = r"[ :=]+(?P<{}>-?[\d.]+(?:[eE][-+]?\d+)?|nan|inf)"
+_OTHER_LOSSES = ("best", "min", "lowest", "initial", "previous", "z", "aux", "auxiliary", "router", "balancing", "kl")
+_ITSELF = "".join(f"(?<!{word} )" for word in _OTHER_LOSSES)  # and not, say, the best val loss so far
+_NO_RATE = "(?<!per )(?<!s/)(?<!sec/)(?<!time/)"  # as in ms/step
 _VALIDATION = "(?:val|valid|validate|validation|eval|evaluation|dev)"
 _KIND = "(?:(?:ce|cross_?entropy|lm)[ _]?)?"
 _PATTERNS = (
-    r"(?i)\b(?:global_step|step|iter|iteration)\b[ :=]+(?P<step>\d+(?:,\d{3})*)",
+    rf"(?i)^.*?{_NO_RATE}\b(?:global_step|step|iter|iteration)\b[ :=]+(?P<step>\d+(?:,\d{{3}})*k?)(?!\.?\d|\w)",
     # A plain "loss" is a validation loss if it follows such a word anywhere in its line, as in fairseq's logs.
-    rf"(?i)(?:\b{_VALIDATION}(?:[_/]{_KIND}|\b(?:(?!train|test).)*?(?<![\w/]))loss|\bloss[ _/]{_VALIDATION}"
-    rf"|\bloss train\S* \S+ val){_IS.format('val_loss')}",
-    rf"(?i)(?:\btrain(?:ing)?[ _/]{_KIND}loss|\bloss[ _/]train"
-    rf"|^(?:(?!\b(?:{_VALIDATION}|test)\b).)*?(?<![\w/])(?<!z )(?<!aux )loss){_IS.format('loss')}",
+    rf"(?i){_ITSELF}(?:\b{_VALIDATION}(?:[_/]{_KIND}|\b(?:(?!train|test|best).)*?(?<![\w/])(?<!z )(?<!aux ))loss"
+    rf"|\bloss[ _/]{_VALIDATION}|\bloss train\S* \S+ val){_IS.format('val_loss')}",
+    rf"(?i)(?:(?<!best )\btrain(?:ing)?[ _/]{_KIND}loss|\bloss[ _/]train"
+    rf"|^(?:(?!\b(?:{_VALIDATION}|test)\b).)*?(?<![\w/]){_ITSELF}loss){_IS.format('loss')}",
 )
 _ORDER = "command launcher config flags args env inputs volatile steps roles metrics resume diverged stop"
 
@@ -86,7 +89,10 @@ def _number(value: Any) -> float | None:
 
 def _sweep_the_rate(command: TypedCommand, framework: Framework | None, draft: Draft) -> None:
     name = command.find(*framework.rate) if framework else None
-    name = name or next(iter(_named(command, Role.LR, draft)), None)
+    rates = sorted(_named(command, Role.LR, draft), key=lambda each: each.count("."))
+    if not name and rates[1:]:
+        draft.notes.append(f"{rates[0]} was taken for the learning rate to sweep, and not {', '.join(rates[1:])}")
+    name = name or next(iter(rates), None)
     if name is None:
         return
     value = command.settings[name]

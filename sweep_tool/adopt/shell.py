@@ -9,12 +9,14 @@ import operator
 import os
 import re
 from collections.abc import Callable
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import tree_sitter
 import tree_sitter_bash
 from tree_sitter import Node
 
+from sweep_tool.adopt.branches import assign_at_each, at, points_along, varying_in
 from sweep_tool.adopt.draft import REFERENCE, Draft, reference, referred_to, typed
 from sweep_tool.errors import Origin
 from sweep_tool.spec.secrets import SECRET_NAME
@@ -51,6 +53,16 @@ def _source(node: Node) -> str:
     return (node.text or b"").decode()
 
 
+def _tests_of(node: Node) -> list[Node]:
+    """Return the parts of a statement that decide which way it goes."""
+    if node.type == "if_statement":
+        clauses = [node, *(each for each in node.children if each.type == "elif_clause")]
+        return [clause.named_children[0] for clause in clauses]
+    if node.type == "case_statement":
+        return node.children_by_field_name("value")[:1]
+    return [each for each in node.children if node.type == "list" and each.type == "test_command"]
+
+
 def shown(source: str) -> str:
     text = " ".join(source.replace("\\\n", " ").split()).strip("`")
     return f"`{text}`" if len(text) <= 60 else f"`{text[:57]}...`"
@@ -68,6 +80,7 @@ class Shell:
         self.statements: list[Statement] = []
         self.skipped: list[tuple[int, str]] = []  # a line, and what became of it
         self._count = 0
+        self._held: set[str] = set()  # the names that have one point's values for now, and so do not vary
         self._outer_line = 0
 
     def follow(self, text: str, line: int = 0) -> None:
@@ -90,7 +103,9 @@ class Shell:
         self._count += 1
         if self._count > _MOST_STATEMENTS:
             raise Origin(self.file).error(f"runs more than {_MOST_STATEMENTS:,} statements; give the command alone")
-        if node.type in _GROUPS:
+        if self._depends_on_the_point(node):
+            self._at_each_point(node)
+        elif node.type in _GROUPS:
             for child in node.children:
                 if child.type == "||":  # the rest is for when something fails
                     break
@@ -107,10 +122,48 @@ class Shell:
             self._command(node)
         elif node.type == "if_statement":
             self._if(node)
+        elif node.type == "case_statement":
+            self._case(node)
         elif node.type == "for_statement":
             self._for(node)
         elif node.is_named and node.type not in ("comment", "test_command"):
             self.skipped.append((self._line(node), f"{shown(_source(node))} was left out"))
+
+    def _depends_on_the_point(self, node: Node) -> bool:
+        """Say whether a statement may go one way at some of the sweep's points, and another way at others."""
+        names = self._varying_tested(node)
+        if not names or set(self._course(node)) == {None}:
+            return False
+        courses = set()
+        for point in points_along(names, self.draft):
+            with at(point, self.variables, self.draft):
+                courses.add(self._course(node))
+        return len(courses) != 1
+
+    def _varying_tested(self, node: Node) -> set[str]:
+        words = (word for test in _tests_of(node) for word in re.findall(r"[A-Za-z_]\w*", _source(test)))
+        return varying_in(("".join(self.variables.get(word, "")) for word in words), self.draft) - self._held
+
+    def _course(self, node: Node) -> tuple[object, ...]:
+        """Return what each of a statement's tests comes to. None is undecided."""
+        if node.type == "case_statement":
+            return (str(self.draft.example(self._text(_tests_of(node)[0]))),)
+        return tuple(map(self._holds, _tests_of(node)))
+
+    def _at_each_point(self, node: Node) -> None:
+        """Keep what such a statement assigns. What it runs is left out, since that is not for every point."""
+        names = self._varying_tested(node)
+        why = f"line {self._line(node)} sets it by {' and '.join(sorted(names))}; write it under derive instead"
+        if not (points := points_along(names, self.draft)):
+            for name in dict.fromkeys(re.findall(r"(?:^|[\s;)])([A-Za-z_]\w*)\+?=", _source(node))):
+                self.variables[name] = self.draft.unknown(name, why)
+            self.skipped.append((self._line(node), f"{shown(_source(node))} was left out"))
+            return
+        statements, skipped, held = list(self.statements), list(self.skipped), self._held
+        self._held = held | points[0].keys()
+        assign_at_each(points, lambda: self._statement(node), self.variables, self.draft, why)
+        left_out = [(each.line, f"{shown(each.source)} was left out") for each in self.statements[len(statements) :]]
+        self.statements, self.skipped, self._held = statements, skipped + left_out, held
 
     def _is_unmet(self, node: Node | None) -> bool:
         return node is not None and node.type == "test_command" and not self._holds(node)
@@ -172,6 +225,20 @@ class Shell:
             for part in parts:
                 self._statement(part)
             return
+
+    def _case(self, node: Node) -> None:
+        (subject,) = _tests_of(node)
+        value = str(self.draft.example(self._text(subject)))
+        if REFERENCE.search(value):
+            self.skipped.append((self._line(node), f"{shown(_source(node))} cannot be decided here, and was left out"))
+            return
+        self.skipped.append((self._line(node), f"{shown(_source(subject))} is {value}, at every point"))
+        for item in (each for each in node.children if each.type == "case_item"):
+            patterns = item.children_by_field_name("value")
+            if any(fnmatchcase(value, str(self.draft.example(self._text(each)))) for each in patterns):
+                for part in (each for each in item.named_children if each not in patterns):
+                    self._statement(part)
+                return
 
     def _holds(self, node: Node) -> bool | None:
         """A test of a file is undecided. It usually looks for a checkpoint, which a new run does not have."""
@@ -325,7 +392,7 @@ class Shell:
             match node:
                 case ast.Constant(int(number)):
                     return number
-                case ast.Name(name) if name in self.draft.derive:
+                case ast.Name(name) if name in self.draft.derive and name not in self.draft.tables:
                     return value_of(ast.parse(self.draft.derive[name], mode="eval").body)
                 case ast.Name(name):
                     return int(self.draft.zip[name][task] if name in self.draft.zip else self.draft.examples[name])

@@ -101,6 +101,10 @@ def test_overrides_may_follow_flags(project):
         ("[step=7/900]\n  train/CrossEntropyLoss=6.25\n  eval/z_loss=1", {"step": 7, "loss": 6.25}),
         ("step 2 | loss train: 6.25, val: 6.50", {"step": 2, "loss": 6.25, "val_loss": 6.5}),
         ("iter 12,000 valid loss 2.5", {"step": 12000, "val_loss": 2.5}),
+        ("step 9 | val loss 3.25 | best val loss 2.5\nInitial val loss: 10.98", {"step": 9, "val_loss": 3.25}),
+        ("step 9 | router loss 0.01 | lm loss 2.25", {"step": 9, "loss": 2.25}),
+        ("step 310 | loss 2.5 | ms/step 340\ntime per iter: 340 ms\nloss 2", {"step": 310, "loss": 2}),
+        ("train/step 10k, loss 2.5, step: 0.34s", {"step": 10_000, "loss": 2.5}),
         ("{'eval_loss': '2.5'}", {"step": None, "val_loss": 2.5}),
     ],
 )
@@ -152,6 +156,52 @@ def test_a_job_script_comes_over_and_none_of_it_runs(project):
     assert len(found) == 6 and found[-1].endswith(expected)
     assert "line 9: `touch ran-it` was left out" in notes and "`python prepare.py` was left out" in notes
     assert not (project.root / "ran-it").exists()
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        'if [ "$SIZE" = small ]; then W=256; elif [[ $SIZE == base ]]; then W=512; else W=1024; fi',
+        'case $SIZE in small|tiny) W=256 ;; "base") W=512;; l*) W=1024 ;; *) exit 1 ;; esac',
+        "W=256; [ $SIZE = base ] && W=512\nif [ $SIZE = large ]; then W=1024; fi",
+    ],
+)
+@pytest.mark.parametrize(
+    "around",
+    [
+        "for SIZE in small base large; do\n{}\ndone",
+        "#SBATCH --array=0-2\nSIZES=(small base large)\nSIZE=${{SIZES[$SLURM_ARRAY_TASK_ID]}}\n{}",
+    ],
+)
+def test_a_choice_by_size_is_made_at_each_point(project, around, choice):
+    adopt(project, around.format(f"{choice}\npython t.py --size $SIZE --width $W --heads $((W / 64))"))
+    sizes = {"small": 256, "base": 512, "large": 1024}
+    expected = [f"python t.py --size {size} --width {width} --heads {width // 64}" for size, width in sizes.items()]
+    assert commands(project, "executor=local") == expected
+
+
+@pytest.mark.parametrize(
+    "choice",
+    ['if [ $A = 1 ]; then X="--fused"; else X=""; fi', "if [[ $A == 1 && $B == 1 ]]; then X=1; else X=2; fi"],
+)
+def test_a_choice_that_cannot_be_carried_over_is_asked(project, choice):
+    file, notes = adopt(
+        project, f"for A in 1 2; do for B in 1 2; do\n{choice}\npython t.py --a $A --b $B --x $X\ndone; done"
+    )
+    assert file["params"] == {"x": "???"} and "line 2 sets it by a" in notes
+
+
+def test_a_test_for_a_points_own_file_is_still_false(project):
+    script = 'for S in a b; do\nif [ -f o/$S/last ]; then R="--resume"; else R=""; fi\npython t.py --s $S $R\ndone'
+    _, notes = adopt(project, script)
+    assert commands(project) == ["python t.py --s a", "python t.py --s b"] and "taken as false" in notes
+
+
+def test_a_case_on_a_fixed_value_and_an_exported_folder(project):
+    script = "M=large\ncase $M in small) W=1;; large) W=2;; esac\nexport OUTPUT_DIR=/o LOAD=/o/\npython t.py --w $W"
+    file, _ = adopt(project, script)
+    assert commands(project) == ["python t.py --w 2"]
+    assert file["trainer"]["env"] == {"OUTPUT_DIR": RUN_DIR, "LOAD": RUN_DIR}
 
 
 @pytest.mark.parametrize("last", ['srun bash -c "$CMD"', "eval $CMD", "$CMD | tee log", "time $CMD || exit 1"])
