@@ -115,10 +115,10 @@ def modified(path: Path) -> float | None:
         return None
 
 
-def tail(path: Path, size: int = 16_384) -> str:
-    """Return the last `size` bytes of a file as text, or nothing if there is no such file."""
+def tail(path: Path, size: int = 16_384, *, after: int = 0) -> str:
+    """Return the last `size` bytes of a file, but none of the first `after`. A missing file has none."""
     with suppress(*NOT_FOUND), path.open("rb") as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - size))
+        file.seek(max(after, os.fstat(file.fileno()).st_size - size))
         return file.read(size).decode(errors="replace")
     return ""
 

@@ -33,7 +33,7 @@ def test_the_first_cause_is_given_and_not_its_effects(tmp_path, nodes, cause):
     attempt.path.mkdir()
     for node, text in enumerate(nodes):
         attempt.file("stderr.log", node).write_text(text)
-    assert cause_of_crash(attempt, 0, len(nodes)).startswith(cause)
+    assert cause_of_crash(attempt, 0, len(nodes), {}).startswith(cause)
 
 
 RANKS = """

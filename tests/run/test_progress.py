@@ -9,8 +9,11 @@ import pytest
 from conftest import until
 
 from sweep_tool.planning.run import Run
+from sweep_tool.run.attempt.causes import cause_of_crash
 from sweep_tool.run.attempt.outcome import Exit, conclude
 from sweep_tool.run.attempt.progress import StallWatch
+from sweep_tool.run.metrics.output import Extractor
+from sweep_tool.spec.schema.trainer import MetricSources
 from sweep_tool.store.records import Claim, State, StopNote
 from sweep_tool.store.runs import Attempt
 
@@ -128,13 +131,14 @@ def test_an_abort_after_the_last_step(tmp_path, code, options, state):
 def test_by_default_a_step_that_rests_for_an_hour_has_stalled_once(tmp_path):
     story = Story(tmp_path)
 
-    def stall(after, can_resume=True):
-        return StallWatch(story.run, story.attempt).stall(time.time() + after, lambda: can_resume)
+    def stall(after, can_resume=True, has_finished=False):
+        return StallWatch(story.run, story.attempt).stall(time.time() + after, lambda: can_resume, lambda: has_finished)
 
     story.begin([10])
     assert (stall(3500), stall(3700), stall(3700, can_resume=False)) == (None, "stalled: at step 10 for 1h 00m", None)
     story.report([100])
     assert stall(9000) is None  # its last evaluation may take long
+    assert (stall(3500, has_finished=True), stall(3700, has_finished=True)[:7]) == (None, "stalled")
     story.train([10], KILLED)
     story.begin([10])
     assert stall(9000) is None  # and so may this one
@@ -158,6 +162,38 @@ def test_a_run_that_hangs_noisily_is_stopped_and_goes_on(project):
     project.extra = [r"+trainer.metrics.patterns=['step (?P<step>\d+) loss (?P<loss>\S+)']"]
     project.launch()
     assert [(row["state"], row["attempts"], row["loss_step"]) for row in project.rows()] == [("done", 2, 20)]
+
+
+@pytest.mark.parametrize(("saves", "attempts"), [("last.pt", 2), ("notes.log", 1)])
+def test_a_run_that_hangs_after_its_result_is_done(project, saves, attempts):
+    script = f'echo step 20 loss 2; touch "$SWEEP_RUN_DIR/{saves}"; sleep 100'
+    trainer = {"command": ["sh", "-c", script], "steps": 20, "stop": {"stall": "1s"}}
+    trainer["metrics"] = {"patterns": [r"step (?P<step>\d+) loss (?P<loss>\S+)"]}
+    project.write("sweep.yaml", json.dumps({"trainer": trainer, "metric": "loss"}))
+    project.launch()
+    assert [(row["state"], row["attempts"], row["held"]) for row in project.rows()] == [("done", attempts, False)]
+
+
+def test_an_error_that_the_trainer_survived_is_not_blamed_for_a_later_crash(tmp_path):
+    story = Story(tmp_path)
+    story.begin([10], error="[rank0]: RuntimeError: CUDA out of memory\n")
+    watch = StallWatch(story.run, story.attempt)
+
+    def cause_after_a_look(step):
+        story.report([step])
+        watch.stall(time.time(), lambda: True, lambda: False)
+        return cause_of_crash(story.attempt, 0, 1, watch.survived)
+
+    with story.attempt.file("stderr.log").open("a", buffering=1) as log:
+        assert "out of memory" in cause_after_a_look(10)
+        log.write("[rank0]: RuntimeError: Connection closed by peer\n")
+        assert "closed by peer" in cause_after_a_look(20)
+
+
+def test_a_line_that_repeats_the_last_step_is_no_report():
+    extractor = Extractor(MetricSources(patterns=[r"step (?P<step>\d+)", r"loss (?P<loss>\S+)"]))
+    lines = ["step 1 loss 2", "step 2 loss 2", "waiting at step 2 loss 2", "loss 3"]
+    assert [tuple(row.values()) for line in lines for row in extractor.rows(line)] == [(1, 2), (2, 2), (2, 3)]
 
 
 def test_a_failure_at_start_up_leaves_its_flops_in_the_budget(project):

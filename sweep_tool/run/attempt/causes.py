@@ -1,6 +1,7 @@
 """Finding the cause of a crash in a trainer's output. With several ranks, the last error is often only an effect."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,18 +28,22 @@ _KILLED_RANK = re.compile(r".*(Signal 9 \(SIGKILL\) received)")
 _TAIL = 1 << 18  # bytes; eight ranks and their launcher each print a traceback
 
 
-def cause_of_crash(attempt: Attempt, first_node: int, nodes: int) -> str:
-    """Return the line that most likely says what went wrong. `first_node` is the one that was first seen to fail."""
+def cause_of_crash(attempt: Attempt, first_node: int, nodes: int, survived: Mapping[Path, int]) -> str:
+    """Return the line that most likely says what went wrong. `first_node` is the one that was first seen to fail.
+
+    The trainer went on training after the first `survived` bytes of each log, so it had caught any error in those.
+    """
     order = dict.fromkeys([first_node, *range(nodes)])
-    outputs = [_lines(attempt, node) for node in order]
+    outputs = [_lines(attempt, node, survived) for node in order]
     errors = [error for lines in outputs for error in _errors(lines)]
     causes = [error for error in errors if not OF_ANOTHER_RANK.search(error)]
     line = next(iter(causes or errors or outputs[0][-1:]), "")
     return redact(_RANK.sub("", line)).strip()[:300]
 
 
-def _lines(attempt: Attempt, node: int) -> list[str]:
-    texts = (without_colour(tail(attempt.file(name, node), _TAIL)) for name in ("stdout.log", "stderr.log"))
+def _lines(attempt: Attempt, node: int, survived: Mapping[Path, int]) -> list[str]:
+    logs = (attempt.file(name, node) for name in ("stdout.log", "stderr.log"))
+    texts = (without_colour(tail(log, _TAIL, after=survived.get(log, 0))) for log in logs)
     return [line for text in texts for line in text.splitlines() if line.strip()]
 
 

@@ -3,7 +3,9 @@
 import re
 import signal
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from sweep_tool.errors import suggest
@@ -38,6 +40,7 @@ class Exit:
     diverged: bool = False  # its `diverged` sign is met
     killed_for_memory: bool = False
     last_step: float | None = None  # that it should reach
+    survived: Mapping[Path, int] = field(default_factory=dict)  # the bytes of each log after which it still trained
 
     @property
     def signal_number(self) -> int:
@@ -60,7 +63,7 @@ def judge(attempt: Attempt, seen: Exit, last: LastValues) -> StopNote:
     if seen.diverged:
         return StopNote(State.DIVERGED, "the trainer's sign of divergence appeared")
     if seen.code:
-        error = cause_of_crash(attempt, seen.node, seen.nodes)
+        error = cause_of_crash(attempt, seen.node, seen.nodes, seen.survived)
         crash = _judge_crash(seen, error)
         # Without a sign, any other error after the last step may have cost it its last checkpoint.
         was_tidying_up = seen.finished or seen.signal_number in _ABORTS or _IN_TEARDOWN.search(error)

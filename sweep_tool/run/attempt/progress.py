@@ -26,7 +26,7 @@ _NUMBERED = re.compile(r"(checkpoint|ckpt|step|iter|iteration|epoch)[-_=]?\d+", 
 _MOST_FILES, _LARGEST_COMPARED = 200, 1 << 20  # the latter in bytes
 _DEFAULT_STALL = 3600.0  # seconds
 _PAUSES = 10  # a default stall is also so many times as long as any pause that the attempt has come out of
-_LOOK_EVERY = 60.0  # seconds, at most
+_FIRST_LOOK, _LOOK_EVERY = 1.0, 60.0  # seconds between looks, at first and at most
 
 
 # What a run has saved.
@@ -99,19 +99,24 @@ class StallWatch:
         self.step: Step = None
         self.moved = 0.0  # when, on the file server's clock
         self.longest_pause = 0.0
-        self.interval = min(_LOOK_EVERY, (self.limit or _DEFAULT_STALL) / 5)
+        self.logged: dict[Path, int] = {}  # the size of each log, when the step was last seen to have moved
+        self.survived: dict[Path, int] = {}  # and the time before, so that the trainer has moved on since
+        self.longest_interval = min(_LOOK_EVERY, (self.limit or _DEFAULT_STALL) / 5)
+        self.interval = min(_FIRST_LOOK, self.longest_interval)
         self.next_look = time.monotonic() + self.interval
 
     def is_due(self) -> bool:
         return time.monotonic() >= self.next_look
 
-    def stall(self, now: float, can_resume: Callable[[], bool]) -> str | None:
+    def stall(self, now: float, can_resume: Callable[[], bool], has_finished: Callable[[], bool]) -> str | None:
         """Say how the trainer has stalled, if it has."""
+        self.interval = min(1.5 * self.interval, self.longest_interval)
         self.next_look = time.monotonic() + self.interval
         self._follow_the_step()
         if self.step is None or (self.last_step and self.step >= self.last_step - 1):
-            is_silent = self.limit and now - last_activity(self.attempt) > self.limit
-            return f"stalled: no output and no metrics for {span(self.limit or 0)}" if is_silent else None
+            limit = self.limit or _DEFAULT_STALL
+            is_stuck = now - last_activity(self.attempt) > limit and (self.limit or has_finished())
+            return f"stalled: no output and no metrics for {span(limit)}" if is_stuck else None
         limit = self.limit or max(_DEFAULT_STALL, _PAUSES * self.longest_pause)
         if now - self.moved > limit and (self.limit or (can_resume() and not self._has_paused_here_before())):
             return f"stalled: at step {self.step:g} for {span(limit)}"
@@ -124,6 +129,7 @@ class StallWatch:
             if self.step is not None:
                 self.longest_pause = max(self.longest_pause, moved - self.moved)
             self.step, self.moved = steps[-1], moved
+            self.survived, self.logged = self.logged, {log: log.stat().st_size for log in self.attempt.logs()}
 
     def _has_paused_here_before(self) -> bool:
         """A run that pauses again where an earlier attempt ended is probably in a long evaluation."""

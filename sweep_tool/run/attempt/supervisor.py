@@ -184,8 +184,13 @@ class Supervisor:
             self.stop(StopNote(State.INTERRUPTED, "stopped by Ctrl-C"))
         elif self.recorder and (fault := self.recorder.outputs.fault(self._other_runs)):
             self.stop(self._stop_the_launch(fault))
-        elif self.stall_watch.is_due() and (stall := self.stall_watch.stall(self.store.now(), self._has_checkpoint)):
+        elif self.stall_watch.is_due() and (
+            stall := self.stall_watch.stall(self.store.now(), self._has_checkpoint, self._has_finished)
+        ):
             self.stop(StopNote(State.FAILED, stall, is_mishap=True))
+
+    def _has_finished(self) -> bool:
+        return has_finished(self._exit(), last_values(self.task.attempt))
 
     def _has_checkpoint(self) -> bool:
         return has_checkpoint(self.task.run, self.task.attempt, self.values)
@@ -214,10 +219,15 @@ class Supervisor:
         """Say whether a trainer that was asked to stop went on to its end, or had only hung after it."""
         if not self.capture or not self.guard.holds():  # another attempt may have begun
             return False
-        seen = self._exit()
-        hung_after_its_sign = note.is_mishap and seen.finished
+        has_hung = note.is_mishap and (self._exit().finished or not self._may_save_in_another_attempt())
         ended_well = note.state != State.FAILED and all(code == 0 for code in self.codes)
-        return bool(hung_after_its_sign or ended_well) and has_finished(seen, last_values(self.task.attempt))
+        return bool(has_hung or ended_well) and self._has_finished()
+
+    def _may_save_in_another_attempt(self) -> bool:
+        """A trainer that hangs after its last step may not have saved its last checkpoint, so it gets one more try."""
+        before, last_step = self.task.attempt.previous_ending(), self.task.run.trainer.steps
+        has_had_its_try = before and last_step and (before.furthest or 0) >= last_step
+        return not has_had_its_try and self._has_checkpoint()
 
     def _fallback(self, seen: Exit) -> StopNote | None:
         """If a resumed trainer crashed before it reported anything, let the next attempt try an older checkpoint."""
@@ -241,7 +251,8 @@ class Supervisor:
         node = self.first_failure or 0
         code = self.codes[node] or 0
         killed_for_memory = code != 0 and memory_kills() > self.memory_kills
-        return replace(exit_seen(self.task.run, self.capture, code), node=node, killed_for_memory=killed_for_memory)
+        seen = exit_seen(self.task.run, self.capture, code)
+        return replace(seen, node=node, killed_for_memory=killed_for_memory, survived=self.stall_watch.survived)
 
 
 def exit_seen(run: Run, capture: Capture, code: int) -> Exit:

@@ -95,6 +95,7 @@ class Extractor:
         self.patterns = [re.compile(pattern) for pattern in sources.patterns]
         self.dicts = _PrintedDicts()
         self.step: float | None = None
+        self.at_this_step: dict[str, str] = {}  # the repr of each metric's last value
         self.reports = Counter({name: int(resumed_at // every) for name, every in sources.every.items()})
         self.last_counted = ""  # the repr of the values, since a NaN would not equal itself
 
@@ -102,15 +103,23 @@ class Extractor:
         """Yield the rows that this line completes, each with its `step`."""
         for found in self._found(line):
             values = renamed(found, self.sources)
-            self.step = values.pop("step", self.step)
+            if (step := values.pop("step", self.step)) != self.step:
+                self.step, self.at_this_step = step, {}
             counted = [name for name in self.sources.every if name in values]
             if self.step is None and counted:
                 if repr(values) == self.last_counted:  # another rank's copy
                     continue
                 self.last_counted = repr(values)
                 yield {"step": self._count_report(counted), **values}
-            elif values:
+            elif values and not self._is_repeated(values):
                 yield {"step": self.step, **values}
+
+    def _is_repeated(self, values: dict[str, Any]) -> bool:
+        """A hung trainer may go on printing its last step and loss, which must not pass for a report."""
+        written = {name: repr(value) for name, value in values.items()}
+        is_repeated = self.step is not None and written.items() <= self.at_this_step.items()
+        self.at_this_step |= written
+        return is_repeated
 
     def _count_report(self, names: list[str]) -> float:
         """Count one more report of these metrics, and return the step that this implies for the first of them."""
