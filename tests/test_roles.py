@@ -30,7 +30,7 @@ def plan_of_text(project, text, *overrides):
 @pytest.mark.parametrize(
     ("role", "values", "names"),
     [
-        ("lr", [1e-3], "lr base_lr learning_rate optim.peak_lr optimizer/lr muon_lr LearningRate"),
+        ("lr", [1e-3], "lr base_lr learning_rate optim.peak_lr optimizer/lr muon_lr LearningRate lr_peak lr_embed"),
         ("seed", [0, 1], "seed random_seed data_seed training.seed rng_seed replicate"),
         ("steps", [1000], "steps max_steps num_train_steps trainer.max_steps max_iters train-iters total_steps"),
         ("size", [1e8], "n_params model.n_params N num_parameters active_params"),
@@ -42,7 +42,7 @@ def plan_of_text(project, text, *overrides):
         ("batch", [64], "batch_size per_device_train_batch_size bs global_batch"),
         ("width", [512], "n_embd d_model hidden_size model.dim"),
         ("depth", [12], "n_layer num_hidden_layers model.n_layers"),
-        ("schedule", [0.1], "min_lr cooldown_fraction lr_decay_iters"),
+        ("schedule", [0.1], "min_lr cooldown_fraction lr_decay_iters lr_end last_lr lr_drop_at lr_gamma phase2_lr"),
         ("weight_decay", [0.1], "weight_decay wd optim.weight_decay"),
         ("unique_tokens", ["250M"], "unique_tokens n_unique_toks"),
         ("state", ["finished", "crashed"], "state status run_state outcome job.exit"),
@@ -50,6 +50,7 @@ def plan_of_text(project, text, *overrides):
         (None, ["v1", "v2", "v3"], "prompt_format format precision"),
         (None, [4, 512], "n d size c"),
         (None, [100], "eval.steps warm log_every tokens_per_step"),
+        (None, [0.5], "lr_cycles lr_knee"),
         (None, [-1], "max_steps"),
         (None, [True], "use_lr"),
     ],

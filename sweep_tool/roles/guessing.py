@@ -113,6 +113,9 @@ _A_PART = (
     r"ratio|embedding|embed|expert|norm|scale|weight|z|aux|time|hours|seconds|cost|log|logging|save|checkpoint|"
     r"decay|cooldown|scheduler|schedule|accum|accumulation|new|parent|teacher"
 )
+# These may follow `lr` in the name of a rate. After any other word, it may well be a setting of the schedule.
+_OF_A_RATE = r"max|peak|base|init\w*|start|value|mult\w*|scale|adamw?|muon|sgd|emb\w*|head|matrix|backbone|\w+coder|\d+"
+LAST_RATE = r"\b(min|final|end|last|lowest|terminal) ?(lr|learning rate)|\b(lr|learning rate) (min|final|end|floor)"
 _OF_THE_WHOLE = rf"^(?!.*\b({_A_PART}|max)\b).*"
 # Patterns over a name's words. The first that matches, and that suits the values, gives the role.
 _TELLING_WORDS = {
@@ -122,9 +125,10 @@ _TELLING_WORDS = {
     Role.METRIC: r"(loss|ppl|time|seconds|hours)$|\b(perplexity|step|stderr|(?<!max )grad norm)$|"
     r"^(created|updated|date|host|timestamp)",
     Role.SEED: r"seed\b",
-    Role.SCHEDULE: r"sched|cooldown|anneal|(?<!weight )(?<!weight)decay|\b(min|final|end) ?(lr|learning rate)|\blr min",
+    Role.SCHEDULE: r"sched|cooldown|anneal|(?<!weight )(?<!weight)decay|"
+    rf"{LAST_RATE}|\b(phase|stage) ?\d+ lr|\blr (drop|gamma|power|hold|milestone|step)",
     Role.BATCH: r"\b(batch|batchsize|bs|bsz|gbs)\b",
-    Role.LR: r"\b(lr|learning ?rate)\b(?! warmup)",
+    Role.LR: rf"\b(lr|learning ?rate)($| ({_OF_A_RATE})\b)",
     Role.WEIGHT_DECAY: r"\b(weight ?decay|wd)\b",
     Role.MOMENTUM: r"\b(beta ?[12]|b[12]|momentum)\b",
     Role.HYPERPARAMETER: r"\b(warmup|eps|epsilon|clip|clipping|max grad norm|dropout|init (std|scale))\b",

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from sweep_tool.names import columns_like, last_part, plain, words
 from sweep_tool.roles import Role, Roles
-from sweep_tool.roles.guessing import guess
+from sweep_tool.roles.guessing import LAST_RATE, guess
 
 _LIKE_A_LOSS = re.compile(
     r"\b(ppl|perplexity|bpb|bpc|nll|ce|xent|cross entropy|bits per byte|error|err|[rm]mse|mse|mae|wer)\b"
@@ -37,7 +37,7 @@ def names_a_schedule(value: object) -> bool:
 
 def is_last_rate(name: str) -> bool:
     """Say whether a setting of the schedule is a learning rate, such as `min_lr`."""
-    return "lr" in name.lower()
+    return bool(re.search(rf"({LAST_RATE})$", " ".join(words(name))))
 
 
 def is_about_a_score(name: str) -> bool:

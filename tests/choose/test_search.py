@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 
@@ -14,6 +15,16 @@ from sweep_tool.spec.schema.sections import Search
 from sweep_tool.store.records import State
 
 SEARCH = "search: {space: {x: {linear: [0, 1]}}, trials: 10, parallel: 3}\nresources: {time: 1m}\n"
+# Each trial is better than the one before.
+PLACEHOLDERS = """
+import os, time
+with open(os.environ["TRIALS"], "a") as trials:
+    trials.write("x")
+    level = 3 - 0.1 * trials.tell()
+for step in range(10, 201, 10):
+    print("step", step, "val", "nan" if step % 40 else level + 10 / step, flush=True)
+    time.sleep(0.1)
+"""
 
 
 def sample(sampler, count, space, score):
@@ -254,6 +265,18 @@ def test_no_combination_is_tried_twice(project, sampler, trials):
     assert len(last.members) == len(history.losses) == 12 and not last.undecided
     assert last.notes == history.decide(plan).notes
     assert ["every combination" in note for note in last.notes] == [True] * (trials > 12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["median", "halving"])
+def test_a_placeholder_between_evaluations_prunes_nothing(project, kind):
+    project.write("train.py", PLACEHOLDERS)
+    trainer = {"command": ["${python}", "-S", "train.py"], "env": {"TRIALS": "${root}/trials"}, "steps": 200}
+    trainer["metrics"] = {"patterns": [r"step (?P<step>\d+) val (?P<val_loss>\S+)"]}
+    search = {"space": {"x": {"linear": [0, 1]}}, "trials": 3, "parallel": 1, "pruner": kind}
+    project.write("sweep.yaml", json.dumps({"trainer": trainer, "search": search, "metric": "val_loss"}))
+    project.launch()
+    assert project.states() == ["done"] * 3
 
 
 @pytest.mark.parametrize("kind", ["median", "halving"])

@@ -110,6 +110,14 @@ def test_a_key_of_unknown_meaning_separates_forecasts(project):
     assert running(project)["track_reason"].startswith("no finished run has its style")
 
 
+@pytest.mark.parametrize("key", ["lr_drop_at", "lr_decay_frac", "final_lr_frac", "lr_knee"])
+def test_a_schedule_is_no_rate_although_its_name_has_lr(project, key):
+    project.toy(SMALL.replace("grid: {", f"grid: {{{key}: [0.1, 0.85], "))
+    other, *_ = finish(project, lambda params: params[key] == 0.1)
+    set_running(project, other, reports(3.0, until=500))
+    assert running(project)["track_reason"].startswith("no finished run has its")
+
+
 def test_a_big_run_that_ends_outside_its_interval_is_reported(project):
     project.toy(SMALL + "name: small")
     finish(project)

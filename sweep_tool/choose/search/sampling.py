@@ -224,7 +224,7 @@ def _comparable(trial: Trial, own: Trial, goal: str) -> dict[int, float]:
     """
     steps = sorted(trial.curve)
     values, pick = [trial.curve[step] for step in steps], min if goal == "min" else max
-    best = list(accumulate(values, lambda best, new: pick(new, best)))  # in this order, a new NaN shows
+    best = list(accumulate(values, pick))
     if not (steps and own.length and trial.length) or own.length == trial.length:
         return dict(zip(steps, best, strict=True))
     import numpy as np

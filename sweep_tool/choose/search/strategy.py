@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -193,8 +194,11 @@ class SearchStrategy(Wrapper):
         return {step: mean_over_seeds(curve[step] for curve in curves).mean_or_divergence for step in shared}
 
     def _curve(self, run: Run, history: History) -> dict[int, float]:
-        """Return the metric by step or, if the pruner counts reports or a report has no step, by report."""
-        reports = history.ledger.curves.get(run.id, ())
+        """Return the metric by step or, if the pruner counts reports or a report has no step, by report.
+
+        A NaN may be a placeholder between evaluations. One that stays is a matter for `stop.nan`.
+        """
+        reports = [(step, value) for step, value in history.ledger.curves.get(run.id, ()) if math.isfinite(value)]
         pruner = self.options.pruner
         if (pruner and pruner.counts == "reports") or any(step is None for step, _ in reports):
             return {count: value for count, (_, value) in enumerate(reports, 1)}
