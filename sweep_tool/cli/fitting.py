@@ -144,10 +144,9 @@ def fit(
     is_own_fit = len(queries) == 1 and views and asked == Options() and not where
     prediction = views[0].prediction if is_own_fit else None
     if views and (target := views[0].sweep.spec.target) and not ignore_target:
-        questions, kept = questions.like_the_target(target.at, result)
-        if kept:
-            as_written = ", ".join(f"{name}={value}" for name, value in kept.items())
-            printing.notes([f"this keeps the target's {as_written}; --ignore-target leaves that open"])
+        questions, likeness = questions.like_the_target(target.at, result)
+        if likeness:
+            printing.notes([f"this {likeness}; --given fixes a value, and --ignore-target leaves all open"])
 
     wants_sweep_file = output is not None and output.suffix.lower() in _SWEEP_FILES
     if output and wants_sweep_file:

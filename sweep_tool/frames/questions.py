@@ -8,7 +8,10 @@ from typing import Any
 from sweep_tool.errors import SweepError
 from sweep_tool.frames.results import records_of
 from sweep_tool.laws.answers import wording
+from sweep_tool.laws.answers.loss import FittedLaw
 from sweep_tool.laws.answers.wording import readable
+from sweep_tool.laws.model.kinds.hyperparameter import Hyperparameter
+from sweep_tool.laws.model.kinds.shape import Shape
 from sweep_tool.laws.model.timing import GPU_KIND
 from sweep_tool.laws.options import split_names
 from sweep_tool.laws.result import Fit, can_compare, restore
@@ -71,12 +74,22 @@ class Questions:
         asked = {"flops": self.flops, "gpu_hours": self.gpu_hours, "days": self.days, "loss": [self.reach]}
         return [(unit, amount) for unit, amounts in asked.items() for amount in amounts if amount]
 
-    def like_the_target(self, targets: Sequence[Mapping[str, Any]], fit: Fit) -> tuple["Questions", dict[str, str]]:
-        """Ask for another budget under the limits and settings that all the targets share. Also return those."""
+    def like_the_target(self, targets: Sequence[Mapping[str, Any]], fit: Fit) -> tuple["Questions", str]:
+        """Ask for another budget under the limits and settings that all the targets share. Also say which those are.
+
+        A hyperparameter or a shape is chosen anew, since its best value moves with the budget.
+        """
         if not (self.budgets and targets):
-            return self, {}
+            return self, ""
         answers = restore(fit)
-        settings = {each["name"] for each in fit.variables if each["kind"] not in ("hyperparameter", "shape")}
+        inputs = answers.law.other_inputs if isinstance(answers, FittedLaw) and fit.variables else []
+        settings: set[str] = set()
+        chosen_anew: list[str] = []
+        for each in (each for each in inputs if self.fixed.keys().isdisjoint(each.keys)):
+            if isinstance(each, Hyperparameter | Shape):
+                chosen_anew += [name for name in each.keys if name in targets[0]]
+            else:
+                settings.update(each.keys)
         settings -= set(split_names(fit.comparison["column"])) if fit.comparison else set()
         if not self.flops and not self.gpu_flops:
             settings |= answers.timing.names & {GPUS, GPU_KIND}
@@ -88,7 +101,9 @@ class Questions:
         }
         given = [f"{name}={value}" for name, value in kept.items() if name not in limits]
         own: dict[str, Any] = {name: kept[name] for name in limits if name in kept}
-        return replace(self, given=[*self.given, *given], **own), kept
+        said = ["keeps the target's " + ", ".join(f"{name}={value}" for name, value in kept.items())] if kept else []
+        said += [f"chooses {', '.join(chosen_anew)} anew, although the target fixes that"] if chosen_anew else []
+        return replace(self, given=[*self.given, *given], **own), ", and ".join(said)
 
     def as_target(self) -> dict[str, Any]:
         """Write the question of a recipe as an entry of `target.at` would."""

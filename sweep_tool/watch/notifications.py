@@ -85,8 +85,8 @@ def _about_failure(view: View, rows: list[Row]) -> dict[str, Any]:
 
 
 def _about_off_track(view: View, row: Row, outlook: Outlook) -> dict[str, Any]:
-    text = f"{view.name}: {_label(view, row)} is off track: {outlook.why_off}. It goes on"
-    text += f"; {outlook.forecast_text}" if outlook.forecast else ""
+    text = f"{view.name}: {_label(view, row)} is off track: {outlook.why_off}"
+    text += f". It goes on, {outlook.forecast_text}" if outlook.forecast else ""
     return {"text": text, "runs": [row.id], **outlook.as_json()}
 
 

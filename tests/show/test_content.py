@@ -4,10 +4,14 @@ import json
 import math
 import shutil
 
+import numpy as np
 import pytest
 from reports import record
+from synthetic import runs, with_rates
 
+import sweep_tool
 from sweep_tool.choose.registry import make_plan
+from sweep_tool.frames.questions import Questions
 from sweep_tool.show.content import curves
 from sweep_tool.show.page import PageData
 from sweep_tool.status.opening import Query, open_results
@@ -113,6 +117,16 @@ fit: {variables: [eta]}
 target: {at: {flops: 1e22, memory: 4G}}
 budget: {runs: 36}
 """
+
+
+def test_another_budget_keeps_the_targets_data_and_names_what_it_chooses_anew():
+    table = with_rates(runs())
+    table["unique_tokens"] = np.random.default_rng(0).choice([5e8, 4e9], len(table))
+    fit = sweep_tool.fit(table, variables=["lr", "unique_tokens"], draws=10)
+    target = {"flops": 1e21, "unique_tokens": 5e10, "lr": 1e-3}
+    questions, said = Questions(flops=["1e22"]).like_the_target([target], fit)
+    assert list(questions.fixed) == ["unique_tokens"] and "chooses lr anew" in said
+    assert Questions(flops=["1e22"], given=["epochs=2"]).like_the_target([target], fit)[0].fixed == {"epochs": "2"}
 
 
 @pytest.mark.slow

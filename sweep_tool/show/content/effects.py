@@ -107,6 +107,8 @@ def _setback(rows: list[dict[str, Any]]) -> str | None:
     failed = [row["reason"] or "" for row in rows if row["state"] == State.FAILED]
     if failed:
         return "ran out of memory" if any(reason.startswith(OUT_OF_MEMORY) for reason in failed) else "failed"
+    if any(row["held"] for row in rows):
+        return "are held"
     return "were stopped early" if any(row["state"] == State.PRUNED for row in rows) else None
 
 

@@ -111,12 +111,12 @@ def answer_to(view: View, fit: Fit, asked: Mapping[str, str]) -> Answer:
     else:
         questions = Questions(given=sizes, **budget)
     target = view.sweep.spec.target
-    questions, kept = questions.like_the_target(target.at if target else [], fit)
+    questions, likeness = questions.like_the_target(target.at if target else [], fit)
     replies = questions.put_to(fit)
     rows = [row for row in next(iter(replies.to_print()), []) if "loss" in row]
     if not rows:
         raise SweepError(f"the law {fit.law} predicts no loss")
-    remarks = [f"With the target's {', '.join(f'{name}={value}' for name, value in kept.items())}."] if kept else []
+    remarks = [f"This {likeness}."] if likeness else []
     remarks += [f"Best bits: {verdict}." for verdict in replies.verdicts]
     recipes = [recipe_of_row(fit, row) for row in sorted(rows, key=lambda row: row["loss"])]
     return Answer(label=label, remarks=remarks, recipes=recipes)
