@@ -210,6 +210,21 @@ def test_a_full_disk_loses_no_run(project, small_disk):
     check(project, 8)
 
 
+@pytest.mark.parametrize("axis", ["grid: {x: [1, 2]}", "tune: {x: {values: [1, 2]}}"])
+def test_a_launch_takes_over_from_an_open_one_whose_files_are_torn(project, axis):
+    project.toy(axis + "\nparams: {hold_at: 1}\nexecutor: {slots: 1}")
+    project.sweep("launch", "--detach")
+    project.await_starts(1)
+    for pid in project.worker_pids():
+        os.kill(pid, signal.SIGKILL)
+    for path in project.store.glob("sweeps/*/*/*"):
+        if path.is_file() and path.name != "manifest.json":  # without which it would not count as a launch
+            os.truncate(path, path.stat().st_size // 2)
+    project.release()
+    project.launch()
+    assert project.states() == ["done", "done"]
+
+
 def test_a_damaged_record_is_named_and_hides_no_other(project):
     project.toy("grid: {x: [1, 2, 3]}")
     project.launch()

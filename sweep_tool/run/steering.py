@@ -27,7 +27,7 @@ class Steering:
         """Plan the sweep as it was launched, whatever has become of its file since."""
         manifest = launch.manifest
         root = store.path / manifest.snapshot
-        snapshot = AsLaunched(root, launch.sweep_files())
+        snapshot = AsLaunched(root, launch.sweep_files(is_strict=True))
         return cls(store, launch, make_plan(root / manifest.file, manifest.overrides, snapshot, manifest.locations))
 
     def advance(self) -> bool:

@@ -192,13 +192,18 @@ class Launch:
         """Keep the sweep's files, by their paths in the project. They are edited too often to be in a snapshot."""
         replace(self.path / "sweep-files.json", encode(texts))
 
-    def sweep_files(self) -> dict[str, str]:
-        """Return those texts. Some launches have none, since their snapshots hold the files."""
+    def sweep_files(self, *, is_strict: bool = False) -> dict[str, str]:
+        """Return those texts. Some launches have none, since their snapshots hold the files.
+
+        Only a worker that plans from them `is_strict` about damage, which must not hinder a later launch.
+        """
         try:
             return json.loads((self.path / "sweep-files.json").read_bytes())
         except NOT_FOUND:
             return {}
         except ValueError:
+            if not is_strict:
+                return {}
             raise SweepError(f"{self.path / 'sweep-files.json'} is damaged; launch again") from None
 
     def add_batch(self, entries: Iterable[Entry], wanted: dict[str, Wish]) -> bool:
