@@ -115,7 +115,7 @@ def _other_axes(entry: WrittenGoal, settled: Settled, values: Mapping[str, Any],
     arms = entry.pool.law.arms
     found = entry.candidates.values_of_group(run[arms.key]) if arms else {}
     tuned: dict[str | None, Any] = {}
-    if {"N", "D"} <= run.keys() and not fit.variables:
+    if {"N", "D"} <= run.keys() and restore(fit).estimate.details.get("tuning"):
         sizes = {ARGUMENT_OF_ROLE[role]: run[role] for role in ("N", "D")}
         (answer,) = fit.allocate(**sizes, **found).to_dict("records")
         tuned = {fit.columns.get("lr"): answer.get("lr"), fit.columns.get("batch"): answer.get("batch_size")}

@@ -338,7 +338,9 @@ class Look:
         timed = (ending := self.history.record(member.run).ending) and timed_by(
             ending, member.run.trainer.steps, self.candidates.plan.roles
         )
-        forecast = replace(forecast, observed_hours=timed.hours if timed else None)
+        tuned = {key.name: member.params[key.name] for key in self.candidates.sweep.free if key.name in member.params}
+        as_trained = {f"{name}{end}": value for name, value in tuned.items() for end in ("", "_low", "_high")}
+        forecast = replace(forecast, recipe=as_trained | forecast.recipe, observed_hours=timed.hours if timed else None)
         if not forecast.of_loss:
             return replace(forecast, observed=loss)
         observed = self.history.outcome(member.run).value

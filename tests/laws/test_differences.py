@@ -33,6 +33,15 @@ def twice_the_compute(run):
     return true_loss(run.N * 2**0.5, run.D * 2**0.5) / true_loss(run.N, run.D)
 
 
+@pytest.mark.parametrize("size", ["N", "D"])
+def test_arms_may_share_one_size_beside_a_variable(size):
+    table = arms(new=lambda runs: 0.98)
+    table = table[table[size] == table[size].min()].merge(pd.DataFrame({"wd": [0.03, 0.1, 0.3]}), how="cross")
+    table["loss"] *= 1 + 0.01 * np.log(table.wd / 0.1) ** 2
+    (row,) = fit(table, compare="arm", variables=["wd"], draws=10).difference().itertuples()
+    assert (row.verdict, row.n_params, row.tokens) == ("better", table.N.max(), table.D.max())
+
+
 def test_a_gain_that_fades_is_a_win_at_the_runs_and_a_loss_at_the_target(law):
     small, large = (law.difference(*sizes).set_index("arm") for sizes in ((1e8, 3e9), (3e10, 1e12)))
     assert (small.verdict["fades"], large.verdict["fades"]) == ("better", "worse")

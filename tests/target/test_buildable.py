@@ -46,6 +46,14 @@ def written(project, *words):
 
 
 @pytest.mark.slow
+def test_a_recipe_file_has_the_tuned_rate_beside_a_variable(project):
+    grid = "grid: {layers: [4, 8, 12], tokens: [1B, 4B], bsz: [64, 256], lr: [0.0005, 0.002, 0.008]}\n"
+    launched(project, grid + "derive: {n_params: 49152 * layers**3}\nroles: {layers: ignore}\nfit: {variables: [bsz]}")
+    big = written(project, "--given", "layers=20", "--given", "tokens=30B")
+    assert big["lr"] == approx(10 / big["n_params"] ** 0.5, rel=0.5) and big["bsz"] > 128
+
+
+@pytest.mark.slow
 def test_a_recipe_has_a_shape_that_obeys_the_rules_and_its_file_trains(project):
     grid = "grid: {dim: [256, 384, 512, 768], layers: [4, 8, 12], tokens: [1B, 4B]}\n"
     launched(project, grid + SIZE + "where: [layers <= 24, dim % 256 == 0 or dim < 400, n_params * tokens < 3e17]")

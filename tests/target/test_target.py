@@ -137,6 +137,7 @@ def test_confirm_trains_one_predicted_rate_outside_the_budget_and_the_rules(proj
     (member,) = [each for each in last.members if each.params["confirmation"]]
     assert member.params["predicted"] and 0.5 <= member.params["lr"] / (10 / 1280e6**0.5) <= 2
     assert spent(history) <= 2e19 < member.run.flops
+    assert last.prediction.forecasts()[0].recipe["lr"] == member.params["lr"]
 
 
 def test_a_target_that_is_also_a_candidate_is_never_fitted(project):

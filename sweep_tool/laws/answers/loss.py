@@ -129,7 +129,9 @@ class FittedLaw(Answers):
         """Return each arm's best run for a question. One that gives nothing is about the largest run."""
         if self.arms is None or not self.intervals.has_error_model:
             raise SweepError("this fit has no arms to tell apart; fit the law auto with compare")
-        if not (given.keys() & SIZES or limits.sets_the_budget or self.law.implied(given)):
+        tried = self.estimate.rows
+        shared = {role for role in self.law.sizes if (tried[role] == given.get(role)).all()}  # which single out no run
+        if not ((given.keys() - shared) & set(SIZES) or limits.sets_the_budget or self.law.implied(given)):
             given = {**largest_run(self.intervals), **given}
         held = {each.key: each.reference for each in self.law.held(has_memory=bool(limits.memory))}
         arms = [self.arms.reference, *self.differences.contrasts]
