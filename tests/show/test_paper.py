@@ -2,10 +2,11 @@
 
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.mathtext import MathTextParser
-from synthetic import EFF, runs
+from synthetic import EFF, runs, with_rates
 
 from sweep_tool import fit, plot
 from sweep_tool.frames.latex import frame_as_latex
@@ -70,3 +71,20 @@ def test_titles_name_the_grouping_column_and_the_band_reaches_the_prediction():
     assert titles[0] == "format = 16"
     assert "By format, scaled to D = 100B" in titles
     assert max(figure.axes[1].lines[0].get_xdata()) > 6 * 7e10 * 1e12
+
+
+def test_the_edge_is_drawn_beside_repeated_data():
+    table = with_rates(runs())
+    table["unique_tokens"] = np.random.default_rng(0).choice([5e8, 4e9], len(table))
+    table.loc[table.lr > table.lr.quantile(0.9), "loss"] = np.inf
+    figure = plot(fit(table, variables=["lr", "unique_tokens"], draws=10))
+    assert any(line.get_label() == "edge of divergence" for axes in figure.axes for line in axes.lines)
+
+
+def test_each_dataset_has_its_own_line_of_scores():
+    table = pd.concat([runs().assign(corpus="a"), runs().assign(corpus="b", loss=lambda rows: 0.9 * rows.loss)])
+    table["acc"] = 0.25 + 0.6 / (1 + (table.loss / 2.8) ** 6)
+    figure = plot(fit(table, score="acc", draws=10))
+    (axes,) = (each for each in figure.axes if each.get_ylabel() == "Score of the best recipe")
+    on_a, on_b = (line.get_ydata() for line in axes.lines)
+    assert (on_b > on_a).all()

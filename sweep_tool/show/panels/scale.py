@@ -76,7 +76,8 @@ def _panel(fitted: FittedLaw, path: pd.DataFrame, name: str, held: dict[str, Any
     keys = {name: key for each in law.other_inputs for name, key in each.keys.items()}
     safe = None
     if law.edge and law.edge.is_seen and law.edge.rate == (_TUNED | keys).get(name):
-        runs = as_rows(path[[each for each in (*_SIZES, *keys) if each in path]], law, fitted.name)
+        needed = [name for each in law.other_inputs for name in each.lacks({})]  # so not both epochs and unique tokens
+        runs = as_rows(path[[each for each in (*_SIZES, *needed) if each in path]], law, fitted.name)
         safe = np.ravel(law.edge.highest(runs, CAUTION))
     shown = {fitted.estimate.columns.get("group", n) if n == fitted.arm_argument else n: v for n, v in held.items()}
     return BestByScale(

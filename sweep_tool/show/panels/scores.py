@@ -42,7 +42,7 @@ def by_loss(axes: Axes, fit: Fit, panel: panels.ScoreByLoss) -> None:
 
 
 def by_compute(axes: Axes, fit: Fit, panel: panels.ScoreByCompute) -> None:
-    """Each line is the score of the best recipe for a budget, with its 95% band."""
+    """Each line is the score of the best recipe for a budget, with its 95% band. Each dataset has its own."""
     tasks = _drawn(fit)
     flops = np.array(tasks[-1]["_observed"]["flops"], float)
     budgets, answers = np.geomspace(flops.min(), _BEYOND * flops.max(), 12), []
@@ -54,8 +54,8 @@ def by_compute(axes: Axes, fit: Fit, panel: panels.ScoreByCompute) -> None:
         axes.scatter(np.array(observed["flops"], float), observed["score"], s=8, color=colour, alpha=0.7)
         if task["is_predictable"] and answers:
             own = [score[1:] for scores in answers for score in scores if score.task == task["task"]]
-            middle, low, high = np.array(own, float).T
-            axes.plot(budgets, middle, color=colour, linewidth=1)
-            axes.fill_between(budgets, low, high, color=colour, alpha=0.1, linewidth=0)
+            for middle, low, high in np.array(own, float).reshape(len(budgets), -1, 3).transpose(1, 2, 0):
+                axes.plot(budgets, middle, color=colour, linewidth=1)
+                axes.fill_between(budgets, low, high, color=colour, alpha=0.1, linewidth=0)
     log_axis(axes, "x", "C", budgets)
     axes.set_ylabel("Score of the best recipe")
