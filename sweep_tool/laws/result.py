@@ -148,7 +148,8 @@ class Fit:
         answers = restore(self)
         asked = self._asked(answers, {"n_params": n_params, "tokens": tokens, "flops": flops, **columns})
         if days is not None:
-            gpu_hours = hours_of(parse_one(days, "days"), asked.get("gpus")).item()
+            gpus = parse_one(columns["gpus"], "gpus") if "gpus" in asked else None
+            gpu_hours = hours_of(parse_one(days, "days"), gpus)
         limits = limits_of(memory, serve_tokens, gpu_hours=gpu_hours, loss=loss)
         return answers.difference(asked.drop(columns=answers.arm_argument, errors="ignore"), limits, margin)
 

@@ -42,6 +42,14 @@ def test_arms_may_share_one_size_beside_a_variable(size):
     assert (row.verdict, row.n_params, row.tokens) == ("better", table.N.max(), table.D.max())
 
 
+def test_days_on_some_gpus_give_a_difference_for_each_dataset():
+    table = arms(new=lambda runs: 0.98).assign(corpus="a", gpu_hours=lambda runs: runs.N * runs.D / 2e17)
+    table = pd.concat([table, table.assign(corpus="b", loss=0.9 * table.loss)], ignore_index=True)
+    law = fit(table, compare="arm", draws=10)
+    assert list(law.difference(gpus=4, days=2).flops) == approx(list(law.difference(gpu_hours=192, gpus=4).flops))
+    assert list(law.difference(gpus=4, days=2).verdict) == ["better"] * 2
+
+
 def test_a_gain_that_fades_is_a_win_at_the_runs_and_a_loss_at_the_target(law):
     small, large = (law.difference(*sizes).set_index("arm") for sizes in ((1e8, 3e9), (3e10, 1e12)))
     assert (small.verdict["fades"], large.verdict["fades"]) == ("better", "worse")
