@@ -1,6 +1,7 @@
 """Printing a fit, its comparison and its answers."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 import click
@@ -47,12 +48,11 @@ def print_answers(fit: Fit, answers: Iterable[_Printed]) -> None:
 
 def print_differences(rows: _Printed) -> None:
     """Print the rows of `Fit.difference`."""
-    column = next(iter(rows[0]))
+    named = list(takewhile(lambda name: name != "difference", rows[0]))  # the arm, and any dataset or the like
     sizes = [name for name in ARGUMENT_OF_ROLE.values() if name in rows[0]][:2]
     cells = [
         [
-            row[column],
-            *(readable(row[name]) for name in sizes),
+            *(readable(row[name]) for name in (*named, *sizes)),
             *(f"{row[name]:+.2%}" for name in ("difference", "low", "high")),
             row["verdict"],
             row["multiplier"] and f"{row['multiplier']:.2f}×",
@@ -60,7 +60,7 @@ def print_differences(rows: _Printed) -> None:
         ]
         for row in rows
     ]
-    printing.table([column, *sizes, "difference", "low", "high", "verdict", "worth in compute", "crossing"], cells)
+    printing.table([*named, *sizes, "difference", "low", "high", "verdict", "worth in compute", "crossing"], cells)
     click.echo()
 
 

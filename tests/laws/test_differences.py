@@ -47,7 +47,8 @@ def test_days_on_some_gpus_give_a_difference_for_each_dataset():
     table = pd.concat([table, table.assign(corpus="b", loss=0.9 * table.loss)], ignore_index=True)
     law = fit(table, compare="arm", draws=10)
     assert list(law.difference(gpus=4, days=2).flops) == approx(list(law.difference(gpu_hours=192, gpus=4).flops))
-    assert list(law.difference(gpus=4, days=2).verdict) == ["better"] * 2
+    assert law.difference(gpus=4, days=2).set_index("corpus").verdict.to_dict() == {"a": "better", "b": "better"}
+    assert "tokens, corpus a): its loss is" in law.comparison["verdict"]
 
 
 def test_a_gain_that_fades_is_a_win_at_the_runs_and_a_loss_at_the_target(law):

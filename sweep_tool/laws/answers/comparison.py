@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,14 @@ def verdict(
     place: str,
     trends: Mapping[str, str] | None = None,
 ) -> str:
-    """`differences` are the rows of `Fit.difference` for one run, which `place` names."""
-    best, *others = sorted(differences, key=_rank)
-    trend, where = (trends or {}).get(best[column]), f"at {place} ({_sizes(best)})"
+    """`differences` are the rows of `Fit.difference` for one run, which `place` names.
+
+    If they are for several datasets or the like, the verdict is about the first, and says so.
+    """
+    held = dict(takewhile(lambda item: item[0] != "difference", list(differences[0].items())[1:]))
+    best, *others = sorted((row for row in differences if all(row[name] == held[name] for name in held)), key=_rank)
+    run = ", ".join([_sizes(best), *(f"{name} {value}" for name, value in held.items())])
+    trend, where = (trends or {}).get(best[column]), f"at {place} ({run})"
     arm, reference = (_named(each, column) for each in (best[column], reference))
     rival = f"{arm}, the best of the others," if others else arm
     amount = f"{best['difference']:+.2%} against {reference} (95%: {best['low']:+.2%} to {best['high']:+.2%})"

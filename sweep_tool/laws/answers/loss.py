@@ -13,7 +13,7 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import recipes, wording
 from sweep_tool.laws.answers.answers import Answers, Limits, as_rows, with_numbers
-from sweep_tool.laws.answers.choices import choices_of
+from sweep_tool.laws.answers.choices import as_given, choices_of
 from sweep_tool.laws.answers.differences import MARGIN, Differences
 from sweep_tool.laws.answers.effects import largest_run
 from sweep_tool.laws.answers.figure import panels_for
@@ -143,11 +143,13 @@ class FittedLaw(Answers):
         """Return the rows of `difference` for these values, which are given by key."""
         (_, reference), *others = self.run_of_each_arm(given, limits).items()
         sizes = {ARGUMENT_OF_ROLE[role]: reference[role] for role in (*self.known_sizes, "C") if role in reference}
+        held = [each for each in self.law.held(has_memory=bool(limits.memory)) if not each.is_arms]
+        where = {each.name: as_given(each, reference[each.key]) for each in held}  # such as the dataset
         found = []
         for arm, run in others:
             doubt = self.timing.doubt_of_ratio(run, reference, limits.setup) if limits.gpu_hours else 0.0
             difference = self.differences.between(run, reference, margin=margin, confidence=confidence, doubt=doubt)
-            found.append({self.estimate.columns[ARMS]: arm, **difference, **sizes})
+            found.append({self.estimate.columns[ARMS]: arm, **where, **difference, **sizes})
         return found
 
     def difference(self, asked: pd.DataFrame, limits: Limits, margin: float) -> pd.DataFrame:
