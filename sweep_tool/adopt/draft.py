@@ -67,6 +67,11 @@ class Draft:
     questions: dict[str, str] = field(default_factory=dict)  # for each unknown parameter, why it is
     notes: list[str] = field(default_factory=list)  # on what was changed, and what could not be carried over
 
+    @property
+    def arithmetic(self) -> list[str]:
+        """The derived names that are worked out, and not looked up."""
+        return [name for name in self.derive if name not in self.tables]
+
     def new_name(self, wish: str) -> str:
         name = wish.lower() + ("_name" if wish.lower() in _TAKEN else "")
         while any(name in section for section in (self.params, self.grid, self.zip, self.derive)):

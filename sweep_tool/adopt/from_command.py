@@ -26,13 +26,14 @@ _LARGEST_INPUT = 100 << 20  # bytes; an input is read whole at every plan
 _SHORTEST_SECRET = 20  # a shorter value, as of --pad_token, is taken for an ordinary one
 
 _IS = r"[ :=]+(?P<{}>-?[\d.]+(?:[eE][-+]?\d+)?|nan|inf)"
-_OTHER_LOSSES = ("best", "min", "lowest", "initial", "previous", "z", "aux", "auxiliary", "router", "balancing", "kl")
+_OTHER_LOSSES = ("best", "lowest", "initial", "previous", "z", "aux", "auxiliary", "router", "balancing", "kl")
 _ITSELF = "".join(f"(?<!{word} )" for word in _OTHER_LOSSES)  # and not, say, the best val loss so far
-_NO_RATE = "(?<!per )(?<!s/)(?<!sec/)(?<!time/)"  # as in ms/step
+_ITSELF += r"(?<!\D min )(?<!^min )"  # after a number, those are minutes
+_NO_RATE = r"(?<!per )(?<!\bs/)(?<!\bms/)(?<!sec/)(?<!time/)(?<!tokens/)(?<!samples/)"  # as in ms/step
 _VALIDATION = "(?:val|valid|validate|validation|eval|evaluation|dev)"
 _KIND = "(?:(?:ce|cross_?entropy|lm)[ _]?)?"
 _PATTERNS = (
-    rf"(?i)^.*?{_NO_RATE}\b(?:global_step|step|iter|iteration)\b[ :=]+(?P<step>\d+(?:,\d{{3}})*k?)(?!\.?\d|\w)",
+    rf"(?i)^.*?{_NO_RATE}\b(?:global_step|step|iter|iteration)\b[ :=]+(?P<step>\d+(?:,\d{{3}})*k?)(?:\.0)?(?!\.?\d|\w)",
     # A plain "loss" is a validation loss if it follows such a word anywhere in its line, as in fairseq's logs.
     rf"(?i){_ITSELF}(?:\b{_VALIDATION}(?:[_/]{_KIND}|\b(?:(?!train|test|best).)*?(?<![\w/])(?<!z )(?<!aux ))loss"
     rf"|\bloss[ _/]{_VALIDATION}|\bloss train\S* \S+ val){_IS.format('val_loss')}",

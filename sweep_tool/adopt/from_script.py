@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from sweep_tool.adopt.branches import keep_only
 from sweep_tool.adopt.draft import REFERENCE, Draft, reference
 from sweep_tool.adopt.from_command import sweep_from
 from sweep_tool.adopt.sbatch_lines import read_job
@@ -34,6 +35,8 @@ def sweep_from_script(path: Path) -> Draft:
     if training is None:
         raise Origin(str(path)).error("has no command that sweep takes for training; give it: sweep init -- COMMAND")
     skipped = [*shell.skipped, *_carry_over(statements, training, shell)]
+    if axis := keep_only(training.points, draft):
+        skipped.append((training.line, f"only some values of {axis} run this command, so the others were left out"))
     try:
         sweep_from(training.words, draft, _variables(training, shell))
     except SweepError as error:
@@ -64,7 +67,9 @@ def _unwrapped(statement: Statement, shell: Shell) -> list[Statement]:
     shell.statements = []
     shell.follow(text, statement.line)
     return [
-        inner._replace(words=before + inner.words, exported=statement.exported | inner.exported)
+        inner._replace(
+            words=before + inner.words, exported=statement.exported | inner.exported, points=statement.points
+        )
         if TRAINS.fullmatch(_program(inner, shell.draft))
         else inner
         for inner in shell.statements

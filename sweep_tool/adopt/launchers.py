@@ -78,7 +78,9 @@ def _ask_for(draft: Draft, key: str, word: Any) -> None:
     """What the script's #SBATCH lines ask for stands in for a number that is known only inside the job."""
     count = typed(str(draft.example(word))) if word else None
     if isinstance(count, int):
-        draft.resources[key] = word if referred_to(word) in (*draft.params, *draft.grid, *draft.zip) else count
+        draft.resources[key] = (
+            word if referred_to(word) in (*draft.params, *draft.grid, *draft.zip, *draft.derive) else count
+        )
     elif word and word != "cpu" and key not in draft.resources:
         draft.resources[key] = UNKNOWN
         draft.notes.append(f"fill in resources.{key}: the command works that out only as it starts")

@@ -4,11 +4,8 @@ A variable with a plain value becomes a parameter, arithmetic becomes `derive`, 
 an axis. Whatever only a shell could work out becomes a parameter that the user must fill in.
 """
 
-import ast
-import operator
 import os
 import re
-from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -16,7 +13,9 @@ import tree_sitter
 import tree_sitter_bash
 from tree_sitter import Node
 
-from sweep_tool.adopt.branches import assign_at_each, at, points_along, varying_in
+from sweep_tool.adopt.arithmetic import evaluate
+from sweep_tool.adopt.branches import Point, assign_at_each, at, points_along, take_as_example, varying_in
+from sweep_tool.adopt.conditions import holds, succeeds, tests_of
 from sweep_tool.adopt.draft import REFERENCE, Draft, reference, referred_to, typed
 from sweep_tool.errors import Origin
 from sweep_tool.spec.secrets import SECRET_NAME
@@ -30,14 +29,6 @@ _PLAIN = re.compile(r"\w[\w.+-]*")
 _A_FILE = re.compile(r".*\.[A-Za-z]+")
 _EXPANSION = re.compile(r"\$\{?(?P<name>\w+)(?:\[(?P<index>[^\]]+)\])?(?::?[-=](?P<default>.*))?\}?", re.S)
 _GROUPS = ("program", "list", "pipeline", "do_group", "compound_statement", "subshell", "variable_assignments")
-_ARITHMETIC: dict[type, Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-}
-_COMPARISONS = {"-lt": operator.lt, "-le": operator.le, "-gt": operator.gt, "-ge": operator.ge}
 _LONGEST = 1 << 20  # characters of one value
 _MOST_STATEMENTS = 20_000
 
@@ -47,20 +38,11 @@ class Statement(NamedTuple):
     exported: dict[str, str]  # at that point
     line: int
     source: str
+    points: list[Point]  # the only ones of an axis that run it. It is empty if all do.
 
 
 def _source(node: Node) -> str:
     return (node.text or b"").decode()
-
-
-def _tests_of(node: Node) -> list[Node]:
-    """Return the parts of a statement that decide which way it goes."""
-    if node.type == "if_statement":
-        clauses = [node, *(each for each in node.children if each.type == "elif_clause")]
-        return [clause.named_children[0] for clause in clauses]
-    if node.type == "case_statement":
-        return node.children_by_field_name("value")[:1]
-    return [each for each in node.children if node.type == "list" and each.type == "test_command"]
 
 
 def shown(source: str) -> str:
@@ -105,12 +87,17 @@ class Shell:
             raise Origin(self.file).error(f"runs more than {_MOST_STATEMENTS:,} statements; give the command alone")
         if self._depends_on_the_point(node):
             self._at_each_point(node)
-        elif node.type in _GROUPS:
+        else:
+            self._follow(node)
+
+    def _follow(self, node: Node) -> None:
+        """Follow a statement the one way that it goes with the present values."""
+        if node.type in _GROUPS:
             for child in node.children:
-                if child.type == "||":  # the rest is for when something fails
-                    break
-                if child.type == "&&" and self._is_unmet(child.prev_sibling):
-                    break
+                if child.type in ("&&", "||") and child.prev_sibling:
+                    needed = child.type == "&&"
+                    if succeeds(child.prev_sibling, self._compared) is not needed:
+                        break
                 self._statement(child)
         elif node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
             self._statement(body)
@@ -141,38 +128,59 @@ class Shell:
         return len(courses) != 1
 
     def _varying_tested(self, node: Node) -> set[str]:
-        words = (word for test in _tests_of(node) for word in re.findall(r"[A-Za-z_]\w*", _source(test)))
+        words = (word for test in tests_of(node) for word in re.findall(r"[A-Za-z_]\w*", _source(test)))
         return varying_in(("".join(self.variables.get(word, "")) for word in words), self.draft) - self._held
 
     def _course(self, node: Node) -> tuple[object, ...]:
         """Return what each of a statement's tests comes to. None is undecided."""
         if node.type == "case_statement":
-            return (str(self.draft.example(self._text(_tests_of(node)[0]))),)
-        return tuple(map(self._holds, _tests_of(node)))
+            return (self._compared(tests_of(node)[0]),)
+        return tuple(holds(test, self._compared) for test in tests_of(node))
 
     def _at_each_point(self, node: Node) -> None:
-        """Keep what such a statement assigns. What it runs is left out, since that is not for every point."""
-        names = self._varying_tested(node)
-        why = f"line {self._line(node)} sets it by {' and '.join(sorted(names))}; write it under derive instead"
-        if not (points := points_along(names, self.draft)):
+        """Keep what such a statement assigns at each point, and its commands with the points that run them."""
+        names, line = self._varying_tested(node), self._line(node)
+        by_what = " and ".join(sorted(names))
+        why = f"line {line} sets it by {by_what}; write it under derive instead"
+        points = points_along(names, self.draft)
+        commands = self._commands_of(node, points) if TRAINS.search(_source(node)) else []
+        if not points:
             for name in dict.fromkeys(re.findall(r"(?:^|[\s;)])([A-Za-z_]\w*)\+?=", _source(node))):
                 self.variables[name] = self.draft.unknown(name, why)
-            self.skipped.append((self._line(node), f"{shown(_source(node))} was left out"))
+            self.statements += commands
+            self.skipped.append(
+                (line, f"which way this goes depends on {by_what}; it was followed for the first point")
+            )
             return
         statements, skipped, held = list(self.statements), list(self.skipped), self._held
         self._held = held | points[0].keys()
-        assign_at_each(points, lambda: self._statement(node), self.variables, self.draft, why)
-        left_out = [(each.line, f"{shown(each.source)} was left out") for each in self.statements[len(statements) :]]
-        self.statements, self.skipped, self._held = statements, skipped + left_out, held
+        extended = assign_at_each(points, lambda: self._follow(node), self.variables, self.draft, why)
+        run = [] if commands else self.statements[len(statements) :]
+        left_out = [(each.line, f"{shown(each.source)} was left out") for each in run]
+        left_out += [(line, f"what it adds to {name} depends on {by_what}, and was left out") for name in extended]
+        self.statements, self.skipped, self._held = statements + commands, skipped + left_out, held
 
-    def _is_unmet(self, node: Node | None) -> bool:
-        return node is not None and node.type == "test_command" and not self._holds(node)
+    def _commands_of(self, node: Node, points: list[Point]) -> list[Statement]:
+        """Return each command that a statement runs, as the first point to get there has it."""
+        statements, skipped, variables = self.statements, list(self.skipped), dict(self.variables)
+        examples = dict(self.draft.examples)
+        found: dict[tuple[int, str], Statement] = {}
+        for point in points or [{}]:
+            self.statements = []
+            take_as_example(point, self.draft)
+            self._follow(node)
+            self.variables = dict(variables)
+            for each in self.statements:
+                found.setdefault((each.line, each.source), each._replace(points=[])).points.append(point)
+        self.draft.examples |= examples
+        self.statements, self.skipped, self.variables = statements, skipped, variables
+        return list(found.values())
 
     def _declare(self, node: Node) -> None:
         for child in node.named_children:
             name = _source(child.child_by_field_name("name") or child)
             if name in ("PATH", "LD_LIBRARY_PATH"):  # the worker needs these too, so they are set-up
-                self.statements.append(Statement(["export"], {}, self._line(node), f"export {_source(child)}"))
+                self.statements.append(Statement(["export"], {}, self._line(node), f"export {_source(child)}", []))
                 continue
             if child.type == "variable_assignment":
                 self._assign(child)
@@ -209,7 +217,7 @@ class Shell:
         exported = {name: value for name, value in self.variables.items() if name in self.exported}
         plain = {name: value for name, value in exported.items() if isinstance(value, str)}
         if words:
-            self.statements.append(Statement(words, plain, self._line(node), _source(node)))
+            self.statements.append(Statement(words, plain, self._line(node), _source(node), []))
 
     def _if(self, node: Node) -> None:
         clauses = [node, *(each for each in node.children if each.type in ("elif_clause", "else_clause"))]
@@ -217,48 +225,32 @@ class Shell:
             parts = [each for each in clause.named_children if not each.type.endswith("_clause")]
             if clause.type != "else_clause":
                 condition, *parts = parts
-                holds = self._holds(condition)
-                how = "cannot be decided here, and was taken as false" if holds is None else f"is {str(holds).lower()}"
+                found = holds(condition, self._compared)
+                how = "cannot be decided here, and was taken as false" if found is None else f"is {str(found).lower()}"
                 self.skipped.append((self._line(clause), f"{shown(_source(condition))} {how}, at every point"))
-                if not holds:
+                if not found:
                     continue
             for part in parts:
                 self._statement(part)
             return
 
     def _case(self, node: Node) -> None:
-        (subject,) = _tests_of(node)
-        value = str(self.draft.example(self._text(subject)))
+        (subject,) = tests_of(node)
+        value = self._compared(subject)
         if REFERENCE.search(value):
             self.skipped.append((self._line(node), f"{shown(_source(node))} cannot be decided here, and was left out"))
             return
         self.skipped.append((self._line(node), f"{shown(_source(subject))} is {value}, at every point"))
         for item in (each for each in node.children if each.type == "case_item"):
             patterns = item.children_by_field_name("value")
-            if any(fnmatchcase(value, str(self.draft.example(self._text(each)))) for each in patterns):
+            if any(fnmatchcase(value, self._compared(each)) for each in patterns):
                 for part in (each for each in item.named_children if each not in patterns):
                     self._statement(part)
                 return
 
-    def _holds(self, node: Node) -> bool | None:
-        """A test of a file is undecided. It usually looks for a checkpoint, which a new run does not have."""
-        parts = [each for each in node.children if each.type not in ("[", "]", "[[", "]]")]
-        if node.type == "test_command" and len(parts) == 1:
-            return self._holds(parts[0])
-        kind = _source(parts[-2]) if node.type in ("unary_expression", "binary_expression") else None
-        if kind in ("&&", "||", "!"):
-            found = [self._holds(each) for each in parts if each.is_named]
-            return None if None in found else {"&&": all(found), "||": any(found), "!": not found[0]}[kind]
-        values = [str(self.draft.example(self._text(each))) for each in parts[-3::2] or parts[-1:]] if kind else []
-        if kind in ("-z", "-n") and not REFERENCE.search(values[-1]):
-            return (values[-1] == "") == (kind == "-z")
-        if len(values) != 2 or any(REFERENCE.search(value) or "*" in value for value in values):
-            return None
-        if kind in ("=", "==", "-eq", "!=", "-ne"):
-            return (values[0] == values[1]) == (kind in ("=", "==", "-eq"))
-        return (
-            _COMPARISONS[kind](*map(int, values)) if kind in _COMPARISONS and all(map(str.isdecimal, values)) else None
-        )
+    def _compared(self, node: Node) -> str:
+        """Return a word's present value. A number is spelt in one way, since `1e-3` has become 0.001 in an axis."""
+        return str(typed(str(self.draft.example(self._text(node)))))
 
     def _for(self, node: Node) -> None:
         name, body = _source(node.children[1]), node.children[-1]
@@ -357,7 +349,8 @@ class Shell:
     def _item(self, name: str, items: list[str], index: str) -> str | None:
         """An item that depends on the array's task has a value for each task."""
         expression = self._expression(index)
-        numbers = [self._evaluate(expression, task) for task in range(len(self.tasks) or 1)] if expression else [None]
+        tasks = points_along(self.draft.zip, self.draft) or [{}]
+        numbers = [evaluate(expression, self.draft, task) for task in tasks] if expression else [None]
         chosen = [items[number] for number in numbers if number is not None and 0 <= number < len(items)]
         if len(chosen) < len(numbers):
             return None
@@ -387,27 +380,9 @@ class Shell:
         text = text[3:-2] if text.startswith("$((") else text
         return text.replace("/", "//") if re.fullmatch(r"[\w +*/%()-]+", text) else None
 
-    def _evaluate(self, expression: str, task: int = 0) -> int | None:
-        def value_of(node: ast.expr) -> int:
-            match node:
-                case ast.Constant(int(number)):
-                    return number
-                case ast.Name(name) if name in self.draft.derive and name not in self.draft.tables:
-                    return value_of(ast.parse(self.draft.derive[name], mode="eval").body)
-                case ast.Name(name):
-                    return int(self.draft.zip[name][task] if name in self.draft.zip else self.draft.examples[name])
-                case ast.BinOp(left, kind, right):
-                    return _ARITHMETIC[type(kind)](value_of(left), value_of(right))
-            raise ValueError(expression)
-
-        try:
-            return value_of(ast.parse(expression, mode="eval").body)
-        except (KeyError, ValueError, SyntaxError, ZeroDivisionError, RecursionError):
-            return None
-
     def _derived(self, source: str, wish: str) -> str | None:
         expression = self._expression(source)
-        value = self._evaluate(expression) if expression else None
+        value = evaluate(expression, self.draft, {}) if expression else None
         if expression is None or value is None:
             return None
         name = self.draft.new_name(wish)

@@ -10,6 +10,7 @@ from conftest import outside
 from sweep_tool.adopt.draft import Draft
 from sweep_tool.adopt.from_command import sweep_from
 from sweep_tool.adopt.from_script import sweep_from_script
+from sweep_tool.choose.registry import make_plan
 from sweep_tool.errors import SweepError
 from sweep_tool.run.metrics.output import Extractor
 from sweep_tool.spec.schema.trainer import MetricSources
@@ -105,6 +106,7 @@ def test_overrides_may_follow_flags(project):
         ("step 9 | router loss 0.01 | lm loss 2.25", {"step": 9, "loss": 2.25}),
         ("step 310 | loss 2.5 | ms/step 340\ntime per iter: 340 ms\nloss 2", {"step": 310, "loss": 2}),
         ("train/step 10k, loss 2.5, step: 0.34s", {"step": 10_000, "loss": 2.5}),
+        ("metrics/step 100.0 | 3.2 min val loss 2.5 | min val loss 2", {"step": 100, "val_loss": 2.5}),
         ("{'eval_loss': '2.5'}", {"step": None, "val_loss": 2.5}),
     ],
 )
@@ -162,6 +164,8 @@ def test_a_job_script_comes_over_and_none_of_it_runs(project):
     "choice",
     [
         'if [ "$SIZE" = small ]; then W=256; elif [[ $SIZE == base ]]; then W=512; else W=1024; fi',
+        "[ $SIZE = small ] && W=256 || W=512\n[[ $SIZE != l* ]] || W=1024",
+        "W=512; if [ $SIZE != base ] && [ $SIZE != large ]; then W=256; fi; [ $SIZE = large ] && W=1024",
         'case $SIZE in small|tiny) W=256 ;; "base") W=512;; l*) W=1024 ;; *) exit 1 ;; esac',
         "W=256; [ $SIZE = base ] && W=512\nif [ $SIZE = large ]; then W=1024; fi",
     ],
@@ -189,6 +193,38 @@ def test_a_choice_that_cannot_be_carried_over_is_asked(project, choice):
         project, f"for A in 1 2; do for B in 1 2; do\n{choice}\npython t.py --a $A --b $B --x $X\ndone; done"
     )
     assert file["params"] == {"x": "???"} and "line 2 sets it by a" in notes
+
+
+@pytest.mark.parametrize(
+    ("values", "body", "expected", "note"),
+    [
+        ("1e-3 3e-4", "case $V in 1e-3) W=1;; 3e-4) W=2;; *) W=3;; esac; python t.py --w $W", ["--w 1", "--w 2"], ""),
+        (
+            "1 2",
+            "T=$((V * 8)); if [ $T -gt 9 ]; then W=$((T + 1)); else W=0; fi; python t.py --w $W",
+            ["--w 0", "--w 17"],
+            "",
+        ),
+        ("1 2", "if [ $V -ne 1 ]; then python t.py --v $V; fi", ["--v 2"], "only some values of v"),
+        ("1 2", "case $V in 1) python t.py --v $V;; 2) python t.py;; esac", ["--v 1"], "only some values of v"),
+        ("1 2", "if [ $V = 1 ]; then W=3; python a.py; else W=4; fi\npython t.py --w $W", ["--w 3", "--w 4"], "a.py"),
+        (
+            "1 2",
+            'A="--v $V"; [ $V = 2 ] && A="$A --fused"; python t.py $A',
+            ["--v 1", "--v 2"],
+            "adds to A depends on v",
+        ),
+    ],
+)
+def test_other_choices_in_a_loop(project, values, body, expected, note):
+    _, notes = adopt(project, f"for V in {values}; do\n{body}\ndone")
+    assert commands(project) == [f"python t.py {flags}" for flags in expected] and note in notes
+
+
+def test_the_gpus_may_follow_the_size(project):
+    body = "case $S in a) G=1;; b) G=8;; esac\ntorchrun --nproc_per_node=$G t.py --s $S"
+    adopt(project, f"#SBATCH -p gpu\nfor S in a b; do\n{body}\ndone")
+    assert [point.run.resources.gpus for point in make_plan(project.file).points] == [1, 8]
 
 
 def test_a_test_for_a_points_own_file_is_still_false(project):
