@@ -131,14 +131,16 @@ def test_an_abort_after_the_last_step(tmp_path, code, options, state):
 def test_by_default_a_step_that_rests_for_an_hour_has_stalled_once(tmp_path):
     story = Story(tmp_path)
 
-    def stall(after, can_resume=True, has_finished=False):
-        return StallWatch(story.run, story.attempt).stall(time.time() + after, lambda: can_resume, lambda: has_finished)
+    def stall(after, can_resume=True, has_shown_its_sign=False):
+        return StallWatch(story.run, story.attempt).stall(
+            time.time() + after, lambda: can_resume, lambda: has_shown_its_sign
+        )
 
     story.begin([10])
     assert (stall(3500), stall(3700), stall(3700, can_resume=False)) == (None, "stalled: at step 10 for 1h 00m", None)
     story.report([100])
     assert stall(9000) is None  # its last evaluation may take long
-    assert (stall(3500, has_finished=True), stall(3700, has_finished=True)[:7]) == (None, "stalled")
+    assert (stall(3500, has_shown_its_sign=True), stall(3700, has_shown_its_sign=True)[:7]) == (None, "stalled")
     story.train([10], KILLED)
     story.begin([10])
     assert stall(9000) is None  # and so may this one
@@ -172,6 +174,7 @@ def test_a_run_that_hangs_after_its_result_is_done(project, saves, attempts):
     project.write("sweep.yaml", json.dumps({"trainer": trainer, "metric": "loss"}))
     project.launch()
     assert [(row["state"], row["attempts"], row["held"]) for row in project.rows()] == [("done", attempts, False)]
+    assert project.rows()[0]["reason"].startswith("after it had finished: stalled")
 
 
 def test_an_error_that_the_trainer_survived_is_not_blamed_for_a_later_crash(tmp_path):

@@ -40,6 +40,7 @@ class Exit:
     diverged: bool = False  # its `diverged` sign is met
     killed_for_memory: bool = False
     last_step: float | None = None  # that it should reach
+    stall: str | None = None  # for which it was ended after it had finished, so that its `code` is not its own
     survived: Mapping[Path, int] = field(default_factory=dict)  # the bytes of each log after which it still trained
 
     @property
@@ -81,7 +82,7 @@ def judge(attempt: Attempt, seen: Exit, last: LastValues) -> StopNote:
         if step < seen.last_step - 1 and not ended_by_itself_twice:  # a trainer may count its steps from 0
             reason = f"resumed and exited 0 without a report, at step {step:g} of {seen.last_step:g}"
             return StopNote(State.FAILED, reason)
-    return StopNote(State.DONE, "")
+    return StopNote(State.DONE, f"after it had finished: {seen.stall}" if seen.stall else "")
 
 
 def _hint(seen: Exit, last: LastValues) -> str:
@@ -130,7 +131,7 @@ def conclude(
         state=note.state,
         attempt=attempt.number,
         reason=note.reason or None,
-        exit_code=cause.code if isinstance(cause, Exit) else None,
+        exit_code=cause.code if isinstance(cause, Exit) and not cause.stall else None,
         ended=time.time(),
         seconds=round(before.seconds + seconds, 3),
         gpu_seconds=round(before.gpu_seconds + seconds * claim.gpus, 3),

@@ -108,14 +108,14 @@ class StallWatch:
     def is_due(self) -> bool:
         return time.monotonic() >= self.next_look
 
-    def stall(self, now: float, can_resume: Callable[[], bool], has_finished: Callable[[], bool]) -> str | None:
+    def stall(self, now: float, can_resume: Callable[[], bool], has_shown_its_sign: Callable[[], bool]) -> str | None:
         """Say how the trainer has stalled, if it has."""
         self.interval = min(1.5 * self.interval, self.longest_interval)
         self.next_look = time.monotonic() + self.interval
         self._follow_the_step()
         if self.step is None or (self.last_step and self.step >= self.last_step - 1):
             limit = self.limit or _DEFAULT_STALL
-            is_stuck = now - last_activity(self.attempt) > limit and (self.limit or has_finished())
+            is_stuck = now - last_activity(self.attempt) > limit and (self.limit or has_shown_its_sign())
             return f"stalled: no output and no metrics for {span(limit)}" if is_stuck else None
         limit = self.limit or max(_DEFAULT_STALL, _PAUSES * self.longest_pause)
         if now - self.moved > limit and (self.limit or (can_resume() and not self._has_paused_here_before())):

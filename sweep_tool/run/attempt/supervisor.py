@@ -185,12 +185,12 @@ class Supervisor:
         elif self.recorder and (fault := self.recorder.outputs.fault(self._other_runs)):
             self.stop(self._stop_the_launch(fault))
         elif self.stall_watch.is_due() and (
-            stall := self.stall_watch.stall(self.store.now(), self._has_checkpoint, self._has_finished)
+            stall := self.stall_watch.stall(self.store.now(), self._has_checkpoint, self._has_shown_its_sign)
         ):
             self.stop(StopNote(State.FAILED, stall, is_mishap=True))
 
-    def _has_finished(self) -> bool:
-        return has_finished(self._exit(), last_values(self.task.attempt))
+    def _has_shown_its_sign(self) -> bool:
+        return bool(self._exit().finished)
 
     def _has_checkpoint(self) -> bool:
         return has_checkpoint(self.task.run, self.task.attempt, self.values)
@@ -211,7 +211,8 @@ class Supervisor:
     def _cause(self) -> StopNote | Exit:
         """Return what decides the attempt's state: why it was stopped, or else how its trainer exited."""
         if self.note:
-            return replace(self._exit(), code=0) if self._finished_anyway(self.note) else self.note
+            stall = self.note.reason if self.note.is_mishap else None
+            return replace(self._exit(), code=0, stall=stall) if self._finished_anyway(self.note) else self.note
         seen = self._exit()
         return self._fallback(seen) or seen
 
@@ -219,9 +220,9 @@ class Supervisor:
         """Say whether a trainer that was asked to stop went on to its end, or had only hung after it."""
         if not self.capture or not self.guard.holds():  # another attempt may have begun
             return False
-        has_hung = note.is_mishap and (self._exit().finished or not self._may_save_in_another_attempt())
+        has_hung = note.is_mishap and (self._has_shown_its_sign() or not self._may_save_in_another_attempt())
         ended_well = note.state != State.FAILED and all(code == 0 for code in self.codes)
-        return bool(has_hung or ended_well) and self._has_finished()
+        return bool(has_hung or ended_well) and has_finished(self._exit(), last_values(self.task.attempt))
 
     def _may_save_in_another_attempt(self) -> bool:
         """A trainer that hangs after its last step may not have saved its last checkpoint, so it gets one more try."""
