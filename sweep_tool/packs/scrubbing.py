@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
+from sweep_tool.spec.language.values import parse_number
 from sweep_tool.spec.secrets import MAY_BE_SECRET, SECRET_NAME, SHORTEST_SECRET
 
 _HIDDEN = b"__hidden__"  # which needs no quotes in YAML or a shell
@@ -35,23 +36,31 @@ _SECRETS = {
         b"private key-----": rb"(?P<secret>(?:[\w+/=\s]|\\n)+)-----end",
         b"hf_": rb"(?<![a-z0-9_]hf_)(?P<secret>[a-z0-9]{30,})",
         b"ghp_": rb"(?P<secret>[a-z0-9]{30,})",
-        b"sk-": rb"(?<![a-z0-9_-]sk-)(?=[\w-]*[a-z0-9]{16})(?P<secret>[\w-]{32,})",
+        b"sk-": rb"(?<![a-z0-9_-]sk-)(?=[\w-]*(?:[a-z0-9]{16}|-[0-9a-f]{12}))(?P<secret>[\w-]{32,})",
     }.items()
 }
 
 
+_NAMES_A_PLACE = re.compile(r"_(DIR|PATH|FILE|FOLDER)$", re.I)
+_LIKE_A_KEY = r"(?=.*\d)(?=.*[A-Za-z0-9]{12})(?!/)[\w+/=-]{16,}"
 _ASSIGNMENT = re.compile(r"""^\s*(?:export\s+)?(\w+) ?= ?(["']?)([^"'$`\n]+?)\2\s*(?:\s#.*)?$""", re.M)
 
 
 def assigned_in(script: bytes) -> list[tuple[str, str]]:
-    """Return the variables that a shell script or a `.env` file sets to plain text, each with its value."""
-    return [(name, value) for name, _, value in _ASSIGNMENT.findall(os.fsdecode(script))]
+    """Return the variables that a shell script or a `.env` file sets to plain text, each with its value.
+
+    A value that is one ordinary word, such as `password`, is left out: hiding that everywhere would break code.
+    """
+    found = _ASSIGNMENT.findall(os.fsdecode(script))
+    return [(name, value) for name, _, value in found if not re.fullmatch(r"[A-Za-z_]{1,19}", value)]
 
 
 def secrets_among(variables: Iterable[tuple[str, str]]) -> Iterator[str]:
     for name, value in variables:
+        if _NAMES_A_PLACE.search(name) or parse_number(value) is not None:
+            continue
         is_named_so = SECRET_NAME.search(name) and len(value) >= SHORTEST_SECRET and not value.startswith(("/", "<"))
-        if is_named_so or (MAY_BE_SECRET.search(name) and re.fullmatch(r"(?=.*\d)(?!/)[\w+/=-]{16,}", value)):
+        if is_named_so or (MAY_BE_SECRET.search(name) and re.fullmatch(_LIKE_A_KEY, value)):
             yield value
 
 

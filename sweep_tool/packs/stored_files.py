@@ -68,7 +68,7 @@ class StoredFiles:
         folder, manifest = launch.path.relative_to(self.store.path), launch.manifest
         portable = replace(
             manifest,
-            overrides=portable_overrides(manifest.overrides),
+            overrides=[] if launch.id in self.study.borrowed else portable_overrides(manifest.overrides),
             executor={"kind": manifest.executor_kind},
             locations={name: f"${{{name}}}" for name in manifest.locations},
             snapshot=_packed_name(manifest.snapshot),

@@ -123,5 +123,6 @@ def scrubber_for(study: Study) -> Scrubber:
 def _variables_in_files(study: Study) -> Iterator[tuple[str, str]]:
     scripts = (study.root / path for path in study.sources if path.suffix in (".sh", ".bash", ".zsh"))
     for path in (*scripts, *study.root.glob(".env*"), *study.root.glob("*.env")):
-        with suppress(OSError):  # it may be a folder, or a teammate's own file
-            yield from assigned_in(path.read_bytes())
+        if path.suffix not in (".example", ".sample", ".template"):
+            with suppress(OSError):  # it may be a folder, or a teammate's own file
+                yield from assigned_in(path.read_bytes())

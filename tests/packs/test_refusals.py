@@ -11,7 +11,7 @@ from conftest import Project
 
 from sweep_tool.errors import SweepError
 from sweep_tool.packs import archive
-from sweep_tool.packs.scrubbing import Scrubber
+from sweep_tool.packs.scrubbing import Scrubber, assigned_in, secrets_among
 from sweep_tool.packs.unpacking import unpack
 
 
@@ -149,3 +149,16 @@ def test_a_secret_is_hidden(text):
 )
 def test_numbers_and_code_stay_as_they_are(text):
     assert Scrubber({"/data": "root"}, []).scrub(text.encode()) == text.encode()
+
+
+def test_only_a_scripts_real_secrets_are_hidden_everywhere():
+    script = """
+    TOKEN_DIR=data/fineweb10B_gpt2
+    DATA_KEY=data/fineweb10B_gpt2
+    NUM_TOKEN=1000000000
+    DB_PASSWORD=password
+    export S3_SECRET='correct-horse'
+    WANDB_KEY=0a1b2c3d4e5f6a7b8c9d  # mine
+    """
+    assert list(secrets_among(assigned_in(script.encode()))) == ["correct-horse", "0a1b2c3d4e5f6a7b8c9d"]
+    assert Scrubber({"/data": "root"}, []).scrub(b"sk-lf-1a2b3c4d-5e6f-4a1b-8c2d-9e0f1a2b3c4d") == b"sk-__hidden__"
