@@ -30,7 +30,11 @@ def plan_of_text(project, text, *overrides):
 @pytest.mark.parametrize(
     ("role", "values", "names"),
     [
-        ("lr", [1e-3], "lr base_lr learning_rate optim.peak_lr optimizer/lr muon_lr LearningRate lr_peak lr_embed"),
+        (
+            "lr",
+            [1e-3],
+            "lr base_lr learning_rate optim.peak_lr optimizer/lr muon_lr LearningRate lr_peak lr_actor stage1_lr",
+        ),
         ("seed", [0, 1], "seed random_seed data_seed training.seed rng_seed replicate"),
         ("steps", [1000], "steps max_steps num_train_steps trainer.max_steps max_iters train-iters total_steps"),
         ("size", [1e8], "n_params model.n_params N num_parameters active_params"),

@@ -113,8 +113,8 @@ _A_PART = (
     r"ratio|embedding|embed|expert|norm|scale|weight|z|aux|time|hours|seconds|cost|log|logging|save|checkpoint|"
     r"decay|cooldown|scheduler|schedule|accum|accumulation|new|parent|teacher"
 )
-# These may follow `lr` in the name of a rate. After any other word, it may well be a setting of the schedule.
-_OF_A_RATE = r"max|peak|base|init\w*|start|value|mult\w*|scale|adamw?|muon|sgd|emb\w*|head|matrix|backbone|\w+coder|\d+"
+# A name such as `lr_knee` may be a rate or a setting of the schedule. Unless it ends so, only its values can tell.
+_ENDS_OF_A_RATE, _HIGHEST_RATE = ("lr", "rate", "learningrate", "max", "peak", "mult", "multiplier", "scale"), 0.1
 LAST_RATE = r"\b(min|final|end|last|lowest|terminal) ?(lr|learning rate)|\b(lr|learning rate) (min|final|end|floor)"
 _OF_THE_WHOLE = rf"^(?!.*\b({_A_PART}|max)\b).*"
 # Patterns over a name's words. The first that matches, and that suits the values, gives the role.
@@ -126,9 +126,9 @@ _TELLING_WORDS = {
     r"^(created|updated|date|host|timestamp)",
     Role.SEED: r"seed\b",
     Role.SCHEDULE: r"sched|cooldown|anneal|(?<!weight )(?<!weight)decay|"
-    rf"{LAST_RATE}|\b(phase|stage) ?\d+ lr|\blr (drop|gamma|power|hold|milestone|step)",
+    rf"{LAST_RATE}|\b(phase|stage) ?[2-9] lr|\blr (drop|gamma|power|hold|milestone|step)",
     Role.BATCH: r"\b(batch|batchsize|bs|bsz|gbs)\b",
-    Role.LR: rf"\b(lr|learning ?rate)($| ({_OF_A_RATE})\b)",
+    Role.LR: r"\b(lr|learning ?rate)\b(?! warmup)",
     Role.WEIGHT_DECAY: r"\b(weight ?decay|wd)\b",
     Role.MOMENTUM: r"\b(beta ?[12]|b[12]|momentum)\b",
     Role.HYPERPARAMETER: r"\b(warmup|eps|epsilon|clip|clipping|max grad norm|dropout|init (std|scale))\b",
@@ -188,6 +188,9 @@ def _could_all_be(guess: _Guess, name: str, values: Sequence[Any]) -> bool:
         return True
     if role is Role.PRECISION:
         return 2 * sum(map(is_width, values)) >= len(values)
+    may_be_no_rate = role is Role.LR and guess.evidence is _Evidence.WORD and words(name)[-1] not in _ENDS_OF_A_RATE
+    if may_be_no_rate and any(isinstance(value, int | float) and value > _HIGHEST_RATE for value in values):
+        return False
     if role is Role.GPU_KIND:  # a number under `gpu` is an index or a count
         return not any(isinstance(value, int | float) for value in values)
     if role is Role.STATE:

@@ -19,7 +19,7 @@ from sweep_tool.store.files import NOT_FOUND, short_hash
 
 _PACKAGE = Path(__file__).parents[1]
 # The code that decides what the index holds. After an upgrade that changes it, the old index must not be found.
-PLANNING_CODE = ("*.py", "spec/**/*.py", "planning/*.py", "status/*.py", "store/records.py")
+PLANNING_CODE = ("roles/*.py", "*.py", "spec/**/*.py", "planning/*.py", "status/*.py", "store/records.py")
 _NOT_PLANNED = ("fit", "expect", "stop", "notify", "wandb")  # the sections that decide nothing that `Points` holds
 
 
