@@ -166,9 +166,10 @@ class Versions:
         """
         own = {training for row in self.rows if row.is_current for training in self._trainings(row)}
 
-        def rank(training: _Training) -> tuple[bool, bool, bool]:
+        def rank(training: _Training) -> tuple[bool, ...]:
             is_outdated = bool(_differing(self._alike(training), self._present_as_sets))
-            return training not in own, is_outdated, self._receipt(training).is_unpacked
+            may_be_outdated = training.receipt not in self.evidence.up_to_date  # which is known without `today`
+            return training not in own, is_outdated, may_be_outdated, self._receipt(training).is_unpacked
 
         return self._sorted[min(self._sorted, key=rank)] if self._sorted else None
 

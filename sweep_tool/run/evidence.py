@@ -26,14 +26,23 @@ def read_evidence(owner: Owner, endings: Iterable[Ending | None], parents: Itera
     own_code = cache(lambda: read_sources(project.root, store.path).code)
     files = {pair for receipt in receipts.values() for pair in receipt.settings.items()}
     parents = {*parents, *(id for receipt in receipts.values() for id in receipt.parents)}
+    settings = {(file, digest): _digest_now(project.root / file, digest) for file, digest in files}
+    is_mixed = len({each.is_unpacked for each in receipts.values()}) > 1
+
+    def is_up_to_date(receipt: Receipt) -> bool:
+        return receipt.project_code == own_code() and all(
+            settings[pair] == pair[1] for pair in receipt.settings.items()
+        )
+
     return Evidence(
         receipts=receipts,
+        up_to_date={name for name, each in receipts.items() if is_mixed and is_up_to_date(each)},
         foreign={
             name
             for name, each in receipts.items()
             if not project.is_same(each.root, each.project_marks) and each.project_code != own_code()
         },
-        settings={(file, digest): _digest_now(project.root / file, digest) for file, digest in files},
+        settings=settings,
         parents_ended={id: last.ended for id in parents if (last := store.read_or_explain(id).ending)},
         accepted=store.accepted(owner.name).read(),
     )

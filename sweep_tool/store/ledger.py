@@ -61,6 +61,8 @@ class Evidence:
 
     receipts: Mapping[str, Receipt] = field(default_factory=dict)  # by name. One that is damaged is left out.
     foreign: Set[str] = frozenset()  # the receipts of runs that another project trained, with other code
+    # Where a pack has brought some of the receipts, those whose code and settings files are the project's today.
+    up_to_date: Set[str] = frozenset()
     # The digest that each settings file has now, by its path and its digest then. None if it cannot be read.
     settings: Mapping[tuple[str, str], str | None] = field(default_factory=dict)
     images: Mapping[str, str] = field(default_factory=dict)  # likewise; empty for an image that is no file

@@ -183,7 +183,7 @@ def test_secrets_in_the_projects_own_files_are_hidden_and_its_yaml_stays_valid(p
 
 def test_a_sweep_that_only_shares_a_run_stays_private(project, reviewer):
     project.toy("grid: {x: [1, 7.0625]}  # unpublished").rename("next.yaml")
-    project.run("launch", "next.yaml")
+    project.run("launch", "next.yaml", "x=1,7.0625")
     project.toy("grid: {x: [1, 2.5]}")
     project.launch()
     files = contents(path := packed(project))
@@ -296,6 +296,7 @@ def test_only_runs_that_differ_from_the_project_are_trained_again(project, colle
     assert [row["held"] for row in project.rows()] == [False, False, True]
     if takes_the_edit:
         project.write("toy.py", edited)
+        assert [row["held"] for row in project.rows()] == [True, True, False]
     project.launch("--retrain")
     assert len(project.events("start")) == (4 if takes_the_edit else 3)
     assert not any(row["held"] for row in project.rows())
