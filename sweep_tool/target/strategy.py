@@ -351,10 +351,10 @@ class Look:
         return self.candidates.scores(self.progress.results().values(), self.history)
 
     def _with_scores(self, forecasts: list[Forecast]) -> list[Forecast]:
-        if not (forecasts and self._tasks):
-            return forecasts
         goal_of, metric = {goal.name: goal for goal in self.chooser.goals}, self.chooser.sweep.spec.metric
-        found = [with_scores(each, goal_of.get(each.name), self.candidates.pool, self._tasks) for each in forecasts]
+        found = forecasts
+        if forecasts and self._tasks:
+            found = [with_scores(each, goal_of.get(each.name), self.candidates.pool, self._tasks) for each in found]
         return [in_units_of(metric.name, each) for each in found] if metric and metric.goal == "max" else found
 
     def _budget_forecast(self) -> BudgetForecast:

@@ -86,6 +86,9 @@ def read_scores(table: pd.DataFrame, options: Options) -> Scored:
         raise SweepError(f"score: no run has a value of {options.score} yet")
     if len(found.tasks) > MAX_TASKS:
         raise SweepError(f"score: {len(found.tasks):,} tasks are more than the limit of {MAX_TASKS}; name fewer")
+    taken = set(table.columns) - set(found.runs.columns)  # such as a score, whose role may have been declared
+    roles = {name: role for name, role in (options.roles or {}).items() if name not in taken}
+    found = replace(found, options=replace(found.options, roles=roles or None))
     if len(found.tasks) > 1:
         found.tasks.append(_mean_of(found.tasks))
     return found if _has_loss(found) else _with_scores_as_losses(found)
