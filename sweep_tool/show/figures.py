@@ -113,7 +113,8 @@ def _panels(fit: Fit, predictions: pd.DataFrame | None) -> list[panels.Panel]:
 def _with_predictions(panel: panels.Panel, predictions: pd.DataFrame | None) -> panels.Panel:
     if predictions is None or not isinstance(panel, panels.LossByCompute | panels.BestLossByCompute):
         return panel
-    given = predictions.reindex(columns=["n_params", "tokens", "flops", "loss", "low", "high", "observed"])
+    needed = ["n_params", "tokens", "flops", "loss", "low", "high", "observed"]
+    given = predictions.reindex(columns=predictions.columns.union(needed, sort=False))
     flops = third_size({"N": given.n_params, "D": given.tokens})["C"]
     marked = given.assign(flops=given.flops.fillna(flops)).dropna(subset=["flops", "loss"])
     return panel if marked.empty else replace(panel, predictions=marked)

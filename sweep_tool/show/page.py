@@ -71,6 +71,7 @@ class PageData:
             "written": time.strftime("%Y-%m-%d %H:%M:%S %Z"),
             "states": Counter({row.id: row.status.state.value for row in view.points}.values()),
             "ends": _ending_in(left) if left else None,
+            "chooses_runs": bool(view.sweep.spec.target or view.sweep.free),
             "where": self.where and redact(self.where),
             "left_out": len(view.unselected),
             "notes": [*self.outlooks.misses(view), *view.all_notes],

@@ -1,5 +1,6 @@
 """`allocate`: the best value of all that a question leaves open, within its limits."""
 
+import copy
 import json
 from functools import cache
 
@@ -39,6 +40,15 @@ def lowest(loss_at, smallest=1e7, largest=1e12):
     """Return the best size and its loss, by a search that is not the product's."""
     found = minimize_scalar(lambda log: loss_at(np.exp(log)), bounds=np.log([smallest, largest]), method="bounded")
     return np.exp(found.x), found.fun
+
+
+def test_a_recipe_survives_a_draw_whose_loss_overflows():
+    law = copy.deepcopy(over_four())
+    law._details["draws"]["h.lr_cost*D"][0] = 1e3
+    with np.errstate(over="ignore", invalid="ignore"):
+        recipe = law.allocate(1e24, memory="4G").iloc[0]
+    usual = over_four().allocate(1e24, memory="4G").iloc[0]
+    assert (recipe.bits, recipe.bits_low, recipe.bits_high) == (usual.bits, usual.bits_low, usual.bits_high)
 
 
 def test_a_whole_recipe_is_nearly_the_true_best_and_its_ranges_hold_it():

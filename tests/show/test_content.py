@@ -144,3 +144,46 @@ def test_another_budget_keeps_the_targets_memory_on_the_page_and_in_the_command(
     assert project.json("fit", "--flops", "1e23", "--ignore-target")["allocations"][0]["n_params"] > 5e9
     rate = next(value for name, value, _ in data["ladder"]["answers"][0]["recipes"][0]["lines"] if name == "eta")
     assert f"Best eta by scale. At the target (★): {rate}" in [each["title"] for each in data["law"]["figures"]]
+
+
+def finish_every_candidate(project, sweep, metrics_of):
+    project.toy(sweep)
+    for point in make_plan(project.file).points:
+        record(Store(project.store), {"id": point.run.id}, [{"step": 1, **metrics_of(**point.params)}])
+
+
+def plain_loss(n_params, tokens):
+    return 1.7 + 400 / n_params**0.34 + 410 / tokens**0.28
+
+
+@pytest.mark.slow
+def test_an_ablation_is_shown_for_the_targets_dataset_and_its_recipe_agrees_with_the_verdict(project):
+    sweep = """
+    grid: {algo: [adamw, muon], corpus: [code, web], n_params: [30M, 60M, 120M], tokens: [1B, 4B]}
+    fit: {compare: algo}
+    target: {at: {n_params: 3B, tokens: 60B, corpus: web}}
+    budget: {runs: 24}
+    """
+
+    def metrics_of(algo, corpus, **sizes):
+        return {"loss": plain_loss(**sizes) * (0.98 if algo == "muon" else 1) * (0.7 if corpus == "code" else 1)}
+
+    finish_every_candidate(project, sweep, metrics_of)
+    data = data_of(project)
+    (recipe,) = data["ladder"]["answers"][0]["recipes"]
+    assert data["law"]["verdict"].startswith("muon wins") and not any("algo" in note for note in recipe["notes"])
+    assert [effect["name"] for effect in data["effects"] if effect["is_arms"]] == ["algo"]
+    assert "Loss at the best recipe, corpus=web" in [each["title"] for each in data["law"]["figures"]]
+    assert data["law"]["held"] == {"corpus": "web"}
+    assert data["law"]["groups"][1]["band"][-1]["loss"] == pytest.approx(recipe["value"], rel=0.05)
+
+
+@pytest.mark.slow
+def test_a_metric_to_maximise_is_the_headline_at_every_budget(project):
+    sweep = "grid: {n_params: [30M, 100M, 300M], tokens: [1B, 3B, 10B]}\nroles: {hits: score}\n"
+    sweep += "target: {at: {flops: 1e21}}\nbudget: {runs: 9}"
+    finish_every_candidate(project, sweep, lambda **sizes: {"hits": math.exp(-plain_loss(**sizes) / 4)})
+    project.file.write_text(project.file.read_text().replace("metric: loss", "metric: {name: hits, goal: max}"))
+    target, *others = (answer["recipes"][0]["value"] for answer in data_of(project)["ladder"]["answers"])
+    assert others == sorted(others) and target == pytest.approx(others[2], rel=0.001)
+    assert target == pytest.approx(math.exp(-plain_loss(1.8e9, 9e10) / 4), rel=0.05)

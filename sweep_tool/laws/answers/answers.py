@@ -75,7 +75,11 @@ class Answers:
         """Add to each row of `asked` the best value of all that it leaves open."""
         raise self._predicts_no_loss()
 
-    def frontier(self, budgets: Iterable[float], group: str | None) -> pd.DataFrame:
+    def held_at(self, wanted: Mapping[str, Any]) -> dict[str, str]:
+        """Return the categories to draw a frontier for: those that are wanted, and the first dataset or the like."""
+        return {}
+
+    def frontier(self, budgets: Iterable[float], group: str | None, held: Mapping[str, str]) -> pd.DataFrame:
         """Return the lowest `loss` that each budget of `flops` can buy, between `low` and `high`."""
         raise self._predicts_no_loss()
 

@@ -160,9 +160,14 @@ def _level(variable: Labelled, options: Sequence[Option], intervals: Intervals) 
     runs = pd.DataFrame([option.run for option in firsts.values()])
     least_margins, _ = intervals.margins(runs)
     # Those margins take the law for linear, so they lend a level that is far behind a chance that no draw gives it.
-    drawn = np.log(intervals.law.loss(intervals.estimate.draws, runs))
+    drawn = np.log(np.nan_to_num(intervals.law.loss(intervals.estimate.draws, runs)))  # far out, a draw may overflow
     is_close = (least_margins <= 0) & (middle_95(drawn - drawn[:, :1])[0] < _CLOSE)
-    chosen, *rivals = itertools.compress(firsts, is_close)
+    chosen, *others = firsts
+    return level_among(variable, chosen, list(itertools.compress(others, is_close[1:])))
+
+
+def level_among(variable: Labelled, chosen: str, rivals: list[str]) -> ChosenValue:
+    """`rivals` are the other levels that may be as good."""
     low, *_, high = sorted([chosen, chosen, *rivals], key=variable.levels.index)
     choice = ChosenValue(variable.name, as_given(variable, chosen), as_given(variable, low), as_given(variable, high))
     if rivals:

@@ -13,7 +13,7 @@ import pandas as pd
 from sweep_tool.errors import SweepError
 from sweep_tool.laws.answers import recipes, wording
 from sweep_tool.laws.answers.answers import Answers, Limits, as_rows, with_numbers
-from sweep_tool.laws.answers.choices import as_given, choices_of
+from sweep_tool.laws.answers.choices import ChosenValue, as_given, choices_of, level_among
 from sweep_tool.laws.answers.differences import MARGIN, Differences
 from sweep_tool.laws.answers.effects import largest_run
 from sweep_tool.laws.answers.figure import panels_for
@@ -29,6 +29,7 @@ from sweep_tool.laws.model.law import Law
 from sweep_tool.laws.model.timing import Setup
 from sweep_tool.laws.options import ARMS
 from sweep_tool.laws.table.compute import ARGUMENT_OF_ROLE, SIZES
+from sweep_tool.laws.table.groups import label
 from sweep_tool.laws.uncertainty.intervals import Intervals
 
 
@@ -194,6 +195,8 @@ class FittedLaw(Answers):
         options = self.options(given, limits)
         assumed = set(self.law.sizes) - set(self.known_sizes)
         best, choices = options[0], choices_of(options, [*given, *assumed], self.intervals)
+        if self.is_comparison and (arm := self._arm_by_the_verdict(options)):
+            choices = [arm if choice.name == arm.name else choice for choice in choices]
         answer = {name: value for choice in choices for name, value in choice.columns.items()}
         answer |= {name: values.item() for name, values in self.outlook(pd.DataFrame([best.run])).items()}
         answer |= {name: values.item() for name, values in self.times(pd.DataFrame([best.run]), limits.setup).items()}
@@ -215,9 +218,30 @@ class FittedLaw(Answers):
             answer |= {kind: [each.name for each in choices if each.doubt == kind] for kind in ("undecided", "at_edge")}
         return answer
 
-    def frontier(self, budgets: Iterable[float], group: str | None) -> pd.DataFrame:
+    def _arm_by_the_verdict(self, options: list[recipes.Option]) -> ChosenValue | None:
+        """Pairs of runs tell arms apart better than the law does. Return None unless the options compare them."""
+        assert self.arms
+        runs = {str(each.run[self.arms.key]): each.run for each in reversed(options)}  # the best of each
+        chosen, reference = str(options[0].run[self.arms.key]), runs.pop(self.arms.reference, None)
+        if reference is None or not runs or not runs.keys() <= self.differences.contrasts.keys():
+            return None
+        found = {arm: self.differences.between(run, reference, margin=MARGIN) for arm, run in runs.items()}
+        bounds = {self.arms.reference: (0.0, 0.0)} | {arm: (each["low"], each["high"]) for arm, each in found.items()}
+        _, highest = bounds.pop(chosen)
+        return level_among(self.arms, chosen, [arm for arm, (low, _) in bounds.items() if low <= highest])
+
+    def held_at(self, wanted: Mapping[str, Any]) -> dict[str, str]:
+        found = {}
+        for each in (each for each in self.law.labelled if not each.is_arms):
+            if each.name in wanted and label(wanted[each.name]) in each.levels:
+                found[each.name] = label(wanted[each.name])
+            elif each.is_held:
+                found[each.name] = each.levels[0]
+        return found
+
+    def frontier(self, budgets: Iterable[float], group: str | None, held: Mapping[str, str]) -> pd.DataFrame:
         flops, given = list(budgets), {self.arms.key: group} if self.arms and group else {}
-        given = {each.key: each.levels[0] for each in self.law.held(has_memory=False) if not each.is_arms} | given
+        given |= {each.key: held[each.name] for each in self.law.labelled if each.name in held}
         runs = pd.DataFrame([self.options({**given, "C": budget}, Limits())[0].run for budget in flops])
         return pd.DataFrame({"flops": flops, **self.intervals.with_bounds(runs)})
 

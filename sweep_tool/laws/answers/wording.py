@@ -69,7 +69,9 @@ def recipe_lines(recipe: Mapping[str, Any]) -> list[RecipeLine]:
             bounds += f", on {recipe['gpu_kind']}"
         lines.append(RecipeLine("time" if name == "hours" else name, write(recipe[name]), bounds))
     if (regret := recipe.get("regret")) is not None and lines:
-        lines.append(RecipeLine("regret", f"{regret:.2%}", "at most this far above the best loss, with 95% confidence"))
+        known = RecipeLine("regret", f"{regret:.2%}", "at most this far above the best loss, with 95% confidence")
+        unknown = RecipeLine("regret", "unknown", "the runs cannot show how near the best this is")
+        lines.append(known if regret < 1 else unknown)
     if (risk := recipe.get("risk")) is not None:
         lines.append(RecipeLine("risk", f"{risk:.1%}", "that the run diverges or blows up"))
     return lines

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 import pandas as pd
 
 from sweep_tool.laws.answers.comparison import paired
+from sweep_tool.laws.options import split_names
 from sweep_tool.laws.table.seeds import SeedMean, mean_over_seeds
 from sweep_tool.roles import SCALES, Role
 from sweep_tool.run.attempt.outcome import OUT_OF_MEMORY
@@ -39,6 +40,7 @@ class SeedGroups:
     keys: list[str]  # the parameters that tell them apart
     tuned: list[str]  # the keys whose best value is sought, such as the learning rate
     scales: list[str]  # the parameters of which more is expected to be better
+    compared: list[str]  # the keys that `fit.compare` names
     all: list[SeedGroup]
     sign: int  # 1 if a lower metric is better, and otherwise -1
 
@@ -63,6 +65,7 @@ def gather(view: View, results: Table, table: RunTable) -> SeedGroups:
         keys=keys,
         tuned=[name for name in keys if name in tuned],
         scales=view.roles.names(*SCALES, Role.STEPS),
+        compared=split_names(view.sweep.spec.fit.options().compare) if view.sweep.spec.fit else [],
         all=[
             SeedGroup(
                 values=rows[own[0]],
@@ -108,8 +111,8 @@ def _setback(rows: list[dict[str, Any]]) -> str | None:
     if failed:
         return "ran out of memory" if any(reason.startswith(OUT_OF_MEMORY) for reason in failed) else "failed"
     if any(row["held"] for row in rows):
-        return "are held"
-    return "were stopped early" if any(row["state"] == State.PRUNED for row in rows) else None
+        return "held"
+    return "stopped early" if any(row["state"] == State.PRUNED for row in rows) else None
 
 
 def means(settings: SeedGroups) -> list[SettingMean]:
@@ -165,7 +168,7 @@ class Gap(TypedDict):
 
 class ParameterEffect(TypedDict):
     name: str
-    is_arms: bool  # it is neither a scale, where more is expected to be better, nor tuned
+    is_arms: bool  # `fit.compare` names it. Without that, it is neither a scale, where more is better, nor tuned.
     together_with: list[str]  # the keys that always change with it
     matched: Match | None  # at equal values of every other key
     tuned: list[str]
@@ -194,9 +197,10 @@ def _effect(settings: SeedGroups, name: str) -> ParameterEffect:
     at_best = None
     if tuned:
         at_best = _match(_best_cells(settings, name, held, tuned), name, settings.sign)
+    may_be_arms = name not in settings.tuned and not _is_scale(settings, name, cells)
     return ParameterEffect(
         name=name,
-        is_arms=name not in settings.tuned and not _is_scale(settings, name, cells),
+        is_arms=name in settings.compared if settings.compared else may_be_arms,
         together_with=[key for key in tied if len({setting.labels[key] for setting in settings.all}) > 1],
         matched=_match(cells, name, settings.sign),
         tuned=tuned,
@@ -211,7 +215,7 @@ def _gaps(cells: Cells, name: str) -> list[Gap]:
         by_reason: dict[str, list[SeedGroup]] = defaultdict(list)
         for setting in by_place.values():
             if setting.mean is None:
-                by_reason["diverged" if setting.result else setting.setback or "have no result yet"].append(setting)
+                by_reason["diverged" if setting.result else setting.setback or "unfinished"].append(setting)
         tallies.add(frozenset((reason, len(own)) for reason, own in by_reason.items()))
         for reason, own in by_reason.items():
             keys = [key for key in _shared_keys(own) if key not in _shared_keys(list(by_place.values()))]

@@ -44,12 +44,14 @@ class LawContent(TypedDict, total=False):
     loss: str
     group_column: str | None
     groups: list[Group]
+    held: dict[str, str]  # the dataset or the like that the groups' bands are for
     scores: list[dict[str, Any]]  # the public fields of each task
     figures: list[Picture]
 
 
 def law(view: View, fit: Fit) -> LawContent:
-    section = view.sweep.spec.fit
+    section, target = view.sweep.spec.fit, view.sweep.spec.target
+    held = restore(fit).held_at(target.at[0] if target else {})
     return LawContent(
         text=summary(fit),
         warnings=fit.warnings,
@@ -57,13 +59,14 @@ def law(view: View, fit: Fit) -> LawContent:
         verdict=fit.comparison["verdict"] if fit.comparison else None,
         loss=fit.columns.get("loss", "loss"),
         group_column=fit.columns.get("group"),
-        groups=_groups(fit, view),
+        groups=_groups(fit, view, held),
+        held=held,
         scores=public_fields(fit)["scores"],
-        figures=_figures(fit, view),
+        figures=_figures(fit, view, held),
     )
 
 
-def _groups(fit: Fit, view: View) -> list[Group]:
+def _groups(fit: Fit, view: View, held: dict[str, str]) -> list[Group]:
     answers = restore(fit)
     rows = answers.estimate.rows
     if "C" not in rows:
@@ -77,7 +80,7 @@ def _groups(fit: Fit, view: View) -> list[Group]:
         own = rows[rows[answers.arms.key].astype(str) == name] if answers.arms else rows
         band = []
         with suppress(SweepError):
-            band = records_of(answers.frontier(budgets, name or None))
+            band = records_of(answers.frontier(budgets, name or None, held))
         groups.append(Group(name=name, flops=_rounded(own.C), losses=_rounded(own.loss), band=band))
     return groups
 
@@ -86,9 +89,9 @@ def _rounded(values: Any) -> list[float]:
     return [float(f"{value:.6g}") for value in values]
 
 
-def _figures(fit: Fit, view: View) -> list[Picture]:
+def _figures(fit: Fit, view: View, held: dict[str, str]) -> list[Picture]:
     forecasts = view.prediction.forecasts() if view.prediction else []
-    targets = pd.DataFrame(as_mark(each.as_json()) for each in forecasts if not each.is_confirmation)
+    targets = pd.DataFrame(held | as_mark(each.as_json()) for each in forecasts if not each.is_confirmation)
     pictures = []
     for figure in draw_each(fit, targets if len(targets) else None):
         (axes, *_), picture = figure.axes, io.BytesIO()

@@ -118,8 +118,20 @@ def answer_to(view: View, fit: Fit, asked: Mapping[str, str]) -> Answer:
         raise SweepError(f"the law {fit.law} predicts no loss")
     remarks = [f"This {likeness}."] if likeness else []
     remarks += [f"Best bits: {verdict}." for verdict in replies.verdicts]
-    recipes = [recipe_of_row(fit, row) for row in sorted(rows, key=lambda row: row["loss"])]
+    rows.sort(key=lambda row: row["loss"])
+    recipes = [recipe_of_row(fit, row) for row in rows]
+    if view.metric and view.metric.goal == "max":
+        in_order = zip(recipes, rows, strict=True)
+        recipes = [_in_units_of(view.metric.name, recipe, scores_in(row, fit.scores)) for recipe, row in in_order]
     return Answer(label=label, remarks=remarks, recipes=recipes)
+
+
+def _in_units_of(metric: str, recipe: Recipe, scores: list[Score]) -> Recipe:
+    """Headline a metric that is to be maximised, as a target's forecast does, and not the loss behind it."""
+    for score in scores:
+        if score.task == metric and score.value is not None:
+            return recipe | {"value": score.value, "low": score.low, "high": score.high}
+    return recipe | {"title": ", ".join(filter(None, [recipe["title"], f"the loss behind {metric}"]))}
 
 
 def recipe_of_row(fit: Fit, row: dict[str, Any]) -> Recipe:

@@ -66,10 +66,12 @@ def loss_by_compute(axes: Axes, fit: Fit, panel: panels.LossByCompute) -> None:
 
 def best_loss_by_compute(axes: Axes, fit: Fit, panel: panels.BestLossByCompute) -> None:
     rows, budgets = panel.rows, _budgets(panel.rows, panel.predictions)
+    held = restore(fit).held_at({} if panel.predictions is None else panel.predictions.iloc[0].to_dict())
     chosen = "recipe" if fit.variables else "N and D"
+    chosen += "".join(f", {name}={value}" for name, value in held.items())
     if not panel.groups:
         dots(axes, rows.C, rows.loss, "0.45", alpha=0.6, label="runs")
-        _frontier(axes, fit, budgets, rows.assign(fitted=panel.fitted), INK, f"the law at the best {chosen}")
+        _frontier(axes, fit, budgets, held, rows.assign(fitted=panel.fitted), INK, f"the law at the best {chosen}")
         _finish_compute_panel(axes, budgets, panel.predictions)
         axes.legend()
         return
@@ -77,7 +79,7 @@ def best_loss_by_compute(axes: Axes, fit: Fit, panel: panels.BestLossByCompute) 
     for group in panel.groups:
         own = rows.assign(fitted=panel.fitted)[rows.arm == group]
         dots(axes, own.C, own.loss, palette[group], alpha=0.6)
-        _frontier(axes, fit, budgets, own, palette[group], group, group)
+        _frontier(axes, fit, budgets, held, own, palette[group], group, group)
     _finish_compute_panel(axes, budgets, panel.predictions)
     axes.set_title(f"Loss at the best {chosen}")
     key(axes, fit.columns["group"])
@@ -92,10 +94,17 @@ def _budgets(rows: pd.DataFrame, predictions: pd.DataFrame | None) -> Array:
 
 
 def _frontier(
-    axes: Axes, fit: Fit, budgets: Array, rows: pd.DataFrame, colour: ColorType, label: str, group: str | None = None
+    axes: Axes,
+    fit: Fit,
+    budgets: Array,
+    held: dict[str, str],
+    rows: pd.DataFrame,
+    colour: ColorType,
+    label: str,
+    group: str | None = None,
 ) -> None:
     try:
-        answer = restore(fit).frontier(budgets, group)
+        answer = restore(fit).frontier(budgets, group, held)
     except SweepError:  # the law has no best size, so show it at the runs
         label = label if group else "the law"
         axes.scatter(rows.C, rows.fitted, s=14, marker="x", color=colour, linewidths=0.8, label=label)

@@ -37,7 +37,7 @@ def _number(axes: Axes, fit: Fit, shown: panels.EffectCurve) -> None:
     for each in fit.variables:
         if each["name"] == shown.name and each["low"] < each["high"]:
             ends = np.clip([each["low"], each["high"]], x.min(), x.max())
-            axes.axvspan(*ends, color=HIGHLIGHT, alpha=0.12, linewidth=0)
+            axes.axvspan(*ends, color=HIGHLIGHT, alpha=0.12, linewidth=0, label="where the best may lie")
     lowest, highest = np.quantile(np.concatenate([shown.law.y, shown.runs.y]), [0.005, 0.995])
     margin = max(highest - lowest, 0.01 * lowest) / 2  # a band that is very wide at one end would flatten the curve
     axes.set_ylim(max(axes.get_ylim()[0], lowest - margin), min(axes.get_ylim()[1], highest + margin))

@@ -13,7 +13,8 @@ function buildLaw() {
   }
   const rules = [...law.where, ...(data.where ? [data.where] : [])];
   const scope = rules.length ? `only to the runs where ${rules.join(" and ")}` : "to the whole sweep";
-  $("law-scope").textContent = `It is fitted ${scope}, and ignores the filter. The line is the best loss that each budget can buy without other limits, and the band its 95% interval.`;
+  const held = Object.entries(law.held).map(([name, value]) => ` with ${name}=${value}`);
+  $("law-scope").textContent = `It is fitted ${scope}, and ignores the filter. The line is the best loss that each budget can buy${held.join(" and")} without other limits, and the band its 95% interval.`;
   const summary = element("pre", $("law"));
   for (const line of law.text.split("\n")) element("span", summary, line || "\u00a0");
   for (const { title, svg } of law.figures) {

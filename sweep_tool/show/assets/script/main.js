@@ -60,6 +60,7 @@ function buildProgress() {
     data.where && `Only the points where ${data.where}; ${data.left_out} others are left out.`,
     `${data.states.done ?? 0} of ${plural(total, "run")} done.`,
     data.ends && `The runs that are under way or queued should end ${data.ends}.`,
+    data.ends && data.chooses_runs && "More may follow, since sweep chooses runs as results come in.",
     !IS_LIVE && `Written ${data.written}.`,
   ];
   $("written").textContent = sentences.filter(Boolean).join(" ");
