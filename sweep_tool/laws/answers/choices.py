@@ -160,8 +160,11 @@ def _level(variable: Labelled, options: Sequence[Option], intervals: Intervals) 
     runs = pd.DataFrame([option.run for option in firsts.values()])
     least_margins, _ = intervals.margins(runs)
     # Those margins take the law for linear, so they lend a level that is far behind a chance that no draw gives it.
-    drawn = np.log(np.nan_to_num(intervals.law.loss(intervals.estimate.draws, runs)))  # far out, a draw may overflow
-    is_close = (least_margins <= 0) & (middle_95(drawn - drawn[:, :1])[0] < _CLOSE)
+    drawn = np.log(intervals.law.loss(intervals.estimate.draws, runs))
+    drawn = drawn[np.isfinite(drawn).all(axis=1)]  # far beyond the runs, a draw may overflow
+    is_close = least_margins <= 0
+    if len(drawn):
+        is_close &= middle_95(drawn - drawn[:, :1])[0] < _CLOSE
     chosen, *others = firsts
     return level_among(variable, chosen, list(itertools.compress(others, is_close[1:])))
 
