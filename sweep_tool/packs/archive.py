@@ -49,11 +49,18 @@ class _TooLarge(Exception):
     pass
 
 
-class _Bounded(gzip.GzipFile):
-    """tarfile reads a member's extended header whole, however large it claims to be."""
+class _Member(tarfile.TarInfo):
+    """tarfile reads an extended header whole, however large it claims to be. This method is its hook for subclasses."""
 
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        if self.size > MAX_FILE:
+            raise _TooLarge
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
+class _Bounded(gzip.GzipFile):
     def read(self, size: int | None = -1) -> bytes:
-        if size is None or not 0 <= size <= MAX_FILE or self.tell() + size > MAX_TOTAL:
+        if size is None or size < 0 or self.tell() + size > MAX_TOTAL:
             raise _TooLarge
         return super().read(size)
 
@@ -62,7 +69,7 @@ def read_archive(path: Path) -> Iterator[PackedFile]:
     """Yield the files, by their names under the top folder. Damage may show only after the last."""
     origin = Origin(str(path))
     try:
-        with _Bounded(path) as stream, tarfile.TarFile(fileobj=stream) as archive:
+        with _Bounded(path) as stream, tarfile.TarFile(fileobj=stream, tarinfo=_Member) as archive:
             yield from _files_in(archive, origin)
             while stream.read(_CHUNK):  # gzip checks the content at its end
                 pass
