@@ -68,7 +68,7 @@ def unit_in_name(name: str) -> float:
 @lru_cache(maxsize=4096)
 def unit_of_whole_name(name: str) -> float:
     """Return the factor that a name gives, in brackets or in its words."""
-    return (unit_of(name) or 1) * words_and_unit(name)[1]
+    return (unit_of(name) or 1) * unit_in_name(name)
 
 
 def column_named(name: str, columns: Iterable[str]) -> str:

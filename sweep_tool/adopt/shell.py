@@ -53,7 +53,7 @@ def shown(source: str) -> str:
 class Shell:
     def __init__(self, file: str, draft: Draft, given: dict[str, str], tasks: list[int]) -> None:
         """`given` are the variables that Slurm would set, and `tasks` the numbers of the script's array."""
-        self.file, self.draft, self.tasks = file, draft, tasks
+        self.file, self.draft = file, draft
         self.variables: dict[str, str | list[str]] = dict(given)
         if tasks:
             self.variables[_TASK] = self._axis(draft.zip, "task", list(map(str, tasks)))

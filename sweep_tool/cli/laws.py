@@ -1,13 +1,13 @@
 """Printing a fit, its comparison and its answers."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import takewhile
 from typing import Any
 
 import click
 
 from sweep_tool.cli import printing
 from sweep_tool.laws.answers import wording
+from sweep_tool.laws.answers.comparison import naming_columns
 from sweep_tool.laws.answers.panels import Comparison
 from sweep_tool.laws.answers.scores import Score, is_score_column, scores_in
 from sweep_tool.laws.answers.wording import of_recipe, readable
@@ -48,7 +48,7 @@ def print_answers(fit: Fit, answers: Iterable[_Printed]) -> None:
 
 def print_differences(rows: _Printed) -> None:
     """Print the rows of `Fit.difference`."""
-    named = list(takewhile(lambda name: name != "difference", rows[0]))  # the arm, and any dataset or the like
+    named = naming_columns(rows[0])
     sizes = [name for name in ARGUMENT_OF_ROLE.values() if name in rows[0]][:2]
     cells = [
         [

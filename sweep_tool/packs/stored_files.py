@@ -88,7 +88,8 @@ class StoredFiles:
     def _of_shared_runs(self, launch: Launch, folder: Path) -> Iterator[tuple[str, bytes]]:
         """Another sweep's other points are private. Its own pack may bring them later, under their usual names."""
         entries = [entry for entry in launch.entries() if entry.id in self.study.runs]
-        wants = filter(None, (launch.wanted().get(entry.id) for entry in entries))
+        wanted = launch.wanted()
+        wants = (wanted[entry.id] for entry in entries if entry.id in wanted)
         wishes = {want.id: Wish(want.shape, want.retry) for want in wants}
         portable = [Entry(**self.scrubber.scrub_json(asdict(entry))) for entry in entries]
         content = batch_text(portable, wishes).encode()

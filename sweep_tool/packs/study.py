@@ -19,7 +19,7 @@ from sweep_tool.store.ownership import Owner
 from sweep_tool.store.receipts import Receipt
 from sweep_tool.store.records import State
 from sweep_tool.store.runs import RunRecord
-from sweep_tool.store.sources import ignored_by_git, read_sources
+from sweep_tool.store.sources import read_sources
 from sweep_tool.store.store import Store
 
 
@@ -78,7 +78,7 @@ def gather(view: View) -> Study:
         under_way=sum(bool(record.attempts) for id, record in records.items() if id in ids and id not in runs),
         receipts=receipts,
         sources=list(sources.contents),
-        ignored=set(map(Path, ignored_by_git(root))),
+        ignored=sources.ignored,
         links={target: link for target, link in targets.items() if not target.is_relative_to(root)},
     )
 

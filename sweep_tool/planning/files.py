@@ -133,11 +133,10 @@ class Files:
             real, packed = self.root / fill(template, locations), self._as_packed.inputs.get(template)
             if real.exists():
                 self.paths.add(real)
-            if packed and (not real.exists() or digest_file(real) == packed.packed):
+            digest = packed.original if packed and not real.exists() else digest_file(real)
+            if packed and (not real.exists() or digest == packed.packed):
                 digest = packed.original
                 self.left_behind[digest] = real
-            else:
-                digest = digest_file(real)
             self.inputs[template] = real, digest
         return self.inputs[template][1]
 

@@ -35,15 +35,11 @@ def git(root: Path, *words: str) -> str:
     return ""
 
 
-def ignored_by_git(root: Path) -> list[str]:
-    """List such files and folders, relative to the root."""
-    return git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").split("\0")[:-1]
-
-
 @dataclass
 class Sources:
     contents: dict[Path, bytes] = field(default_factory=dict)  # by path relative to the root, in order
     links: list[str] = field(default_factory=list)  # that lead to code, which is not copied
+    ignored: set[Path] = field(default_factory=set)  # the files and folders that git ignores, relative to the root
 
     @property
     def code(self) -> str:
@@ -62,7 +58,8 @@ def signed(relative: Path, content: bytes) -> bytes:
 
 def read_sources(root: Path, store: Path, also: Iterable[Path] = ()) -> Sources:
     """Read a project's programs and settings files. Small files among `also` count as sources too."""
-    ignored = {str(root / name) for name in ignored_by_git(root)} | {str(store)}
+    listed = git(root, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory").split("\0")[:-1]
+    ignored = {str(root / name) for name in listed} | {str(store)}
     paths = {path for path in also if path.is_relative_to(root) and path.stat().st_size <= MAX_FILE}
     links = []
     for entry in _walk(_entries(root), ignored):
@@ -76,7 +73,8 @@ def read_sources(root: Path, store: Path, also: Iterable[Path] = ()) -> Sources:
                 f"{root} holds more than {MAX_FILES:,} source files to snapshot; "
                 "list the folders that are not code in .gitignore, or give the sweep a project folder of its own"
             )
-    return Sources({path.relative_to(root): path.read_bytes() for path in sorted(paths)}, sorted(links))
+    contents = {path.relative_to(root): path.read_bytes() for path in sorted(paths)}
+    return Sources(contents, sorted(links), set(map(Path, listed)))
 
 
 def programs_under(folder: Path) -> list[Path]:

@@ -47,6 +47,11 @@ _TREND_CONFIDENCE = 0.975  # so that at most 5% of constant gains are said to ch
 _SMALLEST_CHANGE = 0.03  # in a log multiplier, from the smallest budget to the largest
 
 
+def naming_columns(row: Mapping[str, Any]) -> list[str]:
+    """List the columns that say what a row of `Fit.difference` is about: its arm, and any dataset or other category."""
+    return list(takewhile(lambda name: name != "difference", row))
+
+
 def verdict(
     differences: Sequence[Mapping[str, Any]],
     column: str,
@@ -58,7 +63,7 @@ def verdict(
 
     If they are for several datasets or the like, the verdict is about the first, and says so.
     """
-    held = dict(takewhile(lambda item: item[0] != "difference", list(differences[0].items())[1:]))
+    held = {name: differences[0][name] for name in naming_columns(differences[0]) if name != column}
     best, *others = sorted((row for row in differences if all(row[name] == held[name] for name in held)), key=_rank)
     run = ", ".join([_sizes(best), *(f"{name} {value}" for name, value in held.items())])
     trend, where = (trends or {}).get(best[column]), f"at {place} ({run})"
