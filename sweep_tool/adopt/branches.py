@@ -17,7 +17,7 @@ _ONE_WORD = re.compile(r"[\w./:+-]+")
 
 
 def varying_in(texts: Iterable[str], draft: Draft) -> set[str]:
-    """Return the names behind these texts that have a value listed for each point of an axis."""
+    """Return the swept names that these texts depend on, directly or through arithmetic."""
 
     def behind(name: str) -> set[str]:
         if name in draft.arithmetic:

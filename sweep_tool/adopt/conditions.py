@@ -26,7 +26,7 @@ def tests_of(node: Node) -> list[Node]:
 
 
 def succeeds(node: Node, value_of: ValueOf) -> bool | None:
-    """Say whether what stands before `&&` or `||` succeeds. Anything but a test is taken to."""
+    """Say whether what stands before `&&` or `||` succeeds. Any command but a test is assumed to succeed."""
     if node.type == "test_command":
         return holds(node, value_of)
     if node.type != "list":

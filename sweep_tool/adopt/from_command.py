@@ -27,8 +27,8 @@ _SHORTEST_SECRET = 20  # a shorter value, as of --pad_token, is taken for an ord
 
 _IS = r"[ :=]+(?P<{}>-?[\d.]+(?:[eE][-+]?\d+)?|nan|inf)"
 _OTHER_LOSSES = ("best", "lowest", "initial", "previous", "z", "aux", "auxiliary", "router", "balancing", "kl")
-_ITSELF = "".join(f"(?<!{word} )" for word in _OTHER_LOSSES)  # and not, say, the best val loss so far
-_ITSELF += r"(?<!\D min )(?<!^min )"  # after a number, those are minutes
+_ITSELF = "".join(f"(?<!{word} )" for word in _OTHER_LOSSES)  # so `best val loss` is not the val loss
+_ITSELF += r"(?<!\D min )(?<!^min )"  # nor is `min loss`, unless min follows a number and means minutes
 _NO_RATE = r"(?<!per )(?<!\bs/)(?<!\bms/)(?<!sec/)(?<!time/)(?<!tokens/)(?<!samples/)"  # as in ms/step
 _VALIDATION = "(?:val|valid|validate|validation|eval|evaluation|dev)"
 _KIND = "(?:(?:ce|cross_?entropy|lm)[ _]?)?"

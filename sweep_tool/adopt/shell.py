@@ -38,7 +38,7 @@ class Statement(NamedTuple):
     exported: dict[str, str]  # at that point
     line: int
     source: str
-    points: list[Point]  # the only ones of an axis that run it. It is empty if all do.
+    points: list[Point]  # the points of an axis at which it runs. It is empty if no axis decides that.
 
 
 def _source(node: Node) -> str:

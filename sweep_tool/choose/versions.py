@@ -159,10 +159,12 @@ class Versions:
 
     @cached_property
     def _standard(self) -> _Version | None:
-        """The version that the others are compared with: the newest, among the rows that have the most say.
+        """The version that the others are compared with. It is chosen by these preferences, the strongest first:
 
-        Runs that `--all` adds have the least. Next come those that the project would not train so today, and then
-        unpacked ones, so that a colleague's edit never outdates the project's own runs.
+        1. The sweep's own rows, over the runs that `--all` adds.
+        2. Runs that match the project as it is today.
+        3. Runs that were trained here, over unpacked ones.
+        4. The newest.
         """
         own = {training for row in self.rows if row.is_current for training in self._trainings(row)}
 

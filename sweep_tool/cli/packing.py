@@ -65,6 +65,6 @@ def unpack(archive: Path, as_json: bool) -> None:
         lines.append(f"Wrote {first_few(unpacked.written[::-1], limit=8)}. Read any code before you launch it.")
     if unpacked.kept:
         kept = first_few(unpacked.kept, limit=8)
-        lines.append(f"Kept your own {kept}. The pack's copy differs, if only in a path or a hidden secret.")
+        lines.append(f"Kept your own {kept}. The pack's copy differs, perhaps only in a path or a hidden secret.")
     lines.append(f"Next: {printing.again('results', file, unpacked.overrides)}")
     click.echo("\n".join(map(printing.printable, lines)))

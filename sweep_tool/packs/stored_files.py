@@ -86,7 +86,10 @@ class StoredFiles:
             yield f"{folder}/{name}", self._batch(launch.path / name)
 
     def _of_shared_runs(self, launch: Launch, folder: Path) -> Iterator[tuple[str, bytes]]:
-        """Another sweep's other points are private. Its own pack may bring them later, under their usual names."""
+        """Yield one batch with only the runs that this study shares with another sweep's launch.
+
+        Its name is one that no launch uses, so a later pack of that sweep can still add the real batches.
+        """
         entries = [entry for entry in launch.entries() if entry.id in self.study.runs]
         wanted = launch.wanted()
         wants = (wanted[entry.id] for entry in entries if entry.id in wanted)

@@ -47,7 +47,7 @@ class Study:
 
 
 def renamed(path: Path, new_names: Mapping[Path, str]) -> str | None:
-    """Return the name of a path once the nearest of these folders above it, or itself, has its new name."""
+    """Rename a path by the nearest entry of `new_names` that it lies in. Return None if it lies in none."""
     nearest = next((each for each in (path, *path.parents) if each in new_names), None)
     return str(Path(new_names[nearest], path.relative_to(nearest))) if nearest else None
 

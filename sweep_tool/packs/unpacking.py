@@ -53,7 +53,7 @@ def unpack(archive: Path, folder: Path) -> Unpacked:
         kept = [name for name in own if not filecmp.cmp(root / name, draft / PROJECT / name, shallow=False)]
         new_folders = {parent for name in lacking for parent in Path(name).parents if not (root / parent).exists()}
         for found in filter(None, (fingerprint(draft / PROJECT / each) for each in new_folders)):
-            store.note_partial_data(found)  # a folder of data comes with only its settings files, which is no edit
+            store.note_partial_data(found)  # so that data which stayed behind is not taken for an edit
         for name in lacking:
             _add_file(draft / PROJECT / name, root / name)
     return Unpacked(file=root / header.file, overrides=header.overrides, fates=fates, written=lacking, kept=kept)

@@ -116,7 +116,7 @@ def modified(path: Path) -> float | None:
 
 
 def tail(path: Path, size: int = 16_384, *, after: int = 0) -> str:
-    """Return the last `size` bytes of a file, but none of the first `after`. A missing file has none."""
+    """Return the last `size` bytes of a file as text, starting no earlier than `after`. It may be missing."""
     with suppress(*NOT_FOUND), path.open("rb") as file:
         file.seek(max(after, os.fstat(file.fileno()).st_size - size))
         return file.read(size).decode(errors="replace")

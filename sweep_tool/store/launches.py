@@ -195,7 +195,7 @@ class Launch:
     def sweep_files(self, *, is_strict: bool = False) -> dict[str, str]:
         """Return those texts. Some launches have none, since their snapshots hold the files.
 
-        Only a worker that plans from them `is_strict` about damage, which must not hinder a later launch.
+        A damaged copy counts as none, so that a later launch can take over. With `is_strict`, it raises instead.
         """
         try:
             return json.loads((self.path / "sweep-files.json").read_bytes())

@@ -61,7 +61,7 @@ class Evidence:
 
     receipts: Mapping[str, Receipt] = field(default_factory=dict)  # by name. One that is damaged is left out.
     foreign: Set[str] = frozenset()  # the receipts of runs that another project trained, with other code
-    # Where a pack has brought some of the receipts, those whose code and settings files are the project's today.
+    # The receipts whose code and settings files match the project now. It is empty unless own and unpacked runs mix.
     up_to_date: Set[str] = frozenset()
     # The digest that each settings file has now, by its path and its digest then. None if it cannot be read.
     settings: Mapping[tuple[str, str], str | None] = field(default_factory=dict)

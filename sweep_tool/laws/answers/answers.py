@@ -76,7 +76,7 @@ class Answers:
         raise self._predicts_no_loss()
 
     def held_at(self, wanted: Mapping[str, Any]) -> dict[str, str]:
-        """Return the categories to draw a frontier for: those that are wanted, and the first dataset or the like."""
+        """Return the values at which a frontier holds its categories: the `wanted` ones, and else the first dataset."""
         return {}
 
     def frontier(self, budgets: Iterable[float], group: str | None, held: Mapping[str, str]) -> pd.DataFrame:

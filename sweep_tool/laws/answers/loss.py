@@ -131,7 +131,7 @@ class FittedLaw(Answers):
         if self.arms is None or not self.intervals.has_error_model:
             raise SweepError("this fit has no arms to tell apart; fit the law auto with compare")
         tried = self.estimate.rows
-        shared = {role for role in self.law.sizes if (tried[role] == given.get(role)).all()}  # which single out no run
+        shared = {role for role in self.law.sizes if (tried[role] == given.get(role)).all()}  # every run has that size
         if not ((given.keys() - shared) & set(SIZES) or limits.sets_the_budget or self.law.implied(given)):
             given = {**largest_run(self.intervals), **given}
         held = {each.key: each.reference for each in self.law.held(has_memory=bool(limits.memory))}

@@ -40,8 +40,8 @@ class Exit:
     diverged: bool = False  # its `diverged` sign is met
     killed_for_memory: bool = False
     last_step: float | None = None  # that it should reach
-    stall: str | None = None  # for which it was ended after it had finished, so that its `code` is not its own
-    survived: Mapping[Path, int] = field(default_factory=dict)  # the bytes of each log after which it still trained
+    stall: str | None = None  # why the worker ended it, if it hung after finishing. Its `code` is then made up.
+    survived: Mapping[Path, int] = field(default_factory=dict)  # see `cause_of_crash`
 
     @property
     def signal_number(self) -> int:

@@ -100,7 +100,7 @@ class StallWatch:
         self.moved = 0.0  # when, on the file server's clock
         self.longest_pause = 0.0
         self.logged: dict[Path, int] = {}  # the size of each log, when the step was last seen to have moved
-        self.survived: dict[Path, int] = {}  # and the time before, so that the trainer has moved on since
+        self.survived: dict[Path, int] = {}  # their sizes one move earlier. The trainer got past any error in those.
         self.longest_interval = min(_LOOK_EVERY, (self.limit or _DEFAULT_STALL) / 5)
         self.interval = min(_FIRST_LOOK, self.longest_interval)
         self.next_look = time.monotonic() + self.interval
